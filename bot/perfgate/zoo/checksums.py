@@ -5,8 +5,10 @@ from pathlib import Path
 
 from perfgate.errors import UsageError
 from perfgate.zoo.model_file import external_files, read_model, refuse_lfs_pointer
+from perfgate.zoo.remembering import once_for_large_files
 
 
+@once_for_large_files
 def file_sha256(path: Path) -> str:
     """Return a file's checksum, as sha256sum prints it."""
     with path.open("rb") as file:

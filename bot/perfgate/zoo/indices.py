@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import onnx
 from onnx import helper, inliner, numpy_helper, shape_inference
 
-from perfgate.zoo.model_file import walk_graphs
+from perfgate.zoo.model_file import is_weight, walk_graphs
 from perfgate.zoo.shapes import Shape
 
 _MOVES_FIRST_INPUT = frozenset(
@@ -26,8 +26,6 @@ _INDEXES_LEADING_AXES = frozenset({"GatherND", "ScatterND"})
 _EMBEDDING_TABLE_FOR_IDS = {0: 2, 1: 4, 8: 3}
 # 0 and 1 are what any other integer input gets, so they are the best guess for an unknown table.
 _UNKNOWN_TABLE_ROWS = 2
-# Shapes and offsets are smaller than this; of a larger tensor, only the shape matters here.
-_MAX_CONSTANT_SIZE = 1024
 _INVALID_MODEL_ERRORS = (
     shape_inference.InferenceError,
     onnx.checker.ValidationError,
@@ -66,7 +64,7 @@ def _find_limits(model: onnx.ModelProto, input_names: Iterable[str]) -> dict[str
 
 
 def _skeleton(model: onnx.ModelProto, shapes: Mapping[str, Shape]) -> onnx.ModelProto:
-    """Copy a model with its weights as inputs, since onnx's passes copy all that they see."""
+    """Copy a model with its weights as inputs, so that onnx's passes do not look for values."""
     graph = model.graph
     inputs = [
         helper.make_tensor_value_info(each.name, each.type.tensor_type.elem_type, shapes[each.name])
@@ -76,18 +74,14 @@ def _skeleton(model: onnx.ModelProto, shapes: Mapping[str, Shape]) -> onnx.Model
     inputs += [
         helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
         for tensor in graph.initializer
-        if not _is_small(tensor)
+        if is_weight(tensor)
     ]
-    constants = [tensor for tensor in graph.initializer if _is_small(tensor)]
+    constants = [tensor for tensor in graph.initializer if not is_weight(tensor)]
     return helper.make_model(
         helper.make_graph(graph.node, graph.name, inputs, [], constants),
         opset_imports=model.opset_import,
         functions=model.functions,
     )
-
-
-def _is_small(tensor: onnx.TensorProto) -> bool:
-    return math.prod(tensor.dims) <= _MAX_CONSTANT_SIZE and not tensor.external_data
 
 
 def _gather_facts(model: onnx.ModelProto) -> _Facts:
@@ -105,7 +99,7 @@ def _gather_facts(model: onnx.ModelProto) -> _Facts:
             if node.op_type == "Constant" and node.attribute and node.attribute[0].HasField("t"):
                 tensors[node.output[0]] = node.attribute[0].t
     shapes |= {name: tuple(tensor.dims) for name, tensor in tensors.items()}
-    constants = {name: tensor for name, tensor in tensors.items() if _is_small(tensor)}
+    constants = {name: tensor for name, tensor in tensors.items() if not is_weight(tensor)}
     return _Facts(consumers, shapes, constants)
 
 

@@ -1,5 +1,6 @@
 """Opens a model file as ONNX, or says what it is instead and how to convert it."""
 
+import math
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,7 +9,11 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from perfgate.errors import UsageError
+from perfgate.zoo.remembering import once_for_large_files
 
+# Shapes and offsets are smaller than this; of a larger tensor, the bot needs only the shape.
+_MAX_CONSTANT_SIZE = 1024
+_VALUE_FIELDS = ("raw_data", "float_data", "double_data", "int32_data", "int64_data", "uint64_data")
 _TF2ONNX_FLAG_FOR_SUFFIX = {
     ".h5": "--keras",
     ".hdf5": "--keras",
@@ -21,15 +26,28 @@ _LFS_POINTER_START = b"version https://git-lfs"
 
 
 def read_model(path: Path) -> onnx.ModelProto:
-    """Load a model without its external data. Raises UsageError if the file is not ONNX."""
+    """Load a model without the values of its weights. Raises UsageError if it is not ONNX."""
     check_model_file(path)
+    return onnx.ModelProto.FromString(_read_without_weights(path))
+
+
+@once_for_large_files
+def _read_without_weights(path: Path) -> bytes:
     try:
         model = onnx.load_model(path, format="protobuf", load_external_data=False)
     except DecodeError:
         model = onnx.ModelProto()
-    if not model.graph.output or not _has_readable_names(model.graph):
+    if not model.graph.output or not _has_readable_names(model):
         raise UsageError(f"{path} is not an ONNX model, or is damaged; export or fetch it again")
-    return model
+    for tensor in filter(is_weight, _tensors(model)):
+        for field in _VALUE_FIELDS:
+            tensor.ClearField(field)  # type: ignore[arg-type]
+    return model.SerializeToString()
+
+
+def is_weight(tensor: onnx.TensorProto) -> bool:
+    """Tell whether `read_model` leaves this tensor's values out."""
+    return math.prod(tensor.dims) > _MAX_CONSTANT_SIZE or bool(tensor.external_data)
 
 
 def check_model_file(path: Path) -> None:
@@ -81,11 +99,7 @@ def walk_graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
 
 def external_files(model: onnx.ModelProto) -> list[str]:
     """Name the files, relative to the model's folder, that hold its external data."""
-    tensors = []
-    for graph in walk_graphs(model.graph):
-        tensors += graph.initializer
-        tensors += [attribute.t for node in graph.node for attribute in node.attribute]
-    fields = (field for tensor in tensors for field in tensor.external_data)
+    fields = (field for tensor in _tensors(model) for field in tensor.external_data)
     locations = sorted({field.value for field in fields if field.key == "location"})
     for location in locations:
         if Path(location).is_absolute() or ".." in Path(location).parts:
@@ -94,9 +108,26 @@ def external_files(model: onnx.ModelProto) -> list[str]:
     return locations
 
 
-def _has_readable_names(graph: onnx.GraphProto) -> bool:
+def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    """Yield the tensors of a model's graph and functions, and of the bodies inside them."""
+    bodies: list[onnx.GraphProto | onnx.FunctionProto] = [model.graph, *model.functions]
+    for body in bodies:
+        if isinstance(body, onnx.GraphProto):
+            yield from body.initializer
+            for sparse in body.sparse_initializer:
+                yield from (sparse.values, sparse.indices)
+        for node in body.node:
+            for attribute in node.attribute:
+                if attribute.HasField("t"):
+                    yield attribute.t
+                if attribute.HasField("g"):
+                    bodies.append(attribute.g)
+
+
+def _has_readable_names(model: onnx.ModelProto) -> bool:
     """Protobuf does not refuse text that is not UTF-8, but hands it over as bytes."""
-    names = [value.name for value in graph.input]
-    names += [dim.dim_param for value in graph.input for dim in value.type.tensor_type.shape.dim]
-    names += [field.value for tensor in graph.initializer for field in tensor.external_data]
+    inputs = model.graph.input
+    names = [value.name for value in inputs]
+    names += [dim.dim_param for value in inputs for dim in value.type.tensor_type.shape.dim]
+    names += [field.value for tensor in _tensors(model) for field in tensor.external_data]
     return all(isinstance(name, str) for name in names)

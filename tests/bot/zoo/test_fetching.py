@@ -10,8 +10,9 @@ import pytest
 
 from perfgate.errors import RunError, UsageError
 from perfgate.zoo import fetch_model, make_inputs, model_digest
+from perfgate.zoo.model_file import external_files
 from tests.bot.zoo.file_server import serving
-from tests.bot.zoo.samples import case_of, save_adder
+from tests.bot.zoo.samples import case_of, save_adder, save_model
 
 CONTENT = b"weights" * 1000
 SHA256 = hashlib.sha256(CONTENT).hexdigest()
@@ -117,6 +118,17 @@ def test_the_digest_covers_external_data_inside_the_models_folder(tmp_path):
     path.write_bytes(model.SerializeToString())
     with pytest.raises(UsageError, match="outside its own folder"):
         model_digest(path)
+
+
+def test_external_data_is_found_inside_functions_and_their_branches(tmp_path):
+    branch = "b () => (float[1] z) { z = Constant<value = float[1] {1}>() }"
+    function = f"""<domain: "local", opset_import: ["": 18]>
+        f (c) => (y) {{ y = If<then_branch = {branch}, else_branch = {branch}>(c) }}"""
+    path = save_model(tmp_path / "m.onnx", "(bool c) => (float y) { y = local.f(c) }", function)
+    model = onnx.load(path)
+    tensor = model.functions[0].node[0].attribute[0].g.node[0].attribute[0].t
+    tensor.external_data.add(key="location", value="constant.bin")
+    assert external_files(model) == ["constant.bin"]
 
 
 def test_a_url_is_downloaded_once_and_again_if_the_copy_is_damaged(fetch, server):
