@@ -1,24 +1,27 @@
 """Shards, runners and repeated attempts, put together into one list of cases for each runner."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from perfgate.errors import UsageError
 from perfgate.records import CaseRun, Revision, Run, RunState, SideRun
+from perfgate.zoo import Zoo, select_cases
 
 
 @dataclass(frozen=True)
 class RunnerResults:
     """All that one kind of runner measured.
 
-    `runs` has the newest attempt at each shard, and `pooled` the earlier ones that add to `cases`.
+    `runs` has the newest attempt at each shard of each selection, and `pooled` the earlier ones
+    that add to `cases`. `sources` has the newest of `runs` for each case id.
     """
 
     name: str
     runs: tuple[Run, ...]
     pooled: tuple[Run, ...]
     cases: tuple[CaseRun, ...]
+    sources: Mapping[str, Run]
 
     @property
     def newest(self) -> Run:
@@ -43,12 +46,6 @@ def distinct(runs: Iterable[Run]) -> list[Run]:
     return sorted({run.id: run for run in runs}.values(), key=lambda run: (run.started_at, run.id))
 
 
-def _can_pool(one: Run, other: Run) -> bool:
-    """Whether two of a runner's runs measured the same two commits."""
-    is_committed = all(each.commit and not each.dirty for each in (one.head, one.base or one.head))
-    return is_committed and (one.head, one.base) == (other.head, other.base)
-
-
 def breakdowns(results: RunnerResults) -> list[str]:
     """A sentence for each of a runner's runs that did not get to its end."""
     found = []
@@ -62,21 +59,34 @@ def breakdowns(results: RunnerResults) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def gaps(results: RunnerResults, expected_ids: Iterable[str]) -> list[str]:
-    """A sentence about the shards or cases that a runner should have sent, if any are missing."""
-    count = results.newest.shard.count
-    present = {run.shard.index for run in results.runs}
+def gaps(results: RunnerResults, trusted: Zoo | None) -> list[str]:
+    """A sentence for each selection that lacks shards or cases, those of `trusted` included."""
+    found = (_gap(results, shards, trusted) for shards in _by_selection(results.runs))
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def _gap(results: RunnerResults, shards: Sequence[Run], trusted: Zoo | None) -> str | None:
+    run, present = shards[-1], {each.shard.index for each in shards}
+    count = run.shard.count
     if absent := [f"{index}/{count}" for index in range(1, count + 1) if index not in present]:
-        return [f"Runner {results.name} is missing shard {', '.join(absent)}."]
+        return f"Runner {results.name} is missing shard {', '.join(absent)}."
     if breakdowns(results):
-        return []
-    ids = {case.id for case in results.cases}
-    if omitted := [each for each in expected_ids if each not in ids]:
+        return None
+    expected = select_cases(trusted, run.suite, run.patterns) if trusted else []
+    if omitted := [case.id for case in expected if case.id not in results.sources]:
         more = f" and {len(omitted) - 1} more" if len(omitted) > 1 else ""
-        return [f"Runner {results.name} did not report on {omitted[0]}{more}."]
-    if len(ids) < (total := results.newest.total_cases):
-        return [f"Runner {results.name} reported on only {len(ids)} of {total} cases."]
-    return []
+        return f"Runner {results.name} did not report on {omitted[0]}{more}."
+    if (reported := len({case.id for each in shards for case in each.cases})) < run.total_cases:
+        return f"Runner {results.name} reported on only {reported} of {run.total_cases} cases."
+    return None
+
+
+def _by_selection(runs: Iterable[Run]) -> list[list[Run]]:
+    """Runs that were asked for the same cases, oldest first. Only these can replace each other."""
+    groups: dict[object, list[Run]] = defaultdict(list)
+    for run in distinct(runs):
+        groups[run.zoo, run.suite, run.patterns, run.compared].append(run)
+    return list(groups.values())
 
 
 def _refuse_mixture(runs: Sequence[Run]) -> None:
@@ -97,29 +107,38 @@ def _refuse_different(side: str, revisions: Sequence[Revision]) -> None:
 
 
 def _merge_runner(name: str, runs: Sequence[Run]) -> RunnerResults:
-    newest = runs[-1]
-    latest = {
-        (run.shard.index, run.suite, run.patterns): run
-        for run in runs
-        if run.shard.count == newest.shard.count
-    }
-    current = sorted(latest.values(), key=lambda run: run.shard.index)
-    attempts: dict[str, list[CaseRun]] = defaultdict(list)
+    current = [run for attempts in _by_selection(runs) for run in _newest_shards(attempts)]
     current_ids = {run.id for run in current}
-    pooled = [run for run in runs if run.id not in current_ids and _can_pool(run, newest)]
-    for case in (case for run in pooled for case in run.cases):
-        attempts[case.id].append(case)
-    cases: dict[str, CaseRun] = {}
-    for case in _in_turn(current):
-        before = [cases[case.id]] if case.id in cases else attempts[case.id]
-        cases[case.id] = _pool(case, before)
-    return RunnerResults(name, tuple(current), tuple(pooled), tuple(cases.values()))
+    pooled = [run for run in runs if run.id not in current_ids and _can_pool(run, runs[-1])]
+    attempts: dict[str, list[tuple[Run, CaseRun]]] = defaultdict(list)
+    for run in (*pooled, *distinct(current)):
+        for case in run.cases:
+            attempts[case.id].append((run, case))
+    cases, sources = [], {}
+    for case_id in _ids_in_turn(current):
+        *earlier, (source, newest) = attempts[case_id]
+        cases.append(_pool(newest, [case for run, case in earlier if _can_pool(run, source)]))
+        sources[case_id] = source
+    return RunnerResults(name, tuple(current), tuple(pooled), tuple(cases), sources)
 
 
-def _in_turn(runs: Sequence[Run]) -> list[CaseRun]:
+def _newest_shards(attempts: Sequence[Run]) -> list[Run]:
+    """The last attempt at each shard, of as many shards as the last attempt of all has."""
+    count = attempts[-1].shard.count
+    latest = {run.shard.index: run for run in attempts if run.shard.count == count}
+    return [latest[index] for index in sorted(latest)]
+
+
+def _ids_in_turn(runs: Sequence[Run]) -> list[str]:
     """The shards' cases, taken in turn as they were dealt, which restores the zoo's order."""
-    placed = [(place, case) for run in runs for place, case in enumerate(run.cases)]
-    return [case for _, case in sorted(placed, key=lambda item: item[0])]
+    placed = [(place, case.id) for run in runs for place, case in enumerate(run.cases)]
+    return list(dict.fromkeys(case_id for _, case_id in sorted(placed, key=lambda item: item[0])))
+
+
+def _can_pool(one: Run, other: Run) -> bool:
+    """Whether two of a runner's runs measured the same two commits."""
+    is_committed = all(each.commit and not each.dirty for each in (one.head, one.base or one.head))
+    return is_committed and (one.head, one.base) == (other.head, other.base)
 
 
 def _pool(case: CaseRun, before: Sequence[CaseRun]) -> CaseRun:

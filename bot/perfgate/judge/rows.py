@@ -47,7 +47,7 @@ def severity(verdict: Verdict) -> int:
 def judge_row(
     case: CaseRun, rules: Rules, run: Run, *, runner: str, total_cases: int
 ) -> CaseResult:
-    """`run` is the runner's newest, and says what kind of job this was."""
+    """`run` is the newest that has the case, and says what kind of job this was."""
     speed, speed_verdict = _speed(case, rules, run, total_cases)
     accuracy, accuracy_verdict = _accuracy(case, rules, run)
     costs = judge_costs(case, rules) if run.kind is RunKind.CHECK else ()
@@ -71,9 +71,9 @@ def judge_row(
 
 def has_run(row: CaseResult) -> bool:
     """Whether head's code was executed for this row, and gave a result."""
-    if row.speed.status is SpeedStatus.INCONCLUSIVE:
-        return row.speed.rate_head is not None or row.accuracy.status is not AccuracyStatus.SKIPPED
-    return row.speed.status not in (SpeedStatus.ERROR, SpeedStatus.REMOVED)
+    if row.speed.status in (SpeedStatus.ERROR, SpeedStatus.REMOVED):
+        return False
+    return row.speed.rate_head is not None or row.accuracy.status is not AccuracyStatus.SKIPPED
 
 
 def explain_row(row: CaseResult) -> str:

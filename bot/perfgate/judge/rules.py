@@ -1,6 +1,6 @@
 """Which thresholds and limits govern a case, and how a change tried to loosen them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from perfgate.records import (
@@ -55,6 +55,10 @@ def rules_of(case: Case) -> Rules:
 def widened(rules: Rules, checks: Iterable[AccuracyCheck]) -> Rules:
     """The rules for these checks: a quantised file has wider limits, unless the zoo sets `l2`."""
     quantisation = next((check.quantisation for check in checks if check.quantisation), None)
+    return widened_for(rules, quantisation)
+
+
+def widened_for(rules: Rules, quantisation: Quantisation | None) -> Rules:
     if quantisation is None or "l2" in rules.given_limits:
         return rules
     l2, worst = QUANTISED_LIMITS[quantisation]
@@ -62,8 +66,13 @@ def widened(rules: Rules, checks: Iterable[AccuracyCheck]) -> Rules:
     return replace(rules, l2=max(l2, rules.l2), worst=worst)
 
 
-def governing_rules(case: CaseRun) -> Rules:
-    """The base's rules, so that a change cannot loosen its own gate; head's for a new case."""
+def governing_rules(case: CaseRun, trusted: Mapping[str, Rules] | None = None) -> Rules:
+    """The base's rules, so that a change cannot loosen its own gate; head's for a new case.
+
+    `trusted` has rules by case id that were read from the base's zoo, and not from a run.
+    """
+    if trusted and case.id in trusted:
+        return trusted[case.id]
     side = case.base or case.head
     assert side is not None
     return side.rules

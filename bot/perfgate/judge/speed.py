@@ -37,6 +37,11 @@ def passes_screen(case: CaseRun, rules: Rules) -> bool:
 
 def judge_speed(case: CaseRun, rules: Rules, total_cases: int, *, screened: bool = False) -> Speed:
     """`screened` says that the run compared head with the store before it measured any pair."""
+    if case.pairs and case.base and case.base.failure:
+        # A base that breaks later, as in a re-run, takes nothing from what its pairs have proved.
+        paired = _judge_pairs(case, rules, total_cases)
+        if paired.status is SpeedStatus.SLOWER:
+            return paired
     if blocked := obstacle(case):
         return blocked
     if case.pairs:
@@ -106,6 +111,8 @@ def obstacle(case: CaseRun) -> Speed | None:
         reason = shared + head.failure.cause
         return Speed(status=SpeedStatus.ERROR, reason=reason, failure=head.failure)
     if base is None:
+        if not (head.observations or head.accuracy):
+            return unpaired(case, SpeedStatus.INCONCLUSIVE, "time ran out before this new case ran")
         return unpaired(case, SpeedStatus.NEW, "the base lacks this case")
     if base.failure:
         speed = unpaired(case, SpeedStatus.NO_BASELINE, f"the base failed: {base.failure.cause}")

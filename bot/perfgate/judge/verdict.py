@@ -1,26 +1,15 @@
 """Runs in, report out: the one function that reaches a verdict."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from perfgate.judge.acceptance import covered_rows
-from perfgate.judge.drift import environment_cost
 from perfgate.judge.merge import RunnerResults, breakdowns, distinct, gaps, merge
+from perfgate.judge.notes import notes_on, shard_notes
 from perfgate.judge.rows import explain_row, has_run, judge_row, severity
-from perfgate.judge.rules import governing_rules, loosenings, rules_of, widened
-from perfgate.records import (
-    Acceptance,
-    CaseResult,
-    CaseRun,
-    Report,
-    Rules,
-    Run,
-    RunKind,
-    RunnerResult,
-    Verdict,
-)
-from perfgate.zoo import Zoo, select_cases
+from perfgate.judge.rules import governing_rules, rules_of
+from perfgate.records import Acceptance, CaseResult, Report, Rules, Run, RunnerResult, Verdict
+from perfgate.zoo import Zoo
 from perfgate.zoo.cases import expand_cases
 
 
@@ -61,7 +50,7 @@ def judge_runs(
         verdict=_verdict(rows, found),
         reasons=(*found, *_row_reasons(rows, name_runner=len(merged) > 1)),
         problems=tuple(found),
-        notes=(*_shard_notes(runs if partial else ()), *_notes(merged, rules)),
+        notes=(*shard_notes(runs if partial else ()), *notes_on(merged, rules)),
         cases=tuple(rows),
         runners=tuple(outcomes),
         acceptances=_used_acceptances(rows, acceptances),
@@ -77,14 +66,13 @@ def _verdict(rows: Sequence[CaseResult], problems: Sequence[str]) -> Verdict:
 
 
 def _judge_runner(results: RunnerResults, trusted: Mapping[str, Rules]) -> list[CaseResult]:
-    run = results.newest
     return [
         judge_row(
             case,
-            trusted.get(case.id) or governing_rules(case),
-            run,
+            governing_rules(case, trusted),
+            results.sources[case.id],
             runner=results.name,
-            total_cases=run.total_cases,
+            total_cases=results.sources[case.id].total_cases,
         )
         for case in results.cases
     ]
@@ -93,12 +81,10 @@ def _judge_runner(results: RunnerResults, trusted: Mapping[str, Rules]) -> list[
 def _runner_problems(
     results: RunnerResults, rows: Sequence[CaseResult], trusted: Zoo | None, *, partial: bool
 ) -> list[str]:
-    run = results.newest
     found = breakdowns(results)
-    if partial and run.shard.count > 1:
+    if partial and results.newest.shard.count > 1:
         return found
-    expected = select_cases(trusted, run.suite, run.patterns) if trusted else []
-    found += gaps(results, [case.id for case in expected])
+    found += gaps(results, trusted)
     # Where the change itself broke every case, their rows fail and say why.
     if found or any(map(has_run, rows)) or _verdict(rows, ()) is Verdict.FAIL:
         return found
@@ -133,47 +119,3 @@ def _row_reasons(rows: Sequence[CaseResult], *, name_runner: bool) -> Iterator[s
         if row.rules.gate and row.verdict is not Verdict.PASS:
             where = f" on {row.runner}" if name_runner else ""
             yield f"{row.id}{where}: {explain_row(row)}{' (accepted)' if row.accepted else ''}"
-
-
-def _shard_notes(runs: Sequence[Run]) -> list[str]:
-    return [
-        f"This is shard {run.shard.index} of {run.shard.count}. "
-        "The change's verdict needs them all: merge their reports with perfgate publish."
-        for run in runs
-        if run.shard.count > 1
-    ]
-
-
-def _quantisation_notes(cases: Sequence[CaseRun], trusted: Mapping[str, Rules]) -> list[str]:
-    models: dict[str, dict[str, None]] = defaultdict(dict)
-    for case in cases:
-        rules = trusted.get(case.id) or governing_rules(case)
-        if case.head and (wide := widened(rules, case.head.accuracy)) != rules:
-            models[f"{wide.l2:g} in L2 and {wide.worst:g} in the worst element"][case.model] = None
-    return [
-        f"The limits for a quantised file apply to {', '.join(names)}: {limits}. "
-        "Set its tolerance in the zoo for others."
-        for limits, names in models.items()
-    ]
-
-
-def _notes(merged: Sequence[RunnerResults], trusted: Mapping[str, Rules]) -> tuple[str, ...]:
-    runs = [run for results in merged for run in results.runs]
-    cases = [case for results in merged for case in results.cases]
-    notes = [note for run in runs for note in run.notes]
-    if runs and runs[0].kind is RunKind.BASELINE:
-        return tuple(dict.fromkeys([*notes, *filter(None, map(environment_cost, cases))]))
-    if runs and runs[0].kind is RunKind.CHECK and all(run.same_code for run in runs):
-        notes.insert(0, "Both sides are the same code, so any difference in rate is noise.")
-    notes += _quantisation_notes(cases, trusted)
-    models: dict[str, dict[str, None]] = defaultdict(dict)
-    for case in cases:
-        governing = trusted.get(case.id) or governing_rules(case)
-        if case.head and (attempts := loosenings(governing, case.head.rules)):
-            models[", ".join(attempts)][case.model] = None
-    notes += [
-        f"This change loosens the rules for {', '.join(names)} ({attempts}). "
-        "The base's rules were applied; the new ones count once it is merged."
-        for attempts, names in models.items()
-    ]
-    return tuple(dict.fromkeys(notes))

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from datetime import timedelta
 
-from perfgate.records import CaseResult, Report, Revision, Run, RunKind
+from perfgate.records import CaseResult, Report, Revision, Run, RunKind, Verdict
 from perfgate.render import figures
 from perfgate.render.escape import cell, code
 
@@ -15,7 +15,13 @@ _COMMANDS = {
 }
 
 
-def reproduction(row: CaseResult, run: Run) -> str:
+def reproductions(rows: Sequence[CaseResult], runs: Sequence[Run]) -> list[str]:
+    """The command for each red one of a runner's rows."""
+    sources = {case.id: run for run in runs for case in run.cases}
+    return [_reproduction(row, sources[row.id]) for row in rows if row.verdict is Verdict.FAIL]
+
+
+def _reproduction(row: CaseResult, run: Run) -> str:
     if run.compared:
         return shlex.join(["perfgate", "compare", *run.compared])
     words = ["perfgate", *_COMMANDS[run.kind], "--model", row.id, "--target", run.target]

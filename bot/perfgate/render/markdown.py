@@ -71,10 +71,9 @@ def _render(report: Report, flagged: Sequence[CaseResult], detail: _Detail, url:
     shown = flagged[: detail.rows]
     runners = _runners(report, flagged, shown)
     commands = (
-        context.reproduction(row, runner.runs[-1])
+        command
         for runner in runners
-        for row in runner.shown
-        if row.verdict is Verdict.FAIL
+        for command in context.reproductions(runner.shown, runner.runs)
     )
     return (
         environment()

@@ -6,8 +6,21 @@ import pytest
 
 from perfgate.errors import UsageError
 from perfgate.judge import condense, judge_runs
-from perfgate.records import Failure, Observation, Pair, Revision, RunKind, RunState, Shard
-from tests.bot.runs import HEAD, case, checked, pairs, run, side
+from perfgate.records import (
+    Failure,
+    LastSweep,
+    Observation,
+    Pair,
+    Revision,
+    RunKind,
+    RunState,
+    Shard,
+)
+from perfgate.render import render_markdown
+from tests.bot.runs import BASE, HEAD, NOON, case, checked, pairs, run, side
+
+CRASHED = side(failure=Failure(cause="x"))
+OTHER_SELECTIONS = [{"zoo": "other.yaml"}, {"suite": "other"}, {"patterns": ("other",)}]
 
 
 def shard(index, *models, **fields):
@@ -46,6 +59,37 @@ def test_a_second_attempt_replaces_an_interrupted_shard():
     assert judge_runs([*attempts, shard(2, "b", minutes=5)]).verdict == "pass"
 
 
+@pytest.mark.parametrize("selection", OTHER_SELECTIONS, ids=str)
+@pytest.mark.parametrize(
+    "later", [[run(case("a"), minutes=1)], [shard(1, "a", "c", minutes=1), shard(2, "b")]]
+)
+def test_a_later_run_of_other_models_does_not_replace_a_red_one(selection, later):
+    report = judge_runs([run(case("other", -0.2), minutes=-1, **selection), *later])
+    assert (report.verdict, report.problems, report.earlier_runs) == ("fail", (), ())
+
+
+@pytest.mark.parametrize("selection", OTHER_SELECTIONS, ids=str)
+def test_a_shard_of_other_models_does_not_stand_in_for_a_missing_one(selection):
+    report = judge_runs([shard(1, "x", "y", **selection), shard(1, "a", "c"), shard(2, "b")])
+    assert report.problems == ("Runner NVIDIA H200 is missing shard 2/2.",)
+
+
+def test_a_row_is_reproduced_with_its_own_runs_zoo():
+    report = judge_runs([run(case("a", -0.2), zoo="a.yaml"), run(case("b"), zoo="b.yaml")])
+    assert "--model a-b1-fp32 --target cuda --zoo a.yaml" in render_markdown(report)
+
+
+def test_a_failure_that_the_last_sweep_lacked_needs_a_look_whichever_shard_ends_last():
+    wrong, sweep = side(accuracy=checked(0.1)), LastSweep(commit=BASE, started_at=NOON)
+    first = replace(shard(1), cases=(case("a", base=wrong, head=wrong),), last_sweep=sweep)
+    assert judge_runs([first, shard(2, "b", "c", minutes=1)]).verdict == "review"
+
+
+def test_the_newest_run_of_a_case_says_whether_it_crashes_wherever_the_case_is_listed():
+    whole = run(case("first"), case(head=CRASHED))
+    assert judge_runs([whole, run(case(), patterns=("net",), minutes=1)]).verdict == "pass"
+
+
 def test_situation_23_a_clean_runner_does_not_hide_a_red_one():
     red, clean = run(case(change=-0.2)), run(case(), runner="EPYC", target="cpu", minutes=9)
     report = judge_runs([red, clean])
@@ -81,6 +125,13 @@ def test_situation_30_a_lucky_rerun_is_pooled_with_the_red_one():
     for report in judge_runs([lucky, red]), judge_runs([red, lucky]):
         assert (report.verdict, report.cases[0].speed.pairs) == ("fail", 11)
         assert (report.runs, report.earlier_runs) == ((lucky,), (red,))
+
+
+@pytest.mark.parametrize("head", [side(), CRASHED], ids=["the base alone", "both sides"])
+@pytest.mark.parametrize(("change", "verdict"), [(-0.2, "fail"), (0, "review")])
+def test_a_rerun_in_which_the_base_crashes_does_not_clear_a_proved_drop(head, change, verdict):
+    rerun = run(case(base=CRASHED, head=head), case("other"), minutes=1)
+    assert judge_runs([run(case(change=change), case("other")), rerun]).verdict == verdict
 
 
 def test_enough_clean_pairs_outweigh_one_disturbed_run():

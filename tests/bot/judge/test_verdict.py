@@ -20,6 +20,7 @@ from tests.bot.runs import BASE, NOON, RULES, case, checked, observed, pairs, ru
 
 CRASHED = side(failure=Failure(cause="segmentation fault"), accuracy=())
 WRONG = side(accuracy=checked(0.1))
+NEVER_RAN = side(backend="command", accuracy=())
 STORED = StoredLatency(commit=BASE, measured_at=NOON, latency_ms=1.0)
 
 
@@ -53,6 +54,7 @@ def screened(latency_ms, **fields):
         (case(base=CRASHED), "no_baseline", "review"),
         (case(head=None), "removed", "review"),
         (case(pairs=()), "inconclusive", "review"),
+        (case(base=None, head=NEVER_RAN), "inconclusive", "review"),
         (case(pairs=pairs(-0.5, count=2)), "inconclusive", "review"),
         (case(change=1, base=shaped(1, 128), head=shaped(1, 64)), "no_baseline", "review"),
         (case(change=1, head=side(threads=2)), "no_baseline", "review"),
@@ -83,6 +85,8 @@ def test_change_is_the_ratio_of_the_rates_and_lies_in_its_interval():
         (run(), "No case ran"),
         (run(case(base=CRASHED, head=CRASHED)), "No case ran"),
         (run(case(head=side(accuracy=()), pairs=())), "No case ran"),
+        (run(case(base=None, head=NEVER_RAN)), "No case ran"),
+        (run(case(base=CRASHED, head=NEVER_RAN)), "No case ran"),
         (run(case(), total_cases=2), "only 1 of 2 cases"),
     ],
 )
