@@ -116,7 +116,7 @@ def _errors_on(side: SideRun | None, inputs: str) -> list[OutputError]:
 def _exceeded(error: OutputError, rules: Rules) -> list[str]:
     """The names of the measures that are over their limits."""
     over = [name for name in _MEASURES if (getattr(error, name) or 0) > getattr(rules, name)]
-    if error.compare is Comparison.TOPK and error.l2 is not None:
+    if error.compare is Comparison.TOPK and None not in (error.l2, error.mismatch):
         # A ranking may differ through near ties, or in the share of rows that the zoo allows.
         return over if "mismatch" in over and len(over) > 1 else []
     return over

@@ -79,7 +79,7 @@ def _compare_floats(blank: OutputError, actual: Floats, expected: Floats) -> Out
     finite = np.isfinite(expected)
     invented = finite & ~np.isfinite(actual)
     lost = np.isinf(expected) & (actual != expected)
-    if blank.compare is Comparison.TOPK:
+    if blank.compare is Comparison.TOPK and expected.size > 1:
         error = _compare_rankings(blank, actual, expected)
     else:
         usable = finite & ~invented
@@ -131,7 +131,8 @@ def _distance(actual: Floats, expected: Floats) -> tuple[float, float]:
 
 def _compare_rankings(blank: OutputError, actual: Floats, expected: Floats) -> OutputError:
     """Score each row's top choices by their expected values, so that near ties cost little."""
-    actual, expected = _rows(actual, -1).T, _rows(expected, -1).T
+    # A classifier may end in axes of length 1, along which every ranking would agree.
+    actual, expected = (_rows(each.squeeze(), -1).T for each in (actual, expected))
     chosen, best = _top_indices(actual), _top_indices(expected)
     values = np.where(np.isfinite(expected), expected, 0)
     l2, worst = _tensor_distance(

@@ -144,6 +144,13 @@ def test_topk_ignores_values_and_near_ties_but_not_the_ranking():
     assert faults(np.zeros((4, 100)), noise(4, 100), "topk")
 
 
+@pytest.mark.parametrize("shape", [(2, 100, 1, 1), (100, 1), (1, 1), ()], ids=str)
+def test_topk_does_not_pass_anything_where_the_last_axis_has_one_value(shape):
+    expected = noise(*shape)
+    assert faults(-expected, expected, "topk")
+    assert not faults(expected * (1 + 1e-6), expected, "topk")
+
+
 def test_topk_with_mismatch_allows_a_share_of_rows():
     expected = noise(10, 20)
     actual = np.concatenate([-expected[:1], expected[1:]])
