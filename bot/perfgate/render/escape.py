@@ -15,13 +15,15 @@ Quote = Callable[[str], str]
 
 _MAX_SPAN = 300
 _MAX_SENTENCE = 2000
+# GitHub's parser sees no code span in over 80 backticks, and counts a fence's only up to 255.
+_TOO_MANY_BACKTICKS = re.compile(r"(`{32})`+")
 _PLAIN_WORD = re.compile(r"\(?[+-]?[^\W_](?:[^\W_]|[,.%'/+-])*[),.:;]*")
 _LINKED_WORD = re.compile(r"www\.|gh-\d", re.IGNORECASE)
 
 
 def code(name: str) -> str:
     """An inline code span, on one line."""
-    content = shorten(printable(name.replace("\n", " ")), _MAX_SPAN) or " "
+    content = shorten(_enclosable(name.replace("\n", " ")), _MAX_SPAN) or " "
     ticks = "`" * (_longest_backticks(content) + 1)
     # Markdown strips one space from each end, which keeps a backtick or a space there intact.
     pad = " " if content.strip() and content != content.strip("` ") else ""
@@ -43,7 +45,7 @@ def text(sentence: str) -> str:
 
 def fence(lines: str, language: str = "text") -> str:
     """A code block that nothing inside it can close."""
-    content = printable(lines)
+    content = _enclosable(lines)
     ticks = "`" * max(3, _longest_backticks(content) + 1)
     return f"{ticks}{language}\n{content}\n{ticks}"
 
@@ -55,6 +57,10 @@ def shorten(line: str, limit: int) -> str:
 def _is_plain(position: int, word: str) -> bool:
     starts_a_list = position == 0 and re.fullmatch(r"\d+[.)]", word)
     return bool(_PLAIN_WORD.fullmatch(word)) and not (_LINKED_WORD.search(word) or starts_a_list)
+
+
+def _enclosable(content: str) -> str:
+    return _TOO_MANY_BACKTICKS.sub(r"\1…", printable(content))
 
 
 def _longest_backticks(content: str) -> int:

@@ -114,6 +114,8 @@ PIECES += ["<b>", "</details>", "<!--", "[x](y)", "www.a.io", "GH-1", ":x:", "# 
 @given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=5).map("".join))
 @example(ODD_NAME)
 @example("a\\|b")
+@example("`" * 80 + "<b>@x")
+@example("\n" + "`" * 255 + "\n<b>@x")
 def test_no_text_becomes_markup_a_mention_or_a_link(name):
     page = Page(render_markdown(everywhere(name)))
     assert page.tags <= OWN_TAGS - {"a"}
