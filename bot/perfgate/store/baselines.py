@@ -87,14 +87,17 @@ def last_sweep(
     newest = next(sweeps, None)
     if newest is None:
         return None
-    # A sweep of some models says nothing about the others, which an earlier one may have had.
-    others = newest.shard.count - 1 + (RECENT_RUNS if newest.patterns else 0)
+    missing = set(range(1, newest.shard.count + 1))
     fails: dict[str, bool] = {}
-    for run in (newest, *itertools.islice(sweeps, others)):
+    for run in itertools.islice(itertools.chain([newest], sweeps), len(missing) + RECENT_RUNS):
         for case in run.cases:
             if case.head:
                 status = judge_accuracy(case, case.head.rules).status
                 fails.setdefault(case.id, status is AccuracyStatus.FAIL)
+        missing.discard(run.shard.index)
+        # A sweep of some models says nothing about the others, which an earlier one may have had.
+        if not (missing or newest.patterns):
+            break
     failing = tuple(case_id for case_id, failed in fails.items() if failed)
     return LastSweep(commit=newest.head.commit, started_at=newest.started_at, failing=failing)
 

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from perfgate.judge import violations
+from perfgate.judge.rules import widened_for
 from perfgate.judge.sequential import CONFIDENCE
 from perfgate.judge.series import Point, Series, Timeline
 from perfgate.records import Environment, Rules
@@ -42,8 +43,10 @@ class _Readings:
     pins: set[int] = field(default_factory=set)
 
     def add(self, place: int, case: CaseOutline, head: SideOutline) -> None:
-        self.precision, self.rules = case["precision"], head["rules"]
-        for check in head.get("accuracy", ()):
+        checks = head.get("accuracy", ())
+        quantisation = next(filter(None, (check.get("quantisation") for check in checks)), None)
+        self.precision, self.rules = case["precision"], widened_for(head["rules"], quantisation)
+        for check in checks:
             errors = check.get("errors", ())
             for error in errors:
                 if error.l2 is not None:

@@ -7,7 +7,7 @@ import pytest
 
 from perfgate.errors import UsageError
 from perfgate.judge import judge_runs
-from perfgate.records import Failure, Revision, RunKind, Shard
+from perfgate.records import Failure, Quantisation, Revision, RunKind, Shard
 from perfgate.store import open_store
 from perfgate.store.history import read_history
 from tests.bot.runs import MACHINE, case, checked, observed, run, side
@@ -68,6 +68,17 @@ def test_a_wrong_or_broken_commit_has_its_reason(store):
     _, net = read_history(store)
     assert net.problems == {0: "output y has L2 error 0.5 (limit 0.0001)", 1: "crash"}
     assert math.isnan(net.rates[1])
+
+
+def test_a_quantised_file_is_held_to_the_same_limits_as_in_its_report(store):
+    def quantised(l2):
+        (check,) = checked(l2)
+        return alone(1, accuracy=(replace(check, quantisation=Quantisation.STATIC),))
+
+    record(store, run(quantised(0.014)), run(quantised(0.05), head=OTHER))
+    (net,) = read_history(store)
+    assert net.problems == {1: "output y has L2 error 0.05 (limit 0.04)"}
+    assert net.rules.l2 == 0.04
 
 
 def test_a_damaged_run_is_skipped_and_a_newer_format_refused(store, tmp_path):

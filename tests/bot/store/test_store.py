@@ -116,6 +116,8 @@ def test_the_last_sweep_joins_its_shards_and_forgets_older_failures(store):
     store.record(judge_runs([sweep("a", 1e-6, 1, 0), sweep("b", 1, 2, 1)]))
     store.record(judge_runs([sweep("a", 1, 1, 2), sweep("b", 1e-6, 2, 3)]))
     assert last_sweep(store, RUNNER).failing == ("a-b1-fp32",)
+    store.record(judge_runs([sweep("b", 1e-6, 2, 4)]))  # one shard is run again
+    assert last_sweep(store, RUNNER).failing == ("a-b1-fp32",)
 
 
 def test_a_damaged_run_is_skipped_by_name_and_a_newer_format_is_refused(store, tmp_path):
