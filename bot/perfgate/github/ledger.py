@@ -24,7 +24,8 @@ MAX_LEDGER_BYTES = 42_000
 class Ledger:
     """`run_id` and `attempt` name the workflow run that measured `commit` last.
 
-    `runners` must each report, and `problems` fail the verdict. `acceptances` outlive the commit.
+    `runners` must each report, and so must `outdated`, which measured other sides than `runs` did.
+    `problems` fail the verdict. `acceptances` outlive the commit.
     `trimmed` says that the runs did not fit, and hold only their worst cases.
     """
 
@@ -33,6 +34,7 @@ class Ledger:
     attempt: int = 1
     runs: tuple[Run, ...] = ()
     runners: tuple[str, ...] = ()
+    outdated: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
     acceptances: tuple[Acceptance, ...] = ()
     trimmed: bool = False
@@ -41,7 +43,7 @@ class Ledger:
         return judge_runs(
             self.runs,
             trusted=zoo,
-            runners=self.runners,
+            runners=(*self.runners, *self.outdated),
             acceptances=self.acceptances,
             problems=self.problems,
         )
@@ -52,24 +54,28 @@ class Ledger:
         return (self.run_id, self.attempt) > (origin.run_id, origin.attempt)
 
 
-def add_earlier(ledger: Ledger, earlier: Ledger | None) -> Ledger:
-    """`ledger`, with whatever still holds of the one before it."""
+def add_earlier(ledger: Ledger, earlier: Ledger | None, origin: Origin) -> Ledger:
+    """`ledger`, which `origin` brought, with whatever still holds of the one before it."""
     if earlier is None:
         return ledger
     acceptances = tuple(dict.fromkeys([*earlier.acceptances, *ledger.acceptances]))
     if earlier.commit != ledger.commit:
         return replace(ledger, acceptances=acceptances)
-    runs = earlier.runs
+    runs, problems = earlier.runs, ledger.problems
     if earlier.run_id == ledger.run_id and earlier.attempt < ledger.attempt:
         # A broken device may not know its own name, so a repaired one would never replace it.
         runs = tuple(run for run in runs if run.state is not RunState.RUNNER_BROKEN)
+    elif ledger.run_id and earlier.run_id == ledger.run_id and origin.relayed is None:
+        # Each job of this run publishes for itself, so the earlier problems are another job's.
+        problems = tuple(dict.fromkeys([*earlier.problems, *problems]))
     kept = [run for run in runs if all(_can_join(run, new) for new in ledger.runs)]
     # A runner that measured other sides has to measure again: its verdict must not just vanish.
-    owing = [run.runner for run in runs if run not in kept]
+    outdated = [*earlier.outdated, *(run.runner for run in runs if run not in kept)]
     return replace(
         ledger,
         runs=tuple(distinct([*kept, *ledger.runs])),
-        runners=tuple(dict.fromkeys([*ledger.runners, *owing])),
+        outdated=tuple(dict.fromkeys(outdated)),
+        problems=problems,
         acceptances=acceptances,
     )
 

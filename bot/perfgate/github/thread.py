@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from perfgate.github.client import Client, GitHubError
 from perfgate.github.comment import keep_comment, own_comments
@@ -60,6 +60,10 @@ def read_ledger(client: Client, thread: Thread | None, commit: str) -> Ledger | 
         log.warning("could not read earlier results for %s: %s", commit[:7], error)
         return in_comment
     in_gate = reveal(Ledger, check_run.output.text) if check_run and check_run.output else None
+    if in_gate and thread:
+        # A check run belongs to its commit, which may be the head of other pull requests too.
+        own = (each for each in in_gate.acceptances if each.pull_request == thread.number)
+        return replace(in_gate, acceptances=tuple(own))
     return in_gate or in_comment
 
 

@@ -50,7 +50,7 @@ def publish_check(
     if origin.is_change and (stray := _stray_commit(client, ledger.runs, origin.commit)):
         problem = f"The reports measured {stray[:7]}, which lacks commit {origin.commit[:7]}."
         ledger = _with_problem(replace(ledger, runs=()), problem)
-    ledger = add_earlier(ledger, earlier)
+    ledger = add_earlier(ledger, earlier, origin)
     report = judge_ledger(ledger, submission, pull)
     summarised = write_summary(submission.job.summary_path, report, submission.reports_url)
     # A fork's own job is read-only by design. Its summary stands, and a trusted job posts.

@@ -13,9 +13,10 @@ from tests.bot.github.actions import (
     as_html,
     issue_comment,
     merge_group,
+    pull_request,
     workflow_run,
 )
-from tests.bot.runs import HEAD, case, run, side
+from tests.bot.runs import BASE, HEAD, case, run, side
 
 ACCEPT = f"/perfgate accept {HEAD} the fix is worth it"
 NEXT = "e" * 40
@@ -129,6 +130,15 @@ def test_an_acceptance_covers_what_was_shown_and_no_more(github, actions, trigge
     actions.publish(trigger, on_next(*cases))
 
     assert github.gate(NEXT) == gate
+
+
+def test_an_acceptance_does_not_follow_its_commit_into_another_pull_request(github, actions):
+    actions.run(issue_comment(ACCEPT))
+    github.add_pull(8, HEAD, BASE)
+
+    actions.publish(pull_request(number=8), run(case(change=-0.1), case("other"), minutes=5))
+
+    assert "Not recommended" in github.only_comment(8)
 
 
 def test_a_crash_is_not_offered_for_acceptance_and_cannot_be_accepted(github, actions):

@@ -49,9 +49,37 @@ def test_deleting_the_comment_does_not_erase_a_red_result(github, actions):
 def test_a_runner_that_measured_against_another_base_must_measure_again(github, actions):
     actions.publish(pull_request(), GPU)
 
-    actions.publish(pull_request(), run(case(), runner="Xeon", base=Revision(commit="b" * 40)))
+    moved = Revision(commit="b" * 40)
 
-    assert "Runner H200 did not report" in github.only_comment(NUMBER)
+    for runner in ("Xeon", "Graviton"):
+        actions.publish(pull_request(), run(case(), runner=runner, base=moved))
+        assert "Runner H200 did not report" in github.only_comment(NUMBER)
+
+    actions.publish(pull_request(), run(case(), runner="H200", base=moved))
+    assert github.gate(HEAD) == "success"
+
+
+@pytest.mark.parametrize("content", [None, "{"], ids=["no report", "damaged report"])
+def test_a_job_that_lost_its_report_keeps_the_gate_red_until_it_runs_again(
+    github, actions, content
+):
+    if content:
+        actions.project.write("report.json", content)
+    actions.run(pull_request(), "report.json")
+
+    actions.publish(pull_request(), CPU)
+    assert github.gate(HEAD) == "failure"
+
+    actions.publish(pull_request(attempt=2), run(case(), runner="H200"))
+    assert github.gate(HEAD) == "success"
+
+
+def test_running_the_posting_job_again_clears_what_went_wrong_in_it(github, actions):
+    actions.run(workflow_run(), "not downloaded")
+
+    actions.publish(workflow_run(), CPU)
+
+    assert github.gate(HEAD) == "success"
 
 
 def test_a_new_commit_starts_afresh(github, actions):
