@@ -17,7 +17,7 @@ GraphOptimizationLevel, SessionOptions = Mock(), Mock
 def get_available_providers():
     return ["CPUExecutionProvider"]
 
-def InferenceSession(path, options, providers):
+def InferenceSession(path, options, **settings):
     for thread in range(64):
         print(f"\\x1b[1;31m[E:onnxruntime] cannot pin thread {thread}\\x1b[m")
     raise RuntimeError(f"Load model from {path} failed")

@@ -106,5 +106,5 @@ def parse_backend(value: object) -> Backend:
         return CommandBackend.model_validate(value)
     word = str(spelling.as_keyword(value))
     if word not in set(BuiltinBackend):
-        raise ValueError("write engine, onnxruntime or {command: [PROGRAM, ARGUMENT]}")
+        raise ValueError(f"write {', '.join(BuiltinBackend)} or {{command: [PROGRAM, ARGUMENT]}}")
     return BuiltinBackend(word)

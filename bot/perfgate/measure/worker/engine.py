@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from perfgate.measure.worker.arrays import Arrays
-from perfgate.measure.worker.runtime import Instance, Job, Message, OnProgress
+from perfgate.measure.worker.runtime import Instance, Job, Message, OnProgress, Runtime
 from perfgate.measure.worker.tracing import Tracer
 
 
@@ -72,6 +72,10 @@ class EngineRuntime:
             }
             for timed in instance.profile()
         ]
+
+
+def open_runtime(job: Job, on_progress: OnProgress) -> Runtime:
+    return EngineRuntime(job, on_progress)
 
 
 def _plan_message(plan: Any) -> Message:

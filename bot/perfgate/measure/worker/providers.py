@@ -4,6 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 CPU = "CPUExecutionProvider"
+CUDA = "CUDAExecutionProvider"
+TENSORRT = "TensorrtExecutionProvider"
+# Providers whose outputs can stay on the card. Any other's are copied back in each run.
+ON_CUDA = (CUDA, TENSORRT)
 
 # Every provider leaves arithmetic on shapes to the CPU. Its results are a few numbers long.
 _SHAPE_BYTES = 1024
@@ -27,6 +31,23 @@ def find_provider(name: str, available: Sequence[str]) -> str:
         f"this onnxruntime has no provider {name}, only {', '.join(available)}; correct the name, "
         "or set `python` to an interpreter with a build that has it, such as onnxruntime-gpu"
     )
+
+
+def provider_chain(
+    provider: str, options: Mapping[str, Any], available: Sequence[str], *, tf32: bool
+) -> list[tuple[str, dict[str, Any]]]:
+    """The providers that a session is given, in their order, each with its options.
+
+    CUDA's rounds float32 products to TF32 unless it is told not to. TensorRT's counts on CUDA's
+    for the nodes that it does not take.
+    """
+    on_cuda = {"use_tf32": int(tf32)}
+    if provider == CUDA:
+        return [(CUDA, on_cuda | dict(options))]
+    if provider == TENSORRT and CUDA in available:
+        card = {"device_id": options.get("device_id", 0)}
+        return [(TENSORRT, dict(options)), (CUDA, on_cuda | card)]
+    return [(provider, dict(options))]
 
 
 def refuse_cpu_work(provider: str, events: Sequence[Mapping[str, Any]]) -> None:

@@ -103,7 +103,7 @@ class Session:
         return self._engine().dry_run({name: tuple(shape) for name, shape in shapes.items()})
 
     def write_references(self, **job: Any) -> None:
-        from perfgate.measure.worker.ort import write_references
+        from perfgate.measure.worker.onnxruntime import write_references
 
         write_references(**job)
 
@@ -146,8 +146,7 @@ def _answer(session: Session, request: Message) -> Message:
 
 
 def _open_runtime(job: Job, on_progress: OnProgress) -> Runtime:
-    if job.backend == "engine":
-        return EngineRuntime(job, on_progress)
-    from perfgate.measure.worker.ort import OrtRuntime
-
-    return OrtRuntime(job)
+    """Each backend has a module of its name, which is imported only when it is asked for."""
+    module = importlib.import_module(f"perfgate.measure.worker.{job.backend}")
+    runtime: Runtime = module.open_runtime(job, on_progress)
+    return runtime

@@ -10,12 +10,17 @@ from typing import Any
 import onnxruntime
 
 from perfgate.measure.worker.arrays import Arrays, flatten_outputs, read_arrays, write_arrays
-from perfgate.measure.worker.ort_profile import profile_session
-from perfgate.measure.worker.providers import CPU, ProviderError, find_provider, refuse_cpu_work
-from perfgate.measure.worker.runtime import Instance, Job, Message
+from perfgate.measure.worker.onnxruntime_profile import profile_session
+from perfgate.measure.worker.providers import (
+    CPU,
+    ON_CUDA,
+    ProviderError,
+    find_provider,
+    provider_chain,
+    refuse_cpu_work,
+)
+from perfgate.measure.worker.runtime import Instance, Job, Message, OnProgress, Runtime
 
-# Providers whose outputs can stay on the card. Any other's are copied back in each run.
-_ON_CUDA = ("CUDAExecutionProvider", "TensorrtExecutionProvider")
 _VERBOSE = 0
 
 
@@ -60,7 +65,7 @@ class BoundInstance(OrtInstance):
             self._binding.bind_ortvalue_input(name, onnxruntime.OrtValue.ortvalue_from_numpy(array))
         self._binding.synchronize_inputs()
         card = int(options.provider_options.get("device_id", 0))
-        device = ("cuda", card) if session.get_providers()[0] in _ON_CUDA else ("cpu", 0)
+        device = ("cuda", card) if session.get_providers()[0] in ON_CUDA else ("cpu", 0)
         for output in session.get_outputs():
             self._binding.bind_output(output.name, *device)
 
@@ -112,7 +117,12 @@ class OrtRuntime:
         if profile_prefix:
             settings.enable_profiling = True
             settings.profile_file_prefix = profile_prefix
-        return _start(self._job.model, settings, self._provider, self._options.provider_options)
+        job, options = self._job, self._options.provider_options
+        return _start(job.model, settings, self._provider, options, tf32=job.precision != "fp32")
+
+
+def open_runtime(job: Job, on_progress: OnProgress) -> Runtime:
+    return OrtRuntime(job)
 
 
 def write_references(
@@ -122,16 +132,21 @@ def write_references(
     provider: str | None = None,
     verbose: bool = False,
 ) -> None:
-    """Run the unoptimised model on each (inputs, outputs) pair of files."""
+    """Run the unoptimised model on each (inputs, outputs) pair of files, in their order.
+
+    An outputs file is whole once it exists.
+    """
     settings = _settings(threads, optimise=False)
     if verbose:
         settings.log_severity_level = _VERBOSE
     provider = find_provider(provider or CPU, onnxruntime.get_available_providers())
-    session = _start(model, settings, provider, {})
+    session = _start(model, settings, provider, {}, tf32=False)
     for inputs, outputs in files:
         instance = OrtInstance(session, read_arrays(Path(inputs)))
         instance.launch()
-        write_arrays(Path(outputs), flatten_outputs(instance.outputs()))
+        partial = Path(f"{outputs}.partial")
+        write_arrays(partial, flatten_outputs(instance.outputs()))
+        partial.rename(outputs)
 
 
 def _read_options(given: Mapping[str, Any]) -> OrtOptions:
@@ -158,10 +173,16 @@ def _settings(threads: int, *, optimise: bool) -> Any:
     return settings
 
 
-def _start(model: str, settings: Any, provider: str, options: Mapping[str, Any]) -> Any:
+def _start(
+    model: str, settings: Any, provider: str, options: Mapping[str, Any], *, tf32: bool
+) -> Any:
     """Left alone, ONNX Runtime swaps a provider that fails for the CPU, and only logs that."""
-    session = onnxruntime.InferenceSession(model, settings, providers=[(provider, dict(options))])
-    session.disable_fallback()
+    if provider in ON_CUDA and hasattr(onnxruntime, "preload_dlls"):  # from release 1.21
+        # It does not find by itself the CUDA libraries that were installed as wheels.
+        onnxruntime.preload_dlls()
+    chain = provider_chain(provider, options, onnxruntime.get_available_providers(), tf32=tf32)
+    session = onnxruntime.InferenceSession(model, settings, providers=chain, enable_fallback=False)
+    session.disable_fallback()  # for the releases that ignore that argument
     if provider not in session.get_providers():
         fix = "the log has the cause, most often a missing library or driver"
         raise ProviderError(f"{provider} did not start, and the CPU would take its place; {fix}")
