@@ -100,3 +100,23 @@ def test_one_side_tunes_first_and_quiet_pairs_reuse_their_processes(
     assert events[:8] == ("compiles", "loaded", "compiles", *["loaded"] * 5)
     assert len(set(pids[:8])) == 2
     assert checked.speeds == {"m": "unchanged"}
+
+
+def test_a_sweep_without_a_baseline_takes_one_process_for_a_case(
+    folder, lock, monkeypatch, tmp_path
+):
+    diary = tmp_path / "diary"
+    copy_engine(folder)
+    plant(
+        folder,
+        on_compile=f"""
+        print(os.getpid(), file=open({str(diary)!r}, "a"), flush=True)
+        options["target"] = "cpu"
+        """,
+    )
+    install_engine(folder, monkeypatch, "pass")
+
+    head = folder.with_report(folder.perfgate("sweep", "--target", "cuda")).measured("m")["head"]
+
+    assert (len(head["observations"]), len(head["accuracy"])) == (3, 5)
+    assert len(diary.read_text().split()) == 1

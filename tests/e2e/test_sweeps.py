@@ -1,10 +1,19 @@
 """`sweep`: drift from the pinned baseline, and accuracy on further inputs."""
 
+import onnx.parser
 import pytest
 
 from tests.e2e.engines import copy_engine, plant
 from tests.e2e.models import dense
 from tests.e2e.project import scripted
+
+SAME_AS_INPUT = """
+import sys
+import numpy as np
+
+np.savez(sys.argv[2], y=np.load(sys.argv[1])["x"])
+print('{"latency_ms": 1}')
+"""
 
 
 def sweep(project, *arguments):
@@ -79,6 +88,26 @@ def test_a_fault_on_edge_inputs_is_found_by_the_sweep_alone(project):
     assert [check["inputs"] for check in checks if check["errors"][0]["problem"]] == ["zeros"]
     assert swept.row("net")["accuracy"]["reason"].endswith("on zeros")
     assert swept.gate == ("fail", 1)
+
+
+def test_a_reference_that_breaks_on_one_set_of_inputs_still_checks_the_others(folder):
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 18]>
+        picky (float[8] x) => (float[8] y) <float[1] row = {1}, float tiny = {1e-9}> {
+            size = ReduceL1 (x)
+            vanishes = Less (size, tiny)
+            index = Cast <to = 7> (vanishes)
+            one = Gather (row, index)
+            y = Mul (x, one)
+        }""")
+    folder.write("picky.onnx", model)
+    folder.write("same.py", SAME_AS_INPUT)
+    command = ["{python}", "same.py", "{inputs}", "{outputs}"]
+    folder.zoo({"name": "picky", "source": "picky.onnx", "backend": {"command": command}})
+
+    checks = sweep(folder).measured("picky")["head"]["accuracy"]
+
+    assert [check["inputs"] for check in checks if check["reference_failure"]] == ["zeros"]
+    assert len([check for check in checks if check["errors"]]) == 4
 
 
 def test_a_known_failure_that_the_last_sweep_lacked_needs_a_look(project):

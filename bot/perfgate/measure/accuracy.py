@@ -1,6 +1,6 @@
 """Measures how far a side's outputs are from the reference's, and from the other side's."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -21,15 +21,14 @@ class Examiner:
         self._preparer = preparer
         self._references = References(workspace)
 
-    def compute_ahead(self, subjects: Iterable[ModelSubject]) -> None:
-        """Compute, several at a time, the references that `check` will need."""
+    def compute_ahead(self, subjects: Iterable[tuple[ModelSubject, Sequence[Inputs]]]) -> None:
+        """Compute, several at a time, the references for `check` and for any further inputs."""
         self._references.compute(
-            [Wanted(each, (each.inputs, self._second_seed(each))) for each in subjects]
+            [
+                Wanted(subject, (subject.inputs, self._second_seed(subject), *further))
+                for subject, further in subjects
+            ]
         )
-
-    def compute_references(self, subject: ModelSubject, sets: Iterable[Inputs]) -> None:
-        """Compute, with one load of the model, the references that `check_on` will need."""
-        self._references.compute([Wanted(subject, tuple(sets))])
 
     def check(self, subject: ModelSubject, outputs: Arrays, rules: Rules) -> AccuracyCheck:
         """The outputs for the subject's own inputs, and how far a second seed moves them."""

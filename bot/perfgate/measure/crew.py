@@ -9,6 +9,7 @@ from perfgate.measure.subjects import ModelSubject
 from perfgate.measure.system.environment import usable_memory_bytes
 from perfgate.measure.system.target import Target
 from perfgate.measure.system.workspace import Workspace
+from perfgate.measure.worker.arrays import Arrays
 
 # Loading holds a model's weights about this many times: the file, its parse and the arrays.
 _COPIES_WHILE_LOADING = 3
@@ -43,6 +44,13 @@ class Crew:
                 self.dismiss()
         elif subjects:
             yield self._load(subjects)
+
+    def outputs_alone(self, subject: ModelSubject) -> Arrays:
+        """One side's outputs for the inputs of `subject`. The other side's worker ends."""
+        for worker in self.workers:
+            worker.is_fresh = False
+        (worker,) = self._load([subject])
+        return worker.outputs()
 
     def dismiss(self) -> None:
         for role in list(self._workers):

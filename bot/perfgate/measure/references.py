@@ -97,20 +97,22 @@ class References:
         return channel
 
     def _finish(self, job: Wanted, channel: Channel, *, alone: bool) -> None:
+        """What is neither stored nor blamed here is tried again when it is asked for."""
         keys = [self._key(job.subject, inputs) for inputs in job.inputs]
+        done = keys
         try:
             with channel:
                 channel.receive()
         except SideError as error:
-            # A job that ran out of memory beside others is tried again when it is asked for.
+            done = [key for key in keys if (self._workspace.scratch / key).exists()]
             if alone or not error.out_of_memory:
+                # A model that ran on some inputs broke on the next set only.
+                blamed = keys[len(done) : len(done) + 1] if done else keys
                 model = job.subject.reference_model.path
-                self._failures |= dict.fromkeys(keys, _without_path(error, model))
-            return
-        finally:
-            if self._workspace.reference.verbose:
-                self._workspace.progress.note(channel.log())
-        for key in keys:
+                self._failures |= dict.fromkeys(blamed, _without_path(error, model))
+        if self._workspace.reference.verbose:
+            self._workspace.progress.note(channel.log())
+        for key in done:
             self._store(key)
 
     def _key(self, subject: ModelSubject, inputs: Inputs) -> str:

@@ -63,6 +63,7 @@ class Schedule:
                 trial.verify(examiner, fingerprints=self._fingerprints)
                 account.verified = True
                 self._use_loaded_instances(account)
+                trial.verify_further(examiner)
         while chosen := self._next():
             record = chosen.trial.record
             count = len(record.pairs) or len(head_observations(record))
@@ -77,7 +78,11 @@ class Schedule:
         for trial in trials:
             trial.prepare(preparer)
         examiner = Examiner(preparer, self._workspace)
-        examiner.compute_ahead(filter(None, (trial.subject_to_check() for trial in trials)))
+        examiner.compute_ahead(
+            (subject, trial.further_inputs)
+            for trial in trials
+            if (subject := trial.subject_to_check())
+        )
         return examiner
 
     def _use_loaded_instances(self, account: _Account) -> None:

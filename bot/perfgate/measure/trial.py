@@ -44,7 +44,7 @@ _INSTANCES_PER_GPU_WORKER = 3
 
 
 class Trial:
-    """Call `prepare`, `verify`, then `time` while `wants_timing`; `dismiss` ends the workers.
+    """Call `prepare`, `verify` and `verify_further`, and `time` while `wants_timing`.
 
     `cases` has the case as each side defines it; with head's only, that side is measured alone.
     A side that breaks is recorded in `record`, and never raises. `subjects` are the sides that
@@ -62,6 +62,7 @@ class Trial:
         self._subjects: dict[Role, Subject] = {}
         self._crew = Crew([], workspace)
         self._wrong_inputs: Inputs | None = None
+        self.further_inputs: list[Inputs] = []
         self.changed_code: tuple[str, ...] = ()
         self.readings: dict[Role, list[Reading]] = {}
         sides = {side.role: _blank_side(side, case) for side, case in cases.items()}
@@ -88,18 +89,13 @@ class Trial:
         models = self._models()
         self._crew = Crew(models, self._workspace, traced=engines_differ(models))
         self.record = replace(self.record, stored=self._approach.find_stored(self.record))
+        if head := self.subject_to_check():
+            self.further_inputs = self._approach.further_inputs(head, preparer)
 
     def subject_to_check(self) -> ModelSubject | None:
         """Head's subject, if its outputs are to be compared with a reference."""
         wanted = governing_rules(self.record).accuracy
         return checked_model(self._subjects.get(Role.HEAD)) if wanted else None
-
-    def command_to_check(self, role: Role) -> CommandSubject | None:
-        """That side's command, if it writes outputs that are to be compared."""
-        subject, wanted = self._subjects.get(role), governing_rules(self.record).accuracy
-        if wanted and isinstance(subject, CommandSubject) and checked_model(subject):
-            return subject
-        return None
 
     def verify(self, examiner: Examiner, *, fingerprints: bool) -> None:
         """Run each side's model once and check accuracy. The instances stay, for the first pair."""
@@ -114,7 +110,7 @@ class Trial:
                     if worker.is_traced:
                         footprints[worker.role] = worker.footprint()
             for role in Role:
-                if role not in outputs and (command := self.command_to_check(role)):
+                if role not in outputs and (command := self._command_to_check(role)):
                     outputs[role] = command_outputs(command, self._workspace)
 
         self._survive(collect_outputs)
@@ -122,18 +118,30 @@ class Trial:
         if head := self.subject_to_check():
             self._check_accuracy(head, outputs, examiner)
 
+    def verify_further(self, examiner: Examiner) -> None:
+        """Check head on `further_inputs`, in its worker if it still has one. The workers end."""
+        for inputs in self.further_inputs:
+            if not (head := self.subject_to_check()):
+                break
+            try:
+                if command := self._command_to_check(Role.HEAD):
+                    outputs = command_outputs(command, self._workspace, inputs)
+                else:
+                    outputs = self._crew.outputs_alone(replace(head, inputs=inputs))
+            except SideError as error:
+                cause = f"on {inputs.label}: {error.failure.cause}"
+                self.fail(Role.HEAD, replace(error.failure, cause=cause))
+            else:
+                rules = governing_rules(self.record)
+                self._add_check(examiner.check_on(head, inputs, outputs, rules), inputs)
+        self.dismiss()
+
     def wrong_subject(self) -> ModelSubject | None:
         """Head's subject, on the first inputs that it got wrong, if its nodes have a reference."""
         head = self._subjects.get(Role.HEAD)
         if not (isinstance(head, ModelSubject) and self._wrong_inputs) or head.reference:
             return None
         return replace(head, inputs=self._wrong_inputs)
-
-    def add_check(self, check: AccuracyCheck, inputs: Inputs) -> None:
-        """Record head's accuracy on one more set of inputs."""
-        if violations(check.errors, widened(governing_rules(self.record), [check])):
-            self._wrong_inputs = self._wrong_inputs or inputs
-        self._update(Role.HEAD, accuracy=(*self._side(Role.HEAD).accuracy, check))
 
     def wants_timing(self) -> bool:
         return bool(self._roles_to_time()) or self._wants_usages()
@@ -155,19 +163,21 @@ class Trial:
         return sum(shortest_s(worker.run_s) for worker in workers) if workers else None
 
     def can_keep_workers(self) -> bool:
-        """Whether the next pair may be fresh instances in these same processes.
+        """Whether the next instances may load in these same processes.
 
         On a GPU, starting a process costs more than a pair's bursts, and instances rebuilt in one
         process differ nearly as much as processes do (0.25% against 0.5% on an H200). Evidence
         of a change still comes from new processes only.
         """
         workers, pairs = self._crew.workers, self.record.pairs
-        if self._workspace.target is not Target.CUDA or not workers or not pairs:
+        if self._workspace.target is not Target.CUDA or not workers or not self._roles_to_time():
             return False
+        if workers[0].instances >= _INSTANCES_PER_GPU_WORKER:
+            return False
+        if not pairs:
+            return self.record.stored is None and not self._approach.pins_rate
         change = latency_ms([pairs[-1].base]) / latency_ms([pairs[-1].head]) - 1
-        is_quiet = abs(change) <= governing_rules(self.record).threshold / 2
-        has_room = workers[0].instances < _INSTANCES_PER_GPU_WORKER
-        return is_quiet and has_room and bool(self._roles_to_time())
+        return abs(change) <= governing_rules(self.record).threshold / 2
 
     def dismiss(self) -> None:
         self._crew.dismiss()
@@ -209,7 +219,7 @@ class Trial:
     ) -> None:
         rules = governing_rules(self.record)
         check = examiner.check(head, outputs[Role.HEAD], rules)
-        self.add_check(check, head.inputs)
+        self._add_check(check, head.inputs)
         base = checked_model(self._subjects.get(Role.BASE))
         if not (base and self._approach.checks_base):
             return
@@ -217,6 +227,18 @@ class Trial:
             self._update(Role.BASE, accuracy=(examiner.check(base, outputs[Role.BASE], rules),))
         changes = examiner.changes(base, outputs[Role.BASE], head, outputs[Role.HEAD], rules)
         self.record = replace(self.record, output_changes=changes)
+
+    def _add_check(self, check: AccuracyCheck, inputs: Inputs) -> None:
+        if violations(check.errors, widened(governing_rules(self.record), [check])):
+            self._wrong_inputs = self._wrong_inputs or inputs
+        self._update(Role.HEAD, accuracy=(*self._side(Role.HEAD).accuracy, check))
+
+    def _command_to_check(self, role: Role) -> CommandSubject | None:
+        """That side's command, if it writes outputs that are to be compared."""
+        subject, wanted = self._subjects.get(role), governing_rules(self.record).accuracy
+        if wanted and isinstance(subject, CommandSubject) and checked_model(subject):
+            return subject
+        return None
 
     def _roles_to_time(self) -> list[Role]:
         record = self.record

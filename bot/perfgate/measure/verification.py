@@ -52,7 +52,7 @@ def judge_outputs(single: Single, subject: ModelSubject, outputs: Arrays) -> Acc
     # Asking for this one model outweighs the zoo's `accuracy: false`.
     rules = replace(rules_of(case), accuracy=True)
     examiner = Examiner(single.preparer, single.workspace)
-    examiner.compute_ahead([subject])
+    examiner.compute_ahead([(subject, ())])
     check = examiner.check(subject, outputs, rules)
     head = SideRun(backend=subject.backend, rules=rules, accuracy=(check,))
     record = CaseRun(

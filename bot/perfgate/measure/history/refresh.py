@@ -42,5 +42,7 @@ def _trial(commit: OneCommit, case: Case) -> Trial:
     """After a change of driver or library the old pinned commit runs too, to show what it cost."""
     pin = commit.past.pins.get(case.id)
     has_moved = bool(pin and pin.latency(commit.job.monitor.environment).environment_changes)
-    approach = Approach(next_sides=until_steady, find_stored=commit.past.pinned_latency)
+    approach = Approach(
+        next_sides=until_steady, find_stored=commit.past.pinned_latency, pins_rate=True
+    )
     return commit.trial(timed_only(case), approach, with_pinned=has_moved)

@@ -14,7 +14,8 @@ _CAUSE_LIMIT = 600
 # The engine cannot say this itself: it knows nothing of zoos.
 _UNSUPPORTED_FIX = "; export the model without it, or use `backend: onnxruntime`"
 _OUT_OF_MEMORY = re.compile(
-    r"out ?of ?memory|MemoryError|bad_alloc|ALLOC_FAILED|MemoryAllocation|(to|cannot) allocate",
+    r"out[ _]?of[ _]?memory|MemoryError|bad_alloc|ALLOC(ATION)?_FAILED|MemoryAllocation"
+    r"|(to|cannot) allocate",
     re.IGNORECASE,
 )
 
