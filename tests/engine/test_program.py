@@ -195,6 +195,18 @@ def test_threads_may_share_a_program():
             assert np.array_equal(outputs["y"], given["x"] * floats(1, 2, 3))
 
 
+@on_each_target
+def test_threads_may_each_compile_and_run_a_program_of_their_own(target):
+    def run_own(count):
+        program = pe.compile(AFFINE, target)
+        return [program.run(rows(count + step % 3))["y"] for step in range(30)]
+
+    with ThreadPoolExecutor(4) as pool:
+        for count, results in enumerate(pool.map(run_own, range(1, 9)), 1):
+            for step, y in enumerate(results):
+                assert np.array_equal(y, rows(count + step % 3)["x"] * floats(1, 2, 3))
+
+
 def test_the_backend_follows_onnxs_interface():
     assert issubclass(pe.backend, Backend)
     assert pe.backend.supports_device("CPU") and not pe.backend.supports_device("TPU")

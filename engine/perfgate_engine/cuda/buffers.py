@@ -45,6 +45,9 @@ class Buffers:
         self._device.download(self.address(view), elements)
         return as_array(View(view.buffer, view.shape, view.strides), elements)
 
+    def free(self) -> None:
+        self._memory.free()
+
     def _start(self, buffer: Buffer) -> int:
         return self._memory.address + self._offsets[buffer]
 

@@ -13,8 +13,7 @@ from perfgate_engine.cuda.device import open_device
 from perfgate_engine.ir.types import BFLOAT16, FLOAT16, FLOAT32, INT8, INT32, Array
 from perfgate_engine.ops.epilogue import Activation, Epilogue
 from perfgate_engine.plan.layout import leading_dimension
-from perfgate_engine.plan.memory import ALIGNMENT_BYTES
-from perfgate_engine.plan.views import View
+from perfgate_engine.plan.views import VECTOR_BYTES, View
 from perfgate_engine.tuning.candidates import Call, Exhausted
 
 WORKSPACE_BYTES = 32 << 20
@@ -74,6 +73,8 @@ class Product:
         algorithms, found = self._algorithms
         if number >= found:
             raise Exhausted("cuBLASLt has no algorithm for it")
+        if status := algorithms[number].state:
+            raise RuntimeError(f"cuBLASLt lists it with status {status}")
         algorithm, stream = algorithms[number].ptr, open_device().stream
         alpha = np.ones(1, self._scale_dtype)
         beta = np.full(1, self._epilogue.residual, self._scale_dtype)
@@ -122,8 +123,8 @@ class Product:
             names.EPILOGUE, np.array([EPILOGUES[epilogue.bias, epilogue.activation]], np.uint32)
         )
         if epilogue.bias:
-            # The search looks only at the alignment of this address.
-            self._set(names.BIAS_POINTER, np.array([ALIGNMENT_BYTES], np.uint64))
+            # The search looks only at the alignment of this address, and a bias may be a slice.
+            self._set(names.BIAS_POINTER, np.array([VECTOR_BYTES], np.uint64))
 
         limits = lt.MatmulPreferenceAttribute
         wishes: dict[int, Array] = {

@@ -48,10 +48,15 @@ def cudnn_version() -> str:
 
 
 @cache
-def cudnn_handle() -> int:
-    handle: int = cudnn.create_handle()
+def cudnn_handle() -> Any:
+    handle = cudnn.create_handle()
     cudnn.set_stream(handle=handle, stream=open_device().stream)
     return handle
+
+
+def handle_address() -> int:
+    """For cuDNN's C interface. The frontend 1.26 gives the address itself, and 1.28 wraps it."""
+    return int(getattr(cudnn_handle(), "backend_handle", cudnn_handle()))
 
 
 class Plans:

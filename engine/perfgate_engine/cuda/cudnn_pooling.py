@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from perfgate_engine.cuda.cudnn import cudnn_handle, image_axes
+from perfgate_engine.cuda.cudnn import handle_address, image_axes
 from perfgate_engine.ir.types import BFLOAT16, FLOAT16, FLOAT32
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.window import Pool
@@ -39,7 +39,7 @@ def pooling_call(op: Pool, x: View, y: View) -> Call:
     def launch(addresses: Sequence[int], workspace: int) -> None:
         source, result = map(ctypes.c_void_p, addresses)
         _call(
-            "PoolingForward", ctypes.c_void_p(cudnn_handle()), pooling.pointer,
+            "PoolingForward", ctypes.c_void_p(handle_address()), pooling.pointer,
             ctypes.byref(alpha), x_tensor.pointer, source,
             ctypes.byref(beta), y_tensor.pointer, result,
         )  # fmt: skip

@@ -1,8 +1,9 @@
 """The GPU: its memory, its one stream, and CUDA graphs."""
 
+import threading
 from collections.abc import Callable, Sequence
-from functools import cache
-from typing import Any
+from functools import cache, wraps
+from typing import Any, ParamSpec, TypeVar
 
 import cupy
 import numpy as np
@@ -21,9 +22,25 @@ OUT_OF_MEMORY = 2
 Work = Callable[[], None]
 """Puts something on the stream."""
 
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_STREAM_LOCK = threading.RLock()
+
+
+def exclusive(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Keep other threads off the stream: a graph under capture would take in their work."""
+
+    @wraps(function)
+    def locked(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
+        with _STREAM_LOCK:
+            return function(*arguments, **named)
+
+    return locked
+
 
 class Memory:
-    """Device memory, freed with this object."""
+    """Device memory, freed with this object at the latest."""
 
     def __init__(self, nbytes: int) -> None:
         try:
@@ -34,6 +51,9 @@ class Memory:
             raise MemoryError(f"the GPU is out of memory: {nbytes >> 20} MiB needed") from error
         self.nbytes = nbytes
         self.address: int = self._block.ptr
+
+    def free(self) -> None:
+        self._block = None
 
 
 class Recording:

@@ -14,24 +14,34 @@ from perfgate_engine.cuda.bench import GpuBench, Workspace
 from perfgate_engine.cuda.buffers import Buffers
 from perfgate_engine.cuda.cublas import cublas_version
 from perfgate_engine.cuda.cudnn import cudnn_handle, cudnn_version
-from perfgate_engine.cuda.device import Memory, Work, open_device
+from perfgate_engine.cuda.device import Memory, Work, exclusive, open_device
 from perfgate_engine.cuda.families import families_of
-from perfgate_engine.cuda.modules import open_modules
+from perfgate_engine.cuda.modules import Modules, open_modules
 from perfgate_engine.errors import DeviceError
 from perfgate_engine.ir.types import FLOAT16, FLOAT32, Array
 from perfgate_engine.options import Options
 from perfgate_engine.plan.steps import Plan, Step
 from perfgate_engine.summary import StepTime
-from perfgate_engine.tuning.candidates import Call
+from perfgate_engine.tuning.candidates import Call, Family
 from perfgate_engine.tuning.tuner import Tuner
 
 PROFILE_RUNS = 21
 
 
 class CudaExecutable:
+    @exclusive
     def __init__(self, plan: Plan, options: Options, feeds: Mapping[str, Array]) -> None:
         self._plan, self._device = plan, open_device()
-        calls = self._load(options, feeds)
+        modules, tuner = open_modules(options.cache_dir), Tuner(options, _machine())
+        problems = {step.problem: step for step in plan.steps if not step.on_host}
+        families = {problem: families_of(step, options) for problem, step in problems.items()}
+        self._sources = [family.code for each in families.values() for family in each]
+        # Kernels compile in the background while the weights go up.
+        for problem, step in problems.items():
+            tuner.prepare(step, families[problem])
+        self._buffers = Buffers(plan, modules)
+        self.write(feeds)
+        calls = self._choose_calls(tuner, families, modules)
         self._kernels = {
             problem: f"{call.name} {call.detail}".strip() for problem, call in calls.items()
         }
@@ -42,23 +52,16 @@ class CudaExecutable:
         for on_host, works in self._stretches():
             self._replay += works if on_host else [self._device.record(works)]
 
-    def _load(self, options: Options, feeds: Mapping[str, Array]) -> dict[str, Call]:
-        """Fill the buffers and choose a call for each problem, running the plan once on the way."""
-        steps, modules = self._plan.steps, open_modules(options.cache_dir)
-        tuner = Tuner(options, _machine())
-        problems = {step.problem: step for step in steps if not step.on_host}
-        families = {problem: families_of(step, options) for problem, step in problems.items()}
-        self._sources = [family.code for each in families.values() for family in each]
-        for problem, step in problems.items():
-            tuner.prepare(step, families[problem])
-        self._buffers = Buffers(self._plan, modules)
-        self.write(feeds)
+    def _choose_calls(
+        self, tuner: Tuner, families: Mapping[str, Sequence[Family]], modules: Modules
+    ) -> dict[str, Call]:
+        """A call for each problem. The plan runs once on the way, so tuning sees real values."""
         calls: dict[str, Call] = {}
         workspace, results = Workspace(), Workspace()
-        for step in steps:
+        for step in self._plan.steps:
             if not step.on_host and step.problem not in calls:
                 bench = partial(GpuBench, step, self._addresses(step), modules, workspace, results)
-                where = f"{len(calls) + 1} of {len(problems)}"
+                where = f"{len(calls) + 1} of {len(families)}"
                 calls[step.problem] = tuner.choose(step, families[step.problem], bench, where)
             needed = 0 if step.on_host else calls[step.problem].workspace_bytes
             self._work(step, calls, workspace.reserve(needed))()
@@ -78,20 +81,25 @@ class CudaExecutable:
         for on_host, stretch in itertools.groupby(pairs, lambda pair: pair[0].on_host):
             yield on_host, [work for _, work in stretch]
 
+    @exclusive
     def write(self, feeds: Mapping[str, Array]) -> None:
         for name, view in self._plan.inputs.items():
             self._buffers.write(view, feeds[name])
 
+    @exclusive
     def launch(self) -> None:
         for work in self._replay:
             work()
 
+    @exclusive
     def synchronize(self) -> None:
         self._device.synchronize()
 
+    @exclusive
     def read(self) -> dict[str, Array]:
         return {name: self._buffers.read(view) for name, view in self._plan.outputs.items()}
 
+    @exclusive
     def profile(self) -> tuple[StepTime, ...]:
         times: list[float] = []
         for on_host, works in self._stretches():
@@ -108,12 +116,14 @@ class CudaExecutable:
     def choices(self) -> tuple[str, ...]:
         return (*self._kernels.values(), *self._sources)
 
+    @exclusive
     def close(self) -> None:
         self._replay, self._works = [], []
-        self.__dict__.pop("_buffers", None)
-        self.__dict__.pop("_workspace", None)
+        self._buffers.free()
+        self._workspace.free()
 
 
+@exclusive
 def check_gpu() -> None:
     """Raise DeviceError unless the libraries load, and a kernel compiles and computes."""
     device, numbers = open_device(), np.arange(4, dtype=FLOAT32)
