@@ -98,15 +98,16 @@ def test_a_shard_and_an_input_dim(text):
 @seeded(100)
 @given(
     st.sampled_from(["hf://owner/name@main/a/b.onnx", "https://example.com/a.onnx"]).flatmap(
-        lambda sound: mangled(sound, ("", "..", "/../", "//", *"/\\@:[]#?%\0 "))
+        lambda sound: mangled(sound, ("", "..", "/../", "//", "%2F", "%2e%2e", *"/\\@:[]#?%\0 "))
     )
 )
 def test_a_source(text):
     with suppress(ValueError):
         source = parse_source(text)
         if isinstance(source, HubSource):
-            file = PurePosixPath(source.filename)
-            assert ".." not in file.parts and not file.is_absolute()
+            for path in map(PurePosixPath, (source.filename, source.revision)):
+                assert ".." not in path.parts and not path.is_absolute()
+            assert parse_source(str(source)) == source
         if isinstance(source, UrlSource):
             assert text.strip("\0 ").startswith("https://")
 

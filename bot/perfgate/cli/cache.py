@@ -34,7 +34,7 @@ def show_caches() -> None:
     everything = [entry for entries in held.values() for entry in entries]
     total = ("total", str(len(everything)), format_size(total_bytes(everything)), "")
     show(format_table([("Cache", "Entries", "Size", "Folder"), *rows, total], "<>><"))
-    show("Models from hf:// are in the hub's own cache, which `hf cache` looks after.")
+    show("Most models from hf:// are in the hub's own cache, which `hf cache` looks after.")
 
 
 @cache.command()

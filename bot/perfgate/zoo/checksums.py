@@ -15,6 +15,13 @@ def file_sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def check_sha256(path: Path, sha256: str | None, origin: str) -> None:
+    """Raise UsageError if the zoo gives a checksum, and the file from `origin` has another."""
+    if sha256 and (found := file_sha256(path)) != sha256:
+        cause = f"the checksum of {origin} is {found}, but the zoo expects {sha256}"
+        raise UsageError(f"{cause}; restore the file, or update `sha256` if it is meant to change")
+
+
 def model_digest(path: Path) -> str:
     """Return a checksum that changes with any byte of an ONNX model or of its external data.
 
@@ -27,5 +34,6 @@ def model_digest(path: Path) -> str:
         digests = [file_sha256(file) for file in files]
     except OSError as error:
         cause = f"cannot read the model's data in {error.filename}: {error.strerror}"
-        raise UsageError(f"{cause}; put that file beside the model") from None
+        fix = "put that file beside the model, whose source must then be a path or hf://, not a URL"
+        raise UsageError(f"{cause}; {fix}") from None
     return digests[0] if len(files) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()

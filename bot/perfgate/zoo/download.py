@@ -1,18 +1,20 @@
-"""Downloads a model from a URL or from the Hugging Face hub."""
+"""Downloads a model from a URL."""
 
 import re
 from http import HTTPStatus
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from urllib.parse import urljoin, urlsplit
 
 import requests
 
-from perfgate.errors import RunError, UsageError
-from perfgate.zoo.model_file import external_files, read_model
-from perfgate.zoo.sources import HubSource, is_safe_to_download
+from perfgate.errors import PerfgateError, RunError, UsageError
+from perfgate.zoo.sources import is_safe_to_download
 
 _STALL_TIMEOUT_S = 60
 _CHUNK_BYTES = 1024**2
+_PASSING_REFUSALS = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+# A login form or a file viewer comes with status 200, and would stay in the cache for good.
+_WEB_PAGE_START = re.compile(rb"\s*<(!doctype html|html)", re.IGNORECASE)
 
 
 def token_variable(url: str) -> str:
@@ -50,51 +52,19 @@ def download_url(url: str, path: Path, token: str | None = None) -> None:
             hooks={"response": _refuse_unsafe_redirect},
         ) as response:
             _check_status(url, response)
+            response.raw.enforce_content_length = True  # the default only from urllib3 2 on
             with path.open("wb") as file:
                 file.writelines(response.iter_content(_CHUNK_BYTES))
-    except requests.RequestException as error:
-        # The exception's own text would repeat the URL with its query, which may be a signature.
-        cause = f"the download of {public_url(url)} failed ({type(error).__name__})"
-        raise RunError(f"{cause}; check the address and the network, then try again") from error
+    # `requests` lets through the ValueError of an address that cannot be parsed.
+    except (requests.RequestException, ValueError) as error:
+        raise _explain(error, url) from error
+    _refuse_web_page(url, path)
 
 
 def public_url(url: str) -> str:
     """Drop the password and the query, which may hold secrets, from a URL that will be shown."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-
-
-def download_from_hub(source: HubSource, *, again: bool = False) -> Path:
-    """Put a model and its external data into the hub's own cache; `again` ignores what is there."""
-    path = _download_hub_file(source, source.filename, again)
-    if path.suffix != ".onnx":
-        return path
-    for location in external_files(read_model(path)):
-        _download_hub_file(source, str(PurePosixPath(source.filename).parent / location), again)
-    return path
-
-
-def _download_hub_file(source: HubSource, filename: str, again: bool) -> Path:
-    # The hub's client takes half a second to import, and most zoos never need it.
-    from huggingface_hub import errors, hf_hub_download
-
-    try:
-        path = hf_hub_download(
-            source.repository, filename, revision=source.revision, force_download=again
-        )
-    except (
-        errors.HFValidationError,
-        errors.RepositoryNotFoundError,
-        errors.RevisionNotFoundError,
-        errors.RemoteEntryNotFoundError,
-    ) as error:
-        fix = "check the repository, revision and file name, and for a private one HF_TOKEN"
-        raise UsageError(f"the hub has no {filename} for {source}; {fix}") from error
-    # The client lets through the errors of its HTTP and Xet libraries, which share no base class.
-    except Exception as error:
-        cause = f"the download of {source} failed ({type(error).__name__})"
-        raise RunError(f"{cause}; check the network and the disk, then try again") from error
-    return Path(path)
 
 
 def _refuse_unsafe_redirect(response: requests.Response, **_: object) -> None:
@@ -110,8 +80,29 @@ def _check_status(url: str, response: requests.Response) -> None:
     if status == HTTPStatus.OK:
         return
     cause = f"{public_url(url)} answered with HTTP {status}"
-    if status >= HTTPStatus.INTERNAL_SERVER_ERROR or status == HTTPStatus.TOO_MANY_REQUESTS:
+    if status >= HTTPStatus.INTERNAL_SERVER_ERROR or status in _PASSING_REFUSALS:
         raise RunError(f"{cause}; try again later")
     if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
         raise UsageError(f"{cause}; put a token that may read it in {token_variable(url)}")
     raise UsageError(f"{cause}; check the address in `source`")
+
+
+def _refuse_web_page(url: str, path: Path) -> None:
+    with path.open("rb") as file:
+        if _WEB_PAGE_START.match(file.read(_CHUNK_BYTES)):
+            fix = f"use the address of the raw file, and for a private one {token_variable(url)}"
+            raise UsageError(f"{public_url(url)} is a web page, not a model; {fix}")
+
+
+def _explain(error: Exception, url: str) -> PerfgateError:
+    """The exception's own text would repeat the URL with its query, which may be a signature."""
+    cause = f"the download of {public_url(url)} failed ({type(error).__name__})"
+    match error:
+        case requests.exceptions.SSLError():
+            fix = "if a private authority signed its certificate, name that in REQUESTS_CA_BUNDLE"
+            return RunError(f"{cause}; {fix}")
+        case requests.exceptions.ProxyError() | requests.exceptions.InvalidProxyURL():
+            return RunError(f"{cause}; check HTTPS_PROXY and NO_PROXY")
+        case ValueError() | requests.TooManyRedirects():
+            return UsageError(f"{cause}; check the address in `source`, and where it redirects to")
+    return RunError(f"{cause}; check the address and the network, then try again")

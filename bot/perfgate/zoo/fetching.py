@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 from perfgate.errors import UsageError
 from perfgate.zoo.backends import CommandBackend
 from perfgate.zoo.building import build_recipe, find_recipe
-from perfgate.zoo.checksums import file_sha256
-from perfgate.zoo.download import download_from_hub, download_url, public_url, token_variable
+from perfgate.zoo.checksums import check_sha256
+from perfgate.zoo.download import download_url, public_url, token_variable
 from perfgate.zoo.model_cache import cached_model
 from perfgate.zoo.model_file import check_model_file, refuse_lfs_pointer
 from perfgate.zoo.schema import Entry
@@ -39,10 +39,13 @@ def fetch_model(
         case UrlSource() as source:
             path = _fetch_url(source, entry.sha256, tokens or {}, on_progress)
         case HubSource() as source:
-            path = _fetch_from_hub(source, entry.sha256)
+            # The hub's client takes half a second to import, and most zoos never need it.
+            from perfgate.zoo.hub import fetch_from_hub
+
+            path = fetch_from_hub(source, entry.sha256, on_progress)
         case RecipeSource() as source:
             path = _fetch_recipe(source, checkout, env, on_progress)
-            _verify(path, entry.sha256, str(source))
+            check_sha256(path, entry.sha256, str(source))
         case CommandSource():
             raise UsageError(f"a command writes the model {entry.name!r}; run `perfgate check`")
         case None:
@@ -57,7 +60,7 @@ def _find_file(path: Path, sha256: str | None) -> Path:
     try:
         path.stat()
         refuse_lfs_pointer(path)
-        _verify(path, sha256, str(path))
+        check_sha256(path, sha256, str(path))
     except OSError as error:
         raise UsageError(f"cannot read the model {path}: {error.strerror}; fix the path") from None
     return path
@@ -69,21 +72,10 @@ def _fetch_url(
     def write(path: Path) -> None:
         on_progress(f"downloading {public_url(source.url)}")
         download_url(source.url, path, tokens.get(token_variable(source.url)))
-        _verify(path, sha256, public_url(source.url))
+        check_sha256(path, sha256, public_url(source.url))
 
     name = PurePosixPath(urlsplit(source.url).path)
     return cached_model(name.stem, [source.url, sha256 or ""], f"model{name.suffix}", write)
-
-
-def _fetch_from_hub(source: HubSource, sha256: str | None) -> Path:
-    try:
-        path = download_from_hub(source)
-        _verify(path, sha256, str(source))
-    except UsageError:
-        # The hub's client trusts its cache, so a damaged copy stays until it is told otherwise.
-        path = download_from_hub(source, again=True)
-        _verify(path, sha256, str(source))
-    return path
 
 
 def _fetch_recipe(
@@ -99,9 +91,3 @@ def _fetch_recipe(
         build_recipe(recipe, path, env)
 
     return cached_model(recipe.name, recipe.key, "model.onnx", write)
-
-
-def _verify(path: Path, sha256: str | None, origin: str) -> None:
-    if sha256 and (found := file_sha256(path)) != sha256:
-        cause = f"the checksum of {origin} is {found}, but the zoo expects {sha256}"
-        raise UsageError(f"{cause}; restore the file, or update `sha256` if it is meant to change")

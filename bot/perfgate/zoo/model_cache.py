@@ -44,8 +44,9 @@ def _plain(name: str) -> str:
 
 
 def _checksums(folder: Path) -> bytes:
-    files = sorted(path for path in folder.iterdir() if path.name != _MANIFEST)
-    return json.dumps({path.name: file_sha256(path) for path in files}).encode()
+    names = sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+    checksums = {name: file_sha256(folder / name) for name in names if name != _MANIFEST}
+    return json.dumps(checksums).encode()
 
 
 def _is_intact(folder: Path) -> bool:

@@ -5,15 +5,18 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 from pathlib import PurePosixPath
 from typing import Self
-from urllib.parse import urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from pydantic import model_validator
 
 from perfgate.zoo.fields import Arguments, Section
 
+# As in the hub's own addresses, a revision's slash is %2F, except in the refs that the hub makes.
 _HUB_SOURCE = re.compile(
-    r"hf://(?P<repository>[\w.-]+/[\w.-]+)(?:@(?P<revision>[\w.%-]+))?/(?P<filename>.+)"
+    r"hf://(?:models/)?(?P<repository>[\w.-]+/[\w.-]+)"
+    r"(?:@(?P<revision>refs/pr/\d+|refs/convert/[\w.-]+|[^/]+))?/(?P<filename>.+)"
 )
+_NOT_MODEL_REPOSITORIES = ("hf://datasets/", "hf://spaces/", "hf://buckets/")
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class HubSource:
     filename: str
 
     def __str__(self) -> str:
-        return f"hf://{self.repository}@{self.revision}/{self.filename}"
+        return f"hf://{self.repository}@{quote(self.revision, safe='')}/{self.filename}"
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,15 @@ def _is_loopback(host: str) -> bool:
 
 
 def _parse_hub_source(text: str) -> HubSource:
-    match = _HUB_SOURCE.fullmatch(portable_path(text))
-    if match is None or {"..", "/", "//"} & set(PurePosixPath(match["filename"]).parts):
-        raise ValueError("write a hub source as hf://OWNER/NAME@REVISION/FILE")
-    return HubSource(match["repository"], match["revision"] or "main", match["filename"])
+    if text.startswith(_NOT_MODEL_REPOSITORIES):
+        raise ValueError("hf:// reaches only model repositories; use the file's https:// address")
+    if match := _HUB_SOURCE.fullmatch(portable_path(text)):
+        revision = unquote(match["revision"] or "main")
+        # The hub's client makes paths in its cache of both.
+        if _stays_inside(revision) and _stays_inside(match["filename"]):
+            return HubSource(match["repository"], revision, match["filename"])
+    raise ValueError("write a hub source as hf://OWNER/NAME@REVISION/FILE")
+
+
+def _stays_inside(path: str) -> bool:
+    return not {"..", "/", "//"} & set(PurePosixPath(path).parts)

@@ -5,17 +5,21 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+COMMIT = "a" * 40
+
 
 class FileServer(ThreadingHTTPServer):
     """`files` maps a path to its bytes, to an HTTP status, or to a URL to redirect to.
 
-    With a `token`, it serves only the bearer of that.
+    With a `token`, it serves only the bearer of that. `error_codes` has the hub's word for why a
+    path is refused.
     """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.files = {}
+        self.error_codes = {}
         self.downloads = []
         self.token = None
         self.truncate = False
@@ -50,11 +54,11 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header("Location", answer)
         else:
             self.send_response(200 if body else answer)
-        if answer == 404:
-            self.send_header("X-Error-Code", "EntryNotFound")
+        if code := self.server.error_codes.get(self.path):
+            self.send_header("X-Error-Code", code)
         self.send_header("Content-Length", str(len(body)))
         self.send_header("ETag", hashlib.sha256(body).hexdigest())
-        self.send_header("X-Repo-Commit", "a" * 40)
+        self.send_header("X-Repo-Commit", COMMIT)
         self.end_headers()
         return body
 

@@ -1,9 +1,6 @@
-"""Model files from paths, URLs and the hub, and the cache that holds them."""
+"""Model files from paths and URLs, and the cache that holds them."""
 
 import hashlib
-import os
-import subprocess
-import sys
 
 import onnx
 import pytest
@@ -11,24 +8,12 @@ import pytest
 from perfgate.errors import RunError, UsageError
 from perfgate.zoo import fetch_model, make_inputs, model_digest
 from perfgate.zoo.model_file import external_files
+from tests.bot.zoo.fetcher import Fetcher
 from tests.bot.zoo.file_server import serving
 from tests.bot.zoo.samples import case_of, save_adder, save_model
 
 CONTENT = b"weights" * 1000
 SHA256 = hashlib.sha256(CONTENT).hexdigest()
-FETCH_SCRIPT = """
-import pathlib, sys
-from perfgate.errors import PerfgateError
-from perfgate.zoo import Entry, fetch_model
-print("started", flush=True)
-for line in sys.stdin:
-    source, sha256 = line.split()
-    try:
-        entry = Entry(name="m", source=source, sha256=sha256)
-        print(fetch_model(entry, pathlib.Path()), flush=True)
-    except PerfgateError as error:
-        print(type(error).__name__, error, flush=True)
-"""
 
 
 @pytest.fixture
@@ -41,22 +26,6 @@ def server():
 @pytest.fixture
 def fetch(tmp_path):
     return lambda source, keys="": fetch_model(case_of(keys, source).entry, tmp_path)
-
-
-class Fetcher(subprocess.Popen):
-    """Another process that fetches on request, and answers with the path or the error."""
-
-    def __init__(self, env=None):
-        command = [sys.executable, "-c", FETCH_SCRIPT]
-        super().__init__(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env)
-        self.answer()
-
-    def ask(self, source, sha256=SHA256):
-        print(source, sha256, file=self.stdin, flush=True)
-        return self
-
-    def answer(self):
-        return self.stdout.readline().strip()
 
 
 def test_a_path_is_relative_to_the_zoo_and_held_to_its_checksum(fetch, tmp_path):
@@ -157,7 +126,7 @@ def test_a_truncated_or_changed_download_is_not_kept(fetch, server, model_cache)
     assert not [path for path in model_cache.iterdir() if path.is_dir()]
 
 
-@pytest.mark.parametrize(("status", "error"), [(404, UsageError), (503, RunError)])
+@pytest.mark.parametrize(("status", "error"), [(404, UsageError), (408, RunError), (503, RunError)])
 def test_an_http_error_is_named_without_the_urls_secrets(fetch, server, status, error):
     server.files["/model.onnx"] = status
     with pytest.raises(error, match=f"HTTP {status}") as caught:
@@ -171,6 +140,26 @@ def test_a_redirect_is_followed_unless_it_is_unsafe(fetch, server):
     assert fetch(f"{server.url}/moved").read_bytes() == CONTENT
     with pytest.raises(UsageError, match="which is not https"):
         fetch(f"{server.url}/unsafe")
+
+
+@pytest.mark.parametrize("target", ["/moved", "http://[", "http://127.0.0.1:99999/"])
+def test_a_redirect_that_leads_nowhere_is_a_wrong_source(fetch, server, target):
+    server.files["/moved"] = target
+    with pytest.raises(UsageError, match="where it redirects to"):
+        fetch(f"{server.url}/moved")
+
+
+def test_a_login_page_is_not_kept_as_the_model(fetch, server):
+    server.files["/model.onnx"] = b"\n<!DOCTYPE html><title>Sign in</title>"
+    with pytest.raises(UsageError, match=r"is a web page.*PERFGATE_127_0_0_1_TOKEN"):
+        fetch(f"{server.url}/model.onnx")
+    server.files["/model.onnx"] = CONTENT
+    assert fetch(f"{server.url}/model.onnx").read_bytes() == CONTENT
+
+
+def test_a_failed_handshake_says_how_to_trust_a_certificate(fetch, server):
+    with pytest.raises(RunError, match="REQUESTS_CA_BUNDLE"):
+        fetch(f"{server.url}/model.onnx".replace("http", "https"))
 
 
 def test_no_text_in_a_url_leaves_the_cache(fetch, server, model_cache):
@@ -187,7 +176,7 @@ def test_a_cache_that_cannot_be_written_names_the_fix(fetch, server, tmp_path):
 def test_a_killed_download_leaves_neither_a_lock_nor_half_a_file(fetch, server, model_cache):
     server.may_finish.clear()
     with Fetcher() as killed:
-        killed.ask(f"{server.url}/model.onnx")
+        killed.ask(f"{server.url}/model.onnx", SHA256)
         assert server.half_sent.wait(60)
         killed.kill()
     server.may_finish.set()
@@ -205,25 +194,3 @@ def test_two_processes_share_one_download(server):
         server.may_finish.set()
         assert first.answer() == second.answer()
     assert len(server.downloads) == 1
-
-
-def test_a_private_hub_model_comes_with_its_data_and_a_damaged_copy_is_replaced(server, tmp_path):
-    model = save_adder(tmp_path / "model.onnx", external=True).read_bytes()
-    folder = f"/owner/name/resolve/{'a' * 40}/onnx"
-    server.files[f"{folder}/model.onnx"] = model
-    server.files[f"{folder}/weights.bin"] = (tmp_path / "weights.bin").read_bytes()
-    source, sha256 = (
-        f"hf://owner/name@{'a' * 40}/onnx/model.onnx",
-        hashlib.sha256(model).hexdigest(),
-    )
-    env = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
-    env |= {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path), "HF_HUB_DISABLE_TELEMETRY": "1"}
-    server.token = env["HF_TOKEN"] = "for-a-private-repository"
-    with Fetcher(env) as fetcher:
-        path = tmp_path / fetcher.ask(source, sha256).answer()
-        assert model_digest(path) == model_digest(tmp_path / "model.onnx")
-        path.write_bytes(b"damaged")
-        assert fetcher.ask(source, sha256).answer() == str(path)
-        assert path.read_bytes() == model
-        assert fetcher.ask(source).answer().startswith("UsageError the checksum")
-        assert fetcher.ask(f"{source}x").answer().startswith("UsageError the hub has no")

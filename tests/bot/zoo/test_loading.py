@@ -129,11 +129,15 @@ def test_defaults_merge_mappings_by_key_and_give_way_elsewhere():
         ("https://example.com/a.onnx?x=1", UrlSource("https://example.com/a.onnx?x=1")),
         ("hf://owner/name@v1/onnx/a.onnx", HubSource("owner/name", "v1", "onnx/a.onnx")),
         ("hf://owner/name/a.onnx", HubSource("owner/name", "main", "a.onnx")),
+        ("hf://models/owner/name/a.onnx", HubSource("owner/name", "main", "a.onnx")),
+        ("hf://owner/name@refs/pr/3/a.onnx", HubSource("owner/name", "refs/pr/3", "a.onnx")),
+        ("hf://owner/name@fix%2Fv1+2/a.onnx", HubSource("owner/name", "fix/v1+2", "a.onnx")),
         ("recipe:lstm", RecipeSource("lstm")),
     ],
 )
 def test_a_source_is_told_by_its_spelling(text, source):
     assert case_of(source=text).entry.source == source
+    assert case_of(source=str(source)).entry.source == source
 
 
 def test_all_mistakes_come_at_once_in_the_order_of_their_lines():
@@ -201,6 +205,8 @@ def test_a_bad_value_gets_one_line_with_its_fix(keys, fix):
         ("models:\n- name: a", 2, "'source' is missing"),
         ("models:\n- {name: a, source: 'http://example.com/a'}", 2, "https://"),
         ("models:\n- {name: a, source: 'hf://a/b/../../c'}", 2, "hf://OWNER/NAME@REVISION/FILE"),
+        ("models:\n- {name: a, source: 'hf://a/b@..%2Fc/d'}", 2, "hf://OWNER/NAME@REVISION/FILE"),
+        ("models:\n- {name: a, source: 'hf://datasets/a/b/c'}", 2, "only model repositories"),
         ("models:\n- {name: a, source: a}\n- {name: a, source: b}", 3, "defined on line 2"),
         ("default_suite: pt\nmodels: [{name: a, source: a, suites: pr}]", 1, "choose from 'pr'"),
         ("models: []\nversion: 2\nnew_key: 1", 2, "has version 2"),
