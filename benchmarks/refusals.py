@@ -11,12 +11,13 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import onnx
 
 from tests.bot.zoo.test_loading import OVER_A_LIMIT
 
-MOST_SECONDS, MOST_MEGABYTES = 2.0, 500
+MAX_CPU_S, MAX_PEAK_MB = 2.0, 500
 CHECK = ("check", "--target", "cpu")
 RANGE = """
 <ir_version: 9, opset_import: ["": 17]>
@@ -31,6 +32,8 @@ def oversize_inputs(folder: Path) -> Iterator[tuple[str, tuple[str, ...]]]:
     for name, (text, _) in OVER_A_LIMIT.items():
         zoo.write_text(text)
         yield f"zoo: {name}", CHECK
+    zoo.write_text("models:\n" + "".join(f"- {{name: m{n}, source: m}}\n" for n in range(10_001)))
+    yield "zoo: cases, one by one", CHECK
     onnx.save(onnx.parser.parse_model(COPY), model)
     zoo.write_text(json.dumps({"models": [{"name": "m", "source": "m.onnx", "batch": 10**9}]}))
     yield "inputs", ("verify", "m", "--target", "cpu")
@@ -43,8 +46,16 @@ def oversize_inputs(folder: Path) -> Iterator[tuple[str, tuple[str, ...]]]:
     yield "artifact", ("publish", "report.json", "--dry-run")
 
 
-def refuse(folder: Path, arguments: tuple[str, ...]) -> tuple[float, float, str]:
-    """Seconds, peak megabytes and the message."""
+class Cost(NamedTuple):
+    """`cpu_s` covers the workers that were waited for, and moves less with the host's load."""
+
+    cpu_s: float
+    wall_s: float
+    peak_mb: float
+    message: str
+
+
+def refuse(folder: Path, arguments: tuple[str, ...]) -> Cost:
     environ = {name: value for name, value in os.environ.items() if "GITHUB" not in name}
     command = [sys.executable, "-m", "perfgate", *arguments]
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
@@ -53,17 +64,19 @@ def refuse(folder: Path, arguments: tuple[str, ...]) -> tuple[float, float, str]
         message = process.stderr.read().strip().rpartition("\n")[2]
         _, status, usage = os.wait4(process.pid, 0)
     assert os.waitstatus_to_exitcode(status) == 2, message
-    return time.perf_counter() - started, usage.ru_maxrss / 1e3, message
+    wall_s = time.perf_counter() - started
+    return Cost(usage.ru_utime + usage.ru_stime, wall_s, usage.ru_maxrss / 1e3, message)
 
 
 def main() -> int:
     misses = 0
     with tempfile.TemporaryDirectory() as folder:
         for name, arguments in oversize_inputs(Path(folder)):
-            seconds, megabytes, message = min(refuse(Path(folder), arguments) for _ in range(3))
-            misses += seconds > MOST_SECONDS or megabytes > MOST_MEGABYTES
-            print(f"{name:24} {seconds:4.1f} s {megabytes:4.0f} MB  {message}")
-    print(f"{misses} took more than {MOST_SECONDS:g} s or {MOST_MEGABYTES} MB")
+            cost = min(refuse(Path(folder), arguments) for _ in range(3))
+            misses += cost.cpu_s > MAX_CPU_S or cost.peak_mb > MAX_PEAK_MB
+            times = f"{cost.cpu_s:4.1f} s of CPU, {cost.wall_s:4.1f} s in all"
+            print(f"{name:24} {times}, {cost.peak_mb:4.0f} MB  {cost.message}")
+    print(f"{misses} took more than {MAX_CPU_S:g} s of CPU or {MAX_PEAK_MB} MB")
     return bool(misses)
 
 

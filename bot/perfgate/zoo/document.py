@@ -3,8 +3,12 @@
 import codecs
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
 
+import yaml  # type: ignore[import-untyped]
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
@@ -14,6 +18,8 @@ from perfgate.zoo.spelling import Unquoted
 
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _MERGE_KEY = "<<"
+_LIBYAML = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_LINE_BREAK_IN_YAML_1_1 = re.compile("[\x85\u2028\u2029]")
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
 _ENCODINGS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -21,6 +27,8 @@ _ENCODINGS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+
+_Event = Any  # of either parser
 
 
 @dataclass(frozen=True, order=True)
@@ -75,9 +83,13 @@ def read_document(data: bytes) -> tuple[object, list[Problem]]:
         limit = f"{MAX_ZOO_BYTES // 1024} KiB"
         raise UnreadableError(1, f"the file is over the limit of {limit}; split the zoo")
     text = _tidy(decode(data))
+    # libyaml parses 50 times as fast as ruamel.yaml, which takes seconds to reach a limit. But it
+    # knows only YAML 1.1, and refuses some of 1.2, such as an anchor with a dot in its name.
+    if not _LINE_BREAK_IN_YAML_1_1.search(text):
+        with suppress(yaml.YAMLError):
+            return _Reader(yaml.parse(text, _LIBYAML), yaml.events).read_stream()
     try:
-        reader = _Reader(YAML(typ="safe", pure=True).parse(text))
-        return reader.read_stream(), reader.problems
+        return _Reader(YAML(typ="safe", pure=True).parse(text), events).read_stream()
     except MarkedYAMLError as error:
         raise _explain_syntax(error, text) from None
     except ReaderError as error:
@@ -134,41 +146,46 @@ def _explain_syntax(error: MarkedYAMLError, text: str) -> UnreadableError:
     return UnreadableError(mark.line + 1, f"this is not valid YAML ({cause}); {fix}")
 
 
-def _line(event: events.Event) -> int:
+def _line(event: _Event) -> int:
     return int(event.start_mark.line) + 1
 
 
 class _Reader:
-    """Builds values from parser events, so that a limit stops the parser as soon as it is hit."""
+    """Builds values from parser events, so that a limit stops the parser as soon as it is hit.
 
-    def __init__(self, stream: Iterator[events.Event]) -> None:
-        self.problems: list[Problem] = []
+    `kinds` is the module with the classes of the events, which both parsers name alike.
+    """
+
+    def __init__(self, stream: Iterator[_Event], kinds: ModuleType) -> None:
         self._stream = stream
+        self._kinds = kinds
+        self._problems: list[Problem] = []
         self._anchors: dict[str, object] = {}
         self._written = 0
         self._expanded = 0
 
-    def read_stream(self) -> object:
+    def read_stream(self) -> tuple[object, list[Problem]]:
         document = None
         for event in self._stream:
-            if isinstance(event, events.NodeEvent) and (value := self._read(event, 0)) is not None:
+            is_value = isinstance(event, self._kinds.NodeEvent)
+            if is_value and (value := self._read(event, 0)) is not None:
                 if document is not None:
                     raise UnreadableError(_line(event), "a zoo is one document; remove the ---")
                 document = value
-        return document
+        return document, self._problems
 
-    def _read(self, event: events.NodeEvent, depth: int) -> object:
+    def _read(self, event: _Event, depth: int) -> object:
         self._written += 1
         if self._written > MAX_WRITTEN_VALUES:
             cause = f"the file is over the limit of {MAX_WRITTEN_VALUES:,} keys and values"
             raise UnreadableError(_line(event), f"{cause}; split the zoo")
-        if isinstance(event, events.AliasEvent):
+        if isinstance(event, self._kinds.AliasEvent):
             return self._read_alias(event, depth)
         self._count(event, depth)
         value: object
-        if isinstance(event, events.ScalarEvent):
+        if isinstance(event, self._kinds.ScalarEvent):
             value = _scalar(event)
-        elif isinstance(event, events.SequenceStartEvent):
+        elif isinstance(event, self._kinds.SequenceStartEvent):
             value = self._read_sequence(depth + 1)
         else:
             value = self._read_mapping(depth + 1)
@@ -176,7 +193,7 @@ class _Reader:
             self._anchors[event.anchor] = value
         return value
 
-    def _read_alias(self, event: events.AliasEvent, depth: int) -> object:
+    def _read_alias(self, event: _Event, depth: int) -> object:
         if event.anchor not in self._anchors:
             fix = "define it in full before this line, or quote text that starts with *"
             raise UnreadableError(_line(event), f"there is no anchor {event.anchor!r}; {fix}")
@@ -184,15 +201,15 @@ class _Reader:
             self._count(event, inner_depth)
         return self._anchors[event.anchor]
 
-    def _count(self, event: events.Event, depth: int) -> None:
+    def _count(self, event: _Event, depth: int) -> None:
         self._expanded += 1
         check_expansion(self._expanded, _line(event))
         if depth > MAX_NESTING:
             message = f"nesting is over the limit of {MAX_NESTING} levels; flatten it"
             raise UnreadableError(_line(event), message)
 
-    def _children(self) -> Iterator[events.NodeEvent]:
-        while isinstance(event := next(self._stream), events.NodeEvent):
+    def _children(self) -> Iterator[_Event]:
+        while isinstance(event := next(self._stream), self._kinds.NodeEvent):
             yield event
 
     def _read_sequence(self, depth: int) -> LinedList:
@@ -209,12 +226,12 @@ class _Reader:
             key, line = self._read(event, depth), _line(event)
             value = self._read(next(children), depth)
             if not isinstance(key, str):
-                self.problems.append(Problem(line, "a key must be text; quote it"))
+                self._problems.append(Problem(line, "a key must be text; quote it"))
             elif isinstance(key, Unquoted) and key == _MERGE_KEY:
                 inherited = inherited.over(self._merged(value, line))
             elif key in mapping:
                 message = f"{key!r} is already set on line {mapping.lines[key]}; keep one"
-                self.problems.append(Problem(line, message))
+                self._problems.append(Problem(line, message))
             else:
                 mapping[str(key)], mapping.lines[str(key)] = value, line
         return mapping.over(inherited)
@@ -225,11 +242,11 @@ class _Reader:
             if isinstance(part, LinedDict):
                 merged = merged.over(part)
             else:
-                self.problems.append(Problem(line, "only mappings merge; write <<: *ANCHOR"))
+                self._problems.append(Problem(line, "only mappings merge; write <<: *ANCHOR"))
         return merged
 
 
-def _scalar(event: events.ScalarEvent) -> str | None:
+def _scalar(event: _Event) -> str | None:
     text = str(event.value)
     if event.style or event.tag == "tag:yaml.org,2002:str":
         return text

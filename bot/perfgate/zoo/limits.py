@@ -2,7 +2,6 @@
 
 MAX_ZOO_BYTES = 512 * 1024
 MAX_NESTING = 32
-# The parser reads about 50,000 keys and values a second.
 MAX_WRITTEN_VALUES = 60_000
 # Counted with aliases and defaults filled in, so that a few lines cannot unfold into gigabytes.
 MAX_EXPANDED_VALUES = 200_000
