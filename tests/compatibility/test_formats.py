@@ -53,6 +53,13 @@ def test_the_state_in_an_open_pull_requests_comment_is_still_read():
     assert rows == {"net": ("slower", True), "other": ("unchanged", False)}
 
 
+def test_an_outdated_runner_and_a_16_bit_file_in_a_comments_state_are_still_read():
+    report = reveal(Ledger, (SAMPLES / "comment-state-outdated-v1.txt").read_text()).judge(None)
+
+    assert report.problems == ("Runner Xeon did not report.",)
+    assert [(row.accuracy.status, row.rules.l2) for row in report.cases] == [("pass", 0.02)]
+
+
 def test_the_state_in_an_open_tracking_issue_is_still_read():
     state = from_json(SweepState, (SAMPLES / "sweepstate-v1.json").read_bytes(), "sample")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from perfgate.judge.rules import widened
+from perfgate.judge.rules import rounding_of, widened
 from perfgate.records import (
     Accuracy,
     AccuracyCheck,
@@ -91,7 +91,8 @@ def _status(
             "other inputs do not move the reference past the limit, so agreement proves nothing"
         )
     if rules != zoo_rules:
-        return AccuracyStatus.PASS, f"inside the limits for a quantised file (L2 {rules.l2:g})"
+        file = f"a {rounding_of(checks)} file"
+        return AccuracyStatus.PASS, f"inside the limits for {file} (L2 {rules.l2:g})"
     return AccuracyStatus.PASS, None
 
 

@@ -1,11 +1,11 @@
 """Remarks for a report's reader, which leave the verdict alone."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from perfgate.judge.drift import environment_cost
 from perfgate.judge.merge import RunnerResults
-from perfgate.judge.rules import governing_rules, loosenings, widened
+from perfgate.judge.rules import governing_rules, loosenings, rounding_of, widened
 from perfgate.records import CaseRun, Rules, Run, RunKind
 
 
@@ -18,16 +18,7 @@ def notes_on(merged: Sequence[RunnerResults], trusted: Mapping[str, Rules]) -> t
         return tuple(dict.fromkeys([*notes, *filter(None, map(environment_cost, cases))]))
     if runs and runs[0].kind is RunKind.CHECK and all(run.same_code for run in runs):
         notes.insert(0, "Both sides are the same code, so any difference in rate is noise.")
-    notes += [
-        f"The limits for a quantised file apply to {models}: {limits}. "
-        "Set its tolerance in the zoo for others."
-        for limits, models in _by_phrase(_wider_limits(cases, trusted))
-    ]
-    notes += [
-        f"This change loosens the rules for {models} ({attempts}). "
-        "The base's rules were applied; the new ones count once it is merged."
-        for attempts, models in _by_phrase(_looser_rules(cases, trusted))
-    ]
+    notes += _limit_notes(cases, trusted) + _loosening_notes(cases, trusted)
     return tuple(dict.fromkeys(notes))
 
 
@@ -41,26 +32,26 @@ def shard_notes(runs: Iterable[Run]) -> list[str]:
     ]
 
 
-def _wider_limits(
-    cases: Iterable[CaseRun], trusted: Mapping[str, Rules]
-) -> Iterator[tuple[str, str]]:
+def _limit_notes(cases: Iterable[CaseRun], trusted: Mapping[str, Rules]) -> list[str]:
+    models: dict[tuple[str, float, float], dict[str, None]] = defaultdict(dict)
     for case in cases:
-        rules = governing_rules(case, trusted)
-        if case.head and (wide := widened(rules, case.head.accuracy)) != rules:
-            yield f"{wide.l2:g} in L2 and {wide.worst:g} in the worst element", case.model
+        rules, checks = governing_rules(case, trusted), case.head.accuracy if case.head else ()
+        if (wide := widened(rules, checks)) != rules:
+            models[rounding_of(checks), wide.l2, wide.worst][case.model] = None
+    return [
+        f"The limits for a {rounding} file apply to {', '.join(names)}: {l2:g} in L2 and "
+        f"{worst:g} in the worst element. Set its tolerance in the zoo for others."
+        for (rounding, l2, worst), names in models.items()
+    ]
 
 
-def _looser_rules(
-    cases: Iterable[CaseRun], trusted: Mapping[str, Rules]
-) -> Iterator[tuple[str, str]]:
+def _loosening_notes(cases: Iterable[CaseRun], trusted: Mapping[str, Rules]) -> list[str]:
+    models: dict[str, dict[str, None]] = defaultdict(dict)
     for case in cases:
         if case.head and (attempts := loosenings(governing_rules(case, trusted), case.head.rules)):
-            yield ", ".join(attempts), case.model
-
-
-def _by_phrase(found: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
-    """Each phrase, with the list of the models that it was found for."""
-    models: dict[str, list[str]] = defaultdict(list)
-    for phrase, model in dict.fromkeys(found):
-        models[phrase].append(model)
-    return [(phrase, ", ".join(names)) for phrase, names in models.items()]
+            models[", ".join(attempts)][case.model] = None
+    return [
+        f"This change loosens the rules for {', '.join(names)} ({attempts}). "
+        "The base's rules were applied; the new ones count once it is merged."
+        for attempts, names in models.items()
+    ]

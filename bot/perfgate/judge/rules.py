@@ -1,6 +1,6 @@
 """Which thresholds and limits govern a case, and how a change tried to loosen them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from perfgate.records import (
@@ -52,18 +52,20 @@ def rules_of(case: Case) -> Rules:
     )
 
 
-def widened(rules: Rules, checks: Iterable[AccuracyCheck]) -> Rules:
-    """The rules for these checks: a quantised file has wider limits, unless the zoo sets `l2`."""
-    quantisation = next((check.quantisation for check in checks if check.quantisation), None)
-    return widened_for(rules, quantisation)
-
-
-def widened_for(rules: Rules, quantisation: Quantisation | None) -> Rules:
-    if quantisation is None or "l2" in rules.given_limits:
+def widened(rules: Rules, checks: Sequence[AccuracyCheck]) -> Rules:
+    """The rules for these checks: a quantised or 16-bit file has wider limits than the default."""
+    limits = [QUANTISED_LIMITS[check.quantisation] for check in checks if check.quantisation]
+    halves = (L2_LIMITS[Precision(check.half_float)] for check in checks if check.half_float)
+    limits += [(l2, WORST_OVER_L2 * l2) for l2 in halves]
+    if not limits or "l2" in rules.given_limits:
         return rules
-    l2, worst = QUANTISED_LIMITS[quantisation]
-    worst = rules.worst if "worst" in rules.given_limits else max(worst, rules.worst)
-    return replace(rules, l2=max(l2, rules.l2), worst=worst)
+    l2, worst = map(max, zip((rules.l2, rules.worst), *limits, strict=True))
+    return replace(rules, l2=l2, worst=rules.worst if "worst" in rules.given_limits else worst)
+
+
+def rounding_of(checks: Sequence[AccuracyCheck]) -> str:
+    """What to call a file whose limits were widened."""
+    return "quantised" if any(check.quantisation for check in checks) else "16-bit"
 
 
 def governing_rules(case: CaseRun, trusted: Mapping[str, Rules] | None = None) -> Rules:

@@ -33,7 +33,7 @@ class Rules:
     `threshold` is a share of the rate (0.03 is 3%). `l2`, `worst` and `mismatch` limit the
     `OutputError` fields of those names. An output that `outputs` omits is compared as a tensor.
     A cost that `cost_limits` omits only informs. `given_limits` names those of `l2` and `worst`
-    that the zoo sets; the others follow the precision, and widen for a quantised file.
+    that the zoo sets; the others follow the precision, and widen for a file that rounds more.
     """
 
     threshold: Annotated[float, Field(gt=0, lt=1)]
@@ -109,6 +109,13 @@ class Quantisation(StrEnum):
     DYNAMIC = "dynamic"  # with scales that follow each input
 
 
+class HalfFloat(StrEnum):
+    """The 16-bit type that a model file computes in, named as the precision is."""
+
+    FP16 = "fp16"
+    BF16 = "bf16"
+
+
 @record
 class AccuracyCheck:
     """One side's outputs against that side's reference, on one set of inputs.
@@ -116,7 +123,8 @@ class AccuracyCheck:
     `inputs` names the set ("seed 0", "zeros"), and joins the base's check with head's.
     `reference_shift` compares the reference on a second seed with the reference on these inputs;
     it is empty where that was not tried. If the reference broke, only `reference_failure` is set.
-    `quantisation` is the model file's, and is looked up only if an error is past the limits.
+    `quantisation` and `half_float` are the model file's, and are looked up only if an error is past
+    the limits.
     """
 
     inputs: str = "seed 0"
@@ -124,6 +132,7 @@ class AccuracyCheck:
     reference_shift: tuple[OutputError, ...] = ()
     reference_failure: Failure | None = None
     quantisation: Quantisation | None = None
+    half_float: HalfFloat | None = None
 
 
 class ModelOrigin(StrEnum):

@@ -9,10 +9,10 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from perfgate.judge import violations
-from perfgate.judge.rules import widened_for
+from perfgate.judge.rules import widened
 from perfgate.judge.sequential import CONFIDENCE
 from perfgate.judge.series import Point, Series, Timeline
-from perfgate.records import Environment, Rules
+from perfgate.records import AccuracyCheck, Environment, Rules
 from perfgate.store.baselines import environment_changes
 from perfgate.store.outline import CaseOutline, RunOutline, SideOutline
 from perfgate.store.store import Store
@@ -44,8 +44,9 @@ class _Readings:
 
     def add(self, place: int, case: CaseOutline, head: SideOutline) -> None:
         checks = head.get("accuracy", ())
-        quantisation = next(filter(None, (check.get("quantisation") for check in checks)), None)
-        self.precision, self.rules = case["precision"], widened_for(head["rules"], quantisation)
+        kinds = {(check.get("quantisation"), check.get("half_float")) for check in checks}
+        rounding = [AccuracyCheck(quantisation=q, half_float=h) for q, h in kinds if q or h]
+        self.precision, self.rules = case["precision"], widened(head["rules"], rounding)
         for check in checks:
             errors = check.get("errors", ())
             for error in errors:

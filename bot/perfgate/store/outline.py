@@ -10,7 +10,16 @@ from pydantic import AwareDatetime, ConfigDict, Field, TypeAdapter, ValidationEr
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from perfgate.errors import UsageError
-from perfgate.records import Environment, OutputError, Quantisation, Revision, Rules, Run, from_json
+from perfgate.records import (
+    Environment,
+    HalfFloat,
+    OutputError,
+    Quantisation,
+    Revision,
+    Rules,
+    Run,
+    from_json,
+)
 from perfgate.records.fields import LatencyMs, Ordinal
 
 
@@ -25,6 +34,7 @@ class _Pair(TypedDict):
 class _AccuracyCheck(TypedDict, total=False):
     errors: list[OutputError]
     quantisation: Quantisation | None
+    half_float: HalfFloat | None
 
 
 class _Failure(TypedDict):

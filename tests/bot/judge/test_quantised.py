@@ -1,9 +1,11 @@
-"""The default limits of a quantised file."""
+"""The default limits of a quantised file, and of one that computes in 16 bits."""
 
 from dataclasses import replace
 
+import pytest
+
 from perfgate.judge import judge_runs
-from perfgate.records import AccuracyStatus, OutputError, Quantisation
+from perfgate.records import AccuracyStatus, HalfFloat, OutputError, Quantisation
 from tests.bot.runs import RULES, case, checked, run, side
 
 
@@ -39,3 +41,21 @@ def test_quantising_a_model_still_shows_as_a_change():
     moved = (OutputError(name="y", l2=0.01, worst=0.01),)
 
     assert status(0.015, Quantisation.STATIC, output_changes=moved) is AccuracyStatus.CHANGED
+
+
+@pytest.mark.parametrize(
+    ("half_float", "l2", "rules", "expected"),
+    [
+        (HalfFloat.FP16, 1e-3, RULES, "pass"),
+        (HalfFloat.FP16, 0.03, RULES, "fail"),
+        (HalfFloat.BF16, 0.03, RULES, "pass"),
+        (HalfFloat.FP16, 1e-3, replace(RULES, given_limits=("l2",)), "fail"),
+    ],
+)
+def test_a_16_bit_file_has_the_limits_of_its_own_precision(half_float, l2, rules, expected):
+    checks = tuple(replace(check, half_float=half_float) for check in checked(l2))
+
+    report = judge_runs([run(case(base=side(rules=rules), head=side(accuracy=checks)))])
+
+    assert report.cases[0].accuracy.status == expected
+    assert any("16-bit file apply to net" in note for note in report.notes) == (rules == RULES)

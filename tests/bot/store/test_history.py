@@ -7,7 +7,7 @@ import pytest
 
 from perfgate.errors import UsageError
 from perfgate.judge import judge_runs
-from perfgate.records import Failure, Quantisation, Revision, RunKind, Shard
+from perfgate.records import Failure, Revision, RunKind, Shard
 from perfgate.store import open_store
 from perfgate.store.history import read_history
 from tests.bot.runs import MACHINE, case, checked, observed, run, side
@@ -70,15 +70,18 @@ def test_a_wrong_or_broken_commit_has_its_reason(store):
     assert math.isnan(net.rates[1])
 
 
-def test_a_quantised_file_is_held_to_the_same_limits_as_in_its_report(store):
-    def quantised(l2):
+@pytest.mark.parametrize(
+    ("file", "limit"), [({"quantisation": "static"}, 0.04), ({"half_float": "fp16"}, 0.02)]
+)
+def test_a_file_that_rounds_is_held_to_the_same_limits_as_in_its_report(store, file, limit):
+    def off_by(l2):
         (check,) = checked(l2)
-        return alone(1, accuracy=(replace(check, quantisation=Quantisation.STATIC),))
+        return alone(1, accuracy=(replace(check, **file),))
 
-    record(store, run(quantised(0.014)), run(quantised(0.05), head=OTHER))
+    record(store, run(off_by(0.014)), run(off_by(0.05), head=OTHER))
     (net,) = read_history(store)
-    assert net.problems == {1: "output y has L2 error 0.05 (limit 0.04)"}
-    assert net.rules.l2 == 0.04
+    assert net.problems == {1: f"output y has L2 error 0.05 (limit {limit})"}
+    assert net.rules.l2 == limit
 
 
 def test_a_damaged_run_is_skipped_and_a_newer_format_refused(store, tmp_path):
