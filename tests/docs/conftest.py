@@ -1,0 +1,3 @@
+from tests.e2e.fixtures import folder, project, scratch
+
+__all__ = ["folder", "project", "scratch"]
