@@ -15,7 +15,7 @@ from datetime import timedelta
 from pathlib import Path
 from statistics import median
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import sync_playwright  # type: ignore[import-not-found, unused-ignore]
 
 from benchmarks.report_cost import MINUTES_BETWEEN_RUNS, seconds, stored_run
 from perfgate.measure.system.environment import Monitor

@@ -10,12 +10,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from perfgate.judge import condense, judge_runs
 from perfgate.records import CaseRun, Observation, Pair, Revision, Run, to_json
 from perfgate.render import render_markdown
-from perfgate.store import last_sweep, layout, open_store, recent_cases
+from perfgate.store import Store, last_sweep, layout, open_store, recent_cases
 from tests.bot.runs import case, checked, run, side
 
 COMMENT_BYTES = 65_000
@@ -54,10 +55,10 @@ def time_reports() -> None:
     for count in (400, 4000):
         runs = [run(*(measured(index, 2, bursts=20) for index in range(count)))]
         report = judge_runs(runs)
-        steps = {
-            "judge": lambda runs=runs: judge_runs(runs),
-            "report.md": lambda report=report: render_markdown(report),
-            "comment": lambda report=report: render_markdown(report, max_bytes=COMMENT_BYTES),
+        steps: dict[str, Callable[[], object]] = {
+            "judge": partial(judge_runs, runs),
+            "report.md": partial(render_markdown, report),
+            "comment": partial(render_markdown, report, max_bytes=COMMENT_BYTES),
         }
         costs.append({name: min(seconds(step) for _ in range(3)) for name, step in steps.items()})
     for name, small in costs[0].items():
@@ -76,8 +77,9 @@ def fill_branch(server: Path, count: int) -> int:
     subprocess.run(["git", "init", "-q", "--bare", server], check=True)
     subprocess.run(["git", "-C", server, "config", "uploadpack.allowFilter", "true"], check=True)
     total = 0
-    importer = ["git", "-C", server, "fast-import", "--quiet"]
+    importer = ["git", "-C", str(server), "fast-import", "--quiet"]
     with subprocess.Popen(importer, stdin=subprocess.PIPE) as git:
+        assert git.stdin is not None
         for each in map(stored_run, range(count)):
             content = to_json(condense(each))
             total += len(content)
@@ -95,13 +97,14 @@ def time_store(count: int) -> None:
         print(f"{count:,} runs: {plain / 1e6:.0f} MB as files, {packed / 1e6:.0f} MB in git")
         new = stored_run(count)
         runner = (new.runner, new.target)
-        for name, work in {
+        works: dict[str, Callable[[Store], object]] = {
             "append": lambda store: store.record(judge_runs([new])),
             "find stored runs": lambda store: next(recent_cases(store, runner, lambda _: True)),
             "find the last sweep": lambda store: last_sweep(store, runner),
-        }.items():
+        }
+        for name, work in works.items():
             with open_store(f"git:data@{server.as_uri()}", server.parent, os.environ) as store:
-                print(f"{name}: {seconds(lambda work=work, store=store: work(store)):.1f} s")
+                print(f"{name}: {seconds(partial(work, store)):.1f} s")
 
 
 if __name__ == "__main__":

@@ -2,9 +2,11 @@
 
 import itertools
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from perfgate.judge import accept, judge_runs
 from perfgate.records import (
+    Acceptance,
     AccuracyCheck,
     CaseRun,
     Environment,
@@ -29,12 +31,14 @@ _WOBBLE = (0, 1, -1, 0.5, -0.5)
 _serial = itertools.count()
 
 
-def observed(*latencies_ms):
+def observed(*latencies_ms: float) -> tuple[Observation, ...]:
     """One single-burst observation for each latency."""
     return tuple(Observation(latencies_ms=(latency,)) for latency in latencies_ms)
 
 
-def pairs(change=0.0, *, count=8, noise=0.001, base_ms=1.0):
+def pairs(
+    change: float = 0.0, *, count: int = 8, noise: float = 0.001, base_ms: float = 1.0
+) -> tuple[Pair, ...]:
     """Pairs whose rates differ by `change`, give or take `noise`."""
     changes = (change + noise * _WOBBLE[index % len(_WOBBLE)] for index in range(count))
     return tuple(
@@ -42,7 +46,9 @@ def pairs(change=0.0, *, count=8, noise=0.001, base_ms=1.0):
     )
 
 
-def checked(l2=1e-6, *, shift=0.5, inputs="seed 0"):
+def checked(
+    l2: float = 1e-6, *, shift: float = 0.5, inputs: str = "seed 0"
+) -> tuple[AccuracyCheck, ...]:
     """The accuracy check of a model with one output, `y`."""
     return (
         AccuracyCheck(
@@ -53,11 +59,11 @@ def checked(l2=1e-6, *, shift=0.5, inputs="seed 0"):
     )
 
 
-def side(**fields):
+def side(**fields: Any) -> SideRun:
     return SideRun(**{"backend": "engine", "rules": RULES, "accuracy": checked(), **fields})
 
 
-def case(model="net", change=0.0, **fields):
+def case(model: str = "net", change: float = 0.0, **fields: Any) -> CaseRun:
     """A measured case. One with a missing or broken side has no pairs, unless they are given."""
     fields = {"base": side(), "head": side(), "batch": 1, "precision": "fp32", **fields}
     sound = all(each and not each.failure for each in (fields["base"], fields["head"]))
@@ -65,7 +71,7 @@ def case(model="net", change=0.0, **fields):
     return CaseRun(id=f"{model}-b{fields['batch']}-{fields['precision']}", model=model, **fields)
 
 
-def run(*cases, minutes=0, **fields):
+def run(*cases: CaseRun, minutes: float = 0, **fields: Any) -> Run:
     """A run that started `minutes` after noon."""
     defaults = {
         "id": f"run{next(_serial):06}",
@@ -80,7 +86,7 @@ def run(*cases, minutes=0, **fields):
     return Run(**{**defaults, **fields}, cases=cases)
 
 
-def acceptance_of(*cases):
+def acceptance_of(*cases: CaseRun) -> Acceptance:
     """The acceptance of a report that shows these cases."""
     report = judge_runs([run(*cases)])
     return accept(report, pull_request=7, commit=HEAD, author="ada", reason="exact GELU", at=NOON)
