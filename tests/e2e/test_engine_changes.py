@@ -2,7 +2,9 @@
 
 import os
 
+import numpy as np
 import pytest
+from onnx import helper
 
 from tests.e2e import models
 from tests.e2e.engines import copy_engine, plant, plant_outputs
@@ -103,6 +105,41 @@ def test_work_that_ends_after_its_call_returns_is_timed_to_its_end(project):
     )
 
     assert project.check().row("m")["speed"]["rate_head"] <= 200
+
+
+def test_a_tuner_that_would_pick_another_kernel_on_head_changes_no_verdict(project):
+    plant(
+        project,
+        """
+        def launch(self):
+            time.sleep(sys.kernel_s)
+            self.real.launch()
+        """,
+        on_compile="""
+        from perfgate_engine.tuning.cache import Cache
+
+        own_pick = b"0.012" if os.path.exists("README.md") else b"0.003"
+        sys.kernel_s = float(Cache(options.get("cache_dir"), "tuning").settle("problem", own_pick))
+        """,
+    )
+    project.branch()
+    project.write("README.md", "Docs.")
+
+    checked = project.check("--no-shortcut")
+
+    assert (checked.speeds, checked.gate) == ({"m": "unchanged"}, ("pass", 0))
+
+
+def test_a_detectors_lost_scores_fail_only_by_channels(project):
+    scales = {"s": np.array([640] * 4 + [0.01] * 12, np.float32)}
+    nodes = [helper.make_node("Mul", ["x", "s"], ["y"])]
+    project.write("m.onnx", models.model(nodes, weights=scales))
+    by_channels = {"name": "channels", "outputs": {"y": {"compare": "channels"}}}
+    project.zoo({"name": "tensor"}, by_channels, defaults={"source": "m.onnx", "batch": 8})
+    project.branch()
+    plant_outputs(project, "value * (np.arange(16) < 4)")
+
+    assert project.check(*ACCURACY_ONLY).accuracies == {"tensor": "pass", "channels": "fail"}
 
 
 def test_crashes_and_exhausted_memory_on_head_each_cost_one_row(project):

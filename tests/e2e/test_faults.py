@@ -31,6 +31,32 @@ def test_a_hang_on_head_is_an_error_the_others_finish_and_no_process_is_left(pro
     wait_until(lambda: not is_running(int((tmp_path / "pid").read_text())))
 
 
+@pytest.mark.integration
+def test_an_engine_that_hangs_on_head_leaves_no_worker_behind(project, tmp_path):
+    copy_engine(project)
+    project.write("m.onnx", models.dense())
+    project.zoo({"name": "m", "source": "m.onnx", "accuracy": False}, scripted("fine", 1))
+    project.branch()
+    pid = tmp_path / "pid"
+    plant(
+        project,
+        f"""
+        def launch(self):
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            pathlib.Path({str(pid)!r}).write_text(str(os.getpid()))
+            time.sleep(600)
+        """,
+    )
+    stuck = {"name": "m", "source": "m.onnx", "accuracy": False, "timeout": 15}
+    project.zoo(stuck, scripted("fine", 1))
+
+    checked = project.check()
+
+    assert (checked.speeds, checked.gate) == ({"m": "error", "fine": "unchanged"}, ("fail", 1))
+    assert "timed out" in checked.row("m")["speed"]["reason"]
+    assert not is_running(int(pid.read_text()))
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_leaves_a_failing_report_and_no_process(project, tmp_path, scratch, stop):
     project.zoo(scripted("first", 1), scripted("second", 1))

@@ -23,6 +23,16 @@ def test_a_model_missing_from_one_side_moves_no_other_row(project):
     assert project.check("--strict").gate == ("review", 1)
 
 
+def test_a_new_model_that_the_budget_never_reached_does_not_pass(project):
+    project.zoo(scripted("old", 1))
+    project.branch()
+    project.zoo(scripted("old", 1), shell("fresh", "exit 1"))
+
+    checked = project.check("--model", "fresh", "--budget", "0")
+
+    assert (checked.speeds, checked.gate[0]) == ({"fresh": "inconclusive"}, "fail")
+
+
 def test_a_rate_that_is_zero_nan_empty_or_negative_is_an_error_with_its_cause(project):
     printed = {"zero": 0, "not a number": "NaN", "negative": -1, "null": "null"}
     project.zoo(*(scripted(name, 1) for name in (*printed, "empty", "nan")))

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from benchmarks.report_cost import stored_run
 from perfgate.errors import RunError, UsageError
 from perfgate.judge import judge_runs
 from perfgate.store import open_store
@@ -38,9 +39,9 @@ def clone(tmp_path, server):
     return tmp_path / "clone"
 
 
-def record(folder, stored_run, location=DATA):
+def record(folder, measured, location=DATA):
     with open_store(location, folder, ENVIRON) as store:
-        store.record(judge_runs([stored_run]))
+        store.record(judge_runs([measured]))
 
 
 def stored_ids(folder, location=DATA):
@@ -97,6 +98,20 @@ def test_situation_27_an_append_fetches_the_tip_and_no_stored_file(clone, server
     kinds = git(scratch, "cat-file", "--batch-all-objects", "--batch-check=%(objecttype)").split()
     assert (kinds.count("commit"), kinds.count("blob")) == (2, 1)
     assert git(server, "rev-list", "--count", "perfgate-data") == "4"
+
+
+def test_situation_27_a_run_of_40_cases_grows_the_branch_by_a_few_kilobytes(clone, server):
+    """docs/baselines.md states the growth that the benchmark measures on the same runs."""
+
+    def packed_bytes():
+        git(server, "repack", "-adq")
+        return sum(pack.stat().st_size for pack in server.rglob("*.pack"))
+
+    record(clone, stored_run(0))
+    before = packed_bytes()
+    record(clone, stored_run(1))
+
+    assert 0 < packed_bytes() - before < 8000
 
 
 def test_situation_27_the_store_can_be_another_repository(clone, server, tmp_path):
