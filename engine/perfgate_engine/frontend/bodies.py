@@ -7,6 +7,7 @@ import onnx
 from onnx import AttributeProto, helper
 
 from perfgate_engine.errors import ModelError
+from perfgate_engine.frontend.masked_writes import recognise_masked_writes
 from perfgate_engine.frontend.model import Body, Declaration, Operation
 from perfgate_engine.frontend.tensors import TensorReader, dtype_of
 from perfgate_engine.ir.types import Array
@@ -25,19 +26,20 @@ class BodyReader:
         constants.update(weights)
         inputs = tuple(value.name for value in graph.input)
         outputs = tuple(value.name for value in graph.output)
-        operations, captures = self._read_nodes(graph.node, [*inputs, *constants], outputs, scope)
+        operations, captures = self._read_nodes(graph.node, inputs, constants, outputs, scope)
         declared = tuple(read_declaration(value.type) for value in graph.output)
         return Body(inputs, outputs, constants, operations, captures, declared)
 
     def read_function(self, function: onnx.FunctionProto, nodes: Sequence[onnx.NodeProto]) -> Body:
         """`nodes` are the function's own, with its caller's attributes filled in."""
         inputs, outputs = tuple(function.input), tuple(function.output)
-        return Body(inputs, outputs, {}, *self._read_nodes(nodes, inputs, outputs, ""))
+        return Body(inputs, outputs, {}, *self._read_nodes(nodes, inputs, {}, outputs, ""))
 
     def _read_nodes(
         self,
         nodes: Iterable[onnx.NodeProto],
-        given: Iterable[str],
+        inputs: Iterable[str],
+        constants: Mapping[str, Array],
         outputs: Sequence[str],
         scope: str,
     ) -> tuple[tuple[Operation, ...], tuple[str, ...]]:
@@ -47,7 +49,9 @@ class BodyReader:
             for number, node in enumerate(nodes)
         ]
         ordered = _in_order(operations, outputs)
-        defined = {*given, *(name for operation in ordered for name in operation.outputs)}
+        if (recognised := recognise_masked_writes(ordered, constants)) != ordered:
+            ordered = _in_order(recognised, outputs)
+        defined = {*inputs, *constants, *(name for op in ordered for name in op.outputs)}
         reads = [*(name for operation in ordered for name in operation.reads), *outputs]
         return ordered, tuple(dict.fromkeys(name for name in reads if name not in defined))
 

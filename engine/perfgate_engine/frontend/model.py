@@ -8,6 +8,9 @@ import onnx
 
 from perfgate_engine.ir.types import Array, DType
 
+INTERNAL = "perfgate"
+"""The domain of an operation that stands for several of the model's."""
+
 
 @dataclass(frozen=True, eq=False)
 class Operation:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import onnx
 
+from perfgate_engine.frontend.model import INTERNAL
 from perfgate_engine.frontend.registry import CONVERTERS
 
 PAGE = Path(__file__).parents[3] / "docs" / "operators.md"
@@ -15,7 +16,7 @@ OLDEST_OPSET = 7
 def table():
     """Converters only, since onnx's release decides which operators have a function body."""
     rows = ["| Domain | Initial | Operators |", "| --- | --- | --- |"]
-    for domain in sorted({domain for domain, _ in CONVERTERS}):
+    for domain in sorted({domain for domain, _ in CONVERTERS} - {INTERNAL}):
         names = sorted(name for own, name in CONVERTERS if own == domain)
         for initial, group in itertools.groupby(names, lambda name: name[0]):
             listed = ", ".join(entry(domain, name) for name in group)

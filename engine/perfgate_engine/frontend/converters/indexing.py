@@ -6,10 +6,11 @@ import numpy as np
 
 from perfgate_engine.builder import axis_of
 from perfgate_engine.frontend.context import Context, Int
+from perfgate_engine.frontend.model import INTERNAL
 from perfgate_engine.frontend.registry import choose, converts, require
 from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.index import row_major
-from perfgate_engine.ir.types import INT64, Shape, is_float
+from perfgate_engine.ir.types import BOOL, INT64, Shape, is_float
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.indexing import Accumulate, Scatter, TopIndices
 from perfgate_engine.ops.movement import GatherElements
@@ -76,6 +77,18 @@ def scatter_nd(
     table = b.reshape(x, (math.prod(indexed), -1))
     updates = b.reshape(updates, (rows.size, -1))
     return b.reshape(_scatter(b, table, rows, updates, 0, reduction), x.shape)
+
+
+@converts("FillWhere", domain=INTERNAL)
+def fill_where(b: Context, x: Node, mask: Node, number: Node) -> Node:
+    """The mask's axes are the first of `x`, and need not reach their ends."""
+    mask = b.with_rank(b.cast(mask, BOOL), max(mask.rank, 1))
+    for axis in range(mask.rank):
+        mask = b.slice(mask, axis, 0, x.shape[axis])
+    missing = (x.shape[axis] - extent for axis, extent in enumerate(mask.shape))
+    mask = b.pad(mask, [0] * mask.rank, missing, False)
+    mask = b.reshape(mask, mask.shape + (1,) * (x.rank - mask.rank))
+    return b.where(mask, b.reshape(number, ()), x)
 
 
 def _scatter(b: Context, x: Node, indices: Node, updates: Node, axis: int, reduction: str) -> Node:
