@@ -20,6 +20,12 @@ from perfgate_engine.ir.types import Array
 
 ModelSource = str | os.PathLike[str] | onnx.ModelProto
 
+_BLOCKED = "com.microsoft.nchwc"
+_BLOCKED_ADVICE = (
+    ". ONNX Runtime laid this file out for one kind of processor: use the original model, "
+    "or save it with ORT_ENABLE_EXTENDED"
+)
+
 
 @collection_paused()
 def load_model(source: ModelSource) -> Model:
@@ -62,7 +68,8 @@ def _check_operators(operations: Iterable[Operation], library: Library) -> None:
     if missing:
         first, *others = missing
         also = f"; nor are {', '.join(others)}" if others else ""
-        raise UnsupportedError(f"{missing[first]}: this operator is not supported{also}")
+        advice = _BLOCKED_ADVICE * any(op.domain == _BLOCKED for op in missing.values())
+        raise UnsupportedError(f"{missing[first]}: this operator is not supported{also}{advice}")
 
 
 def _read_input(value: onnx.ValueInfoProto, body: Body) -> Declaration:

@@ -211,6 +211,12 @@ def test_all_missing_operators_are_named_at_once_but_unused_ones_do_not_matter()
         pe.compile(model)
 
 
+def test_a_file_that_onnx_runtime_laid_out_for_one_processor_gets_advice():
+    model = parse("g (float[2] x) => (float[2] y) { y = com.microsoft.nchwc.ReorderInput (x) }")
+    with pytest.raises(pe.UnsupportedError, match="save it with ORT_ENABLE_EXTENDED"):
+        pe.compile(model)
+
+
 @pytest.mark.parametrize(
     ("operator", "attributes", "cause"),
     [

@@ -2,6 +2,7 @@
 
 import itertools
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -113,6 +114,50 @@ def test_weights_of_few_bits(target, bits, has_zero_points):
     operands = normal(random, 2, 40), packed, Fixed(normal(random, 6, 3) / 50), zeros
     settings = {"K": 40, "N": 6, "bits": bits, "block_size": 16, **MICROSOFT}
     check(target, "MatMulNBits", *operands[: 3 + has_zero_points], **settings)
+
+
+@on_each_target
+@pytest.mark.parametrize("quant_type", [0, 1])
+def test_weights_coded_in_4_bits(target, quant_type):
+    (random,) = draws(1)
+    packed, scales = Fixed(random.integers(0, 256, 68), np.uint8), Fixed(random.random(9), "f")
+    settings = {"K": 27, "N": 5, "block_size": 16, "quant_type": quant_type, **MICROSOFT}
+    check(target, "MatMulBnb4", normal(random, 2, 3, 27), packed, scales, **settings)
+
+
+@on_each_target
+@pytest.mark.parametrize(
+    ("dtype", "bits", "gathered", "blocked"),
+    [(np.uint8, bits, 0, 2) for bits in (2, 4, 8)]
+    + [(ml_dtypes.int4, 4, 0, 2), (ml_dtypes.uint4, 4, 2, 0), (ml_dtypes.int4, 4, 1, 1)],
+)
+@pytest.mark.parametrize("has_zero_points", [False, True])
+def test_a_table_quantised_in_blocks(target, dtype, bits, gathered, blocked, has_zero_points):
+    (random,) = draws(1)
+
+    def stored(*shape):
+        width = -(-shape[-1] * bits // 8) if dtype is np.uint8 else shape[-1]
+        return Fixed(random.integers(0, 256, (*shape[:-1], width), np.uint8).astype(dtype))
+
+    shape = [48 if axis == blocked else 4 for axis in range(3)]
+    blocks = [3 if axis == blocked else 4 for axis in range(3)]
+    indices = random.integers(-shape[gathered] - 2, shape[gathered] + 2, (2, 9))
+    operands = stored(*shape), indices, Fixed(normal(random, *blocks)), stored(*blocks)
+    settings = {"bits": bits, "gather_axis": gathered, "quantize_axis": blocked, **MICROSOFT}
+    check(
+        target, "GatherBlockQuantized", *operands[: 3 + has_zero_points], block_size=16, **settings
+    )
+
+
+@on_each_target
+def test_quantised_images_with_their_channels_last(target):
+    (random,) = draws(1)
+    x, w = integers(random, np.uint8, 2, 7, 6, 4), Fixed(integers(random, np.int8, 5, 4, 3, 3))
+    weight_grid = grid(random, np.int8, 5)[0], Fixed(np.zeros(5, np.int8))
+    operands = x, *grid(random, np.uint8), w, *weight_grid, Fixed(0.2, "f"), Fixed(120, np.uint8)
+    window = {"kernel_shape": [3, 3], "pads": [1, 0, 1, 2], "strides": [2, 1], **MICROSOFT}
+    check(target, "QLinearConv", *operands, channels_last=1, steps=1, **window)
+    check(target, "NhwcMaxPool", x, ceil_mode=1, **window)
 
 
 @on_each_target

@@ -4,27 +4,26 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from perfgate_engine.errors import UnsupportedError
-from perfgate_engine.frontend.context import Context, Float
+from perfgate_engine.frontend.context import Context
 from perfgate_engine.frontend.converters.activations import leaky_relu
 from perfgate_engine.frontend.converters.microsoft_attention import attend_projected
 from perfgate_engine.frontend.converters.normalisations import embed_layer_normalization
-from perfgate_engine.frontend.converters.pools import average_pool, global_average_pool
-from perfgate_engine.frontend.converters.products import matmul
+from perfgate_engine.frontend.converters.pools import average_pool, global_average_pool, max_pool
 from perfgate_engine.frontend.converters.quantisation import (
     dequantize,
     for_rows,
     matmul_integer,
     quantize,
     quantize_dynamically,
+    quantized_conv,
     requantize,
     rescale,
 )
 from perfgate_engine.frontend.converters.recurrent import lstm
 from perfgate_engine.frontend.converters.reductions import over_trailing_axes, softmax
-from perfgate_engine.frontend.registry import MICROSOFT, converts, require
+from perfgate_engine.frontend.registry import MICROSOFT, converts
 from perfgate_engine.ir.graph import Node
-from perfgate_engine.ir.types import FLOAT32, UINT8
+from perfgate_engine.ir.types import FLOAT32
 from perfgate_engine.ops import pointwise as pw
 
 
@@ -41,6 +40,25 @@ ON_REAL_VALUES: dict[str, Callable[..., Node]] = {
 }
 
 
+def _in_layout(
+    convert: Callable[..., Node],
+    b: Context,
+    x: Node,
+    *others: Node | None,
+    channels_last: int = 0,
+    **attributes: Any,
+) -> Node:
+    """An operator on images whose channels come first, for those whose channels may come last."""
+    if not channels_last:
+        return convert(b, x, *others, **attributes)
+    return b.move_axis(convert(b, b.move_axis(x, -1, 1), *others, **attributes), 1, -1)
+
+
+@converts("NhwcMaxPool", domain=MICROSOFT)
+def channels_last_max_pool(b: Context, x: Node, **settings: Any) -> Node:
+    return b.move_axis(max_pool(b, b.move_axis(x, -1, 1), **settings)[0], 1, -1)
+
+
 def unary(
     convert: Callable[..., Node],
     b: Context,
@@ -54,10 +72,7 @@ def unary(
     **attributes: Any,
 ) -> Node:
     real = dequantize(b, x, x_scale, x_zero)
-    if channels_last:
-        y = b.move_axis(convert(b, b.move_axis(real, -1, 1), **attributes), 1, -1)
-    else:
-        y = convert(b, real, **attributes)
+    y = _in_layout(convert, b, real, channels_last=channels_last, **attributes)
     return _quantize_like(b, y, x, scale, zero_point)
 
 
@@ -69,6 +84,7 @@ def binary(op: pw.Pointwise, b: Context, *inputs: Any) -> Node:
 
 for _operator, _convert in ON_REAL_VALUES.items():
     converts(_operator, domain=MICROSOFT)(partial(unary, _convert))
+converts("QLinearConv", domain=MICROSOFT)(partial(_in_layout, quantized_conv))
 converts("QLinearAdd", domain=MICROSOFT)(partial(binary, pw.ADD))
 converts("QLinearMul", domain=MICROSOFT)(partial(binary, pw.MUL))
 
@@ -188,42 +204,3 @@ def dynamic_lstm(b: Context, x: Node, *inputs: Any, **settings: Any) -> list[Nod
 
     w, r = real_weights(inputs[0], *inputs[7:9]), real_weights(inputs[1], *inputs[9:11])
     return lstm(multiply, b, x, w, r, *inputs[2:7], **settings)
-
-
-@converts("MatMulNBits", domain=MICROSOFT)
-def matmul_n_bits(
-    b: Context,
-    x: Node,
-    packed: Node,
-    scales: Node,
-    zero_points: Node | None = None,
-    group_indices: Node | None = None,
-    bias: Node | None = None,
-    *,
-    K: int,
-    N: int,
-    block_size: int,
-    accuracy_level: int = 0,
-    bits: int = 4,
-) -> Node:
-    """Only the weights are quantised, so they are expanded and multiplied as floats."""
-    require("bits", bits, 2, 4, 8)
-    if group_indices:
-        raise UnsupportedError("the input g_idx is not supported")
-    blocks = -(-K // block_size)
-    zeros: Float = 2 ** (bits - 1)
-    if zero_points:
-        rows = b.reshape(zero_points, (N, -1))
-        rows = _unpack(b, rows, bits) if rows.dtype == UINT8 else b.cast(rows, FLOAT32)
-        zeros = b.unsqueeze(b.slice(rows, 1, 0, blocks), 2)
-    steps = b.sub(_unpack(b, b.reshape(packed, (N, blocks, -1)), bits), zeros)
-    weights = b.cast(b.mul(steps, b.cast(b.reshape(scales, (N, blocks, 1)), FLOAT32)), x.dtype)
-    product = matmul(b, x, b.swap_last_axes(b.slice(b.reshape(weights, (N, -1)), 1, 0, K)))
-    return b.add(product, bias) if bias else product
-
-
-def _unpack(b: Context, packed: Node, bits: int) -> Node:
-    """The numbers in the last axis' bytes, lowest bits first, as floats."""
-    shifted = b.map(pw.SHIFT_RIGHT, b.unsqueeze(packed, -1), b.constant(range(0, 8, bits), UINT8))
-    numbers = b.reshape(b.map(pw.AND, shifted, 2**bits - 1), (*packed.shape[:-1], -1))
-    return b.cast(numbers, FLOAT32)
