@@ -36,8 +36,8 @@ def bench(
     ] = options.DEFAULT_OUT,
 ) -> None:
     """Measure one model's rate."""
-    from perfgate.cache import make_ignored_dir, write_atomically
     from perfgate.cli.one_model import choose_case, open_model
+    from perfgate.files import make_ignored_dir, write_atomically
     from perfgate.measure.single import time_model
     from perfgate.measure.trace import format_trace
 

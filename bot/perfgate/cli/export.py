@@ -40,7 +40,7 @@ def export(
 
 
 def _write(path: Path, content: bytes) -> None:
-    from perfgate.cache import make_ignored_dir
+    from perfgate.files import make_ignored_dir
 
     try:
         if not path.parent.exists():

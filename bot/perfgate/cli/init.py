@@ -48,7 +48,7 @@ def init(
 
 
 def _write(path: Path, content: bytes) -> None:
-    from perfgate.cache import write_atomically
+    from perfgate.files import write_atomically
 
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, content)

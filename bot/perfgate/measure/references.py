@@ -7,7 +7,8 @@ from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from perfgate.cache import cache_dir, make_ignored_dir, replacing, write_atomically
+from perfgate.cache import cache_dir
+from perfgate.files import make_ignored_dir, replacing, write_atomically
 from perfgate.measure.subjects import Inputs, ModelSubject
 from perfgate.measure.system.channel import Channel
 from perfgate.measure.system.digests import digest_values

@@ -3,8 +3,8 @@
 from contextlib import suppress
 from pathlib import Path
 
-from perfgate.cache import make_ignored_dir, write_atomically
 from perfgate.errors import RunError
+from perfgate.files import make_ignored_dir, write_atomically
 from perfgate.records import Report, to_json
 from perfgate.render.markdown import render_markdown
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from perfgate.cache import make_ignored_dir, write_atomically
 from perfgate.errors import RunError
+from perfgate.files import make_ignored_dir, write_atomically
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from perfgate.cache import scratch_dir
 from perfgate.errors import UsageError
 from perfgate.records import (
     Acceptance,
@@ -19,6 +18,7 @@ from perfgate.records import (
     from_json,
     to_json,
 )
+from perfgate.scratch import scratch_dir
 from perfgate.store import layout
 from perfgate.store.branch import Branch
 from perfgate.store.folder import Folder

@@ -7,7 +7,7 @@ from pathlib import Path
 import onnx
 from onnx import external_data_helper, numpy_helper
 
-from perfgate.cache import make_ignored_dir, write_atomically
+from perfgate.files import make_ignored_dir, write_atomically
 from perfgate.measure.causes.cut_runner import Wrong
 from perfgate.measure.causes.onnx_cuts import declare
 from perfgate.measure.subjects import ModelSubject

@@ -15,7 +15,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from perfgate.cache import cache_dir, write_atomically
+from perfgate.cache import cache_dir
+from perfgate.files import write_atomically
 from perfgate.measure.checkouts.git import find_repository
 from perfgate.measure.checkouts.sides import Checkout, Side
 from perfgate.measure.system.digests import digest_values

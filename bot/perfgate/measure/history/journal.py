@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from perfgate.cache import cache_dir, write_atomically
+from perfgate.cache import cache_dir
 from perfgate.errors import UsageError
+from perfgate.files import write_atomically
 from perfgate.records import Run, from_json, to_json
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from perfgate.cache import scratch_dir
 from perfgate.measure.system.process import without_tokens
 from perfgate.measure.system.target import Target, choose_target
+from perfgate.scratch import scratch_dir
 
 
 class Progress(Protocol):

@@ -16,8 +16,8 @@ import jinja2
 import numpy as np
 from numpy.typing import NDArray
 
-from perfgate.cache import make_ignored_dir, write_atomically
 from perfgate.errors import RunError
+from perfgate.files import make_ignored_dir, write_atomically
 from perfgate.judge.series import Series, Timeline
 from perfgate.render import figures
 from perfgate.render.dashboard.overview import Overview, key_of, newest_steps, overviews

@@ -1,16 +1,10 @@
-"""Cache folders, and files that are replaced whole or not at all."""
+"""Folders that git ignores, and files that are replaced whole or not at all."""
 
 import subprocess
-import tempfile
 
 import pytest
 
-from perfgate.cache import cache_dir, make_ignored_dir, replacing, scratch_dir, write_atomically
-
-
-def test_a_cache_lives_in_the_users_cache_folder(model_cache):
-    assert cache_dir("models") == model_cache
-    assert model_cache.is_dir()
+from perfgate.files import make_ignored_dir, replacing, write_atomically
 
 
 def test_git_ignores_a_new_folder_but_not_one_with_the_users_files(tmp_path):
@@ -37,17 +31,3 @@ def test_a_marker_that_a_kill_left_empty_is_finished(tmp_path):
     (tmp_path / ".gitignore").touch()
 
     assert (make_ignored_dir(tmp_path) / ".gitignore").read_text() == "*\n"
-
-
-def test_only_scratch_folders_that_nobody_holds_are_swept(tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    for name in ("perfgate-scratch-abandoned", "linked", "perfgate-notes"):
-        (tmp_path / name).mkdir()
-        (tmp_path / name / "in-use.lock").touch()
-    (tmp_path / "perfgate-scratch-link").symlink_to(tmp_path / "linked")
-
-    with scratch_dir() as held, scratch_dir():
-        assert held.is_dir()
-
-    left = {path.parent.name for path in tmp_path.glob("*/in-use.lock")}
-    assert left == {"linked", "perfgate-notes", "perfgate-scratch-link"}
