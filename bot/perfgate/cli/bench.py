@@ -41,6 +41,8 @@ def bench(
     from perfgate.measure.single import time_model
     from perfgate.measure.trace import format_trace
 
+    if profile:
+        options.check_out(out)
     case = choose_case(
         model,
         zoo,

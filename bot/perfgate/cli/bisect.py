@@ -34,14 +34,13 @@ def bisect(
     Commits that do not run are skipped. After an interruption, the same command resumes. Exits 0
     with an answer, 2 if the bad commit is no worse, and 3 if the two cannot be compared.
     """
-    from perfgate.cli.outcome import require_folder
     from perfgate.cli.progress import open_progress
     from perfgate.measure.history.bisect import Answer, BisectRequest, run_bisect
     from perfgate.records import Shard
     from perfgate.render import write_report
     from perfgate.store import open_store
 
-    require_folder(out)
+    options.check_out(out)
     request = BisectRequest(
         good=good,
         bad=bad,

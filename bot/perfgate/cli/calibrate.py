@@ -1,6 +1,5 @@
 """`perfgate calibrate`: how noisy this runner is, and what it can therefore detect."""
 
-import math
 import os
 from typing import Annotated
 
@@ -8,7 +7,7 @@ import typer
 
 from perfgate.cli import options
 from perfgate.cli.terminal import show
-from perfgate.errors import RunError, UsageError
+from perfgate.errors import RunError
 from perfgate.upkeep.lock import cache_in_use
 
 # Four checks' worth on a quiet runner, and a deviation that is known to about a fifth.
@@ -20,10 +19,7 @@ def calibrate(
     pairs: Annotated[
         int, typer.Option(min=3, max=1000, metavar="N", help="Pairs to measure for each case.")
     ] = _DEFAULT_PAIRS,
-    budget: Annotated[
-        float | None,
-        typer.Option(metavar="SECONDS", help="Start no more timing after this much in all."),
-    ] = None,
+    budget: options.BudgetOption = None,
     zoo: options.ZooOption = options.DEFAULT_ZOO,
     suite: options.SuiteOption = None,
     models: options.ModelsOption = None,
@@ -37,7 +33,6 @@ def calibrate(
     runner. Exits 3 if it was interrupted or nothing could be measured, and else 0.
     """
     from perfgate.cli.noise import format_noise
-    from perfgate.cli.outcome import require_folder
     from perfgate.cli.progress import open_progress
     from perfgate.judge import judge_runs
     from perfgate.judge.calibration import calibrate_case
@@ -46,9 +41,8 @@ def calibrate(
     from perfgate.render import write_report
     from perfgate.store import open_store
 
-    if budget is not None and not 0 <= budget < math.inf:
-        raise UsageError(f"cannot use --budget {budget:g}; give a number of seconds, such as 300")
-    require_folder(out)
+    options.check_budget(budget)
+    options.check_out(out)
     request = CalibrateRequest(
         pairs=pairs,
         budget_s=budget,

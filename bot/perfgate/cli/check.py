@@ -1,6 +1,5 @@
 """`perfgate check`: verify, measure and judge head against its base."""
 
-import math
 import os
 import re
 from collections.abc import Mapping
@@ -11,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from perfgate.cli import options
-from perfgate.errors import UsageError
 from perfgate.upkeep.lock import cache_in_use
 
 if TYPE_CHECKING:
@@ -36,10 +34,7 @@ def check(
         BaselineChoice,
         typer.Option(help="stored measures the base only where head is far from a stored run."),
     ] = BaselineChoice.PAIRED,
-    budget: Annotated[
-        float | None,
-        typer.Option(metavar="SECONDS", help="Start no more timing after this much in all."),
-    ] = None,
+    budget: options.BudgetOption = None,
     strict: options.StrictOption = False,
     no_shortcut: Annotated[
         bool, typer.Option("--no-shortcut", help="Measure in full where both sides are the same.")
@@ -63,8 +58,7 @@ def check(
     from perfgate.records import BaselineMode
     from perfgate.store import open_store
 
-    if budget is not None and not 0 <= budget < math.inf:
-        raise UsageError(f"cannot use --budget {budget:g}; give a number of seconds, such as 300")
+    options.check_budget(budget)
     request = CheckRequest(
         zoo=zoo,
         refs=_refs(base, head, os.environ),

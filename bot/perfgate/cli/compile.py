@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from perfgate.cli import options
-from perfgate.cli.terminal import format_names, format_table, show
+from perfgate.cli.terminal import format_names, format_size, format_table, show
 from perfgate.upkeep.lock import cache_in_use
 
 if TYPE_CHECKING:
@@ -69,12 +69,8 @@ def _format_plan(plan: "CompiledPlan", title: str) -> str:
             format_table([("#", "Step", "ONNX nodes"), *rows], "><<"),
             "",
             f"{title}: {len(plan.steps)} steps, {plan.host_steps} on the host",
-            f"Arena: {_mebibytes(plan.arena_bytes)} "
-            f"(at most {_mebibytes(plan.peak_live_bytes)} live at once)",
-            f"Weights: {_mebibytes(plan.weight_bytes)}",
+            f"Arena: {format_size(plan.arena_bytes)} "
+            f"(at most {format_size(plan.peak_live_bytes)} live at once)",
+            f"Weights: {format_size(plan.weight_bytes)}",
         )
     )
-
-
-def _mebibytes(size_bytes: int) -> str:
-    return f"{size_bytes / 2**20:,.2f} MiB"

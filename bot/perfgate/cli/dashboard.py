@@ -27,13 +27,12 @@ def dashboard(
 
     The site opens from its folder, with no network, and on GitHub Pages.
     """
-    from perfgate.cli.outcome import require_folder
     from perfgate.render.dashboard import write_site
     from perfgate.render.figures import counted
     from perfgate.store import open_store
     from perfgate.store.history import read_history
 
-    require_folder(out)
+    options.check_out(out)
     address = _repository_address(repo_url, zoo.parent, os.environ)
     with open_store(location, zoo.parent, os.environ) as store:
         history = read_history(store)

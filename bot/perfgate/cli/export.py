@@ -7,7 +7,7 @@ import typer
 
 from perfgate.cli import options
 from perfgate.cli.terminal import warn
-from perfgate.errors import RunError
+from perfgate.errors import RunError, UsageError
 
 
 def export(
@@ -30,9 +30,11 @@ def export(
     from perfgate.results import read_report
 
     found = read_report(report)
+    file = report / "report.json" if report.is_dir() else report
     if csv is None and junit is None:
-        folder = report if report.is_dir() else report.parent
-        csv, junit = folder / "report.csv", folder / "junit.xml"
+        csv, junit = file.with_name("report.csv"), file.with_name("junit.xml")
+    if any(path and path.exists() and path.samefile(file) for path in (csv, junit)):
+        raise UsageError(f"the export would replace the report {file}; choose another path")
     if csv:
         _write(csv, render_csv(found))
     if junit:

@@ -38,8 +38,7 @@ def choose_case(
         shapes=dict(map(parse_input_dim, input_dims or ())),
     )
     if not fast_math and case.entry.backend is BuiltinBackend.ENGINE:
-        exact = {"options": case.entry.options | {"fast_math": False}}
-        case = replace(case, entry=case.entry.model_copy(update=exact))
+        case = _with_keys(case, options=case.entry.options | {"fast_math": False})
     return _tuned_exhaustively(case) if exhaustive_tune else case
 
 
@@ -72,8 +71,9 @@ def _tuned_exhaustively(case: Case) -> Case:
     entry = case.entry
     if entry.backend is not BuiltinBackend.ENGINE:
         raise UsageError(f"only the engine tunes, and {case.id} has another backend; drop the flag")
-    changes = {
-        "options": entry.options | {"tuning": "exhaustive"},
-        "timeout": _EXHAUSTIVE_TIMEOUT_S,
-    }
-    return replace(case, entry=entry.model_copy(update=changes))
+    options = entry.options | {"tuning": "exhaustive"}
+    return _with_keys(case, options=options, timeout=_EXHAUSTIVE_TIMEOUT_S)
+
+
+def _with_keys(case: Case, **keys: object) -> Case:
+    return replace(case, entry=case.entry.model_copy(update=keys))

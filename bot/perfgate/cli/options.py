@@ -1,5 +1,6 @@
 """Options that several commands share, so that each is spelled and explained once."""
 
+import math
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -21,7 +22,9 @@ class TargetChoice(StrEnum):
     CUDA = "cuda"
 
 
-ZooOption = Annotated[Path, typer.Option("--zoo", metavar="FILE", help="The models' list.")]
+ZooOption = Annotated[
+    Path, typer.Option("--zoo", metavar="FILE", help="The zoo: the models, and how to judge them.")
+]
 SuiteOption = Annotated[
     str | None,
     typer.Option("--suite", metavar="NAME", help="The suite to run, if not the zoo's default."),
@@ -56,6 +59,12 @@ StoreOption = Annotated[
         help="A folder, git:BRANCH or git:BRANCH@REPOSITORY; else .perfgate/store beside the zoo.",
     ),
 ]
+BudgetOption = Annotated[
+    float | None,
+    typer.Option(
+        "--budget", metavar="SECONDS", help="Start no more timing after this much in all."
+    ),
+]
 NoRecordOption = Annotated[
     bool,
     typer.Option("--no-record", help="Only write the report, for `publish --store` to record."),
@@ -85,6 +94,18 @@ ExhaustiveTuneOption = Annotated[
         "--exhaustive-tune", "--exhaustive_tune", help="Try every kernel, not only the likely ones."
     ),
 ]
+
+
+def check_budget(budget_s: float | None) -> None:
+    if budget_s is not None and not 0 <= budget_s < math.inf:
+        raise UsageError(f"cannot use --budget {budget_s:g}; give a number of seconds, such as 300")
+
+
+def check_out(out: Path) -> None:
+    """Refuse a bad --out before the work, not after it."""
+    for path in (out, *out.parents):
+        if path.exists() and not path.is_dir():
+            raise UsageError(f"cannot use --out {out}, since {path} is a file; name a folder")
 
 
 def parse_shard(text: str) -> "Shard":

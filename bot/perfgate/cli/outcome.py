@@ -5,9 +5,10 @@ from pathlib import Path
 
 import typer
 
+from perfgate.cli.options import check_out
 from perfgate.cli.progress import open_progress
 from perfgate.cli.terminal import show
-from perfgate.errors import RunError, UsageError
+from perfgate.errors import RunError
 from perfgate.judge import judge_runs
 from perfgate.measure.system.workspace import Progress
 from perfgate.records import Report, Run, RunState, Verdict
@@ -18,7 +19,7 @@ Measure = Callable[[Progress, Callable[[Run], None]], Run]
 
 def measure_and_report(measure: Measure, out: Path) -> Report:
     """Measure, judge, write and print. Raises RunError, after all that, if the run broke off."""
-    require_folder(out)
+    check_out(out)
 
     def replace_old_report(run: Run) -> None:
         """If this process is killed, the last run's pass must not be taken for this one's."""
@@ -36,12 +37,6 @@ def measure_and_report(measure: Measure, out: Path) -> Report:
     show(f"Report: {out / 'report.md'}")
     _require_measurements(run, report)
     return report
-
-
-def require_folder(out: Path) -> None:
-    """Refuse a bad --out before the work, not after it."""
-    if out.exists() and not out.is_dir():
-        raise UsageError(f"--out {out} is a file; name a folder")
 
 
 def exit_with_verdict(report: Report, *, strict: bool = False) -> None:

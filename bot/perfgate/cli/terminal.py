@@ -48,7 +48,9 @@ def format_names(names: Sequence[str]) -> str:
 def format_size(size_bytes: int) -> str:
     if size_bytes >= 2**30:
         return f"{size_bytes / 2**30:,.1f} GiB"
-    return f"{size_bytes / 2**20:,.1f} MiB"
+    if size_bytes >= 2**20:
+        return f"{size_bytes / 2**20:,.1f} MiB"
+    return f"{size_bytes / 2**10:,.1f} KiB"
 
 
 def _write(stream: TextIO, text: str) -> None:

@@ -24,7 +24,7 @@ from perfgate.records import (
 )
 from perfgate.results.table import TableRow, read_table
 from perfgate.zoo import Case, CommandBackend, Entry, Precision
-from perfgate.zoo.document import UnreadableError, decode
+from perfgate.zoo.encoding import decode
 
 MAX_FILE_BYTES = 256 * 1024**2
 MAX_TABLE_BYTES = 4 * 1024**2
@@ -120,7 +120,7 @@ def _head_alone(case: CaseRun, head: SideRun, run: Run) -> CaseRun:
 def _table_text(data: bytes, file: Path) -> str:
     try:
         text = decode(data)
-    except UnreadableError:
+    except UnicodeDecodeError:
         # What Excel writes on Windows, unless it is asked for UTF-8.
         text = data.decode("cp1252", errors="replace")
     if "\0" in text:

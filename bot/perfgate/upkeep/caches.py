@@ -32,7 +32,7 @@ class Cache(StrEnum):
 
 
 @dataclass(frozen=True)
-class Entry:
+class CacheEntry:
     """Files and folders that stay or go together. `used_at` is in seconds since the epoch."""
 
     paths: tuple[Path, ...]
@@ -40,7 +40,7 @@ class Entry:
     used_at: float
 
 
-def list_entries(cache: Cache) -> list[Entry]:
+def list_entries(cache: Cache) -> list[CacheEntry]:
     groups = defaultdict(list)
     for path in sorted(cache.folder.iterdir()):
         if path.name != ".gitignore":
@@ -49,11 +49,11 @@ def list_entries(cache: Cache) -> list[Entry]:
 
 
 def choose_surplus(
-    entries: Sequence[Entry], *, used_since: float, max_bytes: int | None
-) -> list[Entry]:
+    entries: Sequence[CacheEntry], *, used_since: float, max_bytes: int | None
+) -> list[CacheEntry]:
     """What a killed process left, what is not in use, and then the least recently used."""
-    surplus: list[Entry] = []
-    wanted: list[Entry] = []
+    surplus: list[CacheEntry] = []
+    wanted: list[CacheEntry] = []
     for entry in sorted(entries, key=lambda entry: entry.used_at, reverse=True):
         is_stale = entry.used_at < used_since or entry.paths[0].suffix == _UNFINISHED
         (surplus if is_stale else wanted).append(entry)
@@ -64,11 +64,11 @@ def choose_surplus(
     return surplus
 
 
-def total_bytes(entries: Sequence[Entry]) -> int:
+def total_bytes(entries: Sequence[CacheEntry]) -> int:
     return sum(entry.size_bytes for entry in entries)
 
 
-def remove_entry(entry: Entry) -> None:
+def remove_entry(entry: CacheEntry) -> None:
     """Call it inside `cache_alone`. Links are removed, never followed."""
     for path in entry.paths:
         if path.is_symlink() or not path.is_dir():
@@ -83,10 +83,10 @@ def remove_entry(entry: Entry) -> None:
         shutil.rmtree(doomed)
 
 
-def _entry(paths: Sequence[Path]) -> Entry:
+def _entry(paths: Sequence[Path]) -> CacheEntry:
     # Folders are left out, because this very listing counts as a use of them.
     files = [each for path in paths for _, each in _walk(path) if stat.S_ISREG(each.st_mode)]
-    return Entry(
+    return CacheEntry(
         paths=tuple(paths),
         size_bytes=sum(file.st_size for file in files),
         used_at=max((max(file.st_atime, file.st_mtime) for file in files), default=0.0),

@@ -107,7 +107,7 @@ def _probe_zoo(path: Path) -> Finding:
 
     if not path.exists():
         return Finding(State.ABSENT, f"there is no {path}; `perfgate init` writes one")
-    cases = select_cases(load_zoo(path), None, ())
+    cases = select_cases(load_zoo(path))
     return Finding(State.OK, f"{path} runs {counted(len(cases), 'case')} by default")
 
 

@@ -1,8 +1,7 @@
 """Takes a small model down the whole path of `verify`, to prove that a target works."""
 
 from collections.abc import Mapping
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from dataclasses import replace
 
 import onnx
 
@@ -12,16 +11,29 @@ from perfgate.measure.system.target import Target
 from perfgate.measure.system.workspace import Progress
 from perfgate.measure.verification import backend_outputs, feed_model, judge_outputs
 from perfgate.records import AccuracyStatus
+from perfgate.scratch import scratch_dir
 from perfgate.zoo import find_case
 from perfgate.zoo.recipes.graph_builder import GraphBuilder
 
 
+class _Silence:
+    def note(self, line: str) -> None:
+        pass
+
+    def advance(self, line: str, done: float, left_s: float | None) -> None:
+        pass
+
+
 def verify_sample(target: Target, environ: Mapping[str, str], progress: Progress) -> str:
-    """The name of the device that ran it. Raises PerfgateError unless its outputs are right."""
-    with TemporaryDirectory(prefix="perfgate-") as folder:
-        path, no_zoo = Path(folder, "sample.onnx"), Path(folder, "models.yaml")
+    """The name of the device that ran it. Raises PerfgateError unless its outputs are right.
+
+    `progress` hears only of a wait for the device.
+    """
+    with scratch_dir() as folder:
+        path, no_zoo = folder / "sample.onnx", folder / "models.yaml"
         onnx.save(_sample(), path)
-        with open_single(find_case(str(path), no_zoo), no_zoo, target, environ, progress) as single:
+        with open_single(find_case(str(path), no_zoo), no_zoo, target, environ, progress) as opened:
+            single = replace(opened, workspace=replace(opened.workspace, progress=_Silence()))
             subject = feed_model(single, None)
             accuracy = judge_outputs(single, subject, backend_outputs(single, subject))
     if accuracy.status is not AccuracyStatus.PASS:

@@ -1,6 +1,5 @@
 """Reads YAML into plain values that remember their lines, within the zoo's limits."""
 
-import codecs
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -13,6 +12,7 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
+from perfgate.zoo.encoding import decode
 from perfgate.zoo.limits import MAX_EXPANDED_VALUES, MAX_NESTING, MAX_WRITTEN_VALUES, MAX_ZOO_BYTES
 from perfgate.zoo.spelling import Unquoted
 
@@ -20,19 +20,12 @@ _NULLS = {"", "~", "null", "Null", "NULL"}
 _MERGE_KEY = "<<"
 _LIBYAML = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _LINE_BREAK_IN_YAML_1_1 = re.compile("[\x85\u2028\u2029]")
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_ENCODINGS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 _Event = Any  # of either parser
 
 
 @dataclass(frozen=True, order=True)
-class Problem:
+class Mistake:
     """One mistake in a file, with its fix."""
 
     line: int
@@ -44,7 +37,7 @@ class UnreadableError(Exception):
 
     def __init__(self, line: int, message: str) -> None:
         super().__init__(message)
-        self.problem = Problem(line, message)
+        self.mistake = Mistake(line, message)
 
 
 class LinedDict(dict[str, object]):
@@ -77,12 +70,12 @@ class LinedList(list[object]):
         self.lines: list[int] = []
 
 
-def read_document(data: bytes) -> tuple[object, list[Problem]]:
+def read_document(data: bytes) -> tuple[object, list[Mistake]]:
     """Return a file's value, with text for scalars, and the mistakes that did not stop reading."""
     if len(data) > MAX_ZOO_BYTES:
         limit = f"{MAX_ZOO_BYTES // 1024} KiB"
         raise UnreadableError(1, f"the file is over the limit of {limit}; split the zoo")
-    text = _tidy(decode(data))
+    text = _tidy(_decode(data))
     # libyaml parses 50 times as fast as ruamel.yaml, which takes seconds to reach a limit. But it
     # knows only YAML 1.1, and refuses some of 1.2, such as an anchor with a dot in its name.
     if not _LINE_BREAK_IN_YAML_1_1.search(text):
@@ -111,16 +104,13 @@ def check_expansion(values: int, line: int) -> None:
         raise UnreadableError(line, f"{cause}; split the zoo")
 
 
-def decode(data: bytes) -> str:
-    """Read UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
-    encoding = next((name for mark, name in _ENCODINGS if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data.startswith(b"\0") else "utf-16-le"
+def _decode(data: bytes) -> str:
     try:
-        return data.decode(encoding).lstrip("\ufeff")
+        return decode(data)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise UnreadableError(line, f"this is not {encoding.upper()}; save it as UTF-8") from None
+        cause = f"this is not {error.encoding.upper()}"
+        raise UnreadableError(line, f"{cause}; save it as UTF-8") from None
 
 
 def _tidy(text: str) -> str:
@@ -159,12 +149,12 @@ class _Reader:
     def __init__(self, stream: Iterator[_Event], kinds: ModuleType) -> None:
         self._stream = stream
         self._kinds = kinds
-        self._problems: list[Problem] = []
+        self._mistakes: list[Mistake] = []
         self._anchors: dict[str, object] = {}
         self._written = 0
         self._expanded = 0
 
-    def read_stream(self) -> tuple[object, list[Problem]]:
+    def read_stream(self) -> tuple[object, list[Mistake]]:
         document = None
         for event in self._stream:
             is_value = isinstance(event, self._kinds.NodeEvent)
@@ -172,7 +162,7 @@ class _Reader:
                 if document is not None:
                     raise UnreadableError(_line(event), "a zoo is one document; remove the ---")
                 document = value
-        return document, self._problems
+        return document, self._mistakes
 
     def _read(self, event: _Event, depth: int) -> object:
         self._written += 1
@@ -226,12 +216,12 @@ class _Reader:
             key, line = self._read(event, depth), _line(event)
             value = self._read(next(children), depth)
             if not isinstance(key, str):
-                self._problems.append(Problem(line, "a key must be text; quote it"))
+                self._mistakes.append(Mistake(line, "a key must be text; quote it"))
             elif isinstance(key, Unquoted) and key == _MERGE_KEY:
                 inherited = inherited.over(self._merged(value, line))
             elif key in mapping:
                 message = f"{key!r} is already set on line {mapping.lines[key]}; keep one"
-                self._problems.append(Problem(line, message))
+                self._mistakes.append(Mistake(line, message))
             else:
                 mapping[str(key)], mapping.lines[str(key)] = value, line
         return mapping.over(inherited)
@@ -242,7 +232,7 @@ class _Reader:
             if isinstance(part, LinedDict):
                 merged = merged.over(part)
             else:
-                self._problems.append(Problem(line, "only mappings merge; write <<: *ANCHOR"))
+                self._mistakes.append(Mistake(line, "only mappings merge; write <<: *ANCHOR"))
         return merged
 
 

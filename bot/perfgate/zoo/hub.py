@@ -1,5 +1,6 @@
 """Downloads a model from the Hugging Face hub. No other module imports the hub's client."""
 
+import logging
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,7 +11,6 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
 from huggingface_hub import constants, errors, hf_hub_download, try_to_load_from_cache
-from huggingface_hub.utils import logging
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from perfgate.errors import PerfgateError, RunError, UsageError
@@ -49,8 +49,9 @@ def fetch_from_hub(
 
 def _quieten_client() -> None:
     """Its bars would garble ours, and its warnings hold signed URLs. HF_HUB_VERBOSITY shows all."""
-    if logging.get_verbosity() == logging.WARNING:
-        logging.set_verbosity_error()
+    log = logging.getLogger("huggingface_hub")
+    if log.level == logging.WARNING:
+        log.setLevel(logging.ERROR)
         disable_progress_bars()
 
 

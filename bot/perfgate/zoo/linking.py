@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 
-from perfgate.zoo.document import Problem
+from perfgate.zoo.document import Mistake
 from perfgate.zoo.schema import Entry, Zoo
 from perfgate.zoo.sources import FileSource, parse_source
 from perfgate.zoo.spelling import suggest
 
 
 def link_entries(
-    zoo: Zoo, entries: Sequence[tuple[Entry, int]], problems: list[Problem]
+    zoo: Zoo, entries: Sequence[tuple[Entry, int]], mistakes: list[Mistake]
 ) -> tuple[Entry, ...]:
-    """`entries` come with their lines. Mistakes are added to `problems`."""
+    """`entries` come with their lines. Mistakes are added to `mistakes`."""
     complete = [(_with_shared_build(entry, zoo), line) for entry, line in entries]
     by_name = {entry.name: entry for entry, _ in reversed(complete) if entry.source}
     linked = []
@@ -19,7 +19,7 @@ def link_entries(
         try:
             linked.append(_with_reference(entry, by_name))
         except ValueError as error:
-            problems.append(Problem(line, f"reference: cannot use {entry.reference!r}; {error}"))
+            mistakes.append(Mistake(line, f"reference: cannot use {entry.reference!r}; {error}"))
     return tuple(linked)
 
 

@@ -11,7 +11,7 @@ from perfgate.zoo.cases import count_cases, expand_cases
 from perfgate.zoo.document import (
     LinedDict,
     LinedList,
-    Problem,
+    Mistake,
     UnreadableError,
     check_expansion,
     read_document,
@@ -44,18 +44,18 @@ def load_zoo(path: Path) -> Zoo:
 def parse_zoo(data: bytes, origin: str | Path) -> Zoo:
     """Read a zoo's bytes; `origin` names them in errors. Entries come with defaults applied."""
     try:
-        document, problems = read_document(data)
-        zoo = _build_zoo(document, problems)
+        document, mistakes = read_document(data)
+        zoo = _build_zoo(document, mistakes)
     except UnreadableError as error:
-        zoo, problems = None, [error.problem]
-    if zoo is None or problems:
+        zoo, mistakes = None, [error.mistake]
+    if zoo is None or mistakes:
         # A mistake in the defaults or in an anchor shows up once for each model that uses it.
-        distinct = sorted(set(problems))
+        distinct = sorted(set(mistakes))
         raise UsageError("\n".join(f"{origin}:{each.line}: {each.message}" for each in distinct))
     return zoo
 
 
-def _build_zoo(document: object, problems: list[Problem]) -> Zoo | None:
+def _build_zoo(document: object, mistakes: list[Mistake]) -> Zoo | None:
     """Check the top-level keys and each model apart, so that one mistake hides no other."""
     if not isinstance(document, LinedDict):
         raise UnreadableError(1, f"this is not a zoo; the smallest is `{_EXAMPLE}`")
@@ -68,18 +68,18 @@ def _build_zoo(document: object, problems: list[Problem]) -> Zoo | None:
     models = listed if isinstance(listed, LinedList) else LinedList()
     if "models" in document and (listed is None or listed is models):
         header["models"] = []
-    zoo = _validate(Zoo, header, 1, problems)
-    entries = _read_entries(models, header["defaults"], problems)
-    problems += _check_cases(entries)
+    zoo = _validate(Zoo, header, 1, mistakes)
+    entries = _read_entries(models, header["defaults"], mistakes)
+    mistakes += _check_cases(entries)
     if zoo is None or len(entries) < len(models):
         return None
-    zoo = zoo.model_copy(update={"models": link_entries(zoo, entries, problems)})
-    problems += _check_default_suite(zoo, document)
+    zoo = zoo.model_copy(update={"models": link_entries(zoo, entries, mistakes)})
+    mistakes += _check_default_suite(zoo, document)
     return zoo
 
 
 def _read_entries(
-    models: LinedList, defaults: object, problems: list[Problem]
+    models: LinedList, defaults: object, mistakes: list[Mistake]
 ) -> list[tuple[Entry, int]]:
     """Return the sound entries, each with its line."""
     entries = []
@@ -88,18 +88,18 @@ def _read_entries(
         complete = _with_defaults(_without_blanks(model), defaults)
         values += sum(1 for _ in value_depths(complete))
         check_expansion(values, line)
-        if entry := _validate(Entry, complete, line, problems):
+        if entry := _validate(Entry, complete, line, mistakes):
             entries.append((entry, line))
     return entries
 
 
 def _validate(
-    section: type[_SectionT], value: object, line: int, problems: list[Problem]
+    section: type[_SectionT], value: object, line: int, mistakes: list[Mistake]
 ) -> _SectionT | None:
     try:
         return section.model_validate(value)
     except ValidationError as error:
-        problems += explain_mistakes(error, section, value, line)
+        mistakes += explain_mistakes(error, section, value, line)
         return None
 
 
@@ -129,26 +129,26 @@ def _with_defaults(model: object, defaults: object) -> object:
     return merged
 
 
-def _check_cases(entries: Sequence[tuple[Entry, int]]) -> Iterator[Problem]:
+def _check_cases(entries: Sequence[tuple[Entry, int]]) -> Iterator[Mistake]:
     first_lines: dict[str, int] = {}
     total = 0
     for entry, line in entries:
         total += count_cases(entry)
         if total > MAX_CASES:
             fix = "shorten the lists in batch, precision and dims"
-            yield Problem(line, f"the zoo is over the limit of {MAX_CASES:,} cases; {fix}")
+            yield Mistake(line, f"the zoo is over the limit of {MAX_CASES:,} cases; {fix}")
             return
         for case in expand_cases(entry):
             if case.id in first_lines:
                 cause = f"the case {case.id!r} is already defined on line {first_lines[case.id]}"
-                yield Problem(line, f"{cause}; rename a model, or drop the repeated value")
+                yield Mistake(line, f"{cause}; rename a model, or drop the repeated value")
                 break
             first_lines[case.id] = line
 
 
-def _check_default_suite(zoo: Zoo, document: LinedDict) -> Iterator[Problem]:
+def _check_default_suite(zoo: Zoo, document: LinedDict) -> Iterator[Mistake]:
     suites = [suite for entry in zoo.models for suite in entry.suites]
     if zoo.models and zoo.default_suite and zoo.default_suite not in suites:
         fix = suggest(zoo.default_suite, suites) if suites else "add it to a model's suites"
         message = f"default_suite: no model is in the suite {zoo.default_suite!r}; {fix}"
-        yield Problem(document.lines["default_suite"], message)
+        yield Mistake(document.lines["default_suite"], message)

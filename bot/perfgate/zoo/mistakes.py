@@ -8,7 +8,7 @@ from pydantic_core import ErrorDetails
 
 from perfgate.zoo import schema
 from perfgate.zoo.backends import CommandBackend, RegexParser
-from perfgate.zoo.document import LinedDict, LinedList, Problem
+from perfgate.zoo.document import LinedDict, LinedList, Mistake
 from perfgate.zoo.fields import Section
 from perfgate.zoo.sources import CommandSource
 from perfgate.zoo.spelling import suggest
@@ -46,14 +46,13 @@ _FIX_FOR_KIND = {
 
 def explain_mistakes(
     error: ValidationError, section: type[Section], value: object, line: int
-) -> Iterator[Problem]:
-    """Yield a problem for each mistake in `value`, which starts on `line`."""
-    mistakes = error.errors(include_url=False)
-    for mistake in mistakes:
+) -> Iterator[Mistake]:
+    """Yield each mistake in `value`, which starts on `line`."""
+    for details in error.errors(include_url=False):
         # Pydantic drops a bad item from a list, and then finds the list too short as well.
-        if mistake["type"] == "too_short" and mistake["input"]:
+        if details["type"] == "too_short" and details["input"]:
             continue
-        yield Problem(_find_line(value, mistake["loc"], line), _describe(mistake, section))
+        yield Mistake(_find_line(value, details["loc"], line), _describe(details, section))
 
 
 def _find_line(value: object, location: Sequence[str | int], line: int) -> int:
@@ -66,24 +65,24 @@ def _find_line(value: object, location: Sequence[str | int], line: int) -> int:
     return line
 
 
-def _describe(mistake: ErrorDetails, section: type[Section]) -> str:
-    location = mistake["loc"]
+def _describe(details: ErrorDetails, section: type[Section]) -> str:
+    location = details["loc"]
     keys = [step for step in location if isinstance(step, str) and step != "[key]"]
     # The line tells where it is, and without this prefix the models' copies of it are equal.
     path = keys
     if len(keys) > 1 and keys[0] == "defaults":
         path, section = keys[1:], schema.Settings
-    if mistake["type"] == "extra_forbidden":
+    if details["type"] == "extra_forbidden":
         known = _section_at(path[:-1], section).model_fields
         return f"unknown key {_shown(path[-1])}; {suggest(path[-1], known)}"
-    if mistake["type"] == "missing":
+    if details["type"] == "missing":
         if isinstance(location[-1], int):
             return f"{_dotted(path)}: a value is missing; write [LOW, HIGH]"
         return f"{path[-1]!r} is missing; add it"
     prefix = f"{_dotted(path)}: " if path else ""
-    if isinstance(mistake["input"], str):
-        prefix += f"cannot use {_shown(mistake['input'])}; "
-    return prefix + _fix(mistake)
+    if isinstance(details["input"], str):
+        prefix += f"cannot use {_shown(details['input'])}; "
+    return prefix + _fix(details)
 
 
 def _section_at(path: Sequence[str], root: type[Section]) -> type[Section]:
@@ -92,14 +91,14 @@ def _section_at(path: Sequence[str], root: type[Section]) -> type[Section]:
     return _SECTION_UNDER_KEY[path[0]] if path else root
 
 
-def _fix(mistake: ErrorDetails) -> str:
-    context = mistake.get("ctx", {})
-    if mistake["type"] == "value_error":
+def _fix(details: ErrorDetails) -> str:
+    context = details.get("ctx", {})
+    if details["type"] == "value_error":
         return str(context["error"])
-    if mistake["type"] == "enum":
-        return suggest(str(mistake["input"]), re.findall(r"'(.*?)'", context["expected"]))
-    fix = _FIX_FOR_KIND.get(mistake["type"])
-    return fix.format_map(context) if fix else mistake["msg"]
+    if details["type"] == "enum":
+        return suggest(str(details["input"]), re.findall(r"'(.*?)'", context["expected"]))
+    fix = _FIX_FOR_KIND.get(details["type"])
+    return fix.format_map(context) if fix else details["msg"]
 
 
 def _dotted(path: Sequence[str]) -> str:

@@ -28,7 +28,7 @@ _LFS_POINTER_START = b"version https://git-lfs"
 def read_model(path: Path) -> onnx.ModelProto:
     """Load a model without the values of its weights. Raises UsageError if it is not ONNX."""
     check_model_file(path)
-    return onnx.ModelProto.FromString(_read_without_weights(path))
+    return onnx.load_model_from_string(_read_without_weights(path))
 
 
 @once_for_large_files
@@ -41,8 +41,8 @@ def _read_without_weights(path: Path) -> bytes:
         raise UsageError(f"{path} is not an ONNX model, or is damaged; export or fetch it again")
     for tensor in filter(is_weight, _tensors(model)):
         for field in _VALUE_FIELDS:
-            tensor.ClearField(field)  # type: ignore[arg-type]
-    return model.SerializeToString()
+            tensor.ClearField(field)
+    return bytes(model.SerializeToString())
 
 
 def is_weight(tensor: onnx.TensorProto) -> bool:

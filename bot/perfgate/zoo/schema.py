@@ -92,19 +92,16 @@ def _argument_lists(value: object) -> object:
 Number = Annotated[int | float, PlainValidator(spelling.parse_number, json_schema_input_type=float)]
 _Percentage = BeforeValidator(spelling.as_share, json_schema_input_type=float | str)
 Share = Annotated[float, Field(ge=0), _Percentage]
+_WithSign = Annotated[str, Field(pattern="%$")]
 Threshold = Annotated[
     float,
-    PlainValidator(
-        spelling.parse_threshold, json_schema_input_type=Annotated[str, Field(pattern="%$")]
-    ),
-    PlainSerializer(spelling.format_threshold),
+    PlainValidator(spelling.parse_threshold, json_schema_input_type=_WithSign),
+    PlainSerializer(spelling.format_percentage),
 ]
 Growth = Annotated[
     float,
-    PlainValidator(
-        spelling.parse_percentage, json_schema_input_type=Annotated[str, Field(pattern="%$")]
-    ),
-    PlainSerializer(spelling.format_threshold),
+    PlainValidator(spelling.parse_percentage, json_schema_input_type=_WithSign),
+    PlainSerializer(spelling.format_percentage),
 ]
 _Source = Annotated[
     Source,
@@ -127,6 +124,9 @@ def _size_or_sizes(value: object) -> int | tuple[int, ...]:
     if isinstance(value, list | tuple):
         return _SIZES.validate_python(value)
     return _SIZE.validate_python(value)
+
+
+_Sizes = Annotated[int | tuple[int, ...], BeforeValidator(_size_or_sizes)]
 
 
 class InputSpec(Section):
@@ -204,13 +204,7 @@ class Settings(Section):
         tuple[Annotated[Name, AfterValidator(_suite_name)], ...], _one_or_more(str)
     ] = ()
     """The suites that run this model."""
-    dims: dict[
-        Name,
-        Annotated[
-            int | tuple[int, ...],
-            BeforeValidator(_size_or_sizes),
-        ],
-    ] = Field(default_factory=dict)
+    dims: dict[Name, _Sizes] = Field(default_factory=dict)
     """Sizes of the model's free dimensions, by name. Each size in a list makes a case."""
     inputs: dict[str, InputSpec] = Field(default_factory=dict)
     """How to make inputs, by name."""

@@ -59,8 +59,12 @@ def _cases_named(model: str, zoo_path: Path) -> list[Case]:
         return named
     path = Path(model)
     if not path.exists():
-        is_name = entries and not path.suffix and len(path.parts) == 1
-        fix = suggest(model, [entry.name for entry in entries]) if is_name else "check the path"
+        if "://" in model or model.startswith("recipe:"):
+            fix = f"list it as a model's `source` in {zoo_path}, and give that model's name"
+        elif entries and not path.suffix and len(path.parts) == 1:
+            fix = suggest(model, [entry.name for entry in entries])
+        else:
+            fix = "check the path"
         raise UsageError(f"there is no model file or zoo entry {model!r}; {fix}")
     source = FileSource(str(path.absolute()))
     return expand_cases(Entry(name=path.stem.strip() or "model", source=source))

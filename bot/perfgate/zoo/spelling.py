@@ -94,8 +94,8 @@ def parse_threshold(value: object) -> float:
     return share
 
 
-def format_threshold(share: float) -> str:
-    """Write a fraction as the percentage that `parse_threshold` reads back exactly."""
+def format_percentage(share: float) -> str:
+    """Write a fraction as the percentage that `parse_percentage` reads back exactly."""
     return f"{(Decimal(repr(share)) * 100).normalize():f}%"
 
 

@@ -1,3 +1,5 @@
+"""What all commands share: help, completion, errors and exit codes."""
+
 import subprocess
 import sys
 from importlib.metadata import version
@@ -49,6 +51,8 @@ def test_the_shell_completes_commands_flags_and_choices(folder, monkeypatch, typ
         ("check --shard half", "half", "such as 2/4"),
         ("check --budget nan", "nan", "seconds"),
         ("check --out m.onnx", "is a file", "folder"),
+        ("check --out m.onnx/reports", "m.onnx is a file", "folder"),
+        ("bench m.onnx --profile --out m.onnx", "is a file", "folder"),
         ("verify absent.onnx", "absent.onnx", "check the path"),
         ("verify m.onnx --zoo absent.yaml", "absent.yaml", "--zoo"),
         ("verify command", "is a command", "bench"),

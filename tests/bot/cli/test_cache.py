@@ -1,3 +1,5 @@
+"""`perfgate cache`."""
+
 import os
 import shlex
 import time

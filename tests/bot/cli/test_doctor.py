@@ -1,5 +1,8 @@
+"""`perfgate doctor`."""
+
 import pytest
 
+from tests.e2e.engines import copy_engine, plant
 from tests.e2e.project import scripted
 
 
@@ -25,6 +28,18 @@ def test_a_sound_machine_passes_though_it_has_no_gpu(project):
     assert found["zoo"] == "ok: models.yaml runs 2 cases by default"
     assert found["cpu"].startswith("ok: a small model agrees with ONNX Runtime")
     assert found["cuda"].startswith("absent: no NVIDIA device")
+
+
+def test_the_engines_tuning_is_not_shown(folder, monkeypatch):
+    copy_engine(folder)
+    mark = folder.root / "tuned"
+    plant(folder, on_compile=f"options['on_tuning']('trying'); pathlib.Path('{mark}').touch()")
+    monkeypatch.setenv("PYTHONPATH", str(folder.root / "engine"))
+
+    outcome = folder.perfgate("doctor")
+
+    assert mark.exists()
+    assert (outcome.code, outcome.stderr) == (0, "")
 
 
 def test_every_fault_is_named_with_its_fix(folder, monkeypatch):

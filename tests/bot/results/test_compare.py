@@ -100,10 +100,11 @@ def test_a_file_of_another_kind_is_one_line(folder, content):
     assert outcome.stderr.startswith("perfgate: odd") and outcome.stderr.count("\n") == 1
 
 
-def test_a_report_that_is_compared_is_not_replaced(folder):
+def test_a_report_that_is_compared_or_exported_is_not_replaced(folder):
     compare(folder, "m,1,1", "m,1,1")
 
     assert folder.perfgate("compare", "old", "reports/latest").code == 2
+    assert folder.perfgate("export", "--csv", "reports/latest/report.json").code == 2
 
 
 def test_a_name_that_looks_like_a_formula_stays_text_in_a_spreadsheet(folder):

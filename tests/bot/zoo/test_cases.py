@@ -85,7 +85,10 @@ def test_a_path_needs_no_zoo_and_takes_its_batch_from_the_shapes(tmp_path, monke
     assert input_shapes(case, fetch_model(case.entry, root), root) == {"x": (4, 512)}
 
 
-@pytest.mark.parametrize(("model", "fix"), [("smal", "mean 'small'"), ("a.onnx", "check the path")])
+@pytest.mark.parametrize(
+    ("model", "fix"),
+    [("smal", "mean 'small'"), ("a.onnx", "check the path"), ("hf://a/b/c.onnx", "`source`")],
+)
 def test_an_unknown_model_gets_the_fix_for_a_name_or_a_path(zoo_path, model, fix):
     with pytest.raises(UsageError, match=fix):
         find_case(model, zoo_path)

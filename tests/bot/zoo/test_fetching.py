@@ -7,6 +7,7 @@ import pytest
 
 from perfgate.errors import RunError, UsageError
 from perfgate.zoo import fetch_model, make_inputs, model_digest
+from perfgate.zoo.download import token_variable
 from perfgate.zoo.model_file import external_files
 from tests.bot.zoo.fetcher import Fetcher
 from tests.bot.zoo.file_server import serving
@@ -194,3 +195,11 @@ def test_two_processes_share_one_download(server):
         server.may_finish.set()
         assert first.answer() == second.answer()
     assert len(server.downloads) == 1
+
+
+def test_no_two_hosts_share_a_token():
+    hosts = ["a.b.com", "a-b.com", "a_b.com", "a..b.com", "a.-b.com", "a-.b.com", "a.b.com.evil.io"]
+    hosts += ["s.com", "ß.com", "ss.com", "\u017f.com"]
+
+    assert len({token_variable(f"https://{host}/m") for host in hosts}) == len(hosts)
+    assert token_variable("https://x@A-b.com:8443/m") == "PERFGATE_A__B_COM_TOKEN"

@@ -4,7 +4,6 @@ import pytest
 
 from perfgate.errors import UsageError
 from perfgate.zoo import parse_zoo
-from perfgate.zoo.download import token_variable
 
 
 def test_the_top_level_build_comes_before_a_models_own():
@@ -45,11 +44,3 @@ def test_a_mistake_comes_with_its_line_and_its_fix(keys, fix):
         parse_zoo(text.encode(), "zoo")
 
     assert fix in raised.value.message
-
-
-def test_no_two_hosts_share_a_token():
-    hosts = ["a.b.com", "a-b.com", "a_b.com", "a..b.com", "a.-b.com", "a-.b.com", "a.b.com.evil.io"]
-    hosts += ["s.com", "ß.com", "ss.com", "\u017f.com"]
-
-    assert len({token_variable(f"https://{host}/m") for host in hosts}) == len(hosts)
-    assert token_variable("https://x@A-b.com:8443/m") == "PERFGATE_A__B_COM_TOKEN"
