@@ -40,9 +40,12 @@ def residual_chain(count: int) -> onnx.ModelProto:
 
 
 def compile_seconds(model: onnx.ModelProto) -> float:
+    """Each size is timed for as long, since only a short run can dodge the host's other work."""
+    repeats = LARGE // len(model.graph.node)
     start = time.process_time()
-    perfgate_engine.dry_run(model, "cuda", "fp16")
-    return time.process_time() - start
+    for _ in range(repeats):
+        perfgate_engine.dry_run(model, "cuda", "fp16")
+    return (time.process_time() - start) / repeats
 
 
 def peak_bytes_of_loading(path: Path, feeds: dict[str, Array], precision: str) -> int:

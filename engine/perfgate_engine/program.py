@@ -14,6 +14,7 @@ from perfgate_engine import compiler
 from perfgate_engine.errors import ModelError
 from perfgate_engine.frontend.feeds import Feeds, Shapes, check_feeds, input_types, required_inputs
 from perfgate_engine.frontend.load import ModelSource, load_model
+from perfgate_engine.garbage import collection_paused
 from perfgate_engine.instance import Instance
 from perfgate_engine.ir.types import Array, TensorType, is_float
 from perfgate_engine.options import Options, Precision, Target, Tuning
@@ -53,6 +54,7 @@ class Program:
         return instance
 
 
+@collection_paused()
 def compile(
     model: ModelSource,
     target: str = "cpu",
@@ -72,6 +74,7 @@ def compile(
     return Program(specialiser)
 
 
+@collection_paused()
 def dry_run(
     model: ModelSource,
     target: str = "cpu",

@@ -15,7 +15,6 @@ from perfgate_engine.frontend.model import Body, Declaration, Library, Model, Op
 from perfgate_engine.frontend.registry import find_converter
 from perfgate_engine.frontend.tensors import TensorReader, is_numeric, read_stored
 from perfgate_engine.frontend.wire import parse_without_weights
-from perfgate_engine.garbage import collection_paused
 from perfgate_engine.ir.types import Array
 
 ModelSource = str | os.PathLike[str] | onnx.ModelProto
@@ -27,7 +26,6 @@ _BLOCKED_ADVICE = (
 )
 
 
-@collection_paused()
 def load_model(source: ModelSource) -> Model:
     """Raises ModelError, or UnsupportedError for an operator or a type that the engine lacks."""
     if isinstance(source, onnx.ModelProto):

@@ -12,7 +12,7 @@ INTERNAL = "perfgate"
 """The domain of an operation that stands for several of the model's."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Operation:
     """One ONNX node. An empty name among the inputs or outputs stands for one that is left out."""
 

@@ -5,8 +5,10 @@ whole life: "greedy by size" in Pisarchyk and Lee, Efficient Memory Management f
 Inference (2020). A second order, by size times length of life, is tried where that leaves holes.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -14,6 +16,9 @@ from perfgate_engine.plan.views import Buffer
 
 ALIGNMENT_BYTES = 256
 """cuBLASLt assumes this much of its operands unless told otherwise."""
+
+PERIOD_STEPS = 64
+"""Placed buffers are listed by period, so that a new one is compared with those near it alone."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +56,12 @@ def plan_arena(lifetimes: Sequence[Lifetime]) -> Arena:
 
 def _place(lifetimes: Sequence[Lifetime], peak_live_bytes: int) -> Arena:
     firsts, lasts, starts, ends = np.zeros((4, len(lifetimes)), np.int64)
+    born: defaultdict[int, list[int]] = defaultdict(list)
+    inherited: defaultdict[int, list[int]] = defaultdict(list)
     for count, life in enumerate(lifetimes):
-        alive = np.flatnonzero((firsts[:count] <= life.last) & (lasts[:count] >= life.first))
+        periods = range(life.first // PERIOD_STEPS, life.last // PERIOD_STEPS + 1)
+        near = np.fromiter(chain(inherited[periods[0]], *(born[p] for p in periods)), np.intp)
+        alive = near[(firsts[near] <= life.last) & (lasts[near] >= life.first)]
         alive = alive[np.argsort(starts[alive])]
         gap_starts = np.concatenate([[0], np.maximum.accumulate(ends[alive])])
         gaps = starts[alive] - gap_starts[:-1]
@@ -60,6 +69,9 @@ def _place(lifetimes: Sequence[Lifetime], peak_live_bytes: int) -> Arena:
         start = gap_starts[fitting[gaps[fitting].argmin()] if fitting.size else -1]
         firsts[count], lasts[count] = life.first, life.last
         starts[count], ends[count] = start, start + life.nbytes
+        born[periods[0]].append(count)
+        for period in periods[1:]:
+            inherited[period].append(count)
     offsets = {life.buffer: int(start) for life, start in zip(lifetimes, starts, strict=True)}
     return Arena(offsets, int(ends.max(initial=0)), peak_live_bytes)
 

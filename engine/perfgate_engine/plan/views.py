@@ -16,7 +16,7 @@ Order = tuple[int, ...]
 """A tensor's axes, from the slowest in memory to the fastest."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Buffer:
     dtype: DType
     size: int
@@ -28,7 +28,7 @@ class Buffer:
         return self.size * self.dtype.itemsize
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class View:
     """Strides and offset count elements. The stride of an axis of extent 1 is always 0."""
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from perfgate_engine.ir.types import UINT8
-from perfgate_engine.plan.memory import ALIGNMENT_BYTES, Lifetime, plan_arena
+from perfgate_engine.plan.memory import ALIGNMENT_BYTES, PERIOD_STEPS, Lifetime, plan_arena
 from perfgate_engine.plan.views import Buffer
 
 
@@ -12,8 +12,8 @@ from perfgate_engine.plan.views import Buffer
 def test_buffers_that_live_together_never_overlap(seed):
     rng = np.random.default_rng(seed)
     lives = [
-        Lifetime(Buffer(UINT8, int(rng.integers(1, 5000))), first, first + int(rng.geometric(0.2)))
-        for first in range(60)
+        Lifetime(Buffer(UINT8, int(rng.integers(1, 5000))), first, first + int(rng.geometric(0.05)))
+        for first in range(0, 4 * PERIOD_STEPS, 4)
     ]
     arena = plan_arena(lives)
     spans = {life: (at := arena.offsets[life.buffer], at + life.buffer.nbytes) for life in lives}
