@@ -121,3 +121,11 @@ def test_roi_align_with_regions_that_overhang(target, mode):
         }
         x, images = normal(random, 2, 3, 9, 11), random.integers(0, 2, 5)
         check(target, "RoiAlign", x, corners, images, mode=mode, **settings)
+
+
+def test_max_roi_pool_with_regions_that_overhang(target):
+    for random in draws(10):
+        corners = np.sort(random.integers(-6, 27, (5, 2, 2)), 1).reshape(5, 4)
+        rois = np.hstack([random.integers(0, 2, (5, 1)), corners]).astype(np.float32)
+        settings = {"pooled_shape": [pick(random, 3, 7), 2], "spatial_scale": 0.5}
+        check(target, "MaxRoiPool", normal(random, 2, 3, 9, 11), rois, **settings)

@@ -1,6 +1,7 @@
 """Pooling, and its inverses."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from perfgate_engine.frontend.converters.reductions import mean
 from perfgate_engine.frontend.converters.windows import read_window, rounded_up, unfold
 from perfgate_engine.frontend.registry import converts
 from perfgate_engine.ir.graph import Node
-from perfgate_engine.ir.types import INT32, Array, Shape
+from perfgate_engine.ir.types import FLOAT32, FLOAT64, INT32, Array, Shape
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.indexing import Scatter
 from perfgate_engine.ops.movement import GatherElements
@@ -92,6 +93,30 @@ def global_max_pool(b: Context, x: Node) -> Node:
 def global_lp_pool(b: Context, x: Node, *, p: int = 2) -> Node:
     total = b.reduce(pw.ADD, b.map(pw.POW, b.map(pw.ABS, x), p), range(2, x.rank))
     return b.map(pw.POW, total, 1 / p)
+
+
+@converts("MaxRoiPool")
+def max_roi_pool(
+    b: Context, x: Node, rois: Node, *, pooled_shape: Sequence[int], spatial_scale: float = 1.0
+) -> Node:
+    """Its windows' sizes depend on the regions, so it is a host step. An empty window gives 0."""
+    images, regions = b.data(x), b.data(rois)
+    scaled = regions[:, 1:] * np.float32(spatial_scale)
+    corners = np.trunc(scaled + np.copysign(0.5, scaled, dtype=FLOAT64)).astype(int)
+    y = np.zeros((len(regions), x.shape[1], *pooled_shape), images.dtype)
+    for pooled, image, (left, top, right, bottom) in zip(y, regions[:, 0], corners, strict=True):
+        rows, columns = _bins(top, bottom, pooled_shape[0]), _bins(left, right, pooled_shape[1])
+        for row, column in np.ndindex(*pooled_shape):
+            if (cells := images[int(image), :, rows[row], columns[column]]).size:
+                pooled[:, row, column] = cells.max((1, 2))
+    return b.constant(y, x.dtype)
+
+
+def _bins(first: int, last: int, count: int) -> list[slice]:
+    """Equal parts of a run of cells, widened to whole ones. Runtimes find the edges in float32."""
+    edges = np.arange(count + 1, dtype=FLOAT32) * np.float32(max(last - first + 1, 1) / count)
+    starts, stops = ((first + x).clip(0).astype(int) for x in (np.floor(edges), np.ceil(edges)))
+    return list(map(slice, starts[:-1], stops[1:]))
 
 
 @converts("MaxUnpool")
