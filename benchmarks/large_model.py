@@ -34,8 +34,8 @@ def free_bytes() -> int:
     return int(cupy.cuda.runtime.memGetInfo()[0])
 
 
-def passes(project: Path, *, together: bool) -> bool:
-    report, seconds = check(project, "--target", "cuda", "--no-shortcut")
+def passes(project: Path, *arguments: str, together: bool) -> bool:
+    report, seconds = check(project, "--target", "cuda", *arguments)
     (row,), pairs = report.cases, report.runs[0].cases[0].pairs
     interleaved = [pair.interleaved for pair in pairs]
     print(
@@ -64,7 +64,7 @@ def main() -> int:
 
     entry = case.entry.model_dump(mode="json", exclude_defaults=True)
     with scratch_project([entry | {"batch": case.batch, "precision": case.precision}]) as project:
-        met.append(passes(project, together=True))
+        met.append(passes(project, "--no-shortcut", together=True))
         ballast = cupy.cuda.Memory(free_bytes() - int(SIDES_UNDER_THE_CAP * side))
         print(f"with {ballast.size / GB:.1f} GB of the card taken, {free_bytes() / GB:.1f} free:")
         met.append(passes(project, together=False))
