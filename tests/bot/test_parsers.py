@@ -10,6 +10,7 @@ import zipfile
 import zlib
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
@@ -17,8 +18,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from onnx import numpy_helper
 
+from perfgate.cli.cache import parse_size
 from perfgate.cli.options import parse_shard
 from perfgate.errors import UsageError
+from perfgate.github.commands import find_command
+from perfgate.github.events import find_origin, read_job
 from perfgate.github.hidden import hide, reveal
 from perfgate.judge import judge_runs
 from perfgate.measure.backends.parsers import parse_output
@@ -33,6 +37,7 @@ from perfgate.records import (
     to_json,
 )
 from perfgate.render import render_markdown
+from perfgate.render.dashboard import web_address
 from perfgate.render.logs import clean_log, find_cause, printable
 from perfgate.store import layout
 from perfgate.store.outline import read_outline
@@ -40,6 +45,7 @@ from perfgate.zoo import Parser, RegexParser
 from perfgate.zoo.single import parse_input_dim
 from perfgate.zoo.sources import HubSource, UrlSource, parse_source
 from perfgate.zoo.tensor_files import read_tensor
+from tests.bot.github import actions
 from tests.bot.runs import case, run
 from tests.fuzzing import mangled, seeded, spliced
 
@@ -93,6 +99,26 @@ def test_a_shard_and_an_input_dim(text):
         assert 1 <= shard.index <= shard.count
     with suppress(UsageError):
         assert min(parse_input_dim(f"x:{text}")[1], default=0) >= 0
+
+
+@seeded(50)
+@given(st.sampled_from(["20GB", "1.5 MiB"]).flatmap(lambda sound: mangled(sound, NUMBERS)))
+def test_a_size(text):
+    with suppress(UsageError):
+        assert parse_size(text) >= 0
+
+
+@seeded(100)
+@given(
+    st.sampled_from(["https://me:secret@host:8443/a/b.git", "git@host:a/b", "ssh://host:22/a/b"]),
+    st.data(),
+)
+def test_a_remotes_address_gives_a_link_without_credentials_or_markup(sound, data):
+    remote = data.draw(mangled(sound, ("", "javascript:", "//", *'/\\@:#?%"<>\n é')))
+    if address := web_address(remote):
+        parts = urlsplit(address)
+        assert parts.scheme in ("http", "https") and "@" not in parts.netloc
+        assert not set(address) & set('"<>\\\n ')
 
 
 @seeded(100)
@@ -149,6 +175,37 @@ def test_an_artifact_that_is_read_can_be_judged_and_rendered(name, data):
         judged = judge_runs([*report.earlier_runs, *report.runs])
         assert render_markdown(judged)
         assert from_json(Report, to_json(judged), "again").verdict is judged.verdict
+
+
+@seeded(100)
+@given(
+    st.sampled_from(
+        [
+            actions.pull_request(),
+            actions.workflow_run("push", source=actions.FORK, branch="main"),
+            actions.workflow_run("merge_group", branch=actions.QUEUE_BRANCH),
+            actions.merge_group("a" * 40),
+            actions.issue_comment("/perfgate accept 0123abc it is worth it"),
+        ]
+    ),
+    st.data(),
+)
+def test_a_damaged_event_of_a_change_is_never_trusted(folder, trigger, data):
+    sound, path = json.dumps({"repository": actions.HOME} | trigger.payload), folder / "event.json"
+    path.write_bytes(data.draw(edited(sound) | mangled(sound.encode())))
+    variables = {
+        "GITHUB_API_URL": "http://127.0.0.1",
+        "GITHUB_SERVER_URL": "http://127.0.0.1",
+        "GITHUB_REPOSITORY": "owner/name",
+        "GITHUB_EVENT_NAME": trigger.name,
+        "GITHUB_EVENT_PATH": str(path),
+        "GITHUB_SHA": trigger.sha,
+    }
+    with suppress(UsageError):
+        job = read_job(variables)
+        if command := find_command(job.event):
+            assert all(word.split() == [word] for word in command.words)
+        assert not find_origin(job).trusted
 
 
 def test_an_outputs_problem_cannot_be_empty():

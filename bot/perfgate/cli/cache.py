@@ -58,7 +58,7 @@ def trim(
 
     They are made again when they are needed. The store is never touched.
     """
-    max_bytes = None if max_size is None else _parse_size(max_size)
+    max_bytes = None if max_size is None else parse_size(max_size)
     with cache_alone(lambda: warn("Waiting for other perfgate commands to finish")):
         chosen = [each for each in Cache if not caches or each in caches]
         entries = [entry for each in chosen for entry in list_entries(each)]
@@ -71,7 +71,7 @@ def trim(
     show(f"Removed {len(surplus)} of {len(entries)} entries: {sizes}")
 
 
-def _parse_size(text: str) -> int:
+def parse_size(text: str) -> int:
     # A bare 20 is hardly meant as bytes, and reading it so would empty the caches.
     if text == "0":
         return 0

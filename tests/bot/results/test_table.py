@@ -1,5 +1,7 @@
 """results.csv, as MIGraphX's bot writes it and as spreadsheets save it."""
 
+from contextlib import suppress
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from perfgate.errors import UsageError
 from perfgate.results import read_results
 from perfgate.results.table import read_table
-from tests.fuzzing import seeded
+from tests.fuzzing import mangled, seeded
 
 PLAIN = "résumé,64,1234.5\nno,1,0.125\n1.10,8,\n"
 EXPECTED = [("résumé", 64, (1234.5,)), ("no", 1, (0.125,)), ("1.10", 8, ())]
@@ -62,3 +64,13 @@ def test_any_text_gives_rows_or_a_refusal(pieces):
         assert error.message.startswith("r.csv")
     else:
         assert rows and all(row.model and row.batch > 0 for row in rows)
+
+
+@seeded(100)
+@given(st.sampled_from(list(SPELLINGS.values())).flatmap(mangled))
+def test_a_mangled_file_gives_cases_or_a_refusal(tmp_path_factory, data):
+    path = tmp_path_factory.getbasetemp() / "mangled.csv"
+    path.write_bytes(data)
+    with suppress(UsageError):
+        cases = read_results(path).cases
+        assert len({case.id for case in cases}) == len(cases) > 0

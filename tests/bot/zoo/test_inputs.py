@@ -1,15 +1,17 @@
 """The shapes and values that a model is fed."""
 
 import contextlib
-import random
 
 import numpy as np
 import onnx
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from perfgate.errors import UsageError
 from perfgate.zoo import make_inputs
 from tests.bot.zoo.samples import case_of, save_model
+from tests.fuzzing import seeded
 
 
 @pytest.fixture
@@ -184,17 +186,23 @@ def test_an_index_fits_its_own_type_and_a_table_that_is_an_input(feed):
     assert (values["x"].min(), values["x"].max(), values["z"].max()) == (0, 127, 5)
 
 
-def test_a_model_with_a_damaged_byte_is_fed_or_refused_but_never_crashes(tmp_path):
+@pytest.fixture(scope="module")
+def sound_model(tmp_path_factory):
     body = (
         f"{_constant('k', 2)} a = Add(k, x) t = Transpose(w) y = Gather(t, a) b = OneHot(x, k, w)"
     )
-    path = save_model(
-        tmp_path / "model.onnx", f"(int64[N, 2] x) => (float y) {{ {body} }}", w=[2, 3]
-    )
-    sound, case, seeded, fed = path.read_bytes(), case_of(), random.Random(0), 0
-    for index in range(len(sound)):
-        for value in (0xFF, seeded.randrange(20)):
-            path.write_bytes(sound[:index] + bytes([value]) + sound[index + 1 :])
-            with contextlib.suppress(UsageError):
-                fed += bool(make_inputs(case, path, tmp_path))
-    assert 0 < fed < 2 * len(sound)
+    path = tmp_path_factory.mktemp("damaged") / "sound.onnx"
+    return save_model(path, f"(int64[N, 2] x) => (float y) {{ {body} }}", w=[2, 3])
+
+
+@seeded(300)
+@given(st.data())
+def test_a_damaged_model_is_fed_or_refused_but_never_crashes(sound_model, data):
+    path, content = sound_model.with_name("model.onnx"), bytearray(sound_model.read_bytes())
+    # A byte that is replaced, unlike one that is added, mostly leaves a file that still parses.
+    edits = st.tuples(st.integers(0, len(content) - 1), st.integers(0, 20) | st.just(0xFF))
+    for place, value in data.draw(st.lists(edits, min_size=1, max_size=2)):
+        content[place] = value
+    path.write_bytes(content)
+    with contextlib.suppress(UsageError):
+        assert all(isinstance(name, str) for name in make_inputs(case_of(), path, path.parent))

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 from hypothesis import given
-from hypothesis import strategies as st
 
 from perfgate.errors import UsageError
 from perfgate.zoo import (
@@ -23,7 +22,7 @@ from perfgate.zoo import (
 )
 from perfgate.zoo.json_schema import zoo_json_schema
 from tests.bot.zoo.samples import case_of, mistakes_in, zoo_of
-from tests.fuzzing import seeded
+from tests.fuzzing import mangled, seeded
 
 DOCS = Path(__file__).parents[3] / "docs"
 PLAIN = """\
@@ -280,15 +279,11 @@ FRAGMENTS = [
     "{a: b}",
     "!!x",
 ]
-EDITS = st.tuples(st.integers(0, len(PLAIN)), st.integers(0, 12), st.sampled_from(FRAGMENTS))
 
 
 @seeded(300)
-@given(st.lists(EDITS, min_size=1, max_size=3))
-def test_a_mangled_file_is_read_or_refused_but_never_crashes(edits):
-    text = PLAIN
-    for start, length, fragment in edits:
-        text = text[:start] + fragment + text[start + length :]
+@given(mangled(PLAIN, FRAGMENTS))
+def test_a_mangled_file_is_read_or_refused_but_never_crashes(text):
     with contextlib.suppress(UsageError):
         assert all(entry.name for entry in parse_zoo(text.encode(), "models.yaml").models)
 
