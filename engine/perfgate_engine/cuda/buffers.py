@@ -18,11 +18,11 @@ STAGED_ELEMENTS = 1 << 22
 
 
 class Buffers:
-    """One allocation: the arena, then inputs, outputs and weights."""
+    """One allocation: the arena with room to shift it, then inputs, outputs and weights."""
 
-    def __init__(self, plan: Plan, modules: Modules) -> None:
-        self._device = open_device()
-        self._offsets, end = dict(plan.arena.offsets), plan.arena.nbytes
+    def __init__(self, plan: Plan, modules: Modules, max_shift: int) -> None:
+        self._device, self._arena = open_device(), plan.arena
+        self._offsets, end = dict(plan.arena.offsets), plan.arena.nbytes + max_shift
         for buffer in plan.buffers:
             if buffer not in self._offsets:
                 self._offsets[buffer], end = end, end + aligned(buffer.nbytes)
@@ -31,6 +31,10 @@ class Buffers:
         for buffer in plan.buffers:
             self._upload_contents(buffer, staging, modules)
         self._device.synchronize()
+
+    def shift_arena(self, shift: int) -> None:
+        """Move it, between runs, to `shift` bytes from the start. Its addresses change."""
+        self._offsets |= {buffer: at + shift for buffer, at in self._arena.offsets.items()}
 
     def address(self, view: View) -> int:
         return self._start(view.buffer) + view.offset * view.dtype.itemsize

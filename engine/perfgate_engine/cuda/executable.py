@@ -22,6 +22,7 @@ from perfgate_engine.ir.types import FLOAT16, FLOAT32, Array
 from perfgate_engine.options import Options
 from perfgate_engine.plan.steps import Plan, Step
 from perfgate_engine.summary import StepTime
+from perfgate_engine.tuning.arena import fastest_shift, shifts_to_try
 from perfgate_engine.tuning.candidates import Call, Family
 from perfgate_engine.tuning.tuner import Tuner
 
@@ -39,14 +40,15 @@ class CudaExecutable:
         # Kernels compile in the background while the weights go up.
         for problem, step in problems.items():
             tuner.prepare(step, families[problem])
-        self._buffers = Buffers(plan, modules)
+        shifts = shifts_to_try(plan, options)
+        self._buffers = Buffers(plan, modules, max(shifts))
         self.write(feeds)
         calls = self._choose_calls(tuner, families, modules)
         self._kernels = {
             problem: f"{call.name} {call.detail}".strip() for problem, call in calls.items()
         }
         self._workspace = Memory(max((call.workspace_bytes for call in calls.values()), default=0))
-        self._works = [self._work(step, calls, self._workspace.address) for step in plan.steps]
+        self._works = self._bind(calls, self._choose_shift(calls, shifts))
         # Host steps cut the plan into several graphs. Most plans are one.
         self._replay: list[Work] = []
         for on_host, works in self._stretches():
@@ -67,6 +69,18 @@ class CudaExecutable:
             self._work(step, calls, workspace.reserve(needed))()
         self._device.synchronize()
         return calls
+
+    def _choose_shift(self, calls: Mapping[str, Call], shifts: Sequence[int]) -> int:
+        if len(shifts) == 1:
+            return shifts[0]
+        device = self._device
+        graphs = {shift: device.record(self._bind(calls, shift)) for shift in shifts}
+        return fastest_shift({shift: partial(device.time_ms, graphs[shift]) for shift in shifts})
+
+    def _bind(self, calls: Mapping[str, Call], shift: int) -> list[Work]:
+        """Each step's work, with the arena moved by `shift`."""
+        self._buffers.shift_arena(shift)
+        return [self._work(step, calls, self._workspace.address) for step in self._plan.steps]
 
     def _addresses(self, step: Step) -> list[int]:
         return [self._buffers.address(view) for view in (*step.inputs, step.output)]
