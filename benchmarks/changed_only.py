@@ -6,7 +6,7 @@ python -m benchmarks.changed_only [--target cuda] [CHANGE ...]
 import argparse
 import sys
 
-from benchmarks.models import cases_of
+from benchmarks.models import entries_of
 from benchmarks.scratch_project import Edit, check, commit, scratch_project
 from benchmarks.timing import meets
 from perfgate.records import Report, SpeedStatus
@@ -39,8 +39,7 @@ def main() -> int:
     options = parser.parse_args()
     if unknown := set(options.changes) - set(changes):
         parser.error(f"{', '.join(unknown)}: choose from {', '.join(changes)}")
-    entries = [case.entry for case in cases_of("quick", [])]
-    models = [entry.model_dump(mode="json", exclude_defaults=True) for entry in entries]
+    models = entries_of("quick", [])
     results = [changes[name](models, options.target) for name in options.changes or changes]
     return int(not all(results))
 

@@ -1,47 +1,50 @@
-"""Does `check` cry wolf, and does it hear a real one? Run it on a runner that is otherwise idle.
+"""Does `check` cry wolf, and does it hear a real one? Run it on a GPU that is otherwise idle.
 
-In a clone of this commit, it checks an engine that was made 4% slower, and then the same code
-against itself many times with the fingerprint shortcut off.
+It checks the same code against itself many times, with the fingerprint shortcut off, and then an
+engine that was made 4% slower.
 """
 
 import argparse
-import json
-import subprocess
 import sys
-import tempfile
-import time
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
-from benchmarks.models import ROOT
+from benchmarks.models import entries_of
+from benchmarks.scratch_project import ENGINE, check, scratch_project
+from perfgate.records import Report, SpeedStatus, Verdict
 
-MODELS = ("squeezenet", "shufflenet", "lstm", "small-encoder")
+MODELS = ["squeezenet", "shufflenet", "lstm", "small-encoder"]
 
 SLOWDOWN = """
 
-def _launch_every_24th_twice(self, launch=Instance.launch, counts=[0]):
-    counts[0] += 1
-    for _ in range(1 + (counts[0] % 24 == 0)):
-        launch(self)
+import time
+
+_started = []
 
 
-Instance.launch = _launch_every_24th_twice
+def _launch(self, launch=Instance.launch):
+    _started[:] = _started or [time.perf_counter()]
+    launch(self)
+
+
+def _synchronize(self, synchronize=Instance.synchronize):
+    synchronize(self)
+    now = time.perf_counter()
+    end = now + (now - _started.pop()) / 24 if _started else now
+    while time.perf_counter() < end:
+        pass
+
+
+Instance.launch, Instance.synchronize = _launch, _synchronize
 """
-"""25 runs' work for 24 results: a rate that is 4% lower."""
+"""Any number of runs take 25/24 of their time: a rate that is 4% lower."""
 
 
-def check(clone: Path, target: str) -> Any:
-    command = [sys.executable, "-m", "perfgate", "check", "--suite", "quick", "--no-shortcut"]
-    command += ["--base", "HEAD", "--target", target, *(f"--model={name}" for name in MODELS)]
-    path, started = clone / "reports/latest/report.json", time.monotonic()
-    path.unlink(missing_ok=True)
-    subprocess.run(command, cwd=clone, capture_output=True, check=False)
-    report = json.loads(path.read_text())
-    rows = (f"{c['speed']['status']} {c['speed']['change'] or 0:+.2%}" for c in report["cases"])
-    print(
-        f"{report['verdict']} in {time.monotonic() - started:.0f} s: {', '.join(rows)}", flush=True
-    )
+def check_aloud(project: Path, target: str) -> Report:
+    report, seconds = check(project, "--target", target, "--no-shortcut")
+    speeds = (row.speed for row in report.cases)
+    rows = (f"{each.status} {each.change or 0:+.2%} ({each.pairs} pairs)" for each in speeds)
+    print(f"{report.verdict} in {seconds:.0f} s: {', '.join(rows)}", flush=True)
     return report
 
 
@@ -49,19 +52,16 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=20)
     parser.add_argument("--target", default="cuda")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        clone = Path(folder)
-        subprocess.run(["git", "clone", "--quiet", ROOT, clone], check=True)
-        engine = clone / "engine/perfgate_engine/__init__.py"
-        original = engine.read_text()
-        engine.write_text(original + SLOWDOWN)
-        planted = check(clone, arguments.target)
-        engine.write_text(original)
-        verdicts = Counter(check(clone, arguments.target)["verdict"] for _ in range(arguments.runs))
-    caught = sum(case["speed"]["status"] == "slower" for case in planted["cases"])
-    print(f"same code: {dict(verdicts)}; 4% slower: caught in {caught} of {len(MODELS)} cases")
-    return int(verdicts["fail"] > 0 or caught < len(MODELS))
+    options = parser.parse_args()
+    with scratch_project(entries_of("quick", MODELS)) as project:
+        clean = Counter(check_aloud(project, options.target).verdict for _ in range(options.runs))
+        with (project / ENGINE / "__init__.py").open("a") as engine:
+            engine.write(SLOWDOWN)
+        planted = check_aloud(project, options.target)
+    caught = sum(row.speed.status is SpeedStatus.SLOWER for row in planted.cases)
+    print("same code:", ", ".join(f"{count} {verdict}" for verdict, count in clean.items()))
+    print(f"4% slower: caught in {caught} of {len(MODELS)} cases")
+    return int(clean[Verdict.FAIL] > 0 or caught < len(MODELS))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from pathlib import Path
 import cupy
 
 import perfgate_engine
-from benchmarks.models import cases_of, prepare
+from benchmarks.models import cases_of, entries_of, prepare
 from benchmarks.scratch_project import check, scratch_project
 from benchmarks.timing import meets
 from perfgate.records import Verdict
@@ -62,8 +62,7 @@ def main() -> int:
     print(f"{case.id}: weights {weights / GB:.1f} GB, host {host / GB:.1f}, card {side / GB:.1f}")
     met = [meets("peak host memory over weights", host / weights, most=HOST_RATIO)]
 
-    entry = case.entry.model_dump(mode="json", exclude_defaults=True)
-    with scratch_project([entry | {"batch": case.batch, "precision": case.precision}]) as project:
+    with scratch_project(entries_of(options.suite, [case.id])) as project:
         met.append(passes(project, "--no-shortcut", together=True))
         ballast = cupy.cuda.Memory(free_bytes() - int(SIDES_UNDER_THE_CAP * side))
         print(f"with {ballast.size / GB:.1f} GB of the card taken, {free_bytes() / GB:.1f} free:")

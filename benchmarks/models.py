@@ -14,6 +14,15 @@ def cases_of(suite: str, patterns: list[str]) -> list[Case]:
     return select_cases(load_zoo(ROOT / "models.yaml"), suite, patterns)
 
 
+def entries_of(suite: str, patterns: list[str]) -> list[dict[str, object]]:
+    """A zoo entry for each case."""
+    return [
+        case.entry.model_dump(mode="json", exclude_defaults=True)
+        | {"batch": case.batch, "precision": case.precision}
+        for case in cases_of(suite, patterns)
+    ]
+
+
 def prepare(case: Case) -> tuple[Path, dict[str, Array]]:
     """The model's file and seeded inputs."""
     path = fetch_model(case.entry, ROOT)
