@@ -92,6 +92,18 @@ def test_an_interruption_of_the_search_leaves_the_verdict(engine):
     assert (checked.accuracies, checked.row("m")["accuracy"]["cause"]) == ({"m": "fail"}, None)
 
 
+def test_a_failure_of_the_search_leaves_the_verdict_and_says_what_stopped_it(engine):
+    start(engine, m=models.dense())
+    plant_outputs(engine, "2 * value")
+    remove_scratch = "__import__('shutil').rmtree(os.environ['TMPDIR'])"
+    plant(engine, on_compile=f"if 'cut.onnx' in model: {remove_scratch}")
+
+    checked = engine.check(*ACCURACY_ONLY)
+
+    assert (checked.gate, checked.accuracies) == (("fail", 1), {"m": "fail"})
+    assert "No such file" in checked.row("m")["accuracy"]["cause"]["obstacle"]
+
+
 def test_a_slow_pooling_kernel_is_named_and_other_models_get_one_pair(engine):
     start(engine, {"threshold": "60%", "accuracy": False}, cnn=cnn(), dense=models.dense())
     sleep = "        __import__('time').sleep(0.02)\n"
