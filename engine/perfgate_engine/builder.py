@@ -12,6 +12,7 @@ from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.linalg import MatMul
 from perfgate_engine.ops.movement import Broadcast, Concat, Pad, Reindex, Reshape, Slice, Transpose
 from perfgate_engine.ops.reduce import Reduce
+from perfgate_engine.ops.window import Unfold, Window
 
 FOLD_LIMIT_BYTES = 128 << 20
 """For the sum of results over 8 times their inputs, and of all that is folded from those."""
@@ -176,6 +177,10 @@ class Builder:
 
     def pad(self, x: Node, before: Iterable[int], after: Iterable[int], fill: float = 0) -> Node:
         return self.apply(Pad(tuple(map(int, before)), tuple(map(int, after)), fill), x)
+
+    def unfold(self, x: Node, window: Window, fill: float = 0) -> Node:
+        """[batch, channels, *places, *size]"""
+        return self.apply(Unfold(window.unpadded), self.apply(window.padding(fill), x))
 
     def concat(self, parts: Sequence[Node], axis: int) -> Node:
         filled = [part for part in parts if part.size] or parts

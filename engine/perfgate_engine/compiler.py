@@ -9,7 +9,7 @@ from perfgate_engine.errors import DeviceError
 from perfgate_engine.ir.graph import Graph
 from perfgate_engine.ir.types import Array
 from perfgate_engine.options import Options, Target
-from perfgate_engine.passes.pipeline import optimize
+from perfgate_engine.passes.pipeline import optimise
 from perfgate_engine.plan.lower import lower
 from perfgate_engine.plan.steps import Plan
 from perfgate_engine.summary import StepTime
@@ -41,7 +41,7 @@ class Executable(Protocol):
 
 
 def plan_graph(graph: Graph, options: Options) -> Plan:
-    return lower(optimize(graph, options), options)
+    return lower(optimise(graph, options), options)
 
 
 def load_plan(plan: Plan, options: Options, feeds: Mapping[str, Array]) -> Executable:

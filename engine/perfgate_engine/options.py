@@ -1,12 +1,16 @@
 """What a caller can choose about a compilation."""
 
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import TypeVar
 
 from perfgate_engine.ir.types import BFLOAT16, FLOAT16, FLOAT32, DType
+
+Choice = TypeVar("Choice", bound=StrEnum)
 
 
 class Target(StrEnum):
@@ -54,3 +58,43 @@ class Options:
         """The type in which a value of the model, from these ONNX nodes, is kept."""
         narrows = dtype == FLOAT32 and not self.keeps_fp32(origins)
         return self.precision.storage if narrows else dtype
+
+
+def read_options(
+    target: str,
+    precision: str,
+    tuning: str = "quick",
+    fast_math: bool = True,
+    fp32_nodes: Iterable[str] = (),
+    cudnn_pooling: bool = False,
+    cache_dir: str | os.PathLike[str] | None = None,
+    on_tuning: Callable[[str], None] | None = None,
+    **unknown: object,
+) -> Options:
+    """From what a caller, or a zoo, wrote."""
+    for name in unknown:
+        known = "tuning, fast_math, fp32_nodes, cudnn_pooling, cache_dir"
+        raise TypeError(f"the engine has no option {name!r}; it has {known}")
+    for name, switch in {"fast_math": fast_math, "cudnn_pooling": cudnn_pooling}.items():
+        if not isinstance(switch, bool):
+            raise ValueError(f"{name} must be true or false, not {switch!r}")
+    is_list = isinstance(fp32_nodes, Iterable) and not isinstance(fp32_nodes, str)
+    globs = tuple(fp32_nodes) if is_list else (fp32_nodes,)
+    if not all(isinstance(glob, str) for glob in globs):
+        raise ValueError(f"fp32_nodes must be a list of node names, not {fp32_nodes!r}")
+    return Options(
+        target=read_choice(Target, target),
+        precision=read_choice(Precision, precision),
+        tuning=read_choice(Tuning, tuning),
+        fast_math=fast_math,
+        fp32_nodes=tuple(map(str, globs)),
+        cudnn_pooling=cudnn_pooling,
+        cache_dir=None if cache_dir is None else Path(cache_dir),
+        on_tuning=on_tuning,
+    )
+
+
+def read_choice(kind: type[Choice], value: str) -> Choice:
+    if value not in list(kind):
+        raise ValueError(f"{kind.__name__.lower()} must be one of {', '.join(kind)}, not {value!r}")
+    return kind(value)

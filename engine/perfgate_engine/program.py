@@ -1,12 +1,9 @@
 """Compile a model, or only plan it."""
 
-import os
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from enum import StrEnum
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -17,11 +14,9 @@ from perfgate_engine.frontend.load import ModelSource, load_model
 from perfgate_engine.garbage import collection_paused
 from perfgate_engine.instance import Instance
 from perfgate_engine.ir.types import Array, TensorType, is_float
-from perfgate_engine.options import Options, Precision, Target, Tuning
+from perfgate_engine.options import Options, Precision, Target, read_choice, read_options
 from perfgate_engine.specialise import Specialiser, summarise
 from perfgate_engine.summary import PlanSummary
-
-Choice = TypeVar("Choice", bound=StrEnum)
 
 
 class Program:
@@ -68,7 +63,7 @@ def compile(
     The options are `tuning`, `fast_math`, `fp32_nodes`, `cudnn_pooling`, `cache_dir` and
     `on_tuning`; `Options` describes them.
     """
-    specialiser = _specialiser(model, _options(target, precision, **options))
+    specialiser = _specialiser(model, read_options(target, precision, **options))
     if shapes is not None:
         specialiser.anticipate(input_types(specialiser.model, shapes))
     return Program(specialiser)
@@ -89,7 +84,7 @@ def dry_run(
     Where a shape or a branch depends on values, the plan is the one for `feeds`, or else for
     made-up inputs.
     """
-    specialiser = _specialiser(model, _options(target, precision, **options))
+    specialiser = _specialiser(model, read_options(target, precision, **options))
     if feeds is not None:
         return summarise(specialiser.rehearse(check_feeds(specialiser.model, feeds)))
     types = input_types(specialiser.model, shapes or {})
@@ -104,7 +99,7 @@ def dry_run(
 
 def check_device(target: str) -> None:
     """Raise DeviceError unless a kernel really runs on the target."""
-    compiler.check_device(_choice(Target, target))
+    compiler.check_device(read_choice(Target, target))
 
 
 def _specialiser(source: ModelSource, options: Options) -> Specialiser:
@@ -113,45 +108,6 @@ def _specialiser(source: ModelSource, options: Options) -> Specialiser:
     return Specialiser(
         model, replace(options, precision=Precision.FP32) if model.is_quantised else options
     )
-
-
-def _options(
-    target: str,
-    precision: str,
-    tuning: str = "quick",
-    fast_math: bool = True,
-    fp32_nodes: Iterable[str] = (),
-    cudnn_pooling: bool = False,
-    cache_dir: str | os.PathLike[str] | None = None,
-    on_tuning: Callable[[str], None] | None = None,
-    **unknown: object,
-) -> Options:
-    for name in unknown:
-        known = "tuning, fast_math, fp32_nodes, cudnn_pooling, cache_dir"
-        raise TypeError(f"the engine has no option {name!r}; it has {known}")
-    for name, switch in {"fast_math": fast_math, "cudnn_pooling": cudnn_pooling}.items():
-        if not isinstance(switch, bool):
-            raise ValueError(f"{name} must be true or false, not {switch!r}")
-    is_list = isinstance(fp32_nodes, Iterable) and not isinstance(fp32_nodes, str)
-    globs = tuple(fp32_nodes) if is_list else (fp32_nodes,)
-    if not all(isinstance(glob, str) for glob in globs):
-        raise ValueError(f"fp32_nodes must be a list of node names, not {fp32_nodes!r}")
-    return Options(
-        target=_choice(Target, target),
-        precision=_choice(Precision, precision),
-        tuning=_choice(Tuning, tuning),
-        fast_math=fast_math,
-        fp32_nodes=tuple(map(str, globs)),
-        cudnn_pooling=cudnn_pooling,
-        cache_dir=None if cache_dir is None else Path(cache_dir),
-        on_tuning=on_tuning,
-    )
-
-
-def _choice(kind: type[Choice], value: str) -> Choice:
-    if value not in list(kind):
-        raise ValueError(f"{kind.__name__.lower()} must be one of {', '.join(kind)}, not {value!r}")
-    return kind(value)
 
 
 def _made_up(types: Mapping[str, TensorType]) -> dict[str, Array]:

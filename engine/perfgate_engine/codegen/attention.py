@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from perfgate_engine.codegen.source import Kernel, specialised
 from perfgate_engine.ops.linalg import Attention
 from perfgate_engine.plan.steps import Step
+from perfgate_engine.plan.views import VECTOR_HALVES
 
 WARP_QUERIES = 16
 
@@ -63,7 +64,7 @@ def attention_kernel(step: Step, tile: AttentionTile) -> Kernel:
         numbers |= {"BiasKey": view.strides[3], "BiasInPairs": even and view.strides[3] == 1}
 
     block_queries = tile.warps * WARP_QUERIES
-    key_line, value_line = _padded(width) + 8, _padded(value_width) + 8
+    key_line, value_line = _padded(width) + VECTOR_HALVES, _padded(value_width) + VECTOR_HALVES
     held = block_queries * max(key_line, value_line) + stages * tile.keys * (key_line + value_line)
     return Kernel(
         specialised("attention", {"T": q.dtype}, numbers, macros),

@@ -11,9 +11,8 @@ from perfgate_engine.ops.linalg import MatMul
 from perfgate_engine.ops.window import Conv
 from perfgate_engine.plan.layout import as_pixels
 from perfgate_engine.plan.steps import Step
-from perfgate_engine.plan.views import VECTOR_BYTES, View
+from perfgate_engine.plan.views import VECTOR_BYTES, VECTOR_HALVES, View
 
-VECTOR = 8
 ACTIVATIONS = {
     None: "v",
     Activation.RELU: "maximum(v, 0.f)",
@@ -116,7 +115,7 @@ def product_kernel(step: Step, tile: ProductTile, fast_math: bool) -> Kernel:
     assert geometry and isinstance(op, Conv | MatMul)
     bias, residual = op.epilogue.operands(step.inputs)
     lines, line = (tile.columns, tile.depth) if geometry.ByColumns else (tile.depth, tile.columns)
-    stage_bytes = 2 * (tile.rows * (tile.depth + VECTOR) + lines * (line + VECTOR))
+    stage_bytes = 2 * (tile.rows * (tile.depth + VECTOR_HALVES) + lines * (line + VECTOR_HALVES))
     blocks = geometry.blocks(tile)
     # With many blocks, others on the same processor hide the latency that deep staging would.
     stages = max(SHARED_BYTES // stage_bytes if blocks <= 2 * PROCESSORS else 3, 2)
@@ -137,7 +136,7 @@ def product_kernel(step: Step, tile: ProductTile, fast_math: bool) -> Kernel:
     macros = {f"HAS_{name.upper()}": "" for name in addends}
     macros["ADDEND_PARAMETERS"] = "".join(f"const T* {name}, " for name in addends)
     macros["ACTIVATE(v)"] = ACTIVATIONS[op.epilogue.activation]
-    sum_bytes = 4 * tile.depth_warps * tile.rows * (tile.columns + VECTOR)
+    sum_bytes = 4 * tile.depth_warps * tile.rows * (tile.columns + VECTOR_HALVES)
     return Kernel(
         specialised("product", {"T": step.output.dtype}, numbers, macros),
         blocks=blocks,
@@ -165,7 +164,8 @@ def _geometry(step: Step) -> _Geometry | None:
     _, residual = op.epilogue.operands(step.inputs)
     pixels = (_pixel_stride(step, view) for view in (step.output, residual) if view)
     whole = math.gcd(found.Columns, found.Channels, found.XPixel, found.WStride, *pixels)
-    return found if whole % VECTOR == 0 and {v.alignment for v in views} == {VECTOR_BYTES} else None
+    aligned = all(view.alignment == VECTOR_BYTES for view in views)
+    return found if aligned and whole % VECTOR_HALVES == 0 else None
 
 
 def _conv_geometry(op: Conv, x: View, w: View, y: View) -> _Geometry:

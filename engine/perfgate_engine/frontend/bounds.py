@@ -7,9 +7,9 @@ import math
 from collections.abc import Sequence
 
 from perfgate_engine.errors import UnsupportedError
-from perfgate_engine.frontend.tensors import is_coded
+from perfgate_engine.frontend.tensors import is_coded, is_numeric
 from perfgate_engine.ir.graph import Node, Op
-from perfgate_engine.ir.types import BOOL, is_float
+from perfgate_engine.ir.types import BOOL, DType, is_float
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.host import Random
 from perfgate_engine.ops.reduce import Reduce
@@ -29,6 +29,11 @@ _FOR_BOOLEANS = frozenset(
     {pw.AND, pw.OR, pw.XOR, pw.NOT, pw.ADD, pw.MUL, pw.MAX, pw.MIN, pw.WHERE}
     | {pw.EQUAL, pw.LESS, pw.LESS_EQUAL, pw.IS_NAN}
 )
+
+
+def check_numeric(dtype: DType) -> None:
+    if not is_numeric(dtype):
+        raise UnsupportedError("string and complex tensors are not supported")
 
 
 def check_operands(op: Op, inputs: Sequence[Node]) -> None:

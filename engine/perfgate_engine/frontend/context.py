@@ -43,7 +43,7 @@ class Closure:
 
 
 @dataclass(frozen=True)
-class Quantized:
+class Quantised:
     """`(values - zero_point) * scale`. All three have one rank."""
 
     values: Node
@@ -69,8 +69,8 @@ class Context(Builder):
         """Of the operation that is being converted, like `opset`."""
         self.pinned: dict[str, Array] = {}
         """The inputs whose values were looked at. The graph holds for these values only."""
-        self.dequantized: dict[Node, Quantized] = {}
-        """What is behind each dequantized tensor, so that products can use the integers."""
+        self.dequantised: dict[Node, Quantised] = {}
+        """What is behind each dequantised tensor, so that products can use the integers."""
         self._look_up = look_up
         self._is_cheap: dict[Node, bool] = {}
         self._values: dict[Node, Array] = {}
@@ -175,6 +175,11 @@ class Context(Builder):
         axes = list(range(x.rank))
         axes.insert(axis_of(x, destination), axes.pop(source))
         return self.transpose(x, axes)
+
+    def from_front(self, indices: Node, extent: Node | int) -> Node:
+        """In int64, with those that count from the end counted from the front."""
+        indices = self.cast(indices, INT64)
+        return self.where(self.less(indices, 0), self.add(indices, extent), indices)
 
     def take(self, x: Node, indices: Node | Array, axis: int) -> Node:
         """`np.take`."""

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from perfgate_engine.errors import ModelError, UnsupportedError
+from perfgate_engine.frontend.bounds import check_numeric
 from perfgate_engine.frontend.context import (
     Closure,
     Context,
@@ -16,7 +17,6 @@ from perfgate_engine.frontend.context import (
 from perfgate_engine.frontend.functions import function_body, local_function
 from perfgate_engine.frontend.model import Body, Operation
 from perfgate_engine.frontend.registry import Result, find_converter
-from perfgate_engine.frontend.tensors import is_numeric
 from perfgate_engine.ir.graph import Node
 
 MAX_NESTING = 100
@@ -85,8 +85,9 @@ def _settle(b: Context, value: Value) -> Value:
 def _convert(b: Context, operation: Operation, values: Mapping[str, Value]) -> Result:
     b.origins, b.opset, b.output_count = (operation.name,), operation.opset, len(operation.outputs)
     inputs = [values[name] if name else None for name in operation.inputs]
-    if not all(is_numeric(x.dtype) for x in inputs if isinstance(x, Node)):
-        raise UnsupportedError("string and complex tensors are not supported")
+    for x in inputs:
+        if isinstance(x, Node):
+            check_numeric(x.dtype)
     captured = {inner: values[outer] for inner, outer in operation.captures.items()}
     converter = find_converter(operation)
     if converter is None or local_function(operation, b.library):

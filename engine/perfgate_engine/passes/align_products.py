@@ -16,9 +16,7 @@ from perfgate_engine.ops.linalg import MatMul
 from perfgate_engine.ops.window import Conv
 from perfgate_engine.passes.rewrite import Rewriter
 from perfgate_engine.plan.placement import INT8_ALIGNMENT
-
-ALIGNMENT = 8
-"""One 16-byte vector of 16-bit values."""
+from perfgate_engine.plan.views import VECTOR_HALVES
 
 MIN_MULTIPLY_ADDS = 1 << 24
 """Below this, a slower kernel costs less than the launch that padding may add."""
@@ -31,7 +29,7 @@ def align_products(b: Rewriter, node: Node) -> Node | None:
         x, w, *addends = node.inputs
         large = w.value is not None and node.size * x.shape[-1] >= MIN_MULTIPLY_ADDS
         if x.dtype == INT8 or large:
-            unit = INT8_ALIGNMENT if x.dtype == INT8 else ALIGNMENT
+            unit = INT8_ALIGNMENT if x.dtype == INT8 else VECTOR_HALVES
             x, w = _pad(b, x, -1, unit), _pad(b, _pad(b, w, -2, unit), -1, unit)
             product = b.apply(node.op, x, w, *(_pad(b, addend, -1, unit) for addend in addends))
             return b.slice(product, -1, 0, node.shape[-1])
@@ -44,9 +42,9 @@ def _align_conv(b: Rewriter, node: Node, conv: Conv) -> Node:
         x = b.apply(conv.window.padding(0), x)
         conv = replace(conv, window=conv.window.unpadded)
     if conv.groups == 1 and w.value is not None:
-        unit = ALIGNMENT if x.shape[1] > ALIGNMENT // 2 else ALIGNMENT // 2
-        x, w = _pad(b, x, 1, unit), _pad(b, _pad(b, w, 1, unit), 0, ALIGNMENT)
-        addends = [_pad(b, addend, 1, ALIGNMENT) for addend in addends]
+        unit = VECTOR_HALVES if x.shape[1] > VECTOR_HALVES // 2 else VECTOR_HALVES // 2
+        x, w = _pad(b, x, 1, unit), _pad(b, _pad(b, w, 1, unit), 0, VECTOR_HALVES)
+        addends = [_pad(b, addend, 1, VECTOR_HALVES) for addend in addends]
     return b.slice(b.apply(conv, x, w, *addends), 1, 0, node.shape[1])
 
 

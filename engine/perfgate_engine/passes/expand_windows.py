@@ -13,7 +13,7 @@ from perfgate_engine.ir.types import INT8
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.linalg import MatMul
 from perfgate_engine.ops.reduce import identity
-from perfgate_engine.ops.window import Conv, Pool, Unfold, Window
+from perfgate_engine.ops.window import Conv, Pool
 from perfgate_engine.passes.rewrite import Rewriter
 from perfgate_engine.plan.placement import DEVICE_DTYPES, has_device_code
 
@@ -22,7 +22,7 @@ def expand_pool(b: Rewriter, node: Node) -> Node | None:
     if not isinstance(node.op, Pool):
         return None
     combine, window = node.op.combine, node.op.window
-    windows = _unfold(b, node.inputs[0], window, identity(combine, node.dtype))
+    windows = b.unfold(node.inputs[0], window, identity(combine, node.dtype))
     pooled = b.reshape(b.reduce(combine, windows, range(node.rank, windows.rank)), node.shape)
     return pooled if node.op.scale == 1 else b.mul(pooled, node.op.scale)
 
@@ -38,7 +38,7 @@ def expand_product(b: Rewriter, node: Node) -> Node | None:
         x, w = node.inputs
         if w.shape[:2] != (node.op.groups, 1) or node.op.groups == 1:
             return None
-        windows = _unfold(b, x, node.op.window, 0)
+        windows = b.unfold(x, node.op.window, 0)
         taps = b.reshape(w, (1, w.shape[0], *(1,) * node.op.window.rank, *w.shape[2:]))
         total = b.reduce(pw.ADD, b.mul(windows, taps), range(node.rank, windows.rank))
         return b.reshape(total, node.shape)
@@ -48,7 +48,3 @@ def expand_product(b: Rewriter, node: Node) -> Node | None:
         columns = b.reshape(right, (*right.shape[:-2], 1, *right.shape[-2:]))
         return b.reshape(b.reduce(pw.ADD, b.mul(rows, columns), [-2]), node.shape)
     return None
-
-
-def _unfold(b: Rewriter, x: Node, window: Window, fill: float) -> Node:
-    return b.apply(Unfold(window.unpadded), b.apply(window.padding(fill), x))

@@ -13,9 +13,7 @@ import numpy as np
 from perfgate_engine.ir.graph import Graph, Node
 from perfgate_engine.ops.linalg import MatMul
 from perfgate_engine.passes.rewrite import Rewriter, rewrite
-
-ALIGNMENT = 8
-"""Slices must start on whole vectors of 16-bit values, or their readers slow down."""
+from perfgate_engine.plan.views import VECTOR_HALVES
 
 MAX_WEIGHT_BYTES = 10 << 20
 """Larger products fill the device by themselves, and joining them would copy their weights."""
@@ -53,6 +51,7 @@ def _can_merge(node: Node) -> bool:
     weights = node.inputs[1]
     return (
         all(source.value is not None for source in node.inputs[1:])
-        and node.shape[1] % ALIGNMENT == 0
+        # Readers slow down on a slice that does not start on a whole vector.
+        and node.shape[1] % VECTOR_HALVES == 0
         and weights.size * weights.dtype.itemsize < MAX_WEIGHT_BYTES
     )

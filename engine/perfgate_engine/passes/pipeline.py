@@ -20,7 +20,7 @@ from perfgate_engine.passes.rewrite import Rewriter, Rule, rewrite
 from perfgate_engine.passes.simplify import simplify
 
 
-def optimize(graph: Graph, options: Options) -> Graph:
+def optimise(graph: Graph, options: Options) -> Graph:
     cuda = options.target is Target.CUDA
     graph = rewrite(graph, simplify)
     graph = rewrite(graph, recognise_gelu)

@@ -12,6 +12,9 @@ from perfgate_engine.ops.movement import Reindex, Reshape, with_extent
 VECTOR_BYTES = 16
 """The widest load. Every buffer starts at a multiple of it."""
 
+VECTOR_HALVES = VECTOR_BYTES // 2
+"""The 16-bit values in one."""
+
 Order = tuple[int, ...]
 """A tensor's axes, from the slowest in memory to the fastest."""
 

@@ -140,3 +140,18 @@ def test_a_sparse_tensor_with_an_index_outside_it_is_refused():
     model.graph.sparse_initializer.append(sparse)
     with pytest.raises(pe.ModelError, match="cannot read tensor 'w'"):
         pe.compile(model)
+
+
+EQUATIONS = st.sampled_from(["ij,jk->ik", "...i,i...", "ii,ij"])
+
+
+@seeded(100)
+@given(EQUATIONS.flatmap(lambda sound: mangled(sound, ("", "...", "->", *"ijkI,.-> 1"))))
+def test_an_einsum_equation_means_what_it_does_to_numpy_or_is_refused(equation):
+    a, b = np.arange(18, dtype=np.float32).reshape(2, 3, 3)
+    model, feeds = one_node("Einsum", a, b, equation=equation)
+    with suppress(pe.ModelError, pe.UnsupportedError):
+        y = pe.compile(model).run(feeds)["y0"]
+        # NumPy refuses a few forms that have a clear meaning, such as a sum over an ellipsis.
+        with suppress(ValueError):
+            np.testing.assert_array_equal(y, np.einsum(equation, a, b), strict=True)

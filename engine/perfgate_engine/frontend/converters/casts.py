@@ -8,9 +8,10 @@ import ml_dtypes
 import numpy as np
 
 from perfgate_engine.errors import UnsupportedError
+from perfgate_engine.frontend.bounds import check_numeric
 from perfgate_engine.frontend.context import Context
 from perfgate_engine.frontend.registry import converts
-from perfgate_engine.frontend.tensors import dtype_of, is_coded, is_numeric
+from perfgate_engine.frontend.tensors import dtype_of, is_coded
 from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.types import FLOAT32, FLOAT64, INT32, UINT8, DType, is_float
 from perfgate_engine.ops import pointwise as pw
@@ -32,8 +33,7 @@ def cast_like(
 @converts("BitCast")
 def bit_cast(b: Context, x: Node, *, to: int) -> Node:
     dtype = dtype_of(to)
-    if not is_numeric(dtype):
-        raise UnsupportedError("string and complex tensors are not supported")
+    check_numeric(dtype)
     if {x.dtype.kind, dtype.kind} <= set("iu") and x.dtype.itemsize == dtype.itemsize:
         return b.cast(x, dtype)
     return _reinterpret(b, x, dtype)
@@ -41,8 +41,7 @@ def bit_cast(b: Context, x: Node, *, to: int) -> Node:
 
 def convert(b: Context, x: Node, dtype: DType, saturate: bool = True) -> Node:
     """With `saturate`, what is too large for a float of 8 bits becomes its largest number."""
-    if not is_numeric(dtype):
-        raise UnsupportedError("string and complex tensors are not supported")
+    check_numeric(dtype)
     if x.dtype == dtype:
         return x
     if is_coded(x.dtype):
@@ -52,11 +51,20 @@ def convert(b: Context, x: Node, dtype: DType, saturate: bool = True) -> Node:
     if is_float(dtype):
         return _reinterpret(b, _encode_float(b, x, dtype, saturate), dtype)
     info = ml_dtypes.iinfo(dtype)
-    if is_float(x.dtype):
-        # The standard leaves floats out of range undefined; ONNX's own tools make them zero.
+    if is_float(x.dtype) and not _wraps_around(dtype):
         x = b.where(b.map(pw.AND, b.less(info.min - 1, x), b.less(x, info.max + 1)), x, 0)
     low_bits = b.map(pw.AND, b.cast(x, INT32), 2**info.bits - 1)
     return _reinterpret(b, b.cast(low_bits, UINT8), dtype)
+
+
+def _wraps_around(dtype: DType) -> bool:
+    """Whether a float out of an integer type's range wraps around, or else becomes zero.
+
+    The standard leaves it open, so the engine does as ONNX's own tools do. They cast with
+    ml_dtypes, which wraps up to its release 0.6 and gives zero from 0.7.
+    """
+    with np.errstate(all="ignore"):
+        return bool(np.array(2 ** ml_dtypes.iinfo(dtype).bits + 1, FLOAT32).astype(dtype))
 
 
 def _reinterpret(b: Context, x: Node, dtype: DType) -> Node:

@@ -4,16 +4,13 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from onnx import TensorProto
 
-from perfgate_engine.errors import UnsupportedError
-from perfgate_engine.frontend.bounds import check_table
-from perfgate_engine.frontend.context import Context, Ints
+from perfgate_engine.frontend.bounds import check_numeric, check_table
+from perfgate_engine.frontend.context import Context
 from perfgate_engine.frontend.registry import converts
-from perfgate_engine.frontend.tensors import dtype_of, is_numeric
+from perfgate_engine.frontend.tensors import dtype_of
 from perfgate_engine.ir.graph import Node
-from perfgate_engine.ir.types import FLOAT32, INT64, Array, DType, TensorType, compute_dtype
-from perfgate_engine.ops.host import Random
+from perfgate_engine.ir.types import FLOAT32, INT64, Array
 
 
 @converts("Constant")
@@ -30,8 +27,7 @@ def constant(
     forms = [(value, None), (sparse_value, None), (value_float, FLOAT32), (value_floats, FLOAT32)]
     for given, dtype in [*forms, (value_int, INT64), (value_ints, INT64)]:
         if given is not None:
-            if not is_numeric(np.asarray(given).dtype):
-                raise UnsupportedError("string and complex tensors are not supported")
+            check_numeric(np.asarray(given).dtype)
             return b.constant(given, dtype)
     raise ValueError("it has no value")
 
@@ -66,69 +62,3 @@ def eye_like(b: Context, x: Node, *, dtype: int = 0, k: int = 0) -> Node:
     rows, columns = x.shape
     check_table(x.size)
     return b.constant(np.eye(rows, columns, k, bool), dtype_of(dtype) if dtype else x.dtype)
-
-
-@converts("RandomNormal")
-def random_normal(
-    b: Context,
-    *,
-    shape: Ints,
-    dtype: int = TensorProto.FLOAT,
-    mean: float = 0,
-    scale: float = 1,
-    seed: float | None = None,
-) -> Node:
-    return _draw(b, shape, dtype_of(dtype), True, seed, scale, mean)
-
-
-@converts("RandomNormalLike")
-def random_normal_like(
-    b: Context,
-    x: Node,
-    *,
-    dtype: int = 0,
-    mean: float = 0,
-    scale: float = 1,
-    seed: float | None = None,
-) -> Node:
-    return _draw(b, x.shape, dtype_of(dtype) if dtype else x.dtype, True, seed, scale, mean)
-
-
-@converts("RandomUniform")
-def random_uniform(
-    b: Context,
-    *,
-    shape: Ints,
-    dtype: int = TensorProto.FLOAT,
-    low: float = 0,
-    high: float = 1,
-    seed: float | None = None,
-) -> Node:
-    return _draw(b, shape, dtype_of(dtype), False, seed, high - low, low)
-
-
-@converts("RandomUniformLike")
-def random_uniform_like(
-    b: Context,
-    x: Node,
-    *,
-    dtype: int = 0,
-    low: float = 0,
-    high: float = 1,
-    seed: float | None = None,
-) -> Node:
-    return _draw(b, x.shape, dtype_of(dtype) if dtype else x.dtype, False, seed, high - low, low)
-
-
-def _draw(
-    b: Context,
-    shape: Ints,
-    dtype: DType,
-    normal: bool,
-    seed: float | None,
-    scale: float,
-    shift: float,
-) -> Node:
-    generator = np.random.default_rng(None if seed is None else abs(hash(seed)))
-    type = TensorType(compute_dtype(dtype), tuple(b.ints(shape)))
-    return b.cast(b.add(b.mul(b.apply(Random(type, normal, generator)), scale), shift), dtype)

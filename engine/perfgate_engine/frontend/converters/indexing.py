@@ -103,8 +103,7 @@ def _scatter(b: Context, x: Node, indices: Node, updates: Node, axis: int, reduc
 
 def _flat_indices(b: Context, indices: Node, extents: Shape) -> Node:
     """Tuples of indices, along the last axis, as positions in row-major order."""
-    indices = b.cast(indices, INT64)
-    wrapped = b.where(b.less(indices, 0), b.add(indices, b.constant(extents, INT64)), indices)
+    wrapped = b.from_front(indices, b.constant(extents, INT64))
     offsets = b.mul(wrapped, b.constant(row_major(extents), INT64))
     return b.squeeze(b.reduce(pw.ADD, offsets, [-1]), [-1])
 
@@ -134,8 +133,7 @@ def tensor_scatter(
 @converts("OneHot")
 def one_hot(b: Context, indices: Node, depth: Node, values: Node, *, axis: int = -1) -> Node:
     count = b.integer(depth)
-    wanted = b.unsqueeze(b.cast(indices, INT64), axis)
-    wanted = b.where(b.less(wanted, 0), b.add(wanted, count), wanted)
+    wanted = b.from_front(b.unsqueeze(indices, axis), count)
     is_hot = b.map(pw.EQUAL, wanted, b.positions(count, axis, wanted.rank))
     return b.where(is_hot, b.pick(values, 0, 1), b.pick(values, 0, 0))
 

@@ -5,8 +5,7 @@ sum((x - p) * (y - q))  =  x @ y  -  p * sum(y - q)  -  q * sum(x)
 
 import math
 
-from perfgate_engine.frontend.context import Context, Quantized
-from perfgate_engine.frontend.converters.windows import unfold
+from perfgate_engine.frontend.context import Context, Quantised
 from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.types import FLOAT32, INT8, INT32, UINT8
 from perfgate_engine.ops import pointwise as pw
@@ -25,7 +24,7 @@ def integer_product(b: Context, x: Node, y: Node, x_zero: Node | None, y_zero: N
     return product
 
 
-def quantized_product(b: Context, x: Quantized, y: Quantized) -> Node | None:
+def quantised_product(b: Context, x: Quantised, y: Quantised) -> Node | None:
     """In float32. None unless both are of 8 bits, with scales that are constant along the sum."""
     if not {x.values.dtype, y.values.dtype} <= {INT8, UINT8}:
         return None
@@ -58,7 +57,7 @@ def integer_conv(
     if window.is_padded:
         # Padding stands for a real zero. Bytes wrap around, so this puts the zero point there.
         x = b.add(b.apply(window.padding(0), b.sub(x, x_zero)), x_zero)
-    windows = b.move_axis(unfold(b, x, window.unpadded), 1, -1)
+    windows = b.move_axis(b.unfold(x, window.unpadded), 1, -1)
     depth = math.prod(w.shape[1:])
     rows = b.reshape(windows, (*windows.shape[: 1 + window.rank], depth))
     filters = b.swap_last_axes(b.reshape(b.move_axis(w, 1, -1), (w.shape[0], depth)))

@@ -7,16 +7,16 @@ from typing import Any
 from perfgate_engine.frontend.context import Context
 from perfgate_engine.frontend.converters.activations import leaky_relu
 from perfgate_engine.frontend.converters.microsoft_attention import attend_projected
-from perfgate_engine.frontend.converters.normalisations import embed_layer_normalization
+from perfgate_engine.frontend.converters.normalisations import embed_layer_normalisation
 from perfgate_engine.frontend.converters.pools import average_pool, global_average_pool, max_pool
 from perfgate_engine.frontend.converters.quantisation import (
-    dequantize,
+    dequantise,
     for_rows,
     matmul_integer,
-    quantize,
-    quantize_dynamically,
-    quantized_conv,
-    requantize,
+    quantise,
+    quantise_dynamically,
+    quantised_conv,
+    requantise,
     rescale,
 )
 from perfgate_engine.frontend.converters.recurrent import lstm
@@ -71,46 +71,46 @@ def unary(
     channels_last: int = 0,
     **attributes: Any,
 ) -> Node:
-    real = dequantize(b, x, x_scale, x_zero)
+    real = dequantise(b, x, x_scale, x_zero)
     y = _in_layout(convert, b, real, channels_last=channels_last, **attributes)
-    return _quantize_like(b, y, x, scale, zero_point)
+    return _quantise_like(b, y, x, scale, zero_point)
 
 
 def binary(op: pw.Pointwise, b: Context, *inputs: Any) -> Node:
     """Its inputs are two quantised tensors, each with scale and zero point, then the result's."""
-    y = b.map(op, dequantize(b, *inputs[:3]), dequantize(b, *inputs[3:6]))
-    return _quantize_like(b, y, inputs[0], *inputs[6:])
+    y = b.map(op, dequantise(b, *inputs[:3]), dequantise(b, *inputs[3:6]))
+    return _quantise_like(b, y, inputs[0], *inputs[6:])
 
 
 for _operator, _convert in ON_REAL_VALUES.items():
     converts(_operator, domain=MICROSOFT)(partial(unary, _convert))
-converts("QLinearConv", domain=MICROSOFT)(partial(_in_layout, quantized_conv))
+converts("QLinearConv", domain=MICROSOFT)(partial(_in_layout, quantised_conv))
 converts("QLinearAdd", domain=MICROSOFT)(partial(binary, pw.ADD))
 converts("QLinearMul", domain=MICROSOFT)(partial(binary, pw.MUL))
 
 
 @converts("QLinearWhere", domain=MICROSOFT)
-def quantized_where(b: Context, condition: Node, *inputs: Node) -> Node:
-    y = b.where(condition, dequantize(b, *inputs[:3]), dequantize(b, *inputs[3:6]))
-    return quantize(b, y, *inputs[6:])
+def quantised_where(b: Context, condition: Node, *inputs: Node) -> Node:
+    y = b.where(condition, dequantise(b, *inputs[:3]), dequantise(b, *inputs[3:6]))
+    return quantise(b, y, *inputs[6:])
 
 
 @converts("QLinearConcat", domain=MICROSOFT)
-def quantized_concat(b: Context, scale: Node, zero_point: Node, *inputs: Node, axis: int) -> Node:
-    parts = [dequantize(b, *inputs[first : first + 3]) for first in range(0, len(inputs), 3)]
-    return quantize(b, b.concat(parts, axis), scale, zero_point)
+def quantised_concat(b: Context, scale: Node, zero_point: Node, *inputs: Node, axis: int) -> Node:
+    parts = [dequantise(b, *inputs[first : first + 3]) for first in range(0, len(inputs), 3)]
+    return quantise(b, b.concat(parts, axis), scale, zero_point)
 
 
-def _quantize_like(
+def _quantise_like(
     b: Context, y: Node, like: Node, scale: Node | None, zero_point: Node | None = None
 ) -> Node:
     if not scale:
         raise ValueError("the result's scale is missing")
-    return quantize(b, y, scale, zero_point or b.constant(0, like.dtype))
+    return quantise(b, y, scale, zero_point or b.constant(0, like.dtype))
 
 
 @converts("QGemm", domain=MICROSOFT)
-def quantized_gemm(
+def quantised_gemm(
     b: Context,
     x: Node,
     x_scale: Node,
@@ -130,7 +130,7 @@ def quantized_gemm(
     sums = matmul_integer(b, x, y, x_zero, y_zero)
     sums = b.add(sums, bias) if bias else sums
     if scale and zero_point:
-        return requantize(b, sums, b.scale(x_scale, alpha), y_scale, scale, zero_point)
+        return requantise(b, sums, b.scale(x_scale, alpha), y_scale, scale, zero_point)
     return rescale(b, sums, b.scale(x_scale, alpha), y_scale)
 
 
@@ -159,12 +159,12 @@ def dynamic_matmul(
     y_zero: Node | None = None,
     bias: Node | None = None,
 ) -> Node:
-    values, x_scale, x_zero = quantize_dynamically(b, x)
+    values, x_scale, x_zero = quantise_dynamically(b, x)
     return matmul_integer_to_float(b, values, y, x_scale, y_scale, x_zero, y_zero, bias)
 
 
 @converts("QAttention", domain=MICROSOFT)
-def quantized_attention(
+def quantised_attention(
     b: Context,
     x: Node,
     weights: Node,
@@ -184,11 +184,11 @@ def quantized_attention(
 
 
 @converts("QEmbedLayerNormalization", domain=MICROSOFT)
-def quantized_embedding(b: Context, *inputs: Any, epsilon: float = 1e-12) -> list[Node]:
+def quantised_embedding(b: Context, *inputs: Any, epsilon: float = 1e-12) -> list[Node]:
     """Ids, segments, five quantised tensors, the mask, and then the five scales and zero points."""
     tensors = zip(inputs[2:7], inputs[8:13], inputs[13:18], strict=True)
-    real = [x and dequantize(b, x, scale, zero) for x, scale, zero in tensors]
-    return embed_layer_normalization(b, *[*inputs[:2], *real, inputs[7]], epsilon=epsilon)
+    real = [x and dequantise(b, x, scale, zero) for x, scale, zero in tensors]
+    return embed_layer_normalisation(b, *[*inputs[:2], *real, inputs[7]], epsilon=epsilon)
 
 
 @converts("DynamicQuantizeLSTM", domain=MICROSOFT)
@@ -200,7 +200,7 @@ def dynamic_lstm(b: Context, x: Node, *inputs: Any, **settings: Any) -> list[Nod
         return b.swap_last_axes(b.mul(b.sub(b.cast(values, FLOAT32), b.cast(zero, FLOAT32)), scale))
 
     def multiply(b: Context, rows: Node, weights: Node) -> Node:
-        return b.matmul(dequantize(b, *quantize_dynamically(b, rows)), weights)
+        return b.matmul(dequantise(b, *quantise_dynamically(b, rows)), weights)
 
     w, r = real_weights(inputs[0], *inputs[7:9]), real_weights(inputs[1], *inputs[9:11])
     return lstm(multiply, b, x, w, r, *inputs[2:7], **settings)

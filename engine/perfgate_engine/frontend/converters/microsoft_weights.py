@@ -9,7 +9,7 @@ from perfgate_engine.frontend.converters.casts import convert
 from perfgate_engine.frontend.converters.products import matmul
 from perfgate_engine.frontend.registry import MICROSOFT, converts, require
 from perfgate_engine.ir.graph import Node
-from perfgate_engine.ir.types import FLOAT32, INT8, INT32, INT64, UINT8, is_float
+from perfgate_engine.ir.types import FLOAT32, INT8, INT32, UINT8, is_float
 from perfgate_engine.ops import pointwise as pw
 
 FP4_LEVELS = np.outer([1, -1], [0, 1 / 16, 8, 12, 4, 6, 2, 3]).ravel() / 12
@@ -100,8 +100,7 @@ def gather_blocks(
     if is_packed and bits < 8 and blocked != table.rank - 1:
         raise UnsupportedError("packed values must be quantised along their last axis")
     count = table.shape[gathered]
-    wanted = b.cast(indices, INT64)
-    wanted = b.where(b.less(wanted, 0), b.add(wanted, count), wanted)
+    wanted = b.from_front(indices, count)
     rows = b.clip(wanted, 0, count - 1)
 
     def numbers(x: Node, places: Node) -> Node:

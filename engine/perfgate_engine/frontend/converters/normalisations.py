@@ -31,7 +31,7 @@ def _affine(b: Context, x: Node, scale: Node, bias: Node | None, dtype: DType) -
 
 
 @converts("BatchNormalization", since=7)
-def batch_normalization(
+def batch_normalisation(
     b: Context,
     x: Node,
     scale: Node,
@@ -62,7 +62,7 @@ def batch_normalization(
 
 
 @converts("InstanceNormalization")
-def instance_normalization(
+def instance_normalisation(
     b: Context, x: Node, scale: Node, bias: Node, *, epsilon: float = 1e-5
 ) -> Node:
     y = _standardise(b, x, range(2, x.rank), epsilon)[0]
@@ -70,7 +70,7 @@ def instance_normalization(
 
 
 @converts("GroupNormalization")
-def group_normalization(
+def group_normalisation(
     b: Context,
     x: Node,
     scale: Node,
@@ -101,12 +101,12 @@ def group_norm(
 ) -> Node:
     axis = -1 if channels_last else 1
     x = b.move_axis(x, axis, 1)
-    y = group_normalization(b, x, scale, bias, num_groups=groups, epsilon=epsilon)
+    y = group_normalisation(b, x, scale, bias, num_groups=groups, epsilon=epsilon)
     return b.move_axis(swish(b, y) if activation else y, 1, axis)
 
 
 @converts("LayerNormalization")
-def layer_normalization(
+def layer_normalisation(
     b: Context,
     x: Node,
     scale: Node,
@@ -123,7 +123,7 @@ def layer_normalization(
 
 @converts("RMSNormalization", "SimplifiedLayerNormalization")
 @converts("SimplifiedLayerNormalization", domain=MICROSOFT)
-def rms_normalization(
+def rms_normalisation(
     b: Context, x: Node, scale: Node, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> list[Node]:
     inverse = _inverse_rms(b, b.widen(x), range(axis_of(x, axis), x.rank), epsilon)
@@ -131,7 +131,7 @@ def rms_normalization(
 
 
 @converts("SkipLayerNormalization", domain=MICROSOFT)
-def skip_layer_normalization(
+def skip_layer_normalisation(
     b: Context,
     x: Node,
     skip: Node,
@@ -142,11 +142,11 @@ def skip_layer_normalization(
     epsilon: float = 1e-12,
 ) -> list[Node]:
     total = b.add(b.add(x, bias) if bias else x, skip)
-    return [*layer_normalization(b, total, gamma, beta, epsilon=epsilon), total]
+    return [*layer_normalisation(b, total, gamma, beta, epsilon=epsilon), total]
 
 
 @converts("SkipSimplifiedLayerNormalization", domain=MICROSOFT)
-def skip_rms_normalization(
+def skip_rms_normalisation(
     b: Context,
     x: Node,
     skip: Node,
@@ -156,12 +156,12 @@ def skip_rms_normalization(
     epsilon: float = 1e-12,
 ) -> list[Node]:
     total = b.add(b.add(x, bias) if bias else x, skip)
-    y, inverse = rms_normalization(b, total, gamma, epsilon=epsilon)
+    y, inverse = rms_normalisation(b, total, gamma, epsilon=epsilon)
     return [y, b.full(inverse.shape, 0, inverse.dtype), inverse, total]
 
 
 @converts("EmbedLayerNormalization", domain=MICROSOFT)
-def embed_layer_normalization(
+def embed_layer_normalisation(
     b: Context,
     input_ids: Node,
     segment_ids: Node | None = None,
@@ -187,11 +187,11 @@ def embed_layer_normalization(
     if mask:
         is_token = b.cast(b.map(pw.EQUAL, mask, 1), INT32)
         lengths = b.squeeze(b.reduce(pw.ADD, is_token, [1]), [1])
-    return [layer_normalization(b, total, gamma, beta, epsilon=epsilon)[0], lengths, total]
+    return [layer_normalisation(b, total, gamma, beta, epsilon=epsilon)[0], lengths, total]
 
 
 @converts("LpNormalization", in_fp32=True)
-def lp_normalization(b: Context, x: Node, *, axis: int = -1, p: int = 2) -> Node:
+def lp_normalisation(b: Context, x: Node, *, axis: int = -1, p: int = 2) -> Node:
     total = b.reduce(
         pw.ADD, b.map(pw.ABS, x) if require("p", p, 1, 2) == 1 else b.mul(x, x), [axis]
     )
@@ -200,7 +200,7 @@ def lp_normalization(b: Context, x: Node, *, axis: int = -1, p: int = 2) -> Node
 
 
 @converts("LRN", in_fp32=True)
-def local_response_normalization(
+def local_response_normalisation(
     b: Context, x: Node, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Node:
     others = [0] * (x.rank - 2)

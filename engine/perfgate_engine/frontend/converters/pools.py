@@ -8,7 +8,7 @@ import numpy as np
 
 from perfgate_engine.frontend.context import Context
 from perfgate_engine.frontend.converters.reductions import mean
-from perfgate_engine.frontend.converters.windows import read_window, rounded_up, unfold
+from perfgate_engine.frontend.converters.windows import read_window, rounded_up
 from perfgate_engine.frontend.registry import converts
 from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.types import FLOAT32, FLOAT64, INT32, Array, Shape
@@ -37,7 +37,7 @@ def _places_of_maxima(b: Context, x: Node, window: Window, storage_order: int) -
     cells: Array = np.arange(math.prod(extents))
     cells = cells.reshape((1, 1, *extents), order="F" if storage_order else "C")
     candidates = b.constant(window.slide(cells, -1).reshape(1, 1, *places, -1))
-    values = unfold(b, x, window, identity(pw.MAX, x.dtype))
+    values = b.unfold(x, window, identity(pw.MAX, x.dtype))
     values = b.reshape(values, x.shape[:2] + candidates.shape[2:])
     # Padding ties with a window that holds only the lowest value, and must not win.
     is_best = b.map(pw.EQUAL, values, b.reduce(pw.MAX, values, [-1]))

@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 
 from perfgate_engine.builder import axis_of
-from perfgate_engine.frontend.context import Context, Quantized
+from perfgate_engine.frontend.context import Context, Quantised
 from perfgate_engine.frontend.converters.casts import convert
 from perfgate_engine.frontend.converters.convolutions import add_bias, filter_window
 from perfgate_engine.frontend.converters.integer_products import integer_conv, integer_product
@@ -21,7 +21,7 @@ from perfgate_engine.ops import pointwise as pw
 
 @converts("QuantizeLinear")
 @converts("QuantizeLinear", domain=MICROSOFT)
-def quantize(
+def quantise(
     b: Context,
     x: Node,
     scale: Node,
@@ -49,7 +49,7 @@ def quantize(
 
 @converts("DequantizeLinear")
 @converts("DequantizeLinear", domain=MICROSOFT)
-def dequantize(
+def dequantise(
     b: Context,
     x: Node,
     scale: Node,
@@ -65,7 +65,7 @@ def dequantize(
         zero_point = _spread(b, zero_point, x, axis, block_size)
         values = b.sub(values, convert(b, zero_point, FLOAT32))
     y = b.cast(b.mul(values, factor), dtype_of(output_dtype) if output_dtype else scale.dtype)
-    b.dequantized[y] = Quantized(x, factor, zero_point or b.full((1,) * x.rank, 0, x.dtype))
+    b.dequantised[y] = Quantised(x, factor, zero_point or b.full((1,) * x.rank, 0, x.dtype))
     return y
 
 
@@ -80,14 +80,14 @@ def _spread(b: Context, parameter: Node, x: Node, axis: int, block_size: int) ->
 
 
 @converts("DynamicQuantizeLinear")
-def quantize_dynamically(b: Context, x: Node) -> list[Node]:
+def quantise_dynamically(b: Context, x: Node) -> list[Node]:
     low, high = (
         b.reshape(b.map(extreme, b.reduce(extreme, x, range(x.rank)), 0), ())
         for extreme in (pw.MIN, pw.MAX)
     )
     scale = b.where(b.map(pw.EQUAL, low, high), 1, b.div(b.sub(high, low), 255))
     zero_point = b.cast(b.map(pw.ROUND, b.clip(b.sub(0, b.div(low, scale)), 0, 255)), UINT8)
-    return [quantize(b, x, scale, zero_point), scale, zero_point]
+    return [quantise(b, x, scale, zero_point), scale, zero_point]
 
 
 @converts("MatMulInteger")
@@ -111,17 +111,17 @@ def rescale(b: Context, sums: Node, x_scale: Node, y_scale: Node) -> Node:
     return b.mul(b.cast(sums, FLOAT32), scale)
 
 
-def requantize(
+def requantise(
     b: Context, sums: Node, x_scale: Node, y_scale: Node, scale: Node, zero_point: Node
 ) -> Node:
     """The three scales become one factor first, so that ties round as in integer kernels."""
     factor = b.mul(b.cast(x_scale, FLOAT32), b.cast(y_scale, FLOAT32))
     steps = b.mul(b.cast(sums, FLOAT32), b.div(factor, b.cast(b.reshape(scale, ()), FLOAT32)))
-    return quantize(b, steps, b.constant(1, FLOAT32), zero_point)
+    return quantise(b, steps, b.constant(1, FLOAT32), zero_point)
 
 
 @converts("QLinearMatMul")
-def quantized_matmul(
+def quantised_matmul(
     b: Context,
     x: Node,
     x_scale: Node,
@@ -133,7 +133,7 @@ def quantized_matmul(
     zero_point: Node,
 ) -> Node:
     sums = matmul_integer(b, x, y, x_zero, y_zero)
-    return requantize(b, sums, for_rows(b, x_scale), y_scale, scale, zero_point)
+    return requantise(b, sums, for_rows(b, x_scale), y_scale, scale, zero_point)
 
 
 @converts("ConvInteger")
@@ -151,7 +151,7 @@ def conv_integer(
 
 
 @converts("QLinearConv")
-def quantized_conv(
+def quantised_conv(
     b: Context,
     x: Node,
     x_scale: Node,
@@ -165,4 +165,4 @@ def quantized_conv(
     **settings: Any,
 ) -> Node:
     sums = add_bias(b, conv_integer(b, x, w, x_zero, w_zero, **settings), bias)
-    return requantize(b, sums, x_scale, b.along(w_scale, 1, x.rank), scale, zero_point)
+    return requantise(b, sums, x_scale, b.along(w_scale, 1, x.rank), scale, zero_point)

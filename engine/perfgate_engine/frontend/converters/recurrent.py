@@ -24,10 +24,10 @@ class Direction:
     clip: Callable[[Node], Node]
 
 
-Step = Callable[[Node, Sequence[Node]], list[Node]]
+Transition = Callable[[Node, Sequence[Node]], list[Node]]
 """From one time's projected input and the states to the new states, the hidden one first."""
 
-Cell = Callable[[Direction, Node], tuple[Node, Step]]
+Cell = Callable[[Direction, Node], tuple[Node, Transition]]
 """From the whole input to its projection, and the step."""
 
 Product = Callable[[Context, Node, Node], Node]
@@ -44,7 +44,7 @@ def rnn(
     initial_h: Node | None = None,
     **settings: Any,
 ) -> list[Node]:
-    def cell(d: Direction, x: Node) -> tuple[Node, Step]:
+    def cell(d: Direction, x: Node) -> tuple[Node, Transition]:
         def step(projected: Node, states: Sequence[Node]) -> list[Node]:
             total = b.add(b.matmul(states[0], d.state_weights), projected)
             return [d.activations[0](d.clip(total))]
@@ -70,7 +70,7 @@ def gru(
     hidden = r.shape[-1]
     gates_and_candidate = partial(b.split, axis=-1, sizes=[2 * hidden, hidden])
 
-    def cell(d: Direction, x: Node) -> tuple[Node, Step]:
+    def cell(d: Direction, x: Node) -> tuple[Node, Transition]:
         gate, squash = d.activations
         gate_weights, candidate_weights = gates_and_candidate(d.state_weights)
 
@@ -114,7 +114,7 @@ def lstm(
 ) -> list[Node]:
     hidden = r.shape[-1]
 
-    def cell(d: Direction, x: Node) -> tuple[Node, Step]:
+    def cell(d: Direction, x: Node) -> tuple[Node, Transition]:
         squash_gate, squash_candidate, squash_state = d.activations
         peeks = b.split(b.pick(peepholes, 0, d.number), 0, [hidden] * 3) if peepholes else []
 
@@ -186,7 +186,12 @@ def _unroll(
 
 
 def _run(
-    b: Context, step: Step, projected: Node, states: list[Node], lengths: Node | None, order: int
+    b: Context,
+    step: Transition,
+    projected: Node,
+    states: list[Node],
+    lengths: Node | None,
+    order: int,
 ) -> list[Node]:
     """Past the end of its sequence, a row keeps its states and gives zeros."""
     ends = b.unsqueeze(lengths, 1) if lengths else None

@@ -6,7 +6,7 @@ from onnx import TensorProto
 from perfgate_engine.builder import axis_of
 from perfgate_engine.errors import UnsupportedError
 from perfgate_engine.frontend.context import Context, Int
-from perfgate_engine.frontend.converters.windows import read_window, unfold
+from perfgate_engine.frontend.converters.windows import read_window
 from perfgate_engine.frontend.registry import converts
 from perfgate_engine.frontend.tensors import dtype_of
 from perfgate_engine.ir.graph import Node
@@ -46,7 +46,7 @@ def short_time_transform(
 ) -> Node:
     x = b.unsqueeze(x, -1) if x.rank == 2 else x
     points = window.size if window else b.integer(length or x.shape[1])
-    frames = unfold(b, b.swap_last_axes(x), read_window(x.shape[1:2], [points], b.ints(step)))
+    frames = b.unfold(b.swap_last_axes(x), read_window(x.shape[1:2], [points], b.ints(step)))
     return _transform(
         b,
         b.move_axis(b.mul(frames, window) if window else frames, 1, -1),

@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from perfgate_engine.frontend.context import Context
 from perfgate_engine.frontend.registry import refuse_attributes, require
-from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.types import Shape
-from perfgate_engine.ops.window import Unfold, Window
+from perfgate_engine.ops.window import Window
 
 
 def read_window(
@@ -59,8 +57,3 @@ def rounded_up(window: Window, extents: Shape) -> Window:
         start = -(-(first + n + last - span) // stride) * stride
         after.append(start + span - first - n if start < first + n else last)
     return replace(window, after=tuple(map(max, after, window.after)))
-
-
-def unfold(b: Context, x: Node, window: Window, fill: float = 0) -> Node:
-    """[batch, channels, *places, *size]"""
-    return b.apply(Unfold(window.unpadded), b.apply(window.padding(fill), x))
