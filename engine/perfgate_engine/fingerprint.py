@@ -51,6 +51,9 @@ def _pieces(value: object, seen: dict[int, int]) -> Iterator[bytes | memoryview]
     elif isinstance(value, FunctionType):
         yield f"{value.__module__}.{value.__qualname__}".encode()
         yield from _pieces([cell.cell_contents for cell in value.__closure__ or ()], seen)
+    elif isinstance(value, type(np.where)):
+        # Unlike a ufunc, such a function of NumPy's shows its address.
+        yield value.__name__.encode()
     else:
         # An object of an unforeseen kind shows its address here, and so matches nothing.
         yield repr(value).encode()
