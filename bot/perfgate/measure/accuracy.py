@@ -4,14 +4,19 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+import onnx
+
 from perfgate.judge import compare_outputs, violations
 from perfgate.measure.references import References, Wanted
-from perfgate.measure.subjects import Inputs, ModelSubject, Preparer
+from perfgate.measure.rounding import half_float_of, quantisation_of
+from perfgate.measure.subjects import Inputs, ModelFile, ModelSubject, Preparer
 from perfgate.measure.system.failure import SideError
 from perfgate.measure.system.workspace import Workspace
+from perfgate.measure.unsigned_weights import has_integer_products, write_unsigned
 from perfgate.measure.worker.arrays import Arrays
-from perfgate.records import AccuracyCheck, OutputError, Quantisation, Rules
-from perfgate.zoo.model_file import read_model, walk_graphs
+from perfgate.records import AccuracyCheck, OutputError, Rules
+from perfgate.zoo import model_digest
+from perfgate.zoo.model_file import read_model
 
 
 class Examiner:
@@ -20,6 +25,8 @@ class Examiner:
     def __init__(self, preparer: Preparer, workspace: Workspace) -> None:
         self._preparer = preparer
         self._references = References(workspace)
+        self._scratch = workspace.scratch
+        self._unsigned: dict[ModelFile, ModelFile | None] = {}
 
     def compute_ahead(self, subjects: Iterable[tuple[ModelSubject, Sequence[Inputs]]]) -> None:
         """Compute, several at a time, the references for `check` and for any further inputs."""
@@ -50,13 +57,18 @@ class Examiner:
             shifted = self._references.outputs(subject, others) if others else None
         except SideError as error:
             return AccuracyCheck(inputs=inputs.label, reference_failure=error.failure)
-        errors = compare_outputs(outputs, expected, rules)
-        return AccuracyCheck(
+        check = AccuracyCheck(
             inputs=inputs.label,
-            errors=errors,
-            quantisation=_quantisation(subject) if violations(errors, rules) else None,
+            errors=compare_outputs(outputs, expected, rules),
             reference_shift=() if shifted is None else compare_outputs(shifted, expected, rules),
         )
+        if not violations(check.errors, rules):
+            return check
+        if exact := self._exact_outputs(subject, inputs):
+            closer = min(check.errors, compare_outputs(outputs, exact, rules), key=_largest)
+            check = replace(check, errors=closer)
+        model = read_model(subject.model.path)
+        return replace(check, quantisation=quantisation_of(model), half_float=half_float_of(model))
 
     def changes(
         self,
@@ -75,18 +87,30 @@ class Examiner:
                 base_outputs = self._references.outputs(replace(base, reference=None), head.inputs)
         return compare_outputs(head_outputs, base_outputs, rules)
 
+    def _exact_outputs(self, subject: ModelSubject, inputs: Inputs) -> Arrays | None:
+        """A second reference, for a model whose integer products ONNX Runtime may get wrong."""
+        source = subject.reference_model
+        if source not in self._unsigned:
+            self._unsigned[source] = self._write_unsigned(source)
+        if unsigned := self._unsigned[source]:
+            with suppress(SideError):
+                return self._references.outputs(replace(subject, reference=unsigned), inputs)
+        return None
+
+    def _write_unsigned(self, source: ModelFile) -> ModelFile | None:
+        path = self._scratch / f"{source.sha256}-unsigned.onnx"
+        # ONNX refuses external data behind links, as the hub's cache has them.
+        with suppress(onnx.checker.ValidationError):
+            if has_integer_products(read_model(source.path)) and write_unsigned(source.path, path):
+                return ModelFile(path, model_digest(path))
+        return None
+
     def _second_seed(self, subject: ModelSubject) -> Inputs:
         return self._preparer.inputs(subject, seed=1)
 
 
-def _quantisation(subject: ModelSubject) -> Quantisation | None:
-    """Weights that are only dequantised round nothing while the model runs."""
-    graphs = walk_graphs(read_model(subject.model.path).graph)
-    operators = {node.op_type for graph in graphs for node in graph.node}
-    if any(operator.startswith("DynamicQuantize") for operator in operators):
-        return Quantisation.DYNAMIC
-    rounds = any(operator.startswith(("QuantizeLinear", "QLinear")) for operator in operators)
-    return Quantisation.STATIC if rounds else None
+def _largest(errors: Iterable[OutputError]) -> float:
+    return max((max(error.l2 or 0, error.mismatch or 0) for error in errors), default=0)
 
 
 def _shapes(subject: ModelSubject) -> list[tuple[int, ...]]:
