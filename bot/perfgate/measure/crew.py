@@ -1,6 +1,7 @@
 """The workers of one case: when they start, when they load, and whether both fit in memory."""
 
 import random
+import time
 from collections.abc import Iterator, Sequence
 
 from perfgate.measure.backends.model_worker import Loaded, ModelWorker
@@ -13,6 +14,8 @@ from perfgate.measure.worker.arrays import Arrays
 
 # Loading holds a model's weights about this many times: the file, its parse and the arrays.
 _COPIES_WHILE_LOADING = 3
+# A model has hundreds of candidates. One line now and then shows that the search goes on.
+_BETWEEN_TUNING_LINES_S = 5.0
 
 
 class Crew:
@@ -26,6 +29,7 @@ class Crew:
         self, subjects: Sequence[ModelSubject], workspace: Workspace, *, traced: bool = False
     ) -> None:
         self._traced = traced
+        self._quiet_until = 0.0
         self._workspace = workspace
         self._workers: dict[Role, ModelWorker] = {}
         self.first_loads: dict[Role, Loaded] = {}
@@ -63,7 +67,9 @@ class Crew:
         for role, subject in wanted.items():
             if role not in self._workers:
                 traced = self._traced and role not in self.first_loads
-                self._workers[role] = ModelWorker(subject, self._workspace, traced=traced)
+                self._workers[role] = ModelWorker(
+                    subject, self._workspace, self._show_tuning, traced=traced
+                )
         stale = [worker for worker in self.workers if not worker.is_fresh]
         # The first side to load tunes for both, and needs the card to itself to do that well.
         may_tune = self._workspace.target is Target.CUDA and not self.first_loads
@@ -73,3 +79,8 @@ class Crew:
             for worker in group:
                 self.first_loads.setdefault(worker.role, worker.finish_loading())
         return self.workers
+
+    def _show_tuning(self, line: str) -> None:
+        if time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + _BETWEEN_TUNING_LINES_S
+            self._workspace.progress.note(line)
