@@ -32,8 +32,6 @@ def oversize_inputs(folder: Path) -> Iterator[tuple[str, tuple[str, ...]]]:
     for name, (text, _) in OVER_A_LIMIT.items():
         zoo.write_text(text)
         yield f"zoo: {name}", CHECK
-    zoo.write_text("models:\n" + "".join(f"- {{name: m{n}, source: m}}\n" for n in range(10_001)))
-    yield "zoo: cases, one by one", CHECK
     onnx.save(onnx.parser.parse_model(COPY), model)
     zoo.write_text(json.dumps({"models": [{"name": "m", "source": "m.onnx", "batch": 10**9}]}))
     yield "inputs", ("verify", "m", "--target", "cpu")

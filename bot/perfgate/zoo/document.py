@@ -81,13 +81,17 @@ def read_document(data: bytes) -> tuple[object, list[Mistake]]:
     if not _LINE_BREAK_IN_YAML_1_1.search(text):
         with suppress(yaml.YAMLError):
             return _Reader(yaml.parse(text, _LIBYAML), yaml.events).read_stream()
+    reader = _Reader(YAML(typ="safe", pure=True).parse(text), events)
     try:
-        return _Reader(YAML(typ="safe", pure=True).parse(text), events).read_stream()
+        return reader.read_stream()
     except MarkedYAMLError as error:
         raise _explain_syntax(error, text) from None
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise UnreadableError(line, "remove the control character from this line") from None
+    except (AssertionError, OverflowError, ValueError):  # what ruamel.yaml lets through
+        fix = "from this line on, check any %YAML version, and escapes that start with \\u or \\U"
+        raise UnreadableError(reader.line, f"this is not valid YAML; {fix}") from None
 
 
 def value_depths(value: object, depth: int = 0) -> Iterator[int]:
@@ -127,6 +131,8 @@ def _explain_syntax(error: MarkedYAMLError, text: str) -> UnreadableError:
         fix = f"replace the no-break space on line {pasted[-1]} with a plain one"
     elif "'\\t'" in cause:
         fix = "indent with spaces, not tabs"
+    elif "'`'" in cause:
+        fix = "remove the backticks, or quote the text"
     elif "escape" in cause:
         fix = "put text with backslashes in single quotes"
     elif error.context_mark and error.context_mark.line != mark.line:
@@ -147,6 +153,7 @@ class _Reader:
     """
 
     def __init__(self, stream: Iterator[_Event], kinds: ModuleType) -> None:
+        self.line = 1
         self._stream = stream
         self._kinds = kinds
         self._mistakes: list[Mistake] = []
@@ -165,6 +172,7 @@ class _Reader:
         return document, self._mistakes
 
     def _read(self, event: _Event, depth: int) -> object:
+        self.line = _line(event)
         self._written += 1
         if self._written > MAX_WRITTEN_VALUES:
             cause = f"the file is over the limit of {MAX_WRITTEN_VALUES:,} keys and values"
@@ -237,7 +245,8 @@ class _Reader:
 
 
 def _scalar(event: _Event) -> str | None:
-    text = str(event.value)
+    # JSON writes a character past U+FFFF as two escapes. One alone raises a ValueError.
+    text = str(event.value).encode("utf-16-le", "surrogatepass").decode("utf-16-le")
     if event.style or event.tag == "tag:yaml.org,2002:str":
         return text
     return None if text in _NULLS else Unquoted(text)

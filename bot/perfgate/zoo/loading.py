@@ -70,7 +70,7 @@ def _build_zoo(document: object, mistakes: list[Mistake]) -> Zoo | None:
         header["models"] = []
     zoo = _validate(Zoo, header, 1, mistakes)
     entries = _read_entries(models, header["defaults"], mistakes)
-    mistakes += _check_cases(entries)
+    mistakes += _check_ids(entries)
     if zoo is None or len(entries) < len(models):
         return None
     zoo = zoo.model_copy(update={"models": link_entries(zoo, entries, mistakes)})
@@ -83,13 +83,17 @@ def _read_entries(
 ) -> list[tuple[Entry, int]]:
     """Return the sound entries, each with its line."""
     entries = []
-    values = 0
+    values, cases = 0, len(models)  # each model has at least one
     for model, line in zip(models, models.lines, strict=True):
         complete = _with_defaults(_without_blanks(model), defaults)
         values += sum(1 for _ in value_depths(complete))
         check_expansion(values, line)
         if entry := _validate(Entry, complete, line, mistakes):
             entries.append((entry, line))
+            cases += count_cases(entry) - 1
+        if cases > MAX_CASES:
+            fix = "split it, or shorten the lists in batch, precision and dims"
+            raise UnreadableError(line, f"the zoo is over the limit of {MAX_CASES:,} cases; {fix}")
     return entries
 
 
@@ -129,15 +133,9 @@ def _with_defaults(model: object, defaults: object) -> object:
     return merged
 
 
-def _check_cases(entries: Sequence[tuple[Entry, int]]) -> Iterator[Mistake]:
+def _check_ids(entries: Sequence[tuple[Entry, int]]) -> Iterator[Mistake]:
     first_lines: dict[str, int] = {}
-    total = 0
     for entry, line in entries:
-        total += count_cases(entry)
-        if total > MAX_CASES:
-            fix = "shorten the lists in batch, precision and dims"
-            yield Mistake(line, f"the zoo is over the limit of {MAX_CASES:,} cases; {fix}")
-            return
         for case in expand_cases(entry):
             if case.id in first_lines:
                 cause = f"the case {case.id!r} is already defined on line {first_lines[case.id]}"

@@ -103,6 +103,11 @@ def test_a_name_stays_as_written(name):
     assert zoo_of(f"models: [{{name: {name}, source: a.onnx}}]").models[0].name == name
 
 
+def test_a_name_survives_the_escapes_of_json():
+    zoo = zoo_of(json.dumps({"models": [{"name": "é🤗", "source": "a.onnx"}]}))
+    assert zoo.models[0].name == "é🤗"
+
+
 def test_anchors_and_merge_keys_fill_in_what_a_model_does_not_set():
     zoo = zoo_of("""
         x-wide: &wide {batch: 64, threads: 4}
@@ -219,6 +224,10 @@ def test_a_bad_value_gets_one_line_with_its_fix(keys, fix):
         ("models:\n- *missing", 2, "no anchor 'missing'"),
         ("models: &own [*own]", 1, "no anchor 'own'"),
         ("models: []\n---\nmodels: []", 3, "one document"),
+        ("```yaml\nmodels: []\n```", 1, "remove the backticks"),
+        ("%YAML 1.3\n---\nmodels: []", 1, "%YAML version"),
+        ('models:\n- {name: a, source: a, env: {A: "\\ud800"}}', 2, "escapes"),
+        ('models:\n- name: a\n  source: "\\UFFFFFFFF"', 3, "escapes"),
         ("models:\n- name: \x1b", 2, "control character"),
     ],
 )
@@ -259,6 +268,10 @@ OVER_A_LIMIT = {
         ),
         "10,000 cases",
     ),
+    "models": (
+        "models:\n" + "".join(f"- {{name: m{n}, source: m}}\n" for n in range(10_001)),
+        "10,000 cases",
+    ),
 }
 
 
@@ -278,6 +291,9 @@ FRAGMENTS = [
     "[[]]",
     "{a: b}",
     "!!x",
+    "%YAML 1.0\n---\n",
+    '"\\ud800"',
+    '"\\U00110000"',
 ]
 
 
