@@ -59,12 +59,23 @@ def test_a_command_that_writes_outputs_is_checked_for_accuracy(project):
     assert "wrote no outputs" in result.row("mute")["speed"]["reason"]
 
 
-def test_a_command_that_stops_writing_outputs_is_noted(project):
-    project.zoo({"name": "m", "backend": {"command": ["true", "{inputs}", "{outputs}"]}})
-    project.branch()
-    project.zoo(scripted("m", 1))
+def test_a_command_that_stops_writing_outputs_needs_a_look(project):
+    def entry(*files):
+        command = ["{python}", "engine.py", "{inputs}", *files]
+        return {"name": "m", "source": "m.onnx", "backend": {"command": command}}
 
-    assert "This change ends the accuracy check of m" in project.check().stdout
+    np.save(project.root / "w.npy", np.eye(16, dtype=np.float32))
+    project.write("m.onnx", models.dense())
+    project.write("engine.py", ENGINE.format(sign=""))
+    project.zoo(entry("{outputs}"))
+    project.branch()
+    project.zoo(entry())
+    project.write("engine.py", """print('{"latency_ms": 1}')""")
+
+    checked = project.check()
+
+    assert (checked.accuracies, checked.gate) == ({"m": "unchecked"}, ("review", 0))
+    assert "This change ends the accuracy check of m" in checked.stdout
 
 
 def test_a_provider_never_falls_back_to_the_cpu_in_silence(folder):

@@ -9,11 +9,13 @@ from statistics import fmean
 
 from perfgate.judge import head_observations
 from perfgate.judge.sequential import LOOKS
-from perfgate.measure.accuracy import Examiner
+from perfgate.measure.accuracy.examiner import Examiner
 from perfgate.measure.subjects import Preparer
 from perfgate.measure.system.environment import Monitor
 from perfgate.measure.system.workspace import Workspace
 from perfgate.measure.trial import Trial
+from perfgate.measure.trial_accuracy import verify, verify_further
+from perfgate.measure.trial_timing import can_keep_workers, loaded_timing_s, time_once, wants_timing
 
 
 @dataclass
@@ -60,10 +62,10 @@ class Schedule:
             with self._turn(
                 account, f"Checking {trial.record.id} ({number}/{len(self._accounts)})"
             ):
-                trial.verify(examiner, fingerprints=self._fingerprints)
+                verify(trial, examiner, fingerprints=self._fingerprints)
                 account.verified = True
                 self._use_loaded_instances(account)
-                trial.verify_further(examiner)
+                verify_further(trial, examiner)
         while chosen := self._next():
             record = chosen.trial.record
             count = len(record.pairs) or len(head_observations(record))
@@ -87,19 +89,19 @@ class Schedule:
 
     def _use_loaded_instances(self, account: _Account) -> None:
         """Time the instances that accuracy loaded, if that takes no more than this case's share."""
-        cost_s = account.trial.loaded_timing_s()
+        cost_s = loaded_timing_s(account.trial)
         fits = cost_s is not None and cost_s <= self._share_left_s(account)
-        if fits and account.trial.wants_timing():
+        if fits and wants_timing(account.trial):
             self._time(account)
 
     def _time(self, account: _Account) -> None:
         trial = account.trial
         while True:
             started = time.monotonic()
-            trial.time(self._monitor, self._share_left_s(account))
+            time_once(trial, self._monitor, self._share_left_s(account))
             account.spent_s += time.monotonic() - started
             has_share = self._share_left_s(account) > 0
-            if not (has_share and trial.can_keep_workers() and trial.wants_timing()):
+            if not (has_share and can_keep_workers(trial) and wants_timing(trial)):
                 return
 
     def _next(self) -> _Account | None:
@@ -111,7 +113,7 @@ class Schedule:
             if left_s > ((account.turn_s or 0) if account.spent_s else 0)
         )
         by_time_had = sorted(affordable, key=lambda account: account.spent_s)
-        return next((account for account in by_time_had if account.trial.wants_timing()), None)
+        return next((account for account in by_time_had if wants_timing(account.trial)), None)
 
     @contextmanager
     def _turn(self, account: _Account, line: str) -> Iterator[None]:
@@ -122,7 +124,7 @@ class Schedule:
             yield
         finally:
             account.trial.dismiss()
-        account.settled = not account.trial.wants_timing()
+        account.settled = not wants_timing(account.trial)
         if account.spent_s:
             account.turn_s = time.monotonic() - started
 
@@ -151,7 +153,7 @@ class Schedule:
         """A guess: the case will be settled at its next look."""
         if not account.verified:
             return self._first_look
-        if not account.trial.wants_timing():
+        if not wants_timing(account.trial):
             return 0
         record = account.trial.record
         done = len(record.pairs) or len(head_observations(record))

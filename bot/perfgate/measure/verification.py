@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from perfgate.errors import RunError, UsageError
 from perfgate.judge import judge_accuracy, rules_of
-from perfgate.measure.accuracy import Examiner
+from perfgate.measure.accuracy.examiner import Examiner
+from perfgate.measure.accuracy.references import References
 from perfgate.measure.backends.command import command_outputs
 from perfgate.measure.backends.model_worker import ModelWorker
-from perfgate.measure.references import References
 from perfgate.measure.single import Single
 from perfgate.measure.subjects import CommandSubject, ModelSubject, checked_model
 from perfgate.measure.system.failure import SideError

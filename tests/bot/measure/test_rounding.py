@@ -3,7 +3,7 @@
 import onnx.parser
 import pytest
 
-from perfgate.measure.rounding import half_float_of
+from perfgate.measure.accuracy.rounding import half_float_of
 
 
 def model(signature, body):

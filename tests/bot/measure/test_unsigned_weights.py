@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from perfgate.measure.unsigned_weights import write_unsigned
+from perfgate.measure.accuracy.unsigned_weights import write_unsigned
 
 X = np.full((1, 64), 255, np.uint8)
 W = np.tile(np.array([127, -128, 3], np.int8), (64, 1))

@@ -7,12 +7,12 @@ from dataclasses import replace
 import onnx
 
 from perfgate.judge import compare_outputs, violations
-from perfgate.measure.references import References, Wanted
-from perfgate.measure.rounding import half_float_of, quantisation_of
+from perfgate.measure.accuracy.references import References, Wanted
+from perfgate.measure.accuracy.rounding import half_float_of, quantisation_of
+from perfgate.measure.accuracy.unsigned_weights import has_integer_products, write_unsigned
 from perfgate.measure.subjects import Inputs, ModelFile, ModelSubject, Preparer
 from perfgate.measure.system.failure import SideError
 from perfgate.measure.system.workspace import Workspace
-from perfgate.measure.unsigned_weights import has_integer_products, write_unsigned
 from perfgate.measure.worker.arrays import Arrays
 from perfgate.records import AccuracyCheck, OutputError, Rules
 from perfgate.zoo import model_digest

@@ -1,0 +1,1 @@
+"""Compares a side's outputs with ONNX Runtime's."""

@@ -1,0 +1,115 @@
+"""A trial's second part: pairs, single observations and costs, as long as the judge wants more."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+
+from perfgate.judge import governing_rules, latency_ms
+from perfgate.judge.costs import wants_another_usage
+from perfgate.judge.speed import is_identical
+from perfgate.measure.backends.command import read_command
+from perfgate.measure.backends.model_worker import ModelWorker
+from perfgate.measure.bursts import MAX_TIMING_S, shortest_s, take_turns
+from perfgate.measure.checkouts.sides import Role
+from perfgate.measure.subjects import CommandSubject, ModelSubject
+from perfgate.measure.system.environment import Monitor
+from perfgate.measure.system.target import Target
+from perfgate.measure.trial import Trial
+from perfgate.measure.usage import measure_usages
+from perfgate.records import Observation, Pair
+
+# As many as the verdict's first look needs; see `can_keep_workers`.
+_INSTANCES_PER_GPU_WORKER = 3
+
+
+def wants_timing(trial: Trial) -> bool:
+    return bool(_roles_to_time(trial)) or _wants_usages(trial)
+
+
+def time_once(trial: Trial, monitor: Monitor, spare_s: float) -> None:
+    """Add one pair, or one observation of a side that has no partner, or only costs.
+
+    Bursts beyond the minimum stop at `spare_s`, and well before a side's timeout.
+    """
+    limit_s = min(MAX_TIMING_S, spare_s, trial.timeout_s / 4)
+    if _roles_to_time(trial):
+        trial.survive(lambda: _observe(trial, _roles_to_time(trial), monitor, limit_s))
+    else:
+        trial.survive(lambda: _weigh_again(trial))
+
+
+def loaded_timing_s(trial: Trial) -> float | None:
+    """The least that `time_once` would take on instances that are loaded already."""
+    workers = trial.crew.workers
+    return sum(shortest_s(worker.run_s) for worker in workers) if workers else None
+
+
+def can_keep_workers(trial: Trial) -> bool:
+    """Whether the next instances may load in these same processes.
+
+    On a GPU, starting a process costs more than a pair's bursts, and instances rebuilt in one
+    process differ nearly as much as processes do (0.25% against 0.5% on an H200). Evidence
+    of a change still comes from new processes only.
+    """
+    workers, pairs = trial.crew.workers, trial.record.pairs
+    if trial.workspace.target is not Target.CUDA or not workers or not _roles_to_time(trial):
+        return False
+    if workers[0].instances >= _INSTANCES_PER_GPU_WORKER:
+        return False
+    if not pairs:
+        return trial.record.stored is None and not trial.approach.pins_rate
+    change = latency_ms([pairs[-1].base]) / latency_ms([pairs[-1].head]) - 1
+    return abs(change) <= governing_rules(trial.record).threshold / 2
+
+
+def _roles_to_time(trial: Trial) -> list[Role]:
+    record = trial.record
+    if Role.HEAD not in trial.subjects:
+        # Only a call can tell whether the base's command shares head's failure.
+        is_command = isinstance(trial.subjects.get(Role.BASE), CommandSubject)
+        is_untried = is_command and not (record.pairs or trial.side(Role.BASE).observations)
+        return [Role.BASE] if is_untried else []
+    return trial.approach.next_sides(record, trial.total_cases)
+
+
+def _observe(trial: Trial, roles: list[Role], monitor: Monitor, limit_s: float) -> None:
+    threshold = governing_rules(trial.record).threshold
+    subjects = [trial.subjects[role] for role in random.sample(roles, len(roles))]
+    seen: dict[Role, Observation] = {}
+    for workers in trial.crew.turns([s for s in subjects if isinstance(s, ModelSubject)]):
+        identical = len(workers) > 1 and is_identical(trial.record)
+        observations = take_turns(
+            workers, threshold=threshold, limit_s=limit_s, identical=identical
+        )
+        seen |= zip((worker.role for worker in workers), observations, strict=True)
+        monitor.read_clocks()
+        if trial.approach.weighs_costs and len(subjects) == len(Role):
+            _weigh(trial, workers)
+    for subject in subjects:
+        if isinstance(subject, CommandSubject):
+            reading = read_command(subject, trial.workspace)
+            trial.readings.setdefault(subject.side.role, []).append(reading)
+            seen[subject.side.role] = Observation(latencies_ms=(reading.latency_ms,))
+            monitor.read_clocks()
+    if len(seen) == len(Role):
+        pair = Pair(base=seen[Role.BASE], head=seen[Role.HEAD], interleaved=trial.crew.together)
+        trial.record = replace(trial.record, pairs=(*trial.record.pairs, pair))
+        return
+    for role, observation in seen.items():
+        trial.update(role, observations=(*trial.side(role).observations, observation))
+
+
+def _wants_usages(trial: Trial) -> bool:
+    has_both = trial.approach.weighs_costs and len(trial.models()) == len(Role)
+    return has_both and wants_another_usage(trial.record)
+
+
+def _weigh_again(trial: Trial) -> None:
+    for workers in trial.crew.turns(trial.models()):
+        _weigh(trial, workers)
+
+
+def _weigh(trial: Trial, workers: Sequence[ModelWorker]) -> None:
+    usages = measure_usages(workers, trial.record, trial.timeout_s)
+    for worker, usage in zip(workers, usages, strict=True):
+        trial.update(worker.role, usages=(*trial.side(worker.role).usages, usage))
