@@ -6,7 +6,7 @@ from onnx import numpy_helper
 
 from tests.bot.zoo.file_server import serving
 from tests.e2e import models
-from tests.e2e.project import Project, scripted
+from tests.e2e.project import Project
 
 TAKES_MODEL = {"command": ["cat", "{model}"]}
 ENGINE = """\
