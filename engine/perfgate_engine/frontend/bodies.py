@@ -44,6 +44,8 @@ class BodyReader:
         scope: str,
     ) -> tuple[tuple[Operation, ...], tuple[str, ...]]:
         """The operations that the outputs need, in order, and the names that nothing defines."""
+        if not all(outputs):
+            raise ModelError("an output of a graph or function has no name")
         operations = [
             self._read_node(node, str(node.name or f"{scope}{node.op_type}_{number}"))
             for number, node in enumerate(nodes)

@@ -113,6 +113,16 @@ def test_scan_follows_its_axes_and_directions(target):
     assert host_steps(target, graph, {"start": X[:, 0], "x": X}) == []
 
 
+def test_a_loop_with_neither_count_nor_condition_ends_when_its_body_says(target):
+    graph = """g (float[3, 4] x) => (float[3, 4] y) <int64 last = {2}> {
+        y = Loop ("", "", x) <body = b (int64 i, bool c, float[3, 4] v) => (bool d, float[3, 4] w) {
+            d = Less (i, last)
+            w = Add (v, v)
+        }>
+    }"""
+    assert host_steps(target, graph, {"x": X}) == []
+
+
 def test_functions_nest_and_take_attributes_defaults_and_absent_inputs(target):
     graph = """g (float[3, 4] x) => (int64[2, ?] y) <float top = {0.5}> {
         a = local.Outer <slope = 0.5> (x, top)

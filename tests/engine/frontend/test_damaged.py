@@ -133,6 +133,23 @@ def test_a_few_bytes_cannot_ask_for_all_memory(operator, operands):
         pe.dry_run(model, feeds=feeds)
 
 
+@pytest.mark.parametrize("condition", ['""', "going"])
+def test_a_loop_that_cannot_end_is_refused(condition):
+    model = parse(f"""g (float[1] x, bool going) => (float[1] y) {{
+        y = Loop ("", {condition}, x) <body = b (int64 i, bool c, float[1] v)
+            => (bool d, float[1] w) {{ d = Identity (c)  w = Neg (v) }}>
+    }}""")
+    with pytest.raises(pe.ModelError, match="never ends"):
+        pe.compile(model).run({"x": ONES[0, :1].astype(np.float32), "going": np.array(True)})
+
+
+def test_an_output_without_a_name_is_refused():
+    model = parse("g (float[2] x) => (float[2] y, float[2] z) { y, z = Dropout (x) }")
+    model.graph.output[1].name = model.graph.node[0].output[1] = ""
+    with pytest.raises(pe.ModelError, match="has no name"):
+        pe.compile(model)
+
+
 def test_a_sparse_tensor_with_an_index_outside_it_is_refused():
     model = parse("g () => (float[?] y) { y = Identity (w) }")
     values, indices = numpy_helper.from_array(ONES[0], "w"), np.array([0, 1, 99])

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from perfgate_engine.errors import UnsupportedError
 from perfgate_engine.frontend.context import Closure, Context, NeedsHost, NotKnownYet, Value
 from perfgate_engine.frontend.importer import call
-from perfgate_engine.frontend.model import Declaration
+from perfgate_engine.frontend.model import Body, Declaration
 from perfgate_engine.frontend.registry import converts
 from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.types import BOOL, INT64
@@ -29,8 +29,11 @@ def loop(b: Context, *inputs: Value | None, body: Closure) -> list[Value]:
     limit, condition, *initial = inputs
     passes = range(b.integer(_tensor(limit))) if limit else itertools.count()
     going = bool(b.known(condition).item()) if condition else True
+    if going and not limit and _keeps_condition(body.body):
+        raise ValueError("it never ends: it has no trip count, and its condition stays true")
     carried = [value for value in initial if value]
-    # Without a condition, the one that the body computes is only passed along.
+    # With only a trip count, the condition that the body computes is just passed along.
+    is_counted = limit is not None and condition is None
     latest = _tensor(condition) if condition else b.constant(True, BOOL)
     rows: list[list[Value]] = []
     for number in passes:
@@ -41,7 +44,7 @@ def loop(b: Context, *inputs: Value | None, body: Closure) -> list[Value]:
         latest, carried = _tensor(verdict), results[: len(carried)]
         rows.append(results[len(carried) :])
         try:
-            going = not condition or bool(b.known(latest).item())
+            going = is_counted or bool(b.known(latest).item())
         except NotKnownYet:
             raise NeedsHost from None
     return [*carried, *_stack_rows(b, rows, body.body.declared_outputs[1 + len(carried) :])]
@@ -76,6 +79,15 @@ def scan(
     return carried + [
         b.move_axis(_directed(b, y, back), 0, axis or 0) for y, axis, back in settings
     ]
+
+
+def _keeps_condition(body: Body) -> bool:
+    """Whether a loop's body hands back the condition that it was given."""
+    copies = set(body.inputs[1:2])
+    for operation in body.operations:
+        if operation.full_operator == "Identity" and copies.issuperset(operation.inputs):
+            copies.update(operation.outputs)
+    return not copies.isdisjoint(body.outputs[:1])
 
 
 def _directed(b: Context, x: Node, backwards: int | None) -> Node:
