@@ -26,6 +26,8 @@ from perfgate.github.events import find_origin, read_job
 from perfgate.github.hidden import hide, reveal
 from perfgate.judge import judge_runs
 from perfgate.measure.backends.parsers import parse_output
+from perfgate.measure.plans import read_plan
+from perfgate.measure.system.failure import SideError
 from perfgate.measure.worker.arrays import read_arrays, write_arrays
 from perfgate.records import (
     MAX_LATENCY_MS,
@@ -266,3 +268,14 @@ def test_a_workers_outputs(folder, data):
     path.write_bytes(data.draw(mangled(path.read_bytes(), HEADER_FRAGMENTS)))
     with suppress(ValueError):
         assert all(isinstance(name, str) for name in read_arrays(path))
+
+
+@seeded(100)
+@given(st.data())
+def test_a_workers_plan_that_is_read_can_be_recorded(data):
+    step = {"kind": "k", "description": "d", "nodes": ["n"], "on_host": True}
+    sizes = dict.fromkeys(("arena_bytes", "peak_live_bytes", "weight_bytes"), 8)
+    sound = json.dumps({"steps": [step | {"flops": 1, "bytes_moved": 1}], **sizes})
+    with suppress(SideError):
+        plan = read_plan(json.loads(data.draw(edited(sound))))
+        assert plan.summary().steps == len(plan.steps)

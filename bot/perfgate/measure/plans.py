@@ -1,10 +1,14 @@
 """The engine's plan and profile, as a worker reports them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-from pydantic import TypeAdapter
+from pydantic import NonNegativeInt, TypeAdapter, ValidationError
 
+from perfgate.measure.system.failure import SideError
 from perfgate.records import HostStep, Plan
+from perfgate.records.fields import Amount, Count
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,8 +19,8 @@ class Step:
     description: str
     nodes: tuple[str, ...]
     on_host: bool
-    flops: int
-    bytes_moved: int
+    flops: NonNegativeInt
+    bytes_moved: NonNegativeInt
 
     @property
     def label(self) -> str:
@@ -28,16 +32,16 @@ class Step:
 @dataclass(frozen=True)
 class TimedStep:
     step: Step
-    ms: float
+    ms: Amount
     kernel: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
 class CompiledPlan:
     steps: tuple[Step, ...]
-    arena_bytes: int
-    peak_live_bytes: int
-    weight_bytes: int
+    arena_bytes: Count
+    peak_live_bytes: Count
+    weight_bytes: Count
 
     @property
     def host_steps(self) -> int:
@@ -53,8 +57,21 @@ class CompiledPlan:
 
 
 def read_plan(message: object) -> CompiledPlan:
-    return TypeAdapter(CompiledPlan).validate_python(message)
+    """Raises SideError for one that cannot be right, as `read_profile` does."""
+    with _refusing("plan"):
+        return TypeAdapter(CompiledPlan).validate_python(message)
 
 
 def read_profile(message: object) -> list[TimedStep]:
-    return TypeAdapter(list[TimedStep]).validate_python(message)
+    with _refusing("profile"):
+        return TypeAdapter(list[TimedStep]).validate_python(message)
+
+
+@contextmanager
+def _refusing(noun: str) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise SideError(f"the engine's {noun} cannot be right: {place}: {first['msg']}") from error

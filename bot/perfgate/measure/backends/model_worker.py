@@ -104,7 +104,7 @@ class ModelWorker:
         self.instances += 1
         self.is_fresh = True
         self.compile_s = reply["load_s"] if self.instances == 1 and not self._has_tuned else None
-        self._plan = read_plan(reply["plan"]) if reply["plan"] else None
+        self._plan = self._read_plan(reply["plan"])
         return Loaded(origin=self._origin, load_s=reply["load_s"], plan=self._plan)
 
     def load(self, inputs: Inputs) -> Loaded:
@@ -122,7 +122,7 @@ class ModelWorker:
         files = {"model": str(model), "inputs": str(inputs), "path": str(self._outputs_file)}
         self._channel.restart_timeout()
         plan = self._call("run_other", **files)
-        return self._read_outputs(), read_plan(plan) if plan else None
+        return self._read_outputs(), self._read_plan(plan)
 
     def footprint(self) -> Footprint | None:
         """Ask once, after `outputs`. None if the engine cannot tell."""
@@ -168,6 +168,10 @@ class ModelWorker:
         self._has_tuned = True
         if self._on_tuning:
             self._on_tuning(line)
+
+    def _read_plan(self, message: object) -> CompiledPlan | None:
+        with blaming(self.role):
+            return read_plan(message) if message else None
 
     def _read_outputs(self) -> Arrays:
         with blaming(self.role):
