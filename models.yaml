@@ -68,6 +68,8 @@ models:
     source: recipe:mask-rcnn
     suites: nightly
     outputs: {detections: {compare: boxes}}
+    # One rounding of the image moves ONNX Runtime's own boxes by 5e-5 to 1.1e-4.
+    tolerance: {l2: 5.0e-4}
   - name: resnet50-int8
     source: recipe:resnet50-int8
     batch: 8

@@ -3,7 +3,7 @@
 import onnx.parser
 import pytest
 
-from tests.e2e.engines import copy_engine, plant
+from tests.e2e.engines import copy_engine, plant, plant_outputs
 from tests.e2e.models import dense
 from tests.e2e.project import scripted
 
@@ -88,6 +88,25 @@ def test_a_fault_on_edge_inputs_is_found_by_the_sweep_alone(project):
     assert [check["inputs"] for check in checks if check["errors"][0]["problem"]] == ["zeros"]
     assert swept.row("net")["accuracy"]["reason"].endswith("on zeros")
     assert swept.gate == ("fail", 1)
+
+
+@pytest.mark.parametrize(("offset", "accuracy"), [(1e-3, "pass"), (1e3, "fail")])
+def test_inputs_on_which_the_model_magnifies_rounding_excuse_only_so_much(folder, offset, accuracy):
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 18]>
+        steep (float[64] x) => (float[64] y) <float slope = {100}> {
+            scaled = Mul (x, slope)
+            step = Sigmoid (scaled)
+            y = Add (step, x)
+        }""")
+    copy_engine(folder)
+    plant_outputs(folder, f"value + np.float32({offset} * (value == 0.5).all())")
+    folder.write("steep.onnx", model)
+    folder.zoo({"name": "steep", "source": "steep.onnx"})
+
+    swept = sweep(folder)
+
+    assert swept.accuracies == {"steep": accuracy}
+    assert ("is not judged on zeros" in swept.markdown) == (accuracy == "pass")
 
 
 def test_a_reference_that_breaks_on_one_set_of_inputs_still_checks_the_others(folder):

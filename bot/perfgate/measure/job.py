@@ -121,7 +121,8 @@ class Job:
 
     def _snapshot(self, state: RunState) -> Run:
         cases = tuple(trial.record for trial in self.trials)
-        notes = (*self.notes, *placement_notes(cases, self.workspace.target))
+        of_cases = (note for trial in self.trials for note in trial.notes)
+        notes = (*self.notes, *of_cases, *placement_notes(cases, self.workspace.target))
         return replace(
             self.heading,
             state=state,

@@ -8,7 +8,7 @@ import numpy as np
 from perfgate.errors import UsageError
 from perfgate.measure.checkouts.builds import Builder, find_python
 from perfgate.measure.checkouts.sides import Role, Side
-from perfgate.measure.history.edges import edge_feeds
+from perfgate.measure.history.edges import edge_feeds, nudged_feeds
 from perfgate.measure.system.digests import digest_values
 from perfgate.measure.system.workspace import Workspace
 from perfgate.measure.worker.arrays import Arrays, read_arrays, write_arrays
@@ -155,6 +155,14 @@ class Preparer:
             self._write(digest_values(subject.inputs.sha256, label), label, feeds)
             for label, feeds in edges.items()
         ]
+
+    def nudged_inputs(
+        self, subject: ModelSubject, inputs: Inputs, share: float, seed: int
+    ) -> Inputs:
+        arrays, seeded = read_arrays(inputs.path), read_arrays(subject.inputs.path)
+        feeds = nudged_feeds(arrays, seeded, subject.case.entry.inputs, share, seed)
+        key = digest_values(inputs.sha256, subject.inputs.sha256, share, seed)
+        return self._write(key, f"{inputs.label}, nudged", feeds)
 
     def filled_inputs(self, subject: ModelSubject, value: int) -> Inputs:
         arrays = read_arrays(subject.inputs.path)

@@ -46,6 +46,7 @@ class Trial:
         self.crew = Crew([], workspace)
         self.wrong_inputs: Inputs | None = None
         self.further_inputs: list[Inputs] = []
+        self.notes: list[str] = []
         self.changed_code: tuple[str, ...] = ()
         self.readings: dict[Role, list[Reading]] = {}
         sides = {side.role: _blank_side(side, case) for side, case in cases.items()}

@@ -56,9 +56,23 @@ def verify_further(trial: Trial, examiner: Examiner) -> None:
             cause = f"on {inputs.label}: {error.failure.cause}"
             trial.fail(Role.HEAD, replace(error.failure, cause=cause))
         else:
-            rules = governing_rules(trial.record)
-            _add_check(trial, examiner.check_on(head, inputs, outputs, rules), inputs)
+            _check_further(trial, head, inputs, outputs, examiner)
     trial.dismiss()
+
+
+def _check_further(
+    trial: Trial, head: ModelSubject, inputs: Inputs, outputs: Arrays, examiner: Examiner
+) -> None:
+    rules = governing_rules(trial.record)
+    check = examiner.check_on(head, inputs, outputs, rules)
+    wrong = violations(check.errors, widened(rules, [check]))
+    if wrong and examiner.magnifies_rounding(head, inputs, check, rules):
+        trial.notes.append(
+            f"{trial.record.id} is not judged on {inputs.label}, where {wrong[0]}: the reference "
+            "shows that the model magnifies rounding enough there to explain that."
+        )
+    else:
+        _add_check(trial, check, inputs)
 
 
 def _describe(

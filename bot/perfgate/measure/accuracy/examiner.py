@@ -7,6 +7,8 @@ from dataclasses import replace
 import onnx
 
 from perfgate.judge import compare_outputs, violations
+from perfgate.judge.conditioning import is_magnified_rounding
+from perfgate.judge.rules import widened
 from perfgate.measure.accuracy.references import References, Wanted
 from perfgate.measure.accuracy.rounding import half_float_of, quantisation_of
 from perfgate.measure.accuracy.unsigned_weights import has_integer_products, write_unsigned
@@ -17,6 +19,11 @@ from perfgate.measure.worker.arrays import Arrays
 from perfgate.records import AccuracyCheck, OutputError, Rules
 from perfgate.zoo import model_digest
 from perfgate.zoo.model_file import read_model
+
+# A hundredth of the limit on the L2 error is about one rounding, at every precision.
+_NUDGE_OF_LIMIT = 0.01
+# One nudge may well break a tie the way that the reference had it.
+_NUDGES = 4
 
 
 class Examiner:
@@ -69,6 +76,24 @@ class Examiner:
             check = replace(check, errors=closer)
         model = read_model(subject.model.path)
         return replace(check, quantisation=quantisation_of(model), half_float=half_float_of(model))
+
+    def magnifies_rounding(
+        self, subject: ModelSubject, inputs: Inputs, check: AccuracyCheck, rules: Rules
+    ) -> bool:
+        """Whether the reference is so much less steady on `inputs` as to explain the check."""
+
+        def shifts(given: Inputs, seed: int) -> tuple[OutputError, ...]:
+            nudged = self._preparer.nudged_inputs(subject, given, _NUDGE_OF_LIMIT * rules.l2, seed)
+            moved, still = (self._references.outputs(subject, each) for each in (nudged, given))
+            return compare_outputs(moved, still, rules)
+
+        limits = widened(rules, [check])
+        try:
+            typical = shifts(subject.inputs, 0)
+            own = (shifts(inputs, seed) for seed in range(_NUDGES))
+            return any(is_magnified_rounding(check.errors, each, typical, limits) for each in own)
+        except SideError:
+            return False
 
     def changes(
         self,

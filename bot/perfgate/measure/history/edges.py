@@ -25,6 +25,19 @@ def edge_feeds(seeded: Arrays, specs: Mapping[str, InputSpec]) -> dict[str, Arra
     }
 
 
+def nudged_feeds(
+    feeds: Arrays, seeded: Arrays, specs: Mapping[str, InputSpec], share: float, seed: int
+) -> Arrays:
+    """Each free float moved up or down by `share` of its seeded magnitude, or by one rounding."""
+    random, nudged = np.random.default_rng(seed), dict(feeds)
+    for name, values in feeds.items():
+        if values.dtype.kind == "f" and _is_free(seeded[name], specs.get(name)):
+            step = max(share, np.finfo(values.dtype).eps) * np.abs(seeded[name]).max()
+            moved = values + step * random.choice([-1, 1], values.shape)
+            nudged[name] = np.asarray(moved, values.dtype)
+    return nudged
+
+
 def _is_free(values: Array, spec: InputSpec | None) -> bool:
     if spec and (spec.fill or spec.file or spec.padding):
         return False

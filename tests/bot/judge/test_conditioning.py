@@ -1,0 +1,27 @@
+"""Which errors a sensitive model explains."""
+
+import pytest
+
+from perfgate.judge.conditioning import is_magnified_rounding
+from perfgate.records import OutputError, Rules
+
+RULES = Rules(threshold=0.03, l2=1e-4, worst=5e-4, mismatch=0)
+TYPICAL = {"l2": 1e-6}
+
+
+@pytest.mark.parametrize(
+    ("error", "shift", "expected"),
+    [
+        pytest.param({"l2": 9e-4}, {"l2": 1e-5}, True, id="ten times as sensitive"),
+        pytest.param({"l2": 2e-3}, {"l2": 1e-5}, False, id="more than that explains"),
+        pytest.param({"l2": 1.2e-4}, {"l2": 1.5e-6}, False, id="as sensitive but for chance"),
+        pytest.param({"mismatch": 0.3}, {"mismatch": 0.2}, True, id="ties"),
+        pytest.param({"mismatch": 0.3}, {"mismatch": 0}, False, id="no ties"),
+        pytest.param({"problem": "has shape [3]"}, {"problem": "has shape [5]"}, True, id="counts"),
+        pytest.param({"problem": "has shape [3]"}, {"l2": 1}, False, id="a wrong shape"),
+        pytest.param({"problem": "has NaN"}, {"problem": "has NaN"}, False, id="NaN"),
+    ],
+)
+def test_an_error_is_excused_as_far_as_the_reference_moves(error, shift, expected):
+    measured = ([OutputError(name="y", **each)] for each in (error, shift, TYPICAL))
+    assert is_magnified_rounding(*measured, RULES) is expected
