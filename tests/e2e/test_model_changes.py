@@ -4,6 +4,7 @@ import hashlib
 
 import numpy as np
 import onnx
+from onnx import TensorProto, helper
 
 from tests.e2e import models
 
@@ -147,3 +148,19 @@ def test_each_side_builds_a_recipe_from_its_own_code(project, monkeypatch):
 
     assert project.check("--budget", "0").accuracies == {"m": "changed"}
     assert not list(project.root.rglob("__pycache__"))
+
+
+def test_the_report_lists_host_steps_with_their_cost(folder):
+    nodes = [
+        helper.make_node("Relu", ["x"], ["positive"]),
+        helper.make_node("NonZero", ["positive"], ["places"], name="find"),
+        helper.make_node("Cast", ["places"], ["y"], to=TensorProto.FLOAT),
+    ]
+    folder.write("m.onnx", models.model(nodes))
+    folder.zoo({"name": "m", "source": "m.onnx", "threshold": "90%"})
+
+    checked = folder.check()
+
+    (step,) = checked.measured("m")["head"]["plan"]["host_steps"]
+    assert step["ms"] > 0
+    assert f"has 1 host step, {step['ms']:.3g} ms a run: `NonZero: find` (" in checked.markdown

@@ -1,6 +1,6 @@
 """The engine's plan and profile, as a worker reports them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -47,11 +47,17 @@ class CompiledPlan:
     def host_steps(self) -> int:
         return sum(step.on_host for step in self.steps)
 
-    def summary(self) -> Plan:
-        on_host = (step for step in self.steps if step.on_host)
+    def summary(self, profile: Sequence[TimedStep] = ()) -> Plan:
+        """The host steps get their times from `profile`, if that is of these same steps."""
+        fits = tuple(timed.step for timed in profile) == self.steps
+        times = [timed.ms for timed in profile] if fits else [None] * len(self.steps)
         return Plan(
             steps=len(self.steps),
-            host_steps=tuple(HostStep(description=s.description, nodes=s.nodes) for s in on_host),
+            host_steps=tuple(
+                HostStep(description=step.description, nodes=step.nodes, ms=ms)
+                for step, ms in zip(self.steps, times, strict=True)
+                if step.on_host
+            ),
             arena_bytes=self.arena_bytes,
         )
 

@@ -10,6 +10,7 @@ from perfgate.measure.backends.command import command_outputs
 from perfgate.measure.checkouts.sides import Role
 from perfgate.measure.engine_code import Footprint
 from perfgate.measure.fingerprint import identify
+from perfgate.measure.plans import TimedStep
 from perfgate.measure.subjects import CommandSubject, Inputs, ModelSubject, checked_model
 from perfgate.measure.system.failure import SideError
 from perfgate.measure.trial import Trial
@@ -21,6 +22,7 @@ def verify(trial: Trial, examiner: Examiner, *, fingerprints: bool) -> None:
     """Run each side's model once and check accuracy. The instances stay, for the first pair."""
     outputs: dict[Role, Arrays] = {}
     footprints: dict[Role, Footprint | None] = {}
+    profiles: dict[Role, list[TimedStep]] = {}
 
     def collect_outputs() -> None:
         pending = [subject for subject in trial.models() if subject.side.role not in outputs]
@@ -29,12 +31,14 @@ def verify(trial: Trial, examiner: Examiner, *, fingerprints: bool) -> None:
                 outputs[worker.role] = worker.outputs()
                 if worker.is_traced:
                     footprints[worker.role] = worker.footprint()
+                if (plan := trial.crew.first_loads[worker.role].plan) and plan.host_steps:
+                    profiles[worker.role] = worker.profile()
         for role in Role:
             if role not in outputs and (command := _command_to_check(trial, role)):
                 outputs[role] = command_outputs(command, trial.workspace)
 
     trial.survive(collect_outputs)
-    _describe(trial, footprints, fingerprints=fingerprints)
+    _describe(trial, footprints, profiles, fingerprints=fingerprints)
     if head := trial.subject_to_check():
         _check_accuracy(trial, head, outputs, examiner)
     elif _ends_outputs(trial, outputs):
@@ -76,7 +80,11 @@ def _check_further(
 
 
 def _describe(
-    trial: Trial, footprints: Mapping[Role, Footprint | None], *, fingerprints: bool
+    trial: Trial,
+    footprints: Mapping[Role, Footprint | None],
+    profiles: Mapping[Role, list[TimedStep]],
+    *,
+    fingerprints: bool,
 ) -> None:
     loads = {each.side.role: trial.crew.first_loads[each.side.role] for each in trial.models()}
     origins = {role: loaded.origin for role, loaded in loads.items()}
@@ -86,7 +94,7 @@ def _describe(
         trial.update(
             role,
             compile_s=loaded.load_s,
-            plan=loaded.plan.summary() if loaded.plan else None,
+            plan=loaded.plan.summary(profiles.get(role, ())) if loaded.plan else None,
             fingerprint=identity.fingerprints[role] if fingerprints else None,
         )
 

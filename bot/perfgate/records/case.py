@@ -151,10 +151,11 @@ class InputShape:
 
 @record
 class HostStep:
-    """A step of the engine's plan that leaves the device, and the ONNX nodes behind it."""
+    """A step of the engine's plan that leaves the device, its ONNX nodes, and its time."""
 
     description: str
     nodes: tuple[str, ...] = ()
+    ms: Amount | None = None
 
 
 @record

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from datetime import timedelta
 
-from perfgate.records import CaseResult, Report, Revision, Run, RunKind, Verdict
+from perfgate.records import CaseResult, HostStep, Report, Revision, Run, RunKind, Verdict
 from perfgate.render import figures
 from perfgate.render.escape import cell, code
 
@@ -95,10 +95,10 @@ def environment_facts(runs: Sequence[Run]) -> dict[str, list[str]]:
     return {label: list(values) for label, values in facts.items() if values}
 
 
-def host_steps(report: Report) -> dict[str, list[str]]:
-    """For each case whose plan leaves the device, a line for each such step."""
+def host_steps(report: Report) -> dict[str, list[HostStep]]:
+    """For each case whose plan leaves the device, those steps, the slowest first."""
     return {
-        case.id: [f"{step.description}: {', '.join(step.nodes)}" for step in steps]
+        case.id: sorted(steps, key=lambda step: -(step.ms or 0))
         for run in report.runs
         for case in run.cases
         if case.head and case.head.plan and (steps := case.head.plan.host_steps)

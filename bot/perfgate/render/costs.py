@@ -1,7 +1,7 @@
 """Costs that moved, in words."""
 
 from perfgate.records import CaseResult, Cost, CostChange, CostStatus
-from perfgate.render.figures import percent
+from perfgate.render.figures import milliseconds, percent
 
 NAMES = {
     Cost.COMPILE_TIME: "compile time",
@@ -45,4 +45,4 @@ def _amount(cost: Cost, value: float) -> str:
         case Cost.STEPS:
             return f"{value:,.0f}"
         case Cost.P99:
-            return f"{value:.3g} ms" if value < 1000 else f"{value:,.0f} ms"
+            return milliseconds(value)

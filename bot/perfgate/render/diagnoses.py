@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from perfgate.records import CaseResult, Fault, Slowdown, StepChange, Suspect
 from perfgate.render.escape import Quote, shorten
-from perfgate.render.figures import counted
+from perfgate.render.figures import counted, milliseconds
 from perfgate.render.steps import differing, short_names, telling_nodes
 
 _MAX_NODES = 2
@@ -108,10 +108,6 @@ def brief_slowdown(row: CaseResult, name: Quote = str) -> str:
     where = f" at {name(telling_nodes(first)[0])}" if first.nodes else ""
     more = f" and {counted(first.places - 1, 'more place')}" if first.places > 1 else ""
     return f"{first.share:.0%} of it from {_CHANGES[first.change]}{where}{more}"
-
-
-def milliseconds(value: float) -> str:
-    return f"{value:,.0f} ms" if value >= 1000 else f"{value:.3g} ms"
 
 
 def _where(fault: Fault, name: Quote) -> str:

@@ -18,6 +18,10 @@ def rate(value: float | None) -> str:
     return f"{value:,.{max(0, 3 - magnitude)}f}"
 
 
+def milliseconds(value: float) -> str:
+    return f"{value:,.0f} ms" if value >= 1000 else f"{value:.3g} ms"
+
+
 def percent(change: float) -> str:
     # Adding zero turns a rounded -0.0 into 0.0.
     return f"{round(change, 3) + 0.0:+,.1%}"
