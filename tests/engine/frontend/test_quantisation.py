@@ -5,9 +5,11 @@ import itertools
 import ml_dtypes
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import numpy_helper
 from onnxruntime import quantization
+from packaging.version import Version
 
 import perfgate_engine as pe
 from tests.engine.frontend.harness import (
@@ -141,7 +143,9 @@ def test_a_table_quantised_in_blocks(target, dtype, bits, gathered, blocked, has
 
     shape = [48 if axis == blocked else 4 for axis in range(3)]
     blocks = [3 if axis == blocked else 4 for axis in range(3)]
-    indices = random.integers(-shape[gathered] - 2, shape[gathered] + 2, (2, 9))
+    # Indices outside the table give zeros in ONNX Runtime 1.32, and an error in 1.30.
+    reach = shape[gathered] + (2 if Version(onnxruntime.__version__) >= Version("1.32") else 0)
+    indices = random.integers(-reach, reach, (2, 9))
     operands = stored(*shape), indices, Fixed(normal(random, *blocks)), stored(*blocks)
     settings = {"bits": bits, "gather_axis": gathered, "quantize_axis": blocked, **MICROSOFT}
     check(
