@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import TensorProto, helper
 
 from tests.e2e import models
 from tests.e2e.engines import copy_engine, plant, plant_outputs
@@ -222,3 +222,25 @@ def test_zeros_for_a_tiny_output_and_a_wrong_first_output_of_three_both_fail(pro
     plant_outputs(project, "np.zeros_like(value) if name in ('y', 'first') else value")
 
     assert project.check(*ACCURACY_ONLY).accuracies == {"tiny": "fail", "three": "fail"}
+
+
+def test_an_impossible_profile_on_the_base_is_not_the_changes_fault(project):
+    find = helper.make_node("NonZero", ["x"], ["places"])
+    cast = helper.make_node("Cast", ["places"], ["y"], to=TensorProto.FLOAT)
+    engine = project.root / "engine/perfgate_engine/__init__.py"
+    sound = engine.read_text()
+    plant(
+        project,
+        """
+        def profile(self):
+            return [type(each)(each.step, float("inf")) for each in self.real.profile()]
+        """,
+    )
+    add_models(project, m=models.model([find, cast]))
+    project.branch()
+    engine.write_text(sound)
+
+    checked = project.check()
+
+    assert (checked.speeds, checked.gate) == ({"m": "no_baseline"}, ("review", 0))
+    assert "profile cannot be right" in checked.row("m")["speed"]["reason"]

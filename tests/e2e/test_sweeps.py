@@ -90,7 +90,7 @@ def test_a_fault_on_edge_inputs_is_found_by_the_sweep_alone(project):
     assert swept.gate == ("fail", 1)
 
 
-@pytest.mark.parametrize(("offset", "accuracy"), [(1e-3, "pass"), (1e3, "fail")])
+@pytest.mark.parametrize(("offset", "accuracy"), [(1e-4, "pass"), (1e-2, "fail")])
 def test_inputs_on_which_the_model_magnifies_rounding_excuse_only_so_much(folder, offset, accuracy):
     model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 18]>
         steep (float[64] x) => (float[64] y) <float slope = {100}> {

@@ -4,6 +4,7 @@ The limits suit typical inputs. On others, as where a blank image ties all of a 
 the reference itself moves much further for a nudge of the size of a rounding.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,7 +15,9 @@ from perfgate.records import OutputError, Rules
 _CHANCE = 2.0
 # Less than float32 can show. It keeps the ratio finite.
 _LEAST_SHIFT = 1e-8
-_OTHER_SHAPE = "has shape"
+# A right engine was at most 1.2 shifts away, on a detector and on a decoder.
+_MOST_SHIFTS = 4.0
+_OTHER_SHAPE = re.compile(r"has shape \[(.*?)\]")
 
 
 def is_magnified_rounding(
@@ -30,10 +33,20 @@ def is_magnified_rounding(
 
 def _explains(error: OutputError, shift: OutputError, typical: OutputError, rules: Rules) -> bool:
     if error.problem:
-        # A count of results may hang on a tie. Nothing excuses a NaN or a wrong type.
-        return all((each.problem or "").startswith(_OTHER_SHAPE) for each in (error, shift))
-    gain = (shift.l2 or 0) / max(typical.l2 or 0, _LEAST_SHIFT)
-    gain = gain if gain > _CHANCE else 1
-    mismatch = min(max(rules.mismatch, _CHANCE * (shift.mismatch or 0)), 1)
-    scaled = replace(rules, l2=gain * rules.l2, worst=gain * rules.worst, mismatch=mismatch)
+        # A count of results may hang on a tie. Nothing excuses a NaN, or a wrong type or rank.
+        rank = _wrong_shapes_rank(error)
+        return rank is not None and rank == _wrong_shapes_rank(shift) and not typical.problem
+    moved, usual = shift.l2 or 0, max(typical.l2 or 0, _LEAST_SHIFT)
+    l2 = min(rules.l2 * moved / usual, _MOST_SHIFTS * moved) if moved > _CHANCE * usual else 0
+    gain = max(l2 / rules.l2, 1) if rules.l2 else 1
+    flipped = shift.mismatch or 0
+    mismatch = min(_CHANCE * flipped, 1) if flipped > _CHANCE * (typical.mismatch or 0) else 0
+    scaled = replace(
+        rules, l2=gain * rules.l2, worst=gain * rules.worst, mismatch=max(rules.mismatch, mismatch)
+    )
     return not is_violation(error, scaled)
+
+
+def _wrong_shapes_rank(error: OutputError) -> int | None:
+    found = _OTHER_SHAPE.match(error.problem or "")
+    return len(re.findall(r"\d+", found[1])) if found else None

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Annotated
 
-from pydantic import NonNegativeInt, TypeAdapter, ValidationError
+from pydantic import Field, NonNegativeInt, TypeAdapter, ValidationError
 
 from perfgate.measure.system.failure import SideError
 from perfgate.records import HostStep, Plan
@@ -32,7 +33,7 @@ class Step:
 @dataclass(frozen=True)
 class TimedStep:
     step: Step
-    ms: Amount
+    ms: Annotated[Amount, Field(allow_inf_nan=False)]
     kernel: str = ""
 
 

@@ -5,7 +5,7 @@ from perfgate.measure.worker.providers import CPU, CUDA, TENSORRT, provider_chai
 
 def test_float32_stays_off_tf32_unless_the_zoo_asks_for_it():
     assert provider_chain(CUDA, {}, [CUDA], tf32=False) == [(CUDA, {"use_tf32": 0})]
-    assert provider_chain(CUDA, {}, [CUDA], tf32=True) == [(CUDA, {"use_tf32": 1})]
+    assert provider_chain(CUDA, {}, [CUDA], tf32=True) == [(CUDA, {})]
     assert provider_chain(CUDA, {"use_tf32": 1}, [CUDA], tf32=False) == [(CUDA, {"use_tf32": 1})]
 
 

@@ -17,6 +17,9 @@ def model(signature, body):
         ("(float[2] x) => (bfloat16[2] y)", "y = Cast <to = 16> (x)", "bf16"),
         ("(float16[2] x) => (bfloat16[2] y)", "t = Tanh (x) y = Cast <to = 16> (t)", "bf16"),
         ("(float[2] x) => (float[2] y)", "y = Tanh (x)", None),
+        ("(float[2] x) => (float[2] y)", "unused = Cast <to = 16> (x) y = Tanh (x)", None),
+        ("(float16[2] x) => (float[2] y)", "t = Transpose (x) y = Cast <to = 1> (t)", None),
+        ("(float16[2] x) => (float16[2] y)", "t = Transpose (x) y = Tanh (t)", "fp16"),
         ("(float16[2] x) => (float[2] y)", "t = Cast <to = 1> (x) y = Tanh (t)", None),
         (
             "(int64[2] x) => (float[2] y) <float16[2] w = {1, 2}>",

@@ -1,5 +1,7 @@
 """What a model file rounds while it runs, which decides how close two runtimes can come."""
 
+from collections.abc import Sequence
+
 import onnx
 from onnx import TensorProto
 
@@ -11,7 +13,11 @@ _HALVES: dict[int, HalfFloat] = {
     TensorProto.BFLOAT16: HalfFloat.BF16,
 }
 # Files that only store their weights in 16 bits read them through these.
-_EXACT = ("Cast", "Gather")
+_MOVES = (
+    *("Concat", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Split"),
+    *("Squeeze", "Transpose", "Unsqueeze"),
+)
+_READS_ONLY_SHAPES = ("Shape", "Size")
 
 
 def quantisation_of(model: onnx.ModelProto) -> Quantisation | None:
@@ -24,15 +30,30 @@ def quantisation_of(model: onnx.ModelProto) -> Quantisation | None:
 
 
 def half_float_of(model: onnx.ModelProto) -> HalfFloat | None:
-    """The coarser of the 16-bit types that it casts to or computes on."""
+    """The coarser of the 16-bit types that its outputs are cast to or computed in on their way."""
     graphs = list(walk_graphs(model.graph))
-    nodes = [node for graph in graphs for node in graph.node]
-    given = {value.name: value.type.tensor_type.elem_type for value in model.graph.input}
-    given |= {tensor.name: tensor.data_type for graph in graphs for tensor in graph.initializer}
-    types = {given.get(name) for node in nodes if node.op_type not in _EXACT for name in node.input}
-    types |= {each.i for node in nodes if node.op_type == "Cast" for each in _target(node)}
+    stored = {value.name: value.type.tensor_type.elem_type for value in model.graph.input}
+    stored |= {tensor.name: tensor.data_type for graph in graphs for tensor in graph.initializer}
+    types = set()
+    for node in _needed_nodes(graphs):
+        read = [stored[name] for name in node.input if name in stored]
+        if node.op_type == "Cast":
+            types |= {attribute.i for attribute in node.attribute if attribute.name == "to"}
+        elif node.op_type in _MOVES and node.input[0] in stored:
+            stored |= dict.fromkeys(node.output, read[0])
+        elif node.op_type not in _READS_ONLY_SHAPES:
+            types.update(read)
     return next((half for kind, half in reversed(_HALVES.items()) if kind in types), None)
 
 
-def _target(cast: onnx.NodeProto) -> list[onnx.AttributeProto]:
-    return [attribute for attribute in cast.attribute if attribute.name == "to"]
+def _needed_nodes(graphs: Sequence[onnx.GraphProto]) -> list[onnx.NodeProto]:
+    """Those that an output depends on, in the file's order."""
+    nodes = [node for graph in graphs for node in graph.node]
+    sources = {name: node.input for node in nodes for name in node.output if name}
+    waiting = [value.name for graph in graphs for value in graph.output]
+    needed = set(waiting)
+    while waiting:
+        found = set(sources.get(waiting.pop(), ())) - needed
+        needed |= found
+        waiting += found
+    return [node for node in nodes if node.input and not needed.isdisjoint(node.output)]

@@ -154,7 +154,8 @@ class ModelWorker:
         return latency_ms
 
     def profile(self) -> list[TimedStep]:
-        return read_profile(self._call("profile"))
+        with blaming(self.role):
+            return read_profile(self._call("profile"))
 
     def dry_run(self, shapes: Mapping[str, tuple[int, ...]]) -> CompiledPlan:
         return read_plan(self._call("dry_run", shapes=shapes))

@@ -1,6 +1,7 @@
 """ONNX Runtime in a worker: as a backend to be timed, and as the accuracy reference."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -22,6 +23,8 @@ from perfgate.measure.worker.providers import (
 from perfgate.measure.worker.runtime import Instance, Job, Message, OnProgress, Runtime
 
 _VERBOSE = 0
+# Earlier releases do not know the option.
+_TF32_IS_OPTIONAL = (1, 18)
 
 
 @dataclass(frozen=True)
@@ -173,6 +176,10 @@ def _settings(threads: int, *, optimise: bool) -> Any:
     return settings
 
 
+def _release() -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", onnxruntime.__version__)[:2]))
+
+
 def _start(
     model: str, settings: Any, provider: str, options: Mapping[str, Any], *, tf32: bool
 ) -> Any:
@@ -180,6 +187,7 @@ def _start(
     if provider in ON_CUDA and hasattr(onnxruntime, "preload_dlls"):  # from release 1.21
         # It does not find by itself the CUDA libraries that were installed as wheels.
         onnxruntime.preload_dlls()
+    tf32 = tf32 or provider not in ON_CUDA or _release() < _TF32_IS_OPTIONAL
     chain = provider_chain(provider, options, onnxruntime.get_available_providers(), tf32=tf32)
     session = onnxruntime.InferenceSession(model, settings, providers=chain, enable_fallback=False)
     session.disable_fallback()  # for the releases that ignore that argument

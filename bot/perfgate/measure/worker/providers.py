@@ -41,7 +41,7 @@ def provider_chain(
     CUDA's rounds float32 products to TF32 unless it is told not to. TensorRT's counts on CUDA's
     for the nodes that it does not take.
     """
-    on_cuda = {"use_tf32": int(tf32)}
+    on_cuda = {} if tf32 else {"use_tf32": 0}
     if provider == CUDA:
         return [(CUDA, on_cuda | dict(options))]
     if provider == TENSORRT and CUDA in available:
