@@ -62,13 +62,20 @@ def _suppress(
     lows: Array, highs: Array, ranked: Array, max_overlap: float, limit: int
 ) -> list[int]:
     """Keep the best box, drop those that overlap it too much, and repeat."""
-    areas = (highs - lows).prod(1)
+    # One packed row for each coordinate, best box first, so that the loop reads only slices.
+    lows, highs = (np.ascontiguousarray(corners[ranked].T) for corners in (lows, highs))
+    areas, dropped = (highs - lows).prod(0), np.zeros(ranked.size, bool)
     kept: list[int] = []
-    while ranked.size and len(kept) < limit:
-        best, others = ranked[0], ranked[1:]
-        kept.append(best)
-        sides = np.minimum(highs[others], highs[best]) - np.maximum(lows[others], lows[best])
-        shared = sides.clip(0).prod(1)
+    for best in range(ranked.size):
+        if len(kept) >= limit:
+            break
+        if dropped[best]:
+            continue
+        kept.append(ranked[best])
+        own, others = slice(best, best + 1), slice(best + 1, None)
+        low = np.maximum(lows[:, others], lows[:, own])
+        high = np.minimum(highs[:, others], highs[:, own])
+        shared = np.multiply(*np.maximum(high - low, 0))
         with np.errstate(all="ignore"):
-            ranked = others[~(shared / (areas[best] + areas[others] - shared) > max_overlap)]
+            dropped[others] |= shared / (areas[best] + areas[others] - shared) > max_overlap
     return kept
