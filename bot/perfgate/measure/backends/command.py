@@ -40,11 +40,11 @@ def command_outputs(
     with blaming(subject.side.role):
         printed = _run(subject, workspace, inputs or subject.fed.inputs)
         try:
-            outputs = _read_npz(_outputs_file(subject, workspace))
+            outputs = read_npz(_outputs_file(subject, workspace))
         except FileNotFoundError:
             cause = "the command wrote no outputs; have it write to the path in {outputs}"
             raise SideError(cause, log=printed.log) from None
-        except Exception as error:  # damage raises a dozen kinds, a tokenizer's among them
+        except ValueError as error:
             cause = f"the command's outputs cannot be read ({error}); write them with numpy.savez"
             raise SideError(cause, log=printed.log) from error
     # These are the names that numpy.savez gives to arrays that are passed in order.
@@ -97,11 +97,17 @@ def _as_npz(inputs: Inputs) -> Path:
     return path
 
 
-def _read_npz(path: Path) -> Arrays:
+def read_npz(path: Path) -> Arrays:
+    """Raises FileNotFoundError, or else ValueError for a file that cannot be read."""
     arrays = {}
-    with zipfile.ZipFile(path) as archive:
-        for name in archive.namelist():
-            with archive.open(name) as file:
-                array = np.lib.format.read_array(file, allow_pickle=False)
-            arrays[name.removesuffix(".npy")] = array
+    try:
+        with zipfile.ZipFile(path) as archive:
+            for name in archive.namelist():
+                with archive.open(name) as file:
+                    array = np.lib.format.read_array(file, allow_pickle=False)
+                arrays[name.removesuffix(".npy")] = array
+    except FileNotFoundError:
+        raise
+    except Exception as error:  # damage raises a dozen kinds, a tokenizer's among them
+        raise ValueError(str(error)) from error
     return arrays
