@@ -101,7 +101,7 @@ class Schedule:
             time_once(trial, self._monitor, self._share_left_s(account))
             account.spent_s += time.monotonic() - started
             has_share = self._share_left_s(account) > 0
-            if not (has_share and can_keep_workers(trial) and wants_timing(trial)):
+            if not (has_share and can_keep_workers(trial)):
                 return
 
     def _next(self) -> _Account | None:

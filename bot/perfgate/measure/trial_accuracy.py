@@ -47,7 +47,7 @@ def verify(trial: Trial, examiner: Examiner, *, fingerprints: bool) -> None:
 
 
 def verify_further(trial: Trial, examiner: Examiner) -> None:
-    """Check head on `further_inputs`, in its worker if it still has one. The workers end."""
+    """Check head on `further_inputs`, in its worker if it has one. Call it last in a turn."""
     for inputs in trial.further_inputs:
         if not (head := trial.subject_to_check()):
             break
@@ -61,7 +61,6 @@ def verify_further(trial: Trial, examiner: Examiner) -> None:
             trial.fail(Role.HEAD, replace(error.failure, cause=cause))
         else:
             _check_further(trial, head, inputs, outputs, examiner)
-    trial.dismiss()
 
 
 def _check_further(

@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 from perfgate.errors import UsageError
 from perfgate.zoo.remembering import once_for_large_files
 
+READS_ONLY_SHAPES = ("Shape", "Size")
 # Shapes and offsets are smaller than this; of a larger tensor, the bot needs only the shape.
 _MAX_CONSTANT_SIZE = 1024
 _VALUE_FIELDS = ("raw_data", "float_data", "double_data", "int32_data", "int64_data", "uint64_data")
@@ -95,6 +96,11 @@ def walk_graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
         for attribute in node.attribute:
             if attribute.HasField("g"):
                 yield from walk_graphs(attribute.g)
+
+
+def walk_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    """Yield a graph's nodes, and then those of the bodies inside it."""
+    return (node for each in walk_graphs(graph) for node in each.node)
 
 
 def external_files(model: onnx.ModelProto) -> list[str]:

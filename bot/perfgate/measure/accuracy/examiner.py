@@ -124,7 +124,7 @@ class Examiner:
 
     def _write_unsigned(self, source: ModelFile) -> ModelFile | None:
         path = self._scratch / f"{source.sha256}-unsigned.onnx"
-        # ONNX refuses external data behind links, as the hub's cache has them.
+        # ONNX refuses external data behind links.
         with suppress(onnx.checker.ValidationError):
             if has_integer_products(read_model(source.path)) and write_unsigned(source.path, path):
                 return ModelFile(path, model_digest(path))

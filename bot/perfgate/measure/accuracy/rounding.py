@@ -1,12 +1,10 @@
 """What a model file rounds while it runs, which decides how close two runtimes can come."""
 
-from collections.abc import Sequence
-
 import onnx
 from onnx import TensorProto
 
 from perfgate.records import HalfFloat, Quantisation
-from perfgate.zoo.model_file import walk_graphs
+from perfgate.zoo.model_file import READS_ONLY_SHAPES, walk_graphs, walk_nodes
 
 _HALVES: dict[int, HalfFloat] = {
     TensorProto.FLOAT16: HalfFloat.FP16,
@@ -17,12 +15,11 @@ _MOVES = (
     *("Concat", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Split"),
     *("Squeeze", "Transpose", "Unsqueeze"),
 )
-_READS_ONLY_SHAPES = ("Shape", "Size")
 
 
 def quantisation_of(model: onnx.ModelProto) -> Quantisation | None:
     """Weights that are only dequantised round nothing while the model runs."""
-    operators = {node.op_type for graph in walk_graphs(model.graph) for node in graph.node}
+    operators = {node.op_type for node in walk_nodes(model.graph)}
     if any(operator.startswith("DynamicQuantize") for operator in operators):
         return Quantisation.DYNAMIC
     rounds = any(operator.startswith(("QuantizeLinear", "QLinear")) for operator in operators)
@@ -35,22 +32,22 @@ def half_float_of(model: onnx.ModelProto) -> HalfFloat | None:
     stored = {value.name: value.type.tensor_type.elem_type for value in model.graph.input}
     stored |= {tensor.name: tensor.data_type for graph in graphs for tensor in graph.initializer}
     types = set()
-    for node in _needed_nodes(graphs):
+    for node in _needed_nodes(model.graph):
         read = [stored[name] for name in node.input if name in stored]
         if node.op_type == "Cast":
             types |= {attribute.i for attribute in node.attribute if attribute.name == "to"}
         elif node.op_type in _MOVES and node.input[0] in stored:
             stored |= dict.fromkeys(node.output, read[0])
-        elif node.op_type not in _READS_ONLY_SHAPES:
+        elif node.op_type not in READS_ONLY_SHAPES:
             types.update(read)
     return next((half for kind, half in reversed(_HALVES.items()) if kind in types), None)
 
 
-def _needed_nodes(graphs: Sequence[onnx.GraphProto]) -> list[onnx.NodeProto]:
+def _needed_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     """Those that an output depends on, in the file's order."""
-    nodes = [node for graph in graphs for node in graph.node]
+    nodes = list(walk_nodes(graph))
     sources = {name: node.input for node in nodes for name in node.output if name}
-    waiting = [value.name for graph in graphs for value in graph.output]
+    waiting = [value.name for each in walk_graphs(graph) for value in each.output]
     needed = set(waiting)
     while waiting:
         found = set(sources.get(waiting.pop(), ())) - needed

@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from perfgate.zoo.model_file import walk_graphs
+from perfgate.zoo.model_file import walk_graphs, walk_nodes
 
 # For each operator, the places of weights and of their zero points among its inputs.
 _PLACES = {
@@ -30,22 +30,21 @@ _SUFFIX = " as uint8"
 
 
 def has_integer_products(model: onnx.ModelProto) -> bool:
-    return any(node.op_type in _PLACES for graph in walk_graphs(model.graph) for node in graph.node)
+    return any(node.op_type in _PLACES for node in walk_nodes(model.graph))
 
 
 def write_unsigned(source: Path, path: Path) -> bool:
     """Write the model with uint8 for its products' int8 weights, and tell whether it had any."""
     model = onnx.load_model(source, format="protobuf")
-    graphs = list(walk_graphs(model.graph))
     signed = {
         tensor.name: tensor
-        for graph in graphs
+        for graph in walk_graphs(model.graph)
         for tensor in graph.initializer
         if tensor.data_type == onnx.TensorProto.INT8
     }
     signed[""] = numpy_helper.from_array(np.zeros((), np.int8))  # a zero point that is left out
     used: dict[str, None] = {}
-    for node in (node for graph in graphs for node in graph.node):
+    for node in walk_nodes(model.graph):
         for places in _PLACES.get(node.op_type, ()):
             names = [node.input[place] if place < len(node.input) else "" for place in places]
             if all(name in signed for name in names):

@@ -11,11 +11,10 @@ import onnx
 from onnx import external_data_helper, helper, numpy_helper
 
 from perfgate.measure.worker.arrays import Arrays
-from perfgate.zoo.model_file import walk_graphs
+from perfgate.zoo.model_file import READS_ONLY_SHAPES, walk_graphs
 
 # Smaller tensors stay in each cut, since runtimes read shapes and axes only from there.
 _SHARED_BYTES = 1024
-_READS_ONLY_SHAPES = ("Shape", "Size")
 # No cut can follow these, because a model's inputs and outputs must be tensors.
 _GIVES_NO_TENSOR = (
     "Optional",
@@ -113,7 +112,7 @@ class Cutter:
     @cached_property
     def _varying(self) -> set[str]:
         """The values that depend on the inputs' values."""
-        return self._downstream(_READS_ONLY_SHAPES)
+        return self._downstream(READS_ONLY_SHAPES)
 
     @cached_property
     def _fed_or_computed(self) -> set[str]:
