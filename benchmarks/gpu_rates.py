@@ -1,4 +1,4 @@
-"""The engine beside PyTorch on a GPU: the `bench` suite, same weights, inputs and precision.
+"""The engine beside PyTorch and ONNX Runtime on a GPU, on the `bench` suite.
 
 Each case has a process of its own. All of them export and compile at once, which needs no GPU; then
 they take the card one at a time. Results are kept by case, so that short runs add up to the table.
@@ -8,34 +8,22 @@ import argparse
 import json
 import multiprocessing
 import os
-import statistics
 import sys
 import time
 from collections.abc import MutableSequence
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.synchronize import Event
 from pathlib import Path
-from typing import Any
+
+import onnxruntime
 
 import perfgate_engine
 from benchmarks.models import ROOT, cases_of, prepare, session
-from benchmarks.timing import Contender, meets, race
+from benchmarks.ort_peers import OrtPeers
+from benchmarks.rates_report import COMPILED, EAGER, ENGINE, meets_targets, table
+from benchmarks.timing import Contender, race
 from perfgate.zoo import RecipeSource
 from perfgate.zoo.recipes import torch_module
-
-ENGINE, EAGER, COMPILED = "engine", "eager", "compiled"
-ERROR_LIMIT = 2e-2
-"""The gate's own limit for fp16."""
-
-OVER_EAGER = {"resnet50-b64-fp16": 1.0, "bert-base-b64-fp16": 0.7}
-OVER_COMPILED = {
-    "resnet50-b64-fp16": 1.15,
-    "bert-base-b64-fp16": 1.10,
-    "resnet50-b1-fp16": 1.0,
-    "bert-base-b1-fp16": 1.0,
-}
-GEOMETRIC_MEAN, LOWEST = 1.10, 0.85
-ARENA_OVER_LIVE = 1.15
 
 
 def measure(
@@ -52,6 +40,7 @@ def measure(
         prepared = background.submit(prepare, case)
         module = torch_module(case.entry.source.name)
         path, feeds = prepared.result()
+        ort_peers = OrtPeers(path, feeds)
         reference = background.submit(session(path, 2).run, None, feeds)
         seconds: dict[str, float] = {}
 
@@ -76,7 +65,8 @@ def measure(
     seconds[ENGINE] = time.perf_counter() - started
     mebibytes[ENGINE] = (free - torch.cuda.mem_get_info()[0]) / 2**20
     contenders[ENGINE] = Contender.of(instance)
-    contenders |= peers.provider_contenders(path, feeds)
+    providers, left_out = ort_peers.start()
+    contenders |= providers
 
     ms, plan = race(contenders), instance.plan
     if not ceilings[0]:
@@ -86,6 +76,8 @@ def measure(
     record = {
         "card": torch.cuda.get_device_name(),
         "torch": torch.__version__,
+        "onnxruntime": onnxruntime.__version__,
+        "left_out": left_out,
         "ms": ms,
         "floor_ms": floor_s * 1e3,
         "error": {name: x.error(reference.result()) for name, x in contenders.items()},
@@ -116,51 +108,6 @@ def run(case_ids: list[str], results: Path) -> bool:
     return not any(process.exitcode for process, _, _ in workers)
 
 
-def report(records: dict[str, Any]) -> bool:
-    others = sorted(
-        {name for r in records.values() for name in r["ms"]} - {ENGINE, EAGER, COMPILED}
-    )
-    heads = ["Case", "Engine, ms", "x eager", "x torch.compile", *(f"x {name}" for name in others)]
-    heads += ["Roofline", "Error (torch's)", "Compile, s (torch's)", "Memory, MiB (torch's)"]
-    print(f"| {' | '.join(heads)} |\n|{' --- |' * len(heads)}")
-    for case_id, record in records.items():
-        ms = record["ms"]
-        cells = [case_id, f"{ms[ENGINE]:.3f}"]
-        cells += [
-            f"{ms[x] / ms[ENGINE]:.2f}" if x in ms else "" for x in (EAGER, COMPILED, *others)
-        ]
-        cells.append(f"{record['floor_ms'] / ms[ENGINE]:.0%}")
-        for key, form in (("error", ".1e"), ("compile_seconds", ".0f"), ("mebibytes", ".0f")):
-            cells.append(f"{record[key][ENGINE]:{form}} ({record[key][COMPILED]:{form}})")
-        print(f"| {' | '.join(cells)} |")
-    machines = {f"{record['card']}, torch {record['torch']}" for record in records.values()}
-    print(f"\n{'; '.join(sorted(machines))}\n")
-
-    def over(peer: str) -> dict[str, float]:
-        return {case_id: r["ms"][peer] / r["ms"][ENGINE] for case_id, r in records.items()}
-
-    met = [
-        meets(f"{case_id} over {peer}", over(peer)[case_id], least=least)
-        for peer, targets in ((EAGER, OVER_EAGER), (COMPILED, OVER_COMPILED))
-        for case_id, least in targets.items()
-        if case_id in records
-    ]
-    ratios = over(COMPILED).values()
-    errors = [record["error"][ENGINE] / ERROR_LIMIT for record in records.values()]
-    arenas = [record["arena_over_live"] for record in records.values()]
-    met += [
-        meets(
-            f"geometric mean of {len(ratios)}",
-            statistics.geometric_mean(ratios),
-            least=GEOMETRIC_MEAN,
-        ),
-        meets("lowest ratio", min(ratios), least=LOWEST),
-        meets("largest error over its limit", max(errors), most=1),
-        meets("largest arena over live bytes", max(arenas), most=ARENA_OVER_LIVE),
-    ]
-    return all(met) and all(error <= 1 for error in errors)
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", help="globs over names or ids; default: all")
@@ -170,7 +117,10 @@ def main() -> int:
     finished = run([case.id for case in cases_of("bench", arguments.patterns)], arguments.results)
     paths = {case.id: arguments.results / f"{case.id}.json" for case in cases_of("bench", [])}
     records = {key: json.loads(path.read_text()) for key, path in paths.items() if path.exists()}
-    return 0 if records and report(records) and finished else 1
+    if not records:
+        return 1
+    print(table(records))
+    return 0 if meets_targets(records) and finished else 1
 
 
 if __name__ == "__main__":

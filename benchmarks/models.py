@@ -29,9 +29,7 @@ def prepare(case: Case) -> tuple[Path, dict[str, Array]]:
     return path, make_inputs(case, path, ROOT, 0)
 
 
-def session(
-    path: Path, threads: int, provider: str = "CPUExecutionProvider"
-) -> onnxruntime.InferenceSession:
+def session(model: Path | bytes, threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    return onnxruntime.InferenceSession(path, options, providers=[provider])
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

@@ -1,20 +1,16 @@
-"""What the engine is compared with on a GPU, and the card's own ceilings."""
+"""PyTorch as the engine's peer on a GPU, and the card's own ceilings."""
 
 import copy
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
-import onnxruntime
 import torch
 from torch._inductor.compile_fx import compile_fx
 
-from benchmarks.models import session
 from benchmarks.timing import Contender, race
 from perfgate_engine.ir.types import Array
 
 DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
-PROVIDERS = {"CUDAExecutionProvider": "ORT CUDA", "TensorrtExecutionProvider": "ORT TensorRT"}
 
 
 def on_gpu(module: Any, feeds: Mapping[str, Array], precision: str) -> tuple[Any, list[Any]]:
@@ -58,25 +54,6 @@ def captured(function: Any, inputs: list[Any]) -> Contender:
         return [x.float().cpu().numpy() for x in outputs]
 
     return Contender(graph.replay, torch.cuda.synchronize, read)
-
-
-def provider_contenders(path: Path, feeds: Mapping[str, Array]) -> dict[str, Contender]:
-    """ONNX Runtime's GPU providers, where this build has them. They run the file as written."""
-    available = [name for name in PROVIDERS if name in onnxruntime.get_available_providers()]
-    return {PROVIDERS[name]: _bound(session(path, 1, name), feeds) for name in available}
-
-
-def _bound(runner: Any, feeds: Mapping[str, Array]) -> Contender:
-    binding = runner.io_binding()
-    for name, array in feeds.items():
-        binding.bind_ortvalue_input(name, onnxruntime.OrtValue.ortvalue_from_numpy(array, "cuda"))
-    for output in runner.get_outputs():
-        binding.bind_output(output.name, "cuda")
-    return Contender(
-        lambda: runner.run_with_iobinding(binding),
-        binding.synchronize_outputs,
-        binding.copy_outputs_to_cpu,
-    )
 
 
 def ceilings() -> tuple[float, float]:

@@ -121,7 +121,9 @@ class OrtRuntime:
             settings.enable_profiling = True
             settings.profile_file_prefix = profile_prefix
         job, options = self._job, self._options.provider_options
-        return _start(job.model, settings, self._provider, options, tf32=job.precision != "fp32")
+        return start_session(
+            job.model, settings, self._provider, options, tf32=job.precision != "fp32"
+        )
 
 
 def open_runtime(job: Job, on_progress: OnProgress) -> Runtime:
@@ -143,7 +145,7 @@ def write_references(
     if verbose:
         settings.log_severity_level = _VERBOSE
     provider = find_provider(provider or CPU, onnxruntime.get_available_providers())
-    session = _start(model, settings, provider, {}, tf32=False)
+    session = start_session(model, settings, provider, {}, tf32=False)
     for inputs, outputs in files:
         instance = OrtInstance(session, read_arrays(Path(inputs)))
         instance.launch()
@@ -180,8 +182,8 @@ def _release() -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", onnxruntime.__version__)[:2]))
 
 
-def _start(
-    model: str, settings: Any, provider: str, options: Mapping[str, Any], *, tf32: bool
+def start_session(
+    model: str | bytes, settings: Any, provider: str, options: Mapping[str, Any], *, tf32: bool
 ) -> Any:
     """Left alone, ONNX Runtime swaps a provider that fails for the CPU, and only logs that."""
     if provider in ON_CUDA and hasattr(onnxruntime, "preload_dlls"):  # from release 1.21

@@ -1,0 +1,80 @@
+"""ONNX Runtime's GPU providers as the engine's peers, on the terms that torch gets."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnxruntime.tools.onnx_model_utils import make_input_shape_fixed
+from onnxruntime.transformers.float16 import convert_float_to_float16
+
+from benchmarks.timing import Contender
+from perfgate.measure.worker.onnxruntime import start_session
+from perfgate.measure.worker.providers import CUDA, TENSORRT
+from perfgate_engine.ir.types import Array
+
+
+@dataclass(frozen=True)
+class Provider:
+    title: str
+    name: str
+    options: Mapping[str, object]
+
+
+# With a CUDA graph, a session that would leave work to the CPU does not start.
+PROVIDERS = (
+    Provider("ORT CUDA", CUDA, {"prefer_nhwc": 1, "enable_cuda_graph": 1}),
+    Provider("ORT TensorRT", TENSORRT, {"trt_fp16_enable": True, "trt_cuda_graph_enable": True}),
+)
+
+
+class OrtPeers:
+    """Making one converts the model, and needs no GPU."""
+
+    def __init__(self, path: Path, feeds: Mapping[str, Array]) -> None:
+        listed = onnxruntime.get_available_providers()
+        self._providers = [provider for provider in PROVIDERS if provider.name in listed]
+        self._model, self._feeds = in_fp16(path, feeds) if self._providers else (b"", {})
+
+    def start(self) -> tuple[dict[str, Contender], dict[str, str]]:
+        """The providers that run, and why each other one does not.
+
+        onnxruntime-gpu lists TensorRT's provider whether or not TensorRT is installed.
+        """
+        contenders, left_out = {}, {}
+        for provider in self._providers:
+            try:
+                contenders[provider.title] = self._bound(provider)
+            except Exception as error:  # ONNX Runtime's errors have no narrower common class.
+                left_out[provider.title] = " ".join(str(error).split())
+        return contenders, left_out
+
+    def _bound(self, provider: Provider) -> Contender:
+        settings = onnxruntime.SessionOptions()
+        settings.intra_op_num_threads = 1
+        session = start_session(self._model, settings, provider.name, provider.options, tf32=True)
+        binding = session.io_binding()
+        for name, array in self._feeds.items():
+            on_card = onnxruntime.OrtValue.ortvalue_from_numpy(array, "cuda")
+            binding.bind_ortvalue_input(name, on_card)
+        for output in session.get_outputs():
+            binding.bind_output(output.name, "cuda")
+        session.run_with_iobinding(binding)  # This one records the graph.
+        queued = onnxruntime.RunOptions()
+        queued.add_run_config_entry("disable_synchronize_execution_providers", "1")
+        return Contender(
+            lambda: session.run_with_iobinding(binding, queued),
+            binding.synchronize_outputs,
+            binding.copy_outputs_to_cpu,
+        )
+
+
+def in_fp16(path: Path, feeds: Mapping[str, Array]) -> tuple[bytes, dict[str, Array]]:
+    """The model with its shapes fixed to the inputs', and both narrowed."""
+    model = onnx.load(path)
+    for name, array in feeds.items():
+        make_input_shape_fixed(model.graph, name, list(array.shape))
+    narrowed = {k: x.astype(np.float16) if x.dtype == np.float32 else x for k, x in feeds.items()}
+    return convert_float_to_float16(model).SerializeToString(), narrowed

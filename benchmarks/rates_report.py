@@ -1,0 +1,89 @@
+"""The table and the targets of `gpu_rates`, from its results by case."""
+
+import statistics
+from collections.abc import Mapping
+from typing import Any
+
+from benchmarks.timing import meets
+
+Record = Mapping[str, Any]
+
+ENGINE, EAGER, COMPILED = "engine", "eager", "compiled"
+ERROR_LIMIT = 2e-2
+"""The gate's own limit for fp16."""
+
+OVER_EAGER = {"resnet50-b64-fp16": 1.0, "bert-base-b64-fp16": 0.7}
+OVER_COMPILED = {
+    "resnet50-b64-fp16": 1.15,
+    "bert-base-b64-fp16": 1.10,
+    "resnet50-b1-fp16": 1.0,
+    "bert-base-b1-fp16": 1.0,
+}
+GEOMETRIC_MEAN, LOWEST = 1.10, 0.85
+ARENA_OVER_LIVE = 1.15
+
+
+def table(records: Mapping[str, Record]) -> str:
+    timed = {name for record in records.values() for name in record["ms"]}
+    providers = sorted(timed - {ENGINE, EAGER, COMPILED})
+    heads = ["Case", "Engine, ms", "x eager", "x torch.compile"]
+    heads += [f"x {name} (its error)" for name in providers]
+    heads += ["Roofline", "Error (torch's)", "Compile, s (torch's)", "Memory, MiB (torch's)"]
+    rows = [heads, ["---"] * len(heads)]
+    rows += [[case_id, *_cells(record, providers)] for case_id, record in records.items()]
+    return "\n".join([*(f"| {' | '.join(row)} |" for row in rows), "", *_notes(records), ""])
+
+
+def meets_targets(records: Mapping[str, Record]) -> bool:
+    def over(peer: str) -> dict[str, float]:
+        return {case_id: r["ms"][peer] / r["ms"][ENGINE] for case_id, r in records.items()}
+
+    met = [
+        meets(f"{case_id} over {peer}", over(peer)[case_id], least=least)
+        for peer, targets in ((EAGER, OVER_EAGER), (COMPILED, OVER_COMPILED))
+        for case_id, least in targets.items()
+        if case_id in records
+    ]
+    ratios = over(COMPILED).values()
+    mean = statistics.geometric_mean(ratios)
+    errors = [record["error"][ENGINE] / ERROR_LIMIT for record in records.values()]
+    arenas = [record["arena_over_live"] for record in records.values()]
+    met += [
+        meets(f"geometric mean of {len(ratios)}", mean, least=GEOMETRIC_MEAN),
+        meets("lowest ratio", min(ratios), least=LOWEST),
+        meets("largest error over its limit", max(errors), most=1),
+        meets("largest arena over live bytes", max(arenas), most=ARENA_OVER_LIVE),
+    ]
+    return all(met) and all(error <= 1 for error in errors)
+
+
+def _cells(record: Record, providers: list[str]) -> list[str]:
+    ms = record["ms"]
+    cells = [f"{ms[ENGINE]:.3f}", *(f"{ms[peer] / ms[ENGINE]:.2f}" for peer in (EAGER, COMPILED))]
+    cells += [_provider_cell(record, name) if name in ms else "" for name in providers]
+    cells.append(f"{record['floor_ms'] / ms[ENGINE]:.0%}")
+    for key, form in (("error", ".1e"), ("compile_seconds", ".0f"), ("mebibytes", ".0f")):
+        cells.append(f"{record[key][ENGINE]:{form}} ({record[key][COMPILED]:{form}})")
+    return cells
+
+
+def _provider_cell(record: Record, name: str) -> str:
+    ms, error = record["ms"], record["error"][name]
+    ratio = f"{ms[name] / ms[ENGINE]:.2f}" if error <= ERROR_LIMIT else "wrong"
+    return f"{ratio} ({error:.1e})"
+
+
+def _notes(records: Mapping[str, Record]) -> list[str]:
+    """What the cases ran on, and the providers that did not run. Not every result has all keys."""
+    machines = set()
+    left_out: dict[tuple[str, str], list[str]] = {}
+    for case_id, record in records.items():
+        versions = [f"{name} {record[name]}" for name in ("torch", "onnxruntime") if name in record]
+        machines.add(", ".join([record["card"], *versions]))
+        for name, cause in record.get("left_out", {}).items():
+            left_out.setdefault((name, cause), []).append(case_id)
+    notes = ["; ".join(sorted(machines))]
+    for (name, cause), case_ids in left_out.items():
+        where = "every case" if len(case_ids) == len(records) else ", ".join(case_ids)
+        notes.append(f"{name} is left out of {where}: {cause}")
+    return notes
