@@ -102,7 +102,8 @@ def run(case_ids: list[str], results: Path) -> bool:
         while process.is_alive() and not ready.wait(0.5):
             pass
     print("All cases are compiled, and now take the card in turn.", file=sys.stderr, flush=True)
-    for process, _, turn in workers:
+    for case_id, (process, _, turn) in zip(case_ids, workers, strict=True):
+        print(f"Timing {case_id}", file=sys.stderr, flush=True)
         turn.set()
         process.join()
     return not any(process.exitcode for process, _, _ in workers)
