@@ -37,7 +37,7 @@ def verify_outputs(
         show_arrays("Reference", reference_outputs(single, subject))
     show(format_table([_HEADING, *map(_cells, accuracy.errors)], "<<>>>"))
     outcome = _OUTCOMES.get(accuracy.status, "UNCHECKED")
-    reason = accuracy.reason or "every output agrees with ONNX Runtime"
+    reason = accuracy.reason or _agreement(outputs)
     show(" ".join(f"{outcome}: {subject.case.id} on {single.device}: {reason}".splitlines()))
     return accuracy.status is not AccuracyStatus.FAIL
 
@@ -52,6 +52,12 @@ def run_reference_alone(single: Single, subject: ModelSubject, *, verbose: bool)
 def show_arrays(kind: str, arrays: Arrays) -> None:
     for name, array in arrays.items():
         show(f"{kind} {name}, {array.dtype} {list(array.shape)}:\n{array}")
+
+
+def _agreement(outputs: Arrays) -> str:
+    empty = ", ".join(name for name, array in outputs.items() if not array.size)
+    caveat = f"; empty on these inputs, so no value was compared: {empty}" if empty else ""
+    return f"every output agrees with ONNX Runtime{caveat}"
 
 
 def _judge_by(

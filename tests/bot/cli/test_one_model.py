@@ -3,7 +3,9 @@
 import json
 import re
 
+import numpy as np
 import pytest
+from onnx import helper
 
 from tests.e2e import models
 from tests.e2e.engines import copy_engine, plant, plant_outputs
@@ -26,6 +28,20 @@ def test_verify_takes_a_path_with_a_precision_and_shapes(folder):
 
     assert outcome.code == 0
     assert outcome.stdout.splitlines()[-1].startswith("PASSED: m-b3-fp16")
+
+
+def test_verify_says_which_outputs_had_no_value_to_compare(folder):
+    nodes = [
+        helper.make_node("Slice", ["x", "one", "one", "one"], ["boxes"]),
+        helper.make_node("Relu", ["x"], ["y"]),
+    ]
+    model = models.model(nodes, weights={"one": np.array([1])}, outputs=("boxes", "y"))
+    folder.write("none.onnx", model)
+
+    outcome = folder.perfgate("verify", "none.onnx", *CPU)
+
+    assert outcome.code == 0
+    assert outcome.stdout.endswith("empty on these inputs, so no value was compared: boxes\n")
 
 
 def test_verify_fails_the_working_trees_wrong_engine(folder):
