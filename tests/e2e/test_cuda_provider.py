@@ -1,5 +1,7 @@
 """The `onnxruntime` backend on its real CUDA provider."""
 
+import re
+
 import pytest
 from onnx import helper
 
@@ -8,6 +10,7 @@ from tests.e2e import models
 pytestmark = pytest.mark.provider
 
 ON_CUDA = {"backend": "onnxruntime", "source": "m.onnx", "options": {"provider": "cuda"}}
+AS_GRAPH = {"provider": "cuda", "provider_options": {"enable_cuda_graph": 1}}
 
 
 def test_fp32_is_not_rounded_to_tf32_unless_the_zoo_asks(folder):
@@ -30,13 +33,25 @@ def test_an_operator_that_falls_to_the_cpu_is_named(folder):
     assert verified.code == 2 and "leaves Hardmax to the CPU" in verified.stderr
 
 
-def test_a_model_that_grows_is_slower(project):
+def test_a_cuda_graph_gives_right_outputs(folder):
+    folder.write("m.onnx", models.dense(layers=3))
+    folder.zoo({"name": "m", "options": AS_GRAPH}, defaults=ON_CUDA)
+
+    verified = folder.perfgate("verify", "m", "--target", "cuda")
+
+    assert verified.code == 0, verified
+
+
+@pytest.mark.parametrize("options", [ON_CUDA["options"], AS_GRAPH], ids=["by node", "as graph"])
+def test_a_model_that_grows_is_slower_in_its_new_nodes(project, options):
     project.write("m.onnx", models.dense(layers=4, width=1024))
-    project.zoo({"name": "m", "batch": 1024}, defaults=ON_CUDA)
+    project.zoo({"name": "m", "batch": 1024, "options": options}, defaults=ON_CUDA)
     project.branch()
     project.write("m.onnx", models.dense(layers=8, width=1024))
 
     checked = project.check(target="cuda")
 
     assert checked.speeds == {"m": "slower"}
+    assert checked.accuracies == {"m": "changed"}
+    assert re.search(r"dense[4-7]", checked.markdown), checked.markdown
     assert checked.row("m")["speed"]["rate_head"] < 0.7 * checked.row("m")["speed"]["rate_base"]

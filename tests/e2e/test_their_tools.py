@@ -96,6 +96,7 @@ def test_a_provider_never_falls_back_to_the_cpu_in_silence(folder):
     assert missing.code == 2 and "has no provider CUDAExecutionProvider" in missing.stderr
     assert idle.code == 2 and "took no node" in idle.stderr
     assert allowed.code == 0 and "Rate:" in allowed.stdout
+    assert folder.perfgate("verify", "allowed", "--target", "cpu").code == 0
 
 
 def test_each_side_has_its_own_commit_of_a_submodule(project):

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,6 +20,7 @@ from perfgate.measure.worker.providers import (
     find_provider,
     provider_chain,
     refuse_cpu_work,
+    without_cuda_graph,
 )
 from perfgate.measure.worker.runtime import Instance, Job, Message, OnProgress, Runtime
 
@@ -59,7 +61,10 @@ class OrtInstance:
 
 
 class BoundInstance(OrtInstance):
-    """Binding an input copies it, once, to the device of the nodes that read it."""
+    """Binding an input copies it, once, to the device of the nodes that read it.
+
+    A provider's CUDA graph keeps the addresses of its first run, so that run must be a bound one.
+    """
 
     def __init__(self, session: Any, feeds: Arrays, options: OrtOptions) -> None:
         super().__init__(session, feeds)
@@ -79,8 +84,10 @@ class BoundInstance(OrtInstance):
         self._binding.synchronize_outputs()
 
     def outputs(self) -> dict[str, Any]:
-        # A binding can copy back only tensors, and a model may give sequences and maps.
-        super().launch()
+        if all(output.type.startswith("tensor(") for output in self._session.get_outputs()):
+            self._values = self._binding.copy_outputs_to_cpu()
+        else:
+            super().launch()  # A binding cannot copy back sequences and maps.
         return super().outputs()
 
     def close(self) -> None:
@@ -98,29 +105,32 @@ class OrtRuntime:
         self.origin = str(Path(onnxruntime.__file__).parent)
 
     def load(self, feeds: Arrays) -> Instance:
+        given = self._options.provider_options
         if self._provider == CPU:
-            return OrtInstance(self._open(), feeds)
+            return OrtInstance(self._open(given), feeds)
         if self._options.cpu_fallback:
-            return BoundInstance(self._open(), feeds, self._options)
+            return BoundInstance(self._open(given), feeds, self._options)
         # Only a profile says where each node ran. Once it has ended, it costs nothing.
         with TemporaryDirectory() as folder:
-            session = self._open(profile_prefix=f"{folder}/placement")
-            session.run(None, feeds)
+            session = self._open(given, f"{folder}/placement")
+            instance = BoundInstance(session, feeds, self._options)
+            instance.launch()
             refuse_cpu_work(self._provider, json.loads(Path(session.end_profiling()).read_bytes()))
-        return BoundInstance(session, feeds, self._options)
+        return instance
 
     def describe(self, instance: Instance) -> None:
         return None
 
     def profile(self, instance: Any) -> list[Message]:
-        return profile_session(self._open, lambda session: session.run(None, instance.feeds))
+        open_session = partial(self._open, without_cuda_graph(self._options.provider_options))
+        return profile_session(open_session, lambda session: session.run(None, instance.feeds))
 
-    def _open(self, profile_prefix: str | None = None) -> Any:
+    def _open(self, options: Mapping[str, Any], profile_prefix: str | None = None) -> Any:
         settings = _settings(self._job.threads, optimise=True)
         if profile_prefix:
             settings.enable_profiling = True
             settings.profile_file_prefix = profile_prefix
-        job, options = self._job, self._options.provider_options
+        job = self._job
         return start_session(
             job.model, settings, self._provider, options, tf32=job.precision != "fp32"
         )
@@ -149,9 +159,9 @@ def write_references(
     for inputs, outputs in files:
         instance = OrtInstance(session, read_arrays(Path(inputs)))
         instance.launch()
-        partial = Path(f"{outputs}.partial")
-        write_arrays(partial, flatten_outputs(instance.outputs()))
-        partial.rename(outputs)
+        unfinished = Path(f"{outputs}.partial")
+        write_arrays(unfinished, flatten_outputs(instance.outputs()))
+        unfinished.rename(outputs)
 
 
 def _read_options(given: Mapping[str, Any]) -> OrtOptions:

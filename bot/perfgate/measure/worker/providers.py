@@ -9,6 +9,7 @@ TENSORRT = "TensorrtExecutionProvider"
 # Providers whose outputs can stay on the card. Any other's are copied back in each run.
 ON_CUDA = (CUDA, TENSORRT)
 
+_CUDA_GRAPH_OPTIONS = ("enable_cuda_graph", "trt_cuda_graph_enable")
 # Every provider leaves arithmetic on shapes to the CPU. Its results are a few numbers long.
 _SHAPE_BYTES = 1024
 _ALLOW = "to measure it anyway, set `options: {cpu_fallback: true}`"
@@ -48,6 +49,11 @@ def provider_chain(
         card = {"device_id": options.get("device_id", 0)}
         return [(TENSORRT, dict(options)), (CUDA, on_cuda | card)]
     return [(provider, dict(options))]
+
+
+def without_cuda_graph(options: Mapping[str, Any]) -> dict[str, Any]:
+    """For a profile by node: the replay of a graph is one event."""
+    return {name: value for name, value in options.items() if name not in _CUDA_GRAPH_OPTIONS}
 
 
 def refuse_cpu_work(provider: str, events: Sequence[Mapping[str, Any]]) -> None:
