@@ -5,10 +5,10 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 
 from perfgate.errors import RunError, UsageError
+from perfgate.packages import package_version
 from perfgate.zoo.spelling import suggest
 
 _RECIPES = "perfgate.zoo.recipes"
@@ -121,8 +121,7 @@ def _imports(tree: ast.Module) -> Iterator[str]:
 
 
 def _version(library: str, recipe_name: str) -> str:
-    try:
-        return f"{library}=={metadata.version(library)}"
-    except metadata.PackageNotFoundError:
+    if (version := package_version(library)) is None:
         fix = "install perfgate's `zoo` extra: in its clone, run `pip install '.[zoo]'`"
-        raise UsageError(f"the recipe {recipe_name!r} needs {library}; {fix}") from None
+        raise UsageError(f"the recipe {recipe_name!r} needs {library}; {fix}")
+    return f"{library}=={version}"

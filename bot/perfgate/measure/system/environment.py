@@ -9,6 +9,7 @@ from pathlib import Path
 
 from perfgate.measure.system.nvml import CardSensors
 from perfgate.measure.system.target import Target
+from perfgate.packages import package_version
 from perfgate.records import Environment, Library
 
 _CORE_LIBRARIES = ("numpy", "onnx", "onnxruntime")
@@ -77,10 +78,10 @@ class Monitor:
 @cache
 def installed_libraries(target: Target) -> tuple[Library, ...]:
     """The libraries whose version can change a rate on `target`."""
-    versions: dict[str, str] = {}
-    for distribution in metadata.distributions():
+    versions = {name: version for name in _CORE_LIBRARIES if (version := package_version(name))}
+    for distribution in metadata.distributions() if target is Target.CUDA else ():
         name = (distribution.name or "").lower().replace("_", "-")
-        if name in _CORE_LIBRARIES or (target is Target.CUDA and name.startswith(_CUDA_LIBRARIES)):
+        if name.startswith(_CUDA_LIBRARIES):
             versions.setdefault(name, distribution.version)
     return tuple(Library(name=name, version=versions[name]) for name in sorted(versions))
 
