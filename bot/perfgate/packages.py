@@ -1,5 +1,6 @@
 """The version of an installed package, whichever build of it is installed."""
 
+from contextlib import suppress
 from importlib import metadata
 
 
@@ -8,11 +9,11 @@ def package_version(package: str) -> str | None:
 
     The package is not imported, which would take seconds for some.
     """
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        builds = (each for each in metadata.distributions() if _is_build_of(each, package))
-        return next((build.version for build in builds), None)
+    with suppress(metadata.PackageNotFoundError):
+        if version := metadata.version(package):  # What an uninstall left behind has none.
+            return version
+    builds = (each for each in metadata.distributions() if _is_build_of(each, package))
+    return next((build.version for build in builds), None)
 
 
 def _is_build_of(distribution: metadata.Distribution, package: str) -> bool:

@@ -38,6 +38,13 @@ def test_any_build_counts_for_the_environment_and_for_a_recipe(install, build):
     assert "onnxruntime==9.9" in find_recipe("squeezenet").key
 
 
+def test_what_an_uninstall_left_behind_hides_nothing(install, tmp_path):
+    (tmp_path / "onnxruntime-1.0.dist-info").mkdir()
+    install("onnxruntime-gpu", "onnxruntime", "9.9")
+
+    assert package_version("onnxruntime") == "9.9"
+
+
 def test_an_add_on_is_no_build(install):
     install("onnxruntime-extensions", "onnxruntime_extensions", "0.1")
 

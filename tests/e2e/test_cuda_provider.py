@@ -33,9 +33,11 @@ def test_an_operator_that_falls_to_the_cpu_is_named(folder):
     assert verified.code == 2 and "leaves Hardmax to the CPU" in verified.stderr
 
 
-def test_a_cuda_graph_gives_right_outputs(folder):
+@pytest.mark.parametrize("switch", [1, True, "1", 0])
+def test_outputs_are_right_with_a_cuda_graph_or_without(folder, switch):
     folder.write("m.onnx", models.dense(layers=3))
-    folder.zoo({"name": "m", "options": AS_GRAPH}, defaults=ON_CUDA)
+    options = {"provider": "cuda", "provider_options": {"enable_cuda_graph": switch}}
+    folder.zoo({"name": "m", "options": options}, defaults=ON_CUDA)
 
     verified = folder.perfgate("verify", "m", "--target", "cuda")
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 from tests.bot.zoo.file_server import serving
 from tests.e2e import models
@@ -96,7 +96,29 @@ def test_a_provider_never_falls_back_to_the_cpu_in_silence(folder):
     assert missing.code == 2 and "has no provider CUDAExecutionProvider" in missing.stderr
     assert idle.code == 2 and "took no node" in idle.stderr
     assert allowed.code == 0 and "Rate:" in allowed.stdout
-    assert folder.perfgate("verify", "allowed", "--target", "cpu").code == 0
+
+
+def test_a_provider_gives_strings_sequences_and_an_output_that_is_listed_twice(folder):
+    nodes = [
+        helper.make_node("Relu", ["x"], ["y"]),
+        helper.make_node("Cast", ["y"], ["text"], to=TensorProto.STRING),
+        helper.make_node("SequenceConstruct", ["x", "y"], ["both"]),
+    ]
+    others = {
+        "strings": helper.make_tensor_value_info("text", TensorProto.STRING, None),
+        "sequences": helper.make_tensor_sequence_value_info("both", TensorProto.FLOAT, None),
+        "twice": helper.make_tensor_value_info("y", TensorProto.FLOAT, None),
+    }
+    bound = {"backend": "onnxruntime", "options": {"provider": "azure", "cpu_fallback": True}}
+    folder.zoo(*({"name": name, "source": f"{name}.onnx"} for name in others), defaults=bound)
+
+    for name, output in others.items():
+        model = models.model(nodes)
+        model.graph.output.append(output)
+        folder.write(f"{name}.onnx", model)
+        verified = folder.perfgate("verify", name, "--target", "cpu")
+
+        assert verified.code == 0 and f"PASSED: {name}" in verified.stdout, verified
 
 
 def test_each_side_has_its_own_commit_of_a_submodule(project):

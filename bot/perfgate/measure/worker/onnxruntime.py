@@ -18,6 +18,7 @@ from perfgate.measure.worker.providers import (
     ON_CUDA,
     ProviderError,
     find_provider,
+    has_cuda_graph,
     provider_chain,
     refuse_cpu_work,
     without_cuda_graph,
@@ -68,6 +69,7 @@ class BoundInstance(OrtInstance):
 
     def __init__(self, session: Any, feeds: Arrays, options: OrtOptions) -> None:
         super().__init__(session, feeds)
+        self._is_graph = has_cuda_graph(options.provider_options)
         self._binding = session.io_binding()
         for name, array in feeds.items():
             self._binding.bind_ortvalue_input(name, onnxruntime.OrtValue.ortvalue_from_numpy(array))
@@ -84,10 +86,12 @@ class BoundInstance(OrtInstance):
         self._binding.synchronize_outputs()
 
     def outputs(self) -> dict[str, Any]:
-        if all(output.type.startswith("tensor(") for output in self._session.get_outputs()):
-            self._values = self._binding.copy_outputs_to_cpu()
-        else:
-            super().launch()  # A binding cannot copy back sequences and maps.
+        if self._is_graph:
+            # A replay writes only to the binding, which holds each name once.
+            names = dict.fromkeys(output.name for output in self._session.get_outputs())
+            return dict(zip(names, self._binding.copy_outputs_to_cpu(), strict=True))
+        # A binding cannot copy back strings, sequences or maps.
+        super().launch()
         return super().outputs()
 
     def close(self) -> None:

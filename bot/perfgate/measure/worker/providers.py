@@ -51,6 +51,10 @@ def provider_chain(
     return [(provider, dict(options))]
 
 
+def has_cuda_graph(options: Mapping[str, Any]) -> bool:
+    return any(str(options.get(name)).lower() in ("1", "true") for name in _CUDA_GRAPH_OPTIONS)
+
+
 def without_cuda_graph(options: Mapping[str, Any]) -> dict[str, Any]:
     """For a profile by node: the replay of a graph is one event."""
     return {name: value for name, value in options.items() if name not in _CUDA_GRAPH_OPTIONS}
