@@ -1,4 +1,4 @@
-"""ONNX Runtime's GPU providers as the engine's peers, on the terms that torch gets."""
+"""ONNX Runtime's GPU providers as the engine's peers: in fp16, and as CUDA graphs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
