@@ -40,8 +40,8 @@ def measure(
         prepared = background.submit(prepare, case)
         module = torch_module(case.entry.source.name)
         path, feeds = prepared.result()
-        ort_peers = OrtPeers(path, feeds)
         reference = background.submit(session(path, 2).run, None, feeds)
+        ort_peers = OrtPeers(path, feeds)
         seconds: dict[str, float] = {}
 
         def wait_for_the_card() -> None:

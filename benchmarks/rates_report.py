@@ -4,13 +4,16 @@ import statistics
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from benchmarks.timing import meets
+from perfgate.judge.rules import L2_LIMITS
+from perfgate.zoo import Precision
 
 Record = Mapping[str, Any]
 
 ENGINE, EAGER, COMPILED = "engine", "eager", "compiled"
-ERROR_LIMIT = 2e-2
-"""The gate's own limit for fp16."""
+ERROR_LIMIT = L2_LIMITS[Precision.FP16]
 
 OVER_EAGER = {"resnet50-b64-fp16": 1.0, "bert-base-b64-fp16": 0.7}
 OVER_COMPILED = {
@@ -51,10 +54,10 @@ def meets_targets(records: Mapping[str, Record]) -> bool:
     met += [
         meets(f"geometric mean of {len(ratios)}", mean, least=GEOMETRIC_MEAN),
         meets("lowest ratio", min(ratios), least=LOWEST),
-        meets("largest error over its limit", max(errors), most=1),
+        meets("largest error over its limit", np.max(errors), most=1),  # max() may skip a NaN
         meets("largest arena over live bytes", max(arenas), most=ARENA_OVER_LIVE),
     ]
-    return all(met) and all(error <= 1 for error in errors)
+    return all(met)
 
 
 def _cells(record: Record, providers: list[str]) -> list[str]:
