@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.e2e.models import dense
 from tests.e2e.project import prints, scripted, shell
 
 
@@ -62,6 +63,20 @@ def test_situation_14_a_refresh_that_disagrees_with_itself_is_not_pinned(project
 
     assert refreshed.gate == ("fail", 1)
     assert "disagrees with itself" in refreshed.stdout
+    assert list(pinned(project)) == ["quiet"]
+
+
+def test_a_case_that_gives_wrong_results_is_not_pinned(project):
+    project.write("right.onnx", dense())
+    project.write("wrong.onnx", dense(gain=0.5))
+    wrong = {"name": "wrong", "source": "wrong.onnx", "reference": "right.onnx"}
+    project.zoo(wrong | {"backend": "onnxruntime", "threshold": "90%"}, scripted("quiet", 1))
+    project.commit()
+
+    refreshed = refresh(project)
+
+    assert (refreshed.gate, refreshed.accuracies["wrong"]) == (("fail", 1), "fail")
+    assert "zeros" in [check["inputs"] for check in refreshed.measured("wrong")["head"]["accuracy"]]
     assert list(pinned(project)) == ["quiet"]
 
 

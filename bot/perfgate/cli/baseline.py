@@ -36,7 +36,7 @@ def refresh(
     location: options.StoreOption = None,
     no_record: options.NoRecordOption = False,
 ) -> None:
-    """Measure this commit, and pin each case whose rate is steady.
+    """Measure this commit, and pin each case whose results are right and whose rate is steady.
 
     Cases that are not selected keep their pins. Exits 1 if a case could not be pinned, and 3 if
     nothing could be measured.

@@ -6,6 +6,7 @@ from dataclasses import replace
 from statistics import median, pstdev
 
 from perfgate.judge import sequential
+from perfgate.judge.accuracy import judge_accuracy
 from perfgate.judge.speed import (
     UNPAIRED_OBSERVATIONS,
     against_stored,
@@ -13,7 +14,15 @@ from perfgate.judge.speed import (
     judge_speed,
     unpaired,
 )
-from perfgate.records import CaseRun, Observation, Rules, SideRun, Speed, SpeedStatus
+from perfgate.records import (
+    AccuracyStatus,
+    CaseRun,
+    Observation,
+    Rules,
+    SideRun,
+    Speed,
+    SpeedStatus,
+)
 
 # A rate that is kept for weeks deserves more instances than the first look takes.
 PIN_LOOKS = sequential.LOOKS[1:]
@@ -50,13 +59,16 @@ def wants_drift_observation(case: CaseRun) -> bool:
     return change < -_resolution(seen, case.head.rules)
 
 
-def judge_refresh(case: CaseRun) -> Speed:
+def judge_refresh(case: CaseRun, rules: Rules) -> Speed:
     """`new` if the case can be pinned. The old rate is that of the pin which it replaces."""
     head = case.head
     if head is None:
         return Speed(status=SpeedStatus.REMOVED, reason="the zoo lacks this case")
     if head.failure:
         return Speed(status=SpeedStatus.ERROR, reason=head.failure.cause, failure=head.failure)
+    if judge_accuracy(case, rules).status is AccuracyStatus.FAIL:
+        reason = "not pinned, because its results are wrong; fix them, and refresh again"
+        return against_stored(case, SpeedStatus.INCONCLUSIVE, reason)
     if is_steady(head):
         return against_stored(case, SpeedStatus.NEW, f"{len(head.observations)} instances agree")
     if len(head.observations) < PIN_LOOKS[0]:

@@ -93,7 +93,7 @@ def explain_row(row: CaseResult) -> str:
 
 def _speed(case: CaseRun, rules: Rules, run: Run, total_cases: int) -> tuple[Speed, Verdict]:
     if run.kind is RunKind.BASELINE:
-        speed = judge_refresh(case)
+        speed = judge_refresh(case, rules)
         return speed, Verdict.PASS if speed.status is SpeedStatus.NEW else Verdict.FAIL
     if run.kind is RunKind.SWEEP:
         speed = judge_drift(case, rules, total_cases)
@@ -110,8 +110,6 @@ def _speed(case: CaseRun, rules: Rules, run: Run, total_cases: int) -> tuple[Spe
 
 
 def _accuracy(case: CaseRun, rules: Rules, run: Run) -> tuple[Accuracy, Verdict]:
-    if run.kind is RunKind.BASELINE:
-        return Accuracy(status=AccuracyStatus.SKIPPED), Verdict.PASS
     accuracy = judge_accuracy(case, rules)
     if accuracy.status is AccuracyStatus.KNOWN_FAILURE and _is_news(case, run.last_sweep):
         reason = f"{accuracy.reason}; the last sweep did not have this failure"

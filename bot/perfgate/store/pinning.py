@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from perfgate.judge import condense, covered_rows, head_observations, is_steady
-from perfgate.records import Acceptance, CaseRun, Pin, Report, Run, RunKind, RunState
+from perfgate.judge import condense, covered_rows, head_observations
+from perfgate.records import Acceptance, CaseRun, Pin, Report, Run, RunKind, RunState, SpeedStatus
 
 
 def is_worth_keeping(run: Run) -> bool:
@@ -32,10 +32,11 @@ def pins_of(report: Report, runs: Sequence[Run], acceptances: Sequence[Acceptanc
         for regression in acceptance.regressions
         if regression.change is not None
     }
+    sound = {(row.runner, row.id) for row in report.cases if row.speed.status is SpeedStatus.NEW}
     pins = []
     for run in runs:
         if run.kind is RunKind.BASELINE:
-            cases = [case for case in run.cases if case.head and is_steady(case.head)]
+            cases = [case for case in run.cases if (names.get(run.id), case.id) in sound]
             pins.append(Pin(run=_only(run, cases)))
         elif run.kind is RunKind.CHECK:
             cases = [case for case in run.cases if (names.get(run.id), case.id) in covered]

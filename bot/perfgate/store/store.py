@@ -58,9 +58,9 @@ class Store:
     def record(self, report: Report, acceptances: Sequence[Acceptance] = ()) -> list[Pin]:
         """Keep the runs of a trusted report, never a pull request's, and return what that pinned.
 
-        A refresh pins its steady cases. The check of a merge pins the slowdowns that `acceptances`
-        cover. Runs that were cut short, measured nothing or had uncommitted changes are left out.
-        Recording a report again changes nothing.
+        A refresh pins its cases that are steady and not wrong. The check of a merge pins the
+        slowdowns that `acceptances` cover. Runs that were cut short, measured nothing or had
+        uncommitted changes are left out. Recording a report again changes nothing.
         """
         runs = [as_kept(run) for run in report.runs if is_worth_keeping(run)]
         pins = pins_of(report, runs, acceptances)

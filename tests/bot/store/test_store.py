@@ -9,7 +9,7 @@ from perfgate.judge import judge_runs
 from perfgate.records import Failure, Library, Revision, RunKind, RunState, Shard
 from perfgate.store import last_sweep, open_store, pinned_cases, recent_cases
 from perfgate.store.baselines import environment_changes
-from tests.bot.runs import HEAD, MACHINE, acceptance_of, case, checked, observed, run, side
+from tests.bot.runs import HEAD, MACHINE, RULES, acceptance_of, case, checked, observed, run, side
 
 RUNNER = ("NVIDIA H200", "cuda")
 MERGE = Revision(commit="e" * 40)
@@ -66,6 +66,17 @@ def test_situation_14_a_disturbed_case_is_neither_pinned_nor_screened_against(st
     store.record(refresh({"a": [1] * 5, "b": [1, 2] * 20}))
     assert pinned(store) == {"a": 1}
     assert [each.case.model for each in recent_cases(store, RUNNER, lambda _: True)] == ["a"]
+
+
+@pytest.mark.parametrize("gate", [True, False])
+def test_a_case_that_is_wrong_on_any_input_keeps_its_old_pin(store, gate):
+    store.record(refresh({"net": [2] * 5}))
+    checks, rules = checked() + checked(0.5, inputs="zeros"), replace(RULES, gate=gate)
+    wrong = case(
+        base=None, head=side(observations=observed(*[1] * 5), accuracy=checks, rules=rules)
+    )
+    store.record(judge_runs([run(wrong, kind=RunKind.BASELINE, minutes=1)]))
+    assert pinned(store) == {"net": 2}
 
 
 def test_situation_15_recording_merges_leaves_the_pin_alone(store):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from perfgate.measure.approach import Approach
 from perfgate.measure.checkouts.sides import Role
-from perfgate.measure.history.one_commit import open_commit, timed_only
+from perfgate.measure.history.one_commit import open_commit
 from perfgate.measure.job import Request
 from perfgate.measure.schedule import Schedule
 from perfgate.measure.system.cpu_load import Load, load_between, read_counters
@@ -13,6 +13,7 @@ from perfgate.measure.system.workspace import Progress
 from perfgate.measure.trial import Trial
 from perfgate.records import CaseRun, Run, RunKind
 from perfgate.store import Store
+from perfgate.zoo import Case
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +39,7 @@ def run_calibration(
         job.notes.append("This run is a calibration: it compares the working tree with itself.")
         approach, total = Approach(next_sides=next_sides), job.heading.total_cases
         job.trials = [
-            Trial(dict.fromkeys(sides, timed_only(case)), job.workspace, total, approach)
+            Trial(dict.fromkeys(sides, _timed_only(case)), job.workspace, total, approach)
             for case in commit.cases
         ]
         schedule = Schedule(
@@ -48,3 +49,7 @@ def run_calibration(
         run = job.conduct(schedule.run, lambda _: None)
     after = read_counters()
     return run, load_between(before, after) if before and after else None
+
+
+def _timed_only(case: Case) -> Case:
+    return replace(case, entry=case.entry.model_copy(update={"accuracy": False}))

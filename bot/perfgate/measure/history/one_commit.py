@@ -50,10 +50,6 @@ def open_commit(
         yield commit
 
 
-def timed_only(case: Case) -> Case:
-    return replace(case, entry=case.entry.model_copy(update={"accuracy": False}))
-
-
 def _without_stray_files(head: Side, environ: Mapping[str, str]) -> Side:
     """Untracked files, such as builds and downloaded models, still leave this the same commit."""
     repository = find_repository(head.checkout.folder, environ)

@@ -1,10 +1,11 @@
-"""Measures this commit until its rates are steady enough to be pinned."""
+"""Checks this commit's results, and measures it until its rates are steady enough to be pinned."""
 
 from collections.abc import Callable, Mapping
 
 from perfgate.errors import UsageError
 from perfgate.measure.approach import Approach, until_steady
-from perfgate.measure.history.one_commit import OneCommit, open_commit, timed_only
+from perfgate.measure.history.one_commit import OneCommit, open_commit
+from perfgate.measure.history.sweep import further_inputs
 from perfgate.measure.job import Request
 from perfgate.measure.schedule import Schedule
 from perfgate.measure.system.workspace import Progress
@@ -43,6 +44,10 @@ def _trial(commit: OneCommit, case: Case) -> Trial:
     pin = commit.past.pins.get(case.id)
     has_moved = bool(pin and pin.latency(commit.job.monitor.environment).environment_changes)
     approach = Approach(
-        next_sides=until_steady, find_stored=commit.past.pinned_latency, pins_rate=True
+        next_sides=until_steady,
+        find_stored=commit.past.pinned_latency,
+        further_inputs=further_inputs,
+        checks_base=False,
+        pins_rate=True,
     )
-    return commit.trial(timed_only(case), approach, with_pinned=has_moved)
+    return commit.trial(case, approach, with_pinned=has_moved)

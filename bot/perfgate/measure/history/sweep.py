@@ -29,7 +29,7 @@ def run_sweep(
         approach = Approach(
             next_sides=against_pin,
             find_stored=commit.past.pinned_latency,
-            further_inputs=_further_inputs,
+            further_inputs=further_inputs,
             checks_base=False,
         )
 
@@ -42,7 +42,7 @@ def run_sweep(
         return job.conduct(work, on_start)
 
 
-def _further_inputs(subject: ModelSubject, preparer: Preparer) -> list[Inputs]:
+def further_inputs(subject: ModelSubject, preparer: Preparer) -> list[Inputs]:
     """Each set that differs from those before it: a zoo may fix some inputs, or all."""
     seeded = (preparer.inputs(subject, seed) for seed in FURTHER_SEEDS)
     distinct = {subject.inputs.sha256: subject.inputs}
