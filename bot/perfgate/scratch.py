@@ -1,12 +1,13 @@
 """Temporary folders that are removed even if their process is killed."""
 
-import fcntl
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock
 
 _SCRATCH_PREFIX = "perfgate-scratch-"
 _SCRATCH_LOCK = "in-use.lock"
@@ -18,22 +19,22 @@ def scratch_dir() -> Iterator[Path]:
     _remove_abandoned_scratch()
     with (
         tempfile.TemporaryDirectory(prefix=_SCRATCH_PREFIX, ignore_cleanup_errors=True) as home,
-        Path(home, "claim").open("wb") as lock,
+        ExitStack() as held,
         # Removed before the lock is, so that a kill halfway through still leaves it to be found.
         tempfile.TemporaryDirectory(prefix="", dir=home, ignore_cleanup_errors=True) as folder,
     ):
         # The lock gets its name once it is held. Without locks, nobody will remove the folder.
-        with suppress(OSError):
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            Path(lock.name).rename(Path(home, _SCRATCH_LOCK))
+        with suppress(OSError, NotImplementedError):
+            held.enter_context(FileLock(claim := Path(home, "claim")))
+            claim.rename(Path(home, _SCRATCH_LOCK))
         yield Path(folder).resolve()
 
 
 def _remove_abandoned_scratch() -> None:
     """The kernel frees a dead process's lock, which tells more surely than an age or a pid."""
     for home in Path(tempfile.gettempdir()).glob(f"{_SCRATCH_PREFIX}*"):
-        with suppress(OSError):
-            if home.lstat().st_uid == os.getuid():
-                with (home / _SCRATCH_LOCK).open("rb+") as lock:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        lock = home / _SCRATCH_LOCK
+        with suppress(OSError, NotImplementedError):  # filelock's Timeout is an OSError
+            if home.lstat().st_uid == os.getuid() and not home.is_symlink() and lock.exists():
+                with FileLock(lock, timeout=0):
                     shutil.rmtree(home)
