@@ -2,8 +2,9 @@
 
 import pytest
 
-from perfgate.measure.backends.parsers import parse_output
+from perfgate.measure.backends.parsers import find_failed_line, parse_output
 from perfgate.zoo import Parser, RegexParser
+from tests.e2e.project import prints, shell
 
 MIGRAPHX = """\
 @1 = gpu::convolution(x, w) -> float_type, {64, 64}: 0.9ms, 36%
@@ -38,6 +39,11 @@ def trtexec(percentiles, *more, ending="PASSED"):
     return f"{log}&&&& {ending} TensorRT.trtexec [TensorRT v100300] # trtexec --onnx=m.onnx\n"
 
 
+TRTEXEC_7 = "".join(
+    f"[01/02/2021-10:00:00] [I] {line}\n"
+    for label, median in (("Host Latency", 3.5), ("GPU Compute", 2.5), ("Other", 7))
+    for line in (label, "min: 1 ms", "max: 9 ms", "mean: 4 ms", f"median: {median} ms")
+)
 ORT = """\
 Session creation time cost: 0.3 s
 First inference time cost: 11 ms
@@ -53,6 +59,7 @@ LAYOUTS = [
     (Parser.MIGRAPHX, "Rate: 1600/sec\n"),
     (Parser.TRTEXEC, trtexec("percentile(90%) = 5 ms, percentile(99%) = 8 ms")),
     (Parser.TRTEXEC, trtexec("percentile(99%) = 8 ms", "End-to-End Host Latency")),
+    (Parser.TRTEXEC, TRTEXEC_7),
     (Parser.ORT_PERF_TEST, ORT),
     (
         Parser.ORT_PERF_TEST,
@@ -75,15 +82,29 @@ def test_each_layout_is_read_also_in_colour_and_with_crlf(parser, log):
     assert latency_ms(parser, log) == latency_ms(parser, coloured) == 2.5
 
 
-@pytest.mark.parametrize(("parser", "log"), LAYOUTS)
-def test_a_failed_line_outweighs_the_timing(parser, log):
-    with pytest.raises(ValueError, match="FAILED: out of memory"):
-        latency_ms(parser, log, stderr="\x1b[31mFAILED: out of memory\r\n")
+@pytest.mark.parametrize(
+    "script",
+    [
+        "echo 'FAILED: outputs differ'; yes tactic | head -200000",
+        "(printf '\\033[31mFAILED: outputs differ\\r\\n'; yes tactic | head -9000) >&2",
+        "printf '50%%\\rFAI'; sleep 0.05; echo 'LED: outputs differ'",
+        "printf 'FAILED: outputs differ' >&2",
+    ],
+    ids=["long stdout", "long stderr", "two writes", "no line end"],
+)
+def test_a_failed_line_outweighs_the_timing_wherever_it_stands(folder, script):
+    folder.zoo(shell("m", f"{script}; {prints(1)}"))
+
+    outcome = folder.perfgate("bench", "m", "--target", "cpu")
+
+    assert outcome.code == 2 and "printed 'FAILED: outputs differ'" in outcome.stderr
 
 
-def test_trtexecs_own_failure_is_an_error():
-    with pytest.raises(ValueError, match="&&&& FAILED TensorRT"):
-        latency_ms(Parser.TRTEXEC, trtexec("percentile(99%) = 8 ms", ending="FAILED"))
+def test_trtexecs_own_failure_is_found_and_a_count_of_failures_is_not():
+    log = trtexec("percentile(99%) = 8 ms", ending="FAILED")
+
+    assert find_failed_line(log).startswith("'&&&& FAILED TensorRT")
+    assert find_failed_line("3 passed, 0 FAILED") is None
 
 
 @pytest.mark.parametrize("parser", [Parser.MIGRAPHX, Parser.TRTEXEC, Parser.ORT_PERF_TEST])

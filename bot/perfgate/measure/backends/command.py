@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from perfgate.measure.backends.parsers import Reading, parse_output
+from perfgate.measure.backends.parsers import Reading, find_failed_line, parse_output
 from perfgate.measure.subjects import CommandSubject, Inputs
 from perfgate.measure.system.channel import thread_environ
 from perfgate.measure.system.failure import SideError, blaming
@@ -79,6 +79,7 @@ def _run(subject: CommandSubject, workspace: Workspace, inputs: Inputs | None) -
             **entry.env,
         },
         timeout_s=entry.timeout,
+        find_failure=find_failed_line,
     )
 
 

@@ -26,9 +26,11 @@ _TOOLS = {
         r"^ *Rate: *(?P<value>[^\s/]+) ?(?P<unit>(?:inferences)?/sec)",
     ),
     # The compute time leaves out the copies to and from the card, as perfgate's own rates do.
-    Parser.TRTEXEC: tuple(
-        rf"(?:^|\] ) *GPU Compute Time: .*?\b{statistic} = {_TIME}"
-        for statistic in ("median", "mean")
+    # TensorRT 7 prints each figure on a line of its own, under a heading.
+    Parser.TRTEXEC: (
+        rf"(?:^|\] ) *GPU Compute Time: .*?\bmedian = {_TIME}",
+        rf"(?:^|\] ) *GPU Compute Time: .*?\bmean = {_TIME}",
+        rf"(?:^|\] ) *GPU Compute *\n(?:.*\n){{3}}.*\bmedian: {_TIME}",
     ),
     Parser.ORT_PERF_TEST: (rf"^ *Average (?:inference )?time cost(?: total)?: *{_TIME}",),
 }
@@ -47,11 +49,15 @@ class Reading:
     steps: Mapping[str, float] = field(default_factory=dict)
 
 
+def find_failed_line(lines: str) -> str | None:
+    """The line, in quotes, by which a program says that it failed."""
+    failed = _FAILED.search(printable(lines)) if "FAILED" in lines else None
+    return _quoted(failed[0]) if failed else None
+
+
 def parse_output(parser: Parser | RegexParser, stdout: str, stderr: str, batch: int) -> Reading:
-    """Raises ValueError with the cause, also where the program says that it failed."""
+    """Raises ValueError with the cause."""
     streams = [printable(re.sub(r"\r\n?", "\n", stream)) for stream in (stdout, stderr)]
-    if failed := _FAILED.search("\n".join(streams)):
-        raise ValueError(f"the command printed {_quoted(failed[0])}")
     if parser is Parser.JSON:
         return _parse_json(streams[0])
     if isinstance(parser, RegexParser):

@@ -5,13 +5,19 @@ import re
 import signal
 import subprocess
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Self
 
 LOG_LIMIT_BYTES = 32 * 1024
 STDOUT_LIMIT_BYTES = 1024 * 1024
+
+# Of a longer line, only this much is searched.
+_LINE_START_BYTES = 4096
+
+# Takes whole lines, and gives the one that is sought if it is among them.
+Search = Callable[[str], str | None]
 
 # How long to wait for the last output, which a descendant that left the group can hold open.
 _DRAIN_S = 0.5
@@ -41,9 +47,14 @@ def without_tokens(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 class Tail:
-    """Drains a pipe in the background and keeps its last `limit` bytes."""
+    """Drains a pipe in the background and keeps its last `limit` bytes.
 
-    def __init__(self, pipe: IO[bytes] | None, limit: int) -> None:
+    `found` is the first line that `search` gave, wherever it stood. Ask after `text`.
+    """
+
+    def __init__(self, pipe: IO[bytes] | None, limit: int, search: Search | None = None) -> None:
+        self.found: str | None = None
+        self._search = search
         self._kept = b""
         self._limit = limit
         self._thread = threading.Thread(target=self._drain, args=(pipe,), daemon=True)
@@ -57,9 +68,18 @@ class Tail:
     def _drain(self, pipe: IO[bytes] | None) -> None:
         if pipe is None:
             return
+        unfinished = b""
         with pipe:
             while chunk := pipe.read(1 << 16):
                 self._kept = (self._kept + chunk)[-self._limit :]
+                lines, _, rest = (unfinished + chunk.replace(b"\r", b"\n")).rpartition(b"\n")
+                unfinished = rest[:_LINE_START_BYTES]
+                self._look_through(lines)
+        self._look_through(unfinished)
+
+    def _look_through(self, lines: bytes) -> None:
+        if self._search and self.found is None:
+            self.found = self._search(lines.decode(errors="replace"))
 
 
 class Child:
@@ -76,6 +96,7 @@ class Child:
         environ: Mapping[str, str],
         pass_fds: Sequence[int] = (),
         own_stdout: bool = False,
+        search: Search | None = None,
     ) -> None:
         self._guard = subprocess.Popen(
             _GUARD,
@@ -100,8 +121,8 @@ class Child:
             )
             on_failure.pop_all()
         stdout, stderr = self._process.stdout, self._process.stderr
-        self.stdout = Tail(stdout if own_stdout else None, STDOUT_LIMIT_BYTES)
-        self.log = Tail(stderr if own_stdout else stdout, LOG_LIMIT_BYTES)
+        self.stdout = Tail(stdout if own_stdout else None, STDOUT_LIMIT_BYTES, search)
+        self.log = Tail(stderr if own_stdout else stdout, LOG_LIMIT_BYTES, search)
 
     def __enter__(self) -> Self:
         return self

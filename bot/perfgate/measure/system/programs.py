@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perfgate.measure.system.failure import SideError
-from perfgate.measure.system.process import LOG_LIMIT_BYTES, Child, describe_exit
+from perfgate.measure.system.process import LOG_LIMIT_BYTES, Child, Search, describe_exit
 from perfgate.render.logs import find_cause
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
@@ -31,11 +31,26 @@ def fill_placeholders(arguments: Sequence[str], values: Mapping[str, object]) ->
 
 
 def run_program(
-    argv: Sequence[str], *, noun: str, folder: Path, environ: Mapping[str, str], timeout_s: float
+    argv: Sequence[str],
+    *,
+    noun: str,
+    folder: Path,
+    environ: Mapping[str, str],
+    timeout_s: float,
+    find_failure: Search | None = None,
 ) -> Printed:
-    """Raises SideError, which calls the program `noun`, unless it ends in time with status 0."""
+    """Raises SideError, which calls the program `noun`, unless it ends in time with status 0.
+
+    A line that `find_failure` gives is a failure too, however much is printed after it.
+    """
     try:
-        child = Child(argv, cwd=folder, environ={**environ, "PWD": str(folder)}, own_stdout=True)
+        child = Child(
+            argv,
+            cwd=folder,
+            environ={**environ, "PWD": str(folder)},
+            own_stdout=True,
+            search=find_failure,
+        )
     except OSError as error:
         fix = "it must be an executable file, on PATH or relative to the zoo"
         raise SideError(f"cannot start {argv[0]}: {error.strerror}; {fix}") from error
@@ -47,4 +62,6 @@ def run_program(
     if status != 0:
         said = f": {find_cause(printed.log)}" if printed.log.strip() else ""
         raise SideError(f"{noun} {describe_exit(status)}{said}", log=printed.log)
+    if failed := child.stdout.found or child.log.found:
+        raise SideError(f"{noun} printed {failed}", log=printed.log)
     return printed
