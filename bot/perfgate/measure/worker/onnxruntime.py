@@ -1,6 +1,7 @@
 """ONNX Runtime in a worker: as a backend to be timed, and as the accuracy reference."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
@@ -16,6 +17,7 @@ from perfgate.measure.worker.onnxruntime_profile import profile_session
 from perfgate.measure.worker.providers import (
     CPU,
     ON_CUDA,
+    TENSORRT,
     ProviderError,
     find_provider,
     has_cuda_graph,
@@ -203,6 +205,9 @@ def start_session(
     if provider in ON_CUDA and hasattr(onnxruntime, "preload_dlls"):  # from release 1.21
         # It does not find by itself the CUDA libraries that were installed as wheels.
         onnxruntime.preload_dlls()
+    if provider == TENSORRT and not tf32:
+        # It has no option for this, and reads the variable once (microsoft/onnxruntime#26029).
+        os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
     tf32 = tf32 or provider not in ON_CUDA or _release() < _TF32_IS_OPTIONAL
     chain = provider_chain(provider, options, onnxruntime.get_available_providers(), tf32=tf32)
     session = onnxruntime.InferenceSession(model, settings, providers=chain, enable_fallback=False)
