@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from perfgate.masking import Secrets
 from perfgate.measure.causes.diagnosis import diagnose
 from perfgate.measure.placement import common_device, placement_notes
 from perfgate.measure.system.device import BrokenDeviceError, claim_device
@@ -117,18 +118,22 @@ class Job:
             self.notes.append(f"The search for causes broke off: {failure_of(error).cause}.")
 
     def _broken(self, failure: Failure) -> Run:
-        return replace(self._snapshot(RunState.RUNNER_BROKEN), failure=failure)
+        return self._snapshot(RunState.RUNNER_BROKEN, failure)
 
-    def _snapshot(self, state: RunState) -> Run:
+    def _snapshot(self, state: RunState, failure: Failure | None = None) -> Run:
+        """Whatever reaches a report, a store or a comment comes from here, without secrets."""
         cases = tuple(trial.record for trial in self.trials)
         of_cases = (note for trial in self.trials for note in trial.notes)
         notes = (*self.notes, *of_cases, *placement_notes(cases, self.workspace.target))
-        return replace(
+        run = replace(
             self.heading,
             state=state,
+            failure=failure,
             duration_s=time.monotonic() - self._started,
             runner=self._runner_name,
             environment=self.monitor.environment,
             notes=tuple(dict.fromkeys(notes)),
             cases=cases,
         )
+        of_zoos = (environ for trial in self.trials for environ in trial.zoo_environs)
+        return Secrets(self.workspace.whole_environ, *of_zoos).mask_record(run)

@@ -42,6 +42,7 @@ class Trial:
         self.workspace = workspace
         self.total_cases = total_cases
         self.timeout_s = min(case.entry.timeout for case in cases.values())
+        self.zoo_environs = [case.entry.env for case in cases.values()]
         self.subjects: dict[Role, Subject] = {}
         self.crew = Crew([], workspace)
         self.wrong_inputs: Inputs | None = None

@@ -33,7 +33,8 @@ class ReferenceSettings:
 class Workspace:
     """`environ` is what child processes start from, and holds no tokens.
 
-    `tokens` are for perfgate's own downloads. `resources` are released when the run ends.
+    `tokens` are for perfgate's own downloads, and `whole_environ` only for masking secrets.
+    `resources` are released when the run ends.
     """
 
     target: Target
@@ -41,6 +42,7 @@ class Workspace:
     scratch: Path
     progress: Progress
     tokens: Mapping[str, str] = field(default_factory=dict, repr=False)
+    whole_environ: Mapping[str, str] = field(default_factory=dict, repr=False)
     resources: ExitStack = field(default_factory=ExitStack)
     reference: ReferenceSettings = ReferenceSettings()
 
@@ -69,5 +71,6 @@ def open_workspace(
             scratch=scratch,
             progress=progress,
             tokens={name: environ[name] for name in environ if name.startswith("PERFGATE_")},
+            whole_environ=environ,
             resources=resources,
         )
