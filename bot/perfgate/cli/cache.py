@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from perfgate.cli.terminal import format_size, format_table, show, warn
+from perfgate.cli.terminal import format_size, show, warn
 from perfgate.errors import UsageError
+from perfgate.text import format_table
 from perfgate.upkeep.caches import Cache, choose_surplus, list_entries, remove_entry, total_bytes
 from perfgate.upkeep.lock import cache_alone
 

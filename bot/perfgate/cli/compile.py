@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from perfgate.cli import options
-from perfgate.cli.terminal import format_names, format_size, format_table, show
+from perfgate.cli.terminal import format_size, show
+from perfgate.text import format_names, format_table
 from perfgate.upkeep.lock import cache_in_use
 
 if TYPE_CHECKING:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from perfgate.cli.terminal import format_names, show
+from perfgate.cli.terminal import show
+from perfgate.text import format_names
 
 if TYPE_CHECKING:
     from perfgate.scaffold import Scaffold

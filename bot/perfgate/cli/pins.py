@@ -4,13 +4,13 @@ import itertools
 from collections.abc import Sequence
 from datetime import datetime
 
-from perfgate.cli.terminal import format_table
 from perfgate.judge import head_rate
 from perfgate.records import RunKind
 from perfgate.render import figures
 from perfgate.store import Store, StoredCase
 from perfgate.store.baselines import RECENT_RUNS
 from perfgate.store.pinning import has_rate
+from perfgate.text import format_table
 
 _HEADING = ("Case", "Rate", "Commit", "Age", "Pinned by", "Latest", "Since")
 

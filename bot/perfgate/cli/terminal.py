@@ -1,15 +1,16 @@
 """Prints text so that neither a terminal nor a CI runner takes any of it for a command."""
 
+import os
 import re
 import sys
-from collections.abc import Sequence
 from typing import TextIO
+
+from perfgate.masking import Secrets
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
 # Runners obey `::name::` at the start of a line, and `##[name]` or `##vso[name]` anywhere in it.
 _LINE_COMMAND = re.compile(r"^(\s*:)(?=:)", re.MULTILINE)
 _INLINE_COMMAND = re.compile(r"##(?=(vso)?\[)")
-_NAMES_SHOWN = 4
 
 
 def as_text(text: str) -> str:
@@ -23,26 +24,8 @@ def show(text: str) -> None:
 
 
 def warn(text: str) -> None:
-    """Print progress or an error."""
-    _write(sys.stderr, text)
-
-
-def format_table(rows: Sequence[Sequence[str]], align: str) -> str:
-    """Rows in padded columns; `align` has a `<` or a `>` for each. No cell is ever cut short."""
-    widths = [max(len(cell) for cell in column) for column in zip(*rows, strict=True)]
-    lines = (
-        "  ".join(
-            f"{cell:{side}{width}}" for cell, side, width in zip(row, align, widths, strict=True)
-        )
-        for row in rows
-    )
-    return "\n".join(line.rstrip() for line in lines)
-
-
-def format_names(names: Sequence[str]) -> str:
-    """The first few names, for a cell of a table."""
-    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(names[:_NAMES_SHOWN]) + more
+    """Print progress or an error, which may quote a command or its log."""
+    _write(sys.stderr, Secrets(os.environ).mask(text))
 
 
 def format_size(size_bytes: int) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from perfgate.cli.terminal import format_table, show
+from perfgate.cli.terminal import show
 from perfgate.judge import compare_outputs, rules_of
 from perfgate.judge.elementwise import allclose_failures, argmax_failures
 from perfgate.measure.single import Single
@@ -10,6 +10,7 @@ from perfgate.measure.subjects import ModelSubject
 from perfgate.measure.verification import backend_outputs, judge_outputs, reference_outputs
 from perfgate.measure.worker.arrays import Arrays
 from perfgate.records import Accuracy, AccuracyStatus, OutputError
+from perfgate.text import format_table
 
 _OUTCOMES = {AccuracyStatus.PASS: "PASSED", AccuracyStatus.FAIL: "FAILED"}
 _HEADING = ("Output", "Compared as", "L2 error", "Worst element", "Mismatch")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from perfgate.errors import UsageError
 from perfgate.records import CaseRun, Revision, Run, RunState, SideRun
+from perfgate.text import format_names
 from perfgate.zoo import Zoo, select_cases
 
 
@@ -74,8 +75,7 @@ def _gap(results: RunnerResults, shards: Sequence[Run], trusted: Zoo | None) -> 
         return None
     expected = select_cases(trusted, run.suite, run.patterns) if trusted else []
     if omitted := [case.id for case in expected if case.id not in results.sources]:
-        more = f" and {len(omitted) - 1} more" if len(omitted) > 1 else ""
-        return f"Runner {results.name} did not report on {omitted[0]}{more}."
+        return f"Runner {results.name} did not report on {format_names(omitted, 1)}."
     if (reported := len({case.id for each in shards for case in each.cases})) < run.total_cases:
         return f"Runner {results.name} reported on only {reported} of {run.total_cases} cases."
     return None

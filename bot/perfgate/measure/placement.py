@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from perfgate.measure.system.target import Target
 from perfgate.measure.worker.providers import is_cpu
 from perfgate.records import CaseRun
+from perfgate.text import format_names
 from perfgate.zoo import BuiltinBackend, CommandBackend, Entry
 
 _NAMES_SHOWN = 5
@@ -34,7 +35,9 @@ def placement_notes(cases: Sequence[CaseRun], target: Target) -> list[str]:
     for case in cases:
         for phrase in _placement(case, target, shown):
             models[phrase][case.model] = None
-    return [f"{phrase}: {_listed(list(names))}." for phrase, names in models.items()]
+    return [
+        f"{phrase}: {format_names(list(names), _NAMES_SHOWN)}." for phrase, names in models.items()
+    ]
 
 
 def _placement(case: CaseRun, target: Target, shown: str | None) -> list[str]:
@@ -51,8 +54,3 @@ def _placement(case: CaseRun, target: Target, shown: str | None) -> list[str]:
     elif head.runtime:
         phrases.append(f"Run with {head.runtime}")
     return phrases
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(names[:_NAMES_SHOWN]) + more

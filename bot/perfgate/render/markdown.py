@@ -12,6 +12,8 @@ from perfgate.judge.rows import severity
 from perfgate.records import CaseResult, Report, Run, Verdict
 from perfgate.render import context, costs, diagnoses, escape, figures, trends, wording
 from perfgate.render.causes import group_causes, log_excerpt
+from perfgate.render.shortening import some_of_each
+from perfgate.text import format_names
 
 # No table row is shorter, which bounds how many a size limit can hold.
 _SHORTEST_ROW_BYTES = 30
@@ -40,7 +42,7 @@ def render_markdown(
 ) -> str:
     """The report in GitHub's markdown, in at most `max_bytes` of UTF-8.
 
-    To fit, it gives up the full table, then logs, then the mildest rows, and says where they are.
+    To fit, it gives up the full table, then logs, then rows, and says where they are.
     """
     flagged = wording.worst_first(filter(wording.needs_a_look, report.cases))
     url = full_report_url and quote(full_report_url, safe="%/:?=&#+@,;~")
@@ -68,7 +70,7 @@ def render_markdown(
 
 
 def _render(report: Report, flagged: Sequence[CaseResult], detail: _Detail, url: str | None) -> str:
-    shown = flagged[: detail.rows]
+    shown, left_out = some_of_each(flagged, detail.rows)
     runners = _runners(report, flagged, shown)
     commands = (
         command
@@ -84,7 +86,7 @@ def _render(report: Report, flagged: Sequence[CaseResult], detail: _Detail, url:
             url=url,
             runners=runners,
             shown=shown,
-            omitted=len(flagged) - len(shown),
+            left_out=left_out,
             commands=list(dict.fromkeys(commands)),
             causes=group_causes(shown),
             old_side=context.old_side(report),
@@ -124,7 +126,7 @@ def environment() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     filters = (escape.code, escape.cell, escape.text, escape.fence, log_excerpt, costs.past_limits)
-    templates.filters |= {function.__name__: function for function in filters}
+    templates.filters |= {function.__name__: function for function in (*filters, format_names)}
     templates.globals |= {
         "context": context,
         "costs": costs,

@@ -6,6 +6,8 @@ from perfgate.records import CaseResult, Report
 from perfgate.render import context, costs, diagnoses, figures, wording
 from perfgate.render.causes import group_causes
 from perfgate.render.logs import printable
+from perfgate.render.shortening import some_of_each
+from perfgate.text import format_table
 
 # About one screen. The report has the rest.
 _ROWS = 20
@@ -15,10 +17,11 @@ _HEADING = ("Case", "Rate new", "Rate old", "Diff", "Accuracy", "Speed")
 
 def render_summary(report: Report) -> str:
     """The verdict, the rows (the worst first), their causes, and notes."""
-    rows = wording.worst_first(report.cases)[:_ROWS]
-    table = _align([_HEADING, *(_cells(row, report) for row in rows)]) if rows else []
-    if more := len(report.cases) - len(rows):
-        table.append(f"... and {figures.counted(more, 'more case')}")
+    rows, left_out = some_of_each(wording.worst_first(report.cases), _ROWS)
+    cells = [_HEADING, *(tuple(map(_one_line, _cells(row, report))) for row in rows)]
+    table = format_table(cells, "<" * len(_HEADING)).split("\n") if rows else []
+    if left_out:
+        table.append(f"Not shown: {left_out}")
     causes = [
         f"{', '.join(dict.fromkeys(row.id for row in cause.rows))}: {cause.reason}"
         for cause in group_causes(rows)
@@ -50,13 +53,6 @@ def _diagnoses(rows: Sequence[CaseResult], report: Report) -> list[str]:
         if moved := [f"{costs.NAMES[each.cost]} {costs.describe(each)}" for each in row.costs]:
             lines.append(f"{row.id}: {'; '.join(moved)}")
     return lines
-
-
-def _align(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Cells padded into columns, a line for each row."""
-    rows = [[_one_line(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def _cells(row: CaseResult, report: Report) -> tuple[str, ...]:

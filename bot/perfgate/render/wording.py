@@ -15,7 +15,7 @@ from perfgate.render import costs, diagnoses
 from perfgate.render.escape import Quote
 from perfgate.render.figures import counted
 
-_HEADLINES = {
+HEADLINES = {
     (RunKind.CHECK, Verdict.FAIL): "Not recommended to merge",
     (RunKind.CHECK, Verdict.REVIEW): "Check results before merging",
     (RunKind.CHECK, Verdict.PASS): "OK to merge",
@@ -69,7 +69,7 @@ _CONCERNS = (
 
 
 def headline(report: Report) -> str:
-    return f"{VERDICT_ICONS[report.verdict]} {_HEADLINES[report.kind, report.verdict]}"
+    return f"{VERDICT_ICONS[report.verdict]} {HEADLINES[report.kind, report.verdict]}"
 
 
 def why(report: Report, *, name: Quote = str, prose: Quote = str) -> str:
@@ -114,11 +114,13 @@ def needs_a_look(row: CaseResult) -> bool:
     return _concern(row) < len(_CONCERNS)
 
 
+def fails(row: CaseResult) -> bool:
+    return row.rules.gate and row.verdict is Verdict.FAIL
+
+
 def worst_first(rows: Iterable[CaseResult]) -> list[CaseResult]:
     def rank(row: CaseResult) -> tuple[bool, bool, int, float]:
-        counts = _counts_against(row)
-        fails = counts and row.verdict is Verdict.FAIL
-        return not fails, not counts, _concern(row), -abs(row.speed.change or 0)
+        return not fails(row), not _counts_against(row), _concern(row), -abs(row.speed.change or 0)
 
     return sorted(rows, key=rank)
 

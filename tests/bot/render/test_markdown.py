@@ -137,9 +137,23 @@ def test_situation_18_a_huge_report_fits_with_its_worst_rows(huge, limit):
     page = Page(markdown)
     names = [row[0] for row in page.rows[1:]]
     assert names[:3] == ["wrong-b1-fp32", "model1499-b1-fp32", "model1498-b1-fp32"]
-    assert f"{1501 - len(names):,} more rows" in markdown
+    assert f"did not fit: {1501 - len(names):,} 🔴 slower." in markdown
     assert "[the full report](http://127.0.0.1/run%20%281%29)" in markdown
     assert not page.open
+
+
+def test_a_flood_of_one_status_hides_no_other_and_the_rest_are_counted():
+    crashed = (case(f"crash{n}", head=side(failure=Failure(cause=f"node {n}"))) for n in range(90))
+    slower = (case(f"slow{n}", -0.5) for n in range(40))
+    report = judge_runs([run(*crashed, *slower, case("quick", 0.5))])
+
+    markdown, summary = render_markdown(report, max_bytes=5000), render_summary(report)
+
+    labels = [row[-1] for row in Page(markdown).rows[1:]]
+    errors, slowdowns = labels.count("❌ error"), labels.count("🔴 slower")
+    assert errors >= slowdowns >= errors - 1 > 1 and "🔆 faster" in labels
+    assert f"did not fit: {90 - errors} ❌ error; {40 - slowdowns} 🔴 slower." in markdown
+    assert "slow0-b1-fp32" in summary and "Not shown: 80 ❌ error; 31 🔴 slower" in summary
 
 
 @pytest.mark.parametrize("limit", [40, 200, 700, 1500, 2500, 100_000])
