@@ -1,10 +1,15 @@
-"""Makes folders and files in ways that a crash cannot leave half done."""
+"""Makes folders and files in ways that a crash cannot leave half done, and spares the user's."""
 
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from perfgate.errors import UsageError
+
+_START_BYTES = 1024
 
 
 def make_ignored_dir(folder: Path) -> Path:
@@ -16,6 +21,22 @@ def make_ignored_dir(folder: Path) -> Path:
         with marker.open("a", encoding="utf-8") as file:
             file.write("*\n")
     return folder
+
+
+def is_replaceable(path: Path, start: str) -> bool:
+    """Tell whether nothing would be lost: `start` is a pattern for how perfgate begins the file."""
+    if not path.is_file():  # a pipe or a terminal keeps nothing
+        return not path.is_dir()
+    with path.open("rb") as file:
+        text = file.read(_START_BYTES).decode("utf-8-sig", errors="replace")
+    return not text or re.match(start, text) is not None
+
+
+def refuse_to_replace(path: Path, start: str, option: str) -> None:
+    """Raise UsageError if `path`, which `option` chose, is a file of the user's."""
+    if not is_replaceable(path, start):
+        fix = f"move it away, or choose another {option}"
+        raise UsageError(f"{path} is not perfgate's, and would be replaced; {fix}")
 
 
 @contextmanager

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from perfgate.cli import options
-from perfgate.cli.terminal import format_names, format_table, show
+from perfgate.cli.terminal import show
+from perfgate.text import format_names, format_table
 from perfgate.upkeep.lock import cache_in_use
 
 if TYPE_CHECKING:
@@ -37,12 +38,14 @@ def bench(
 ) -> None:
     """Measure one model's rate."""
     from perfgate.cli.one_model import choose_case, open_model
-    from perfgate.files import make_ignored_dir, write_atomically
+    from perfgate.files import make_ignored_dir, refuse_to_replace, write_atomically
     from perfgate.measure.single import time_model
-    from perfgate.measure.trace import format_trace
+    from perfgate.measure.trace import TRACE_START, format_trace
 
+    trace = out / "trace.json"
     if profile:
         options.check_out(out)
+        refuse_to_replace(trace, TRACE_START, "--out")
     case = choose_case(
         model,
         zoo,
@@ -57,7 +60,7 @@ def bench(
     show(_format_timing(timing, case.batch))
     if profile:
         show(f"\n{_format_profile(timing.steps)}")
-        trace = make_ignored_dir(out) / "trace.json"
+        make_ignored_dir(out)
         write_atomically(trace, format_trace(case.id, timing.steps))
         show(f"\nTrace for Perfetto: {trace}")
 

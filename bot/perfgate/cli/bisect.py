@@ -40,7 +40,7 @@ def bisect(
     from perfgate.render import write_report
     from perfgate.store import open_store
 
-    options.check_out(out)
+    options.check_report_out(out)
     request = BisectRequest(
         good=good,
         bad=bad,

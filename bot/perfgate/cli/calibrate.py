@@ -42,7 +42,7 @@ def calibrate(
     from perfgate.store import open_store
 
     options.check_budget(budget)
-    options.check_out(out)
+    options.check_report_out(out)
     request = CalibrateRequest(
         pairs=pairs,
         budget_s=budget,

@@ -31,7 +31,7 @@ def compare(
     from perfgate.render import render_summary, write_report
     from perfgate.results import join_results, read_results
 
-    options.check_out(out)
+    options.check_report_out(out)
     share = None if threshold is None else _parse_threshold(threshold)
     written = (out / "report.json").resolve()
     if any(written in (path.resolve(), path.resolve() / "report.json") for path in (old, new)):

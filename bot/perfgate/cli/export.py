@@ -7,7 +7,7 @@ import typer
 
 from perfgate.cli import options
 from perfgate.cli.terminal import warn
-from perfgate.errors import RunError, UsageError
+from perfgate.errors import RunError
 
 
 def export(
@@ -25,16 +25,18 @@ def export(
 
     Without an option, it writes report.csv and junit.xml beside the report.
     """
-    from perfgate.render.junit import render_junit
-    from perfgate.render.spreadsheet import render_csv
+    from perfgate.files import refuse_to_replace
+    from perfgate.render.junit import JUNIT_START, render_junit
+    from perfgate.render.spreadsheet import CSV_START, render_csv
     from perfgate.results import read_report
 
     found = read_report(report)
     file = report / "report.json" if report.is_dir() else report
     if csv is None and junit is None:
         csv, junit = file.with_name("report.csv"), file.with_name("junit.xml")
-    if any(path and path.exists() and path.samefile(file) for path in (csv, junit)):
-        raise UsageError(f"the export would replace the report {file}; choose another path")
+    for path, start, option in ((csv, CSV_START, "--csv"), (junit, JUNIT_START, "--junit")):
+        if path:
+            refuse_to_replace(path, start, option)
     if csv:
         _write(csv, render_csv(found))
     if junit:

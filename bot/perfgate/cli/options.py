@@ -108,6 +108,13 @@ def check_out(out: Path) -> None:
             raise UsageError(f"cannot use --out {out}, since {path} is a file; name a folder")
 
 
+def check_report_out(out: Path) -> None:
+    from perfgate.render.files import check_report_folder
+
+    check_out(out)
+    check_report_folder(out)
+
+
 def parse_shard(text: str) -> "Shard":
     from perfgate.records import Shard
 

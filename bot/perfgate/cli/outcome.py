@@ -5,7 +5,7 @@ from pathlib import Path
 
 import typer
 
-from perfgate.cli.options import check_out
+from perfgate.cli.options import check_report_out
 from perfgate.cli.progress import open_progress
 from perfgate.cli.terminal import show
 from perfgate.errors import RunError
@@ -19,7 +19,7 @@ Measure = Callable[[Progress, Callable[[Run], None]], Run]
 
 def measure_and_report(measure: Measure, out: Path) -> Report:
     """Measure, judge, write and print. Raises RunError, after all that, if the run broke off."""
-    check_out(out)
+    check_report_out(out)
 
     def replace_old_report(run: Run) -> None:
         """If this process is killed, the last run's pass must not be taken for this one's."""

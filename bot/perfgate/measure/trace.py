@@ -6,6 +6,8 @@ from itertools import accumulate
 
 from perfgate.measure.plans import TimedStep
 
+TRACE_START = r'\{"traceEvents": \[\{"ph": "M", "pid": 1, "name": "process_name"'
+
 
 def format_trace(title: str, steps: Sequence[TimedStep]) -> str:
     """The steps end to end on one track. Each was timed alone, so the gaps are not known."""

@@ -10,6 +10,7 @@ from perfgate.records import CaseResult, Report, SpeedStatus, Verdict
 from perfgate.render import figures
 from perfgate.render.logs import clean_log, printable
 
+JUNIT_START = r'<\?xml .*\s*<testsuites name="perfgate"'
 # The only characters that XML forbids and `printable` keeps.
 _NOT_XML = re.compile("[\ufffe\uffff]")
 

@@ -10,6 +10,7 @@ from perfgate.render.logs import printable
 
 Cell = str | float | None
 
+CSV_START = "id,model,batch,precision,runner,"
 # A cell that starts with one of these is a formula. Some programs accept the full-width forms too.
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 _COLUMNS: dict[str, Callable[[CaseResult], Cell]] = {

@@ -7,7 +7,8 @@ from pathlib import Path
 import onnx
 from onnx import external_data_helper, numpy_helper
 
-from perfgate.files import make_ignored_dir, write_atomically
+from perfgate.files import is_replaceable, make_ignored_dir, write_atomically
+from perfgate.masking import Secrets
 from perfgate.measure.causes.cut_runner import Wrong
 from perfgate.measure.causes.onnx_cuts import declare
 from perfgate.measure.subjects import ModelSubject
@@ -18,7 +19,8 @@ FOLDER = "reproducers"
 # Protobuf holds 2 GiB at most, and nobody would pass on a reproducer of that size.
 _MAX_BYTES = 1 << 30
 _MAX_NAME_LENGTH = 80
-_KEPT_SETTINGS = {"backend", "env", "options", "threads", "timeout"}
+_ZOO_START = r'\{\s*"version": 1,\s*"models": \[\s*\{\s*"name": "reproducer"'
+_KEPT_SETTINGS = {"backend", "options", "threads", "timeout"}
 
 
 def write_reproducer(
@@ -37,6 +39,8 @@ def write_reproducer(
     files = {name: f"input{number}.pb" for number, name in enumerate(wrong.cut.feeds)}
     zoo = {"version": 1, "models": [_entry(subject, rules, wrong, files, folder)]}
     try:
+        if not _is_free(folder):
+            return None
         make_ignored_dir(out / FOLDER)
         folder.mkdir(exist_ok=True)
         write_atomically(folder / "model.onnx", model.SerializeToString())
@@ -50,17 +54,26 @@ def write_reproducer(
     return folder / "models.yaml"
 
 
+def _is_free(folder: Path) -> bool:
+    """Tell whether the folder is new, empty or an earlier reproducer's."""
+    zoo = folder / "models.yaml"
+    return is_replaceable(zoo, _ZOO_START) if zoo.exists() else not any(folder.glob("*"))
+
+
 def _entry(
     subject: ModelSubject, rules: Rules, wrong: Wrong, files: dict[str, str], folder: Path
 ) -> dict[str, object]:
     entry = subject.case.entry
     settings = entry.model_dump(mode="json", include=_KEPT_SETTINGS, exclude_defaults=True)
+    secrets = Secrets(entry.env)
+    if env := {name: value for name, value in entry.env.items() if secrets.mask(value) == value}:
+        settings["env"] = env
     if subject.python:
         settings["python"] = str(subject.python)
     engine = subject.side.working_tree.find_above("engine/perfgate_engine")
     if engine and not folder.resolve().is_relative_to(engine):
         # From outside the project, `verify` would run the installed engine.
-        settings["env"] = {**entry.env, "PYTHONPATH": str(engine / "engine")}
+        settings["env"] = {**env, "PYTHONPATH": str(engine / "engine")}
     compared = (rule for rule in rules.outputs if rule.name in wrong.expected)
     return {
         "name": "reproducer",
