@@ -2,11 +2,10 @@
 
 import math
 from dataclasses import replace
-from statistics import median
 
 from perfgate.judge.costs import judge_costs
 from perfgate.judge.rules import governing_rules
-from perfgate.judge.sequential import log_ratio
+from perfgate.judge.sequential import latency_ms, log_ratio
 from perfgate.records import (
     MAX_LATENCY_MS,
     MIN_LATENCY_MS,
@@ -69,21 +68,21 @@ def _without_idle_usages(case: CaseRun) -> CaseRun:
 
 def _without_bursts(case: CaseRun) -> CaseRun:
     pairs = tuple(map(_single_pair, case.pairs))
-    return replace(case, base=_medians(case.base), head=_medians(case.head), pairs=pairs)
+    return replace(case, base=_singles(case.base), head=_singles(case.head), pairs=pairs)
 
 
-def _medians(side: SideRun | None) -> SideRun | None:
+def _singles(side: SideRun | None) -> SideRun | None:
     if side is None:
         return None
-    medians = (_single(median(each.latencies_ms)) for each in side.observations)
-    return replace(side, observations=tuple(medians))
+    singles = (_single(latency_ms([each])) for each in side.observations)
+    return replace(side, observations=tuple(singles))
 
 
 def _single_pair(pair: Pair) -> Pair:
-    base_ms = median(pair.base.latencies_ms)
+    base_ms = latency_ms([pair.base])
     return Pair(base=_single(base_ms), head=_single(base_ms / math.exp(log_ratio(pair))))
 
 
-def _single(latency_ms: float) -> Observation:
-    possible = min(max(latency_ms, MIN_LATENCY_MS), MAX_LATENCY_MS)
+def _single(run_ms: float) -> Observation:
+    possible = min(max(run_ms, MIN_LATENCY_MS), MAX_LATENCY_MS)
     return Observation(latencies_ms=(float(f"{possible:.{_DIGITS}g}"),))

@@ -119,7 +119,7 @@ def _against_pinned_rate(case: CaseRun, rules: Rules, total_cases: int) -> Speed
     seen = head_observations(case)
     if case.stored is None or not seen:
         return SpeedStatus.INCONCLUSIVE
-    values = [math.log(case.stored.latency_ms / median(each.latencies_ms)) for each in seen]
+    values = [math.log(case.stored.latency_ms / sequential.latency_ms([each])) for each in seen]
     # A share of the rate stays below 1, however wild the bursts.
     threshold = min(_resolution(seen, rules), max(rules.threshold, 0.5))
     return sequential.look(sequential.estimate(values), threshold, total_cases, identical=False)
@@ -127,7 +127,7 @@ def _against_pinned_rate(case: CaseRun, rules: Rules, total_cases: int) -> Speed
 
 def _uncertainty(observations: Sequence[Observation]) -> float:
     """Half the width of the rate's confidence interval, as a share of the rate."""
-    found = sequential.estimate([math.log(median(each.latencies_ms)) for each in observations])
+    found = sequential.estimate([math.log(sequential.latency_ms([each])) for each in observations])
     return found.margin((1 - sequential.CONFIDENCE) / 2)
 
 

@@ -11,6 +11,7 @@ from statistics import fmean, median
 
 from scipy.special import stdtrit
 
+from perfgate.judge.stalls import time_ratio
 from perfgate.records import Observation, Pair, SpeedStatus
 
 # Each look has about half as many pairs again as the one before.
@@ -64,16 +65,16 @@ def estimate(values: Sequence[float]) -> Estimate:
 
 
 def latency_ms(observations: Sequence[Observation]) -> float:
-    """The typical time of one run: the median over instances of the median over bursts."""
-    return median(median(observation.latencies_ms) for observation in observations)
+    """The time of one run, with the stalls that recur: the median over instances."""
+    return median(time_ratio(each.latencies_ms, count_all=each.cut_short) for each in observations)
 
 
 def log_ratio(pair: Pair) -> float:
     """The pair's value. Ratios of adjacent bursts cancel whatever slows the whole machine."""
-    base, head = pair.base.latencies_ms, pair.head.latencies_ms
+    base, head = pair.base, pair.head
     if not pair.interleaved:
-        return math.log(median(base) / median(head))
-    return median(math.log(old / new) for old, new in zip(base, head, strict=False))
+        return math.log(latency_ms([base]) / latency_ms([head]))
+    return -math.log(time_ratio(head.latencies_ms, base.latencies_ms, count_all=head.cut_short))
 
 
 def look(found: Estimate, threshold: float, total_cases: int, *, identical: bool) -> SpeedStatus:

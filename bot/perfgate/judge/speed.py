@@ -1,8 +1,9 @@
 """A case's speed status, and whether it needs more measuring."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
-from perfgate.judge import sequential
+from perfgate.judge import sequential, stalls
 from perfgate.judge.rules import governing_rules
 from perfgate.records import CaseRun, ModelOrigin, Observation, Rules, SideRun, Speed, SpeedStatus
 
@@ -23,6 +24,31 @@ def wants_another_pair(case: CaseRun, total_cases: int) -> bool:
 def wants_another_observation(side: SideRun) -> bool:
     """Whether a side that is measured alone needs one more instance for its rate."""
     return side.failure is None and len(side.observations) < UNPAIRED_OBSERVATIONS
+
+
+def wants_watch(case: CaseRun) -> bool:
+    """Whether to watch head's next instance for rare stalls: until one has gone without any."""
+    threshold = governing_rules(case).threshold
+    return all(stalls.struck(own.latencies_ms, other, threshold) for own, other in _turns(case))
+
+
+def bursts_to_meet_stalls(case: CaseRun) -> int:
+    """The least for the next instance: half of what it took to prove an earlier one's stalls."""
+    threshold = governing_rules(case).threshold
+    counts = (
+        len(own.latencies_ms)
+        for own, other in _turns(case)
+        if own.cut_short or stalls.matter(own.latencies_ms, other, threshold)
+    )
+    return min(counts, default=0) // 2
+
+
+def _turns(case: CaseRun) -> Iterator[tuple[Observation, stalls.Bursts | None]]:
+    """Each of head's instances, with the base's bursts where the two took turns."""
+    for observation in case.head.observations if case.head else ():
+        yield observation, None
+    for pair in case.pairs:
+        yield pair.head, pair.base.latencies_ms if pair.interleaved else None
 
 
 def passes_screen(case: CaseRun, rules: Rules) -> bool:

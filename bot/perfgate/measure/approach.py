@@ -9,6 +9,7 @@ from perfgate.judge import (
     wants_drift_observation,
     wants_steadier_rate,
 )
+from perfgate.measure.bursts import WATCH, Span
 from perfgate.measure.checkouts.sides import Role
 from perfgate.measure.subjects import Inputs, ModelSubject, Preparer
 from perfgate.records import CaseRun, StoredLatency
@@ -25,6 +26,7 @@ class Approach:
     Without `checks_base`, the base is only timed, and head's outputs stand alone.
     With `weighs_costs`, the sides' compile time, memory and p99 latency are compared too.
     With `pins_rate`, head's rate must hold for other processes, so each instance gets a new one.
+    `watch` is how long an instance of head is watched for stalls.
     """
 
     next_sides: Callable[[CaseRun, int], list[Role]]
@@ -33,6 +35,7 @@ class Approach:
     checks_base: bool = True
     weighs_costs: bool = False
     pins_rate: bool = False
+    watch: Span = WATCH
 
 
 def in_pairs(case: CaseRun, total_cases: int) -> list[Role]:

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from perfgate.judge import governing_rules, latency_ms
 from perfgate.judge.costs import wants_another_usage
-from perfgate.judge.speed import is_identical
+from perfgate.judge.speed import bursts_to_meet_stalls, is_identical, wants_watch
 from perfgate.measure.backends.command import read_command
 from perfgate.measure.backends.model_worker import ModelWorker
-from perfgate.measure.bursts import MAX_TIMING_S, shortest_s, take_turns
+from perfgate.measure.bursts import MAX_TIMING_S, PATIENCE_S, shortest_s, take_turns
 from perfgate.measure.checkouts.sides import Role
 from perfgate.measure.subjects import CommandSubject, ModelSubject
 from perfgate.measure.system.environment import Monitor
@@ -29,7 +29,8 @@ def wants_timing(trial: Trial) -> bool:
 def time_once(trial: Trial, monitor: Monitor, spare_s: float) -> None:
     """Add one pair, or one observation of a side that has no partner, or only costs.
 
-    Bursts beyond the minimum stop at `spare_s`, and well before a side's timeout.
+    Bursts beyond the minimum stop well before a side's timeout. They stop at `spare_s` too, unless
+    they follow up a stall: a pair that left one in doubt would prove nothing.
     """
     limit_s = min(MAX_TIMING_S, spare_s, trial.timeout_s / 4)
     if _roles_to_time(trial):
@@ -73,15 +74,10 @@ def _roles_to_time(trial: Trial) -> list[Role]:
 
 
 def _observe(trial: Trial, roles: list[Role], monitor: Monitor, limit_s: float) -> None:
-    threshold = governing_rules(trial.record).threshold
     subjects = [trial.subjects[role] for role in random.sample(roles, len(roles))]
     seen: dict[Role, Observation] = {}
     for workers in trial.crew.turns([s for s in subjects if isinstance(s, ModelSubject)]):
-        identical = len(workers) > 1 and is_identical(trial.record)
-        observations = take_turns(
-            workers, threshold=threshold, limit_s=limit_s, identical=identical
-        )
-        seen |= zip((worker.role for worker in workers), observations, strict=True)
+        seen |= _time_bursts(trial, workers, limit_s)
         monitor.read_clocks()
         if trial.approach.weighs_costs and len(subjects) == len(Role):
             _weigh(trial, workers)
@@ -97,6 +93,23 @@ def _observe(trial: Trial, roles: list[Role], monitor: Monitor, limit_s: float) 
         return
     for role, observation in seen.items():
         trial.update(role, observations=(*trial.side(role).observations, observation))
+
+
+def _time_bursts(
+    trial: Trial, workers: Sequence[ModelWorker], limit_s: float
+) -> dict[Role, Observation]:
+    record = trial.record
+    head_last = sorted(workers, key=lambda worker: worker.role is Role.HEAD)
+    observations = take_turns(
+        head_last,
+        threshold=governing_rules(record).threshold,
+        limit_s=limit_s,
+        identical=len(workers) > 1 and is_identical(record),
+        least_bursts=bursts_to_meet_stalls(record),
+        watch=trial.approach.watch.within(trial.timeout_s / 8) if wants_watch(record) else None,
+        patience_s=min(PATIENCE_S, trial.timeout_s / 4),
+    )
+    return {worker.role: each for worker, each in zip(head_last, observations, strict=True)}
 
 
 def _wants_usages(trial: Trial) -> bool:

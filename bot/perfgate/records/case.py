@@ -58,10 +58,12 @@ class Rules:
 class Observation:
     """One freshly loaded instance: the time of one run in each of its bursts, in order.
 
-    One call of a `command` is an observation with a single burst.
+    One call of a `command` is an observation with a single burst. `cut_short` says that time ran
+    out before it was clear whose the stalls were, so that all of them count.
     """
 
     latencies_ms: Annotated[tuple[LatencyMs, ...], Field(min_length=1)]
+    cut_short: bool = False
 
 
 @record

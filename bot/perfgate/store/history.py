@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field
-from statistics import median
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,7 @@ from perfgate.judge import violations
 from perfgate.judge.rules import widened
 from perfgate.judge.sequential import CONFIDENCE
 from perfgate.judge.series import Point, Series, Timeline
+from perfgate.judge.stalls import time_ratio
 from perfgate.records import AccuracyCheck, Environment, Rules
 from perfgate.store.baselines import environment_changes
 from perfgate.store.outline import CaseOutline, RunOutline, SideOutline
@@ -58,7 +58,7 @@ class _Readings:
             self.problems[place] = failure["cause"]
             return
         seen = [*head.get("observations", ()), *(pair["head"] for pair in case.get("pairs", ()))]
-        self.rates += [1000 * case["batch"] / median(each["latencies_ms"]) for each in seen]
+        self.rates += [1000 * case["batch"] / time_ratio(each["latencies_ms"]) for each in seen]
         self.rate_places += [place] * len(seen)
 
     def series(self, timeline: Timeline, case_id: str) -> Series:

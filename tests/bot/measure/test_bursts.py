@@ -23,7 +23,9 @@ def test_sides_alternate_for_ten_bursts_after_warming_up(latency_ms):
     calls = []
 
     base, head = take_turns(
-        [Scripted("base", latency_ms, calls), Scripted("head", 0.001, calls)], threshold=0.03
+        [Scripted("base", latency_ms, calls), Scripted("head", 0.001, calls)],
+        threshold=0.03,
+        watch=None,
     )
 
     count = len(base.latencies_ms)

@@ -5,7 +5,6 @@ A request is `{"call": NAME, "arguments": {...}}`, naming a method of `Session`.
 `{"progress": LINE}`.
 """
 
-import gc
 import importlib
 import json
 import os
@@ -74,15 +73,11 @@ class Session:
     def burst(self, runs: int) -> float:
         """Milliseconds for one run, on our own clock and up to the end of the device's work."""
         launch = self._instance.launch
-        gc.disable()
-        try:
-            started = time.perf_counter()
-            for _ in range(runs):
-                launch()
-            self._instance.synchronize()
-            return (time.perf_counter() - started) * 1e3 / runs
-        finally:
-            gc.enable()
+        started = time.perf_counter()
+        for _ in range(runs):
+            launch()
+        self._instance.synchronize()
+        return (time.perf_counter() - started) * 1e3 / runs
 
     def single_runs(self, runs: int) -> list[float]:
         """Milliseconds for each run, with a wait for the device after each."""
