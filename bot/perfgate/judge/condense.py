@@ -50,6 +50,7 @@ def _brief_side(side: SideRun | None) -> SideRun | None:
         model_sha256=side.model_sha256 and side.model_sha256[:_DIGEST_LENGTH],
         fingerprint=side.fingerprint and side.fingerprint[:_DIGEST_LENGTH],
         failure=_without_log(side.failure),
+        crashes=tuple(Failure(cause=crash.cause) for crash in side.crashes),
         accuracy=tuple(checks),
     )
 

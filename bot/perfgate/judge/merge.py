@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from perfgate.errors import UsageError
+from perfgate.judge.crashes import with_earlier_crashes
 from perfgate.records import CaseRun, Revision, Run, RunState, SideRun
 from perfgate.text import format_names
 from perfgate.zoo import Zoo, select_cases
@@ -117,7 +118,7 @@ def _merge_runner(name: str, runs: Sequence[Run]) -> RunnerResults:
     cases, sources = [], {}
     for case_id in _ids_in_turn(current):
         *earlier, (source, newest) = attempts[case_id]
-        cases.append(_pool(newest, [case for run, case in earlier if _can_pool(run, source)]))
+        cases.append(_pool(newest, [each for each in earlier if _can_pool(each[0], source)]))
         sources[case_id] = source
     return RunnerResults(name, tuple(current), tuple(pooled), tuple(cases), sources)
 
@@ -141,10 +142,17 @@ def _can_pool(one: Run, other: Run) -> bool:
     return is_committed and (one.head, one.base) == (other.head, other.base)
 
 
-def _pool(case: CaseRun, before: Sequence[CaseRun]) -> CaseRun:
-    """Add earlier attempts' pairs and wrong answers. Whether a side crashed is for the newest."""
-    if not before:
+def _pool(case: CaseRun, earlier: Sequence[tuple[Run, CaseRun]]) -> CaseRun:
+    """Add earlier attempts' pairs, wrong answers and crashes, but for those of a broken runner."""
+    if not earlier:
         return case
+    before = [attempt for _, attempt in earlier]
+    sound = [attempt for run, attempt in earlier if run.state is not RunState.RUNNER_BROKEN]
+    case = replace(
+        case,
+        base=case.base and with_earlier_crashes(case.base, [a.base for a in sound if a.base]),
+        head=case.head and with_earlier_crashes(case.head, [a.head for a in sound if a.head]),
+    )
     newest_first = (case, *reversed(before))
     return replace(
         case,

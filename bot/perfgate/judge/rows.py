@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from perfgate.judge.accuracy import judge_accuracy
 from perfgate.judge.costs import judge_costs
+from perfgate.judge.crashes import explain_crashes, judge_crashes
 from perfgate.judge.drift import judge_drift, judge_refresh
 from perfgate.judge.rules import widened
 from perfgate.judge.speed import judge_speed
@@ -52,6 +53,8 @@ def judge_row(
     accuracy, accuracy_verdict = _accuracy(case, rules, run)
     costs = judge_costs(case, rules) if run.kind is RunKind.CHECK else ()
     cost_verdicts = (_COST_VERDICTS.get(change.status, Verdict.PASS) for change in costs)
+    crashes = judge_crashes(case)
+    crash_verdict = Verdict.REVIEW if crashes else Verdict.PASS
     side = case.head or case.base
     assert side is not None
     return CaseResult(
@@ -61,10 +64,11 @@ def judge_row(
         precision=case.precision,
         runner=runner,
         backend=side.backend,
-        verdict=max(speed_verdict, accuracy_verdict, *cost_verdicts, key=severity),
+        verdict=max(speed_verdict, accuracy_verdict, crash_verdict, *cost_verdicts, key=severity),
         speed=speed,
         accuracy=accuracy,
         costs=costs,
+        crashes=crashes,
         rules=widened(rules, side.accuracy),
     )
 
@@ -88,7 +92,7 @@ def explain_row(row: CaseResult) -> str:
         for change in row.costs
         if change.status in _COST_VERDICTS
     ]
-    return "; ".join(parts)
+    return "; ".join([*parts, *map(explain_crashes, row.crashes)])
 
 
 def _speed(case: CaseRun, rules: Rules, run: Run, total_cases: int) -> tuple[Speed, Verdict]:

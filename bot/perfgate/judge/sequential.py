@@ -77,8 +77,13 @@ def log_ratio(pair: Pair) -> float:
     return -math.log(time_ratio(head.latencies_ms, base.latencies_ms, count_all=head.cut_short))
 
 
-def look(found: Estimate, threshold: float, total_cases: int, *, identical: bool) -> SpeedStatus:
-    """What one look shows. `identical` says that the sides have the same fingerprint."""
+def look(
+    found: Estimate, threshold: float, total_cases: int, *, identical: bool, can_wait: bool = True
+) -> SpeedStatus:
+    """What one look shows. `identical` says that the sides have the same fingerprint.
+
+    Without `can_wait`, no further pair can be had, so flips of the times stay unexcluded.
+    """
     inside = abs(found.change) <= threshold
     if inside and identical:
         return SpeedStatus.UNCHANGED
@@ -89,7 +94,7 @@ def look(found: Estimate, threshold: float, total_cases: int, *, identical: bool
         drop_excluded = lowest > math.log1p(-threshold)
         return SpeedStatus.UNCHANGED if drop_excluded else SpeedStatus.INCONCLUSIVE
     may_be_flips = found.error < _NO_SPREAD or abs(found.change) < _WIDEST_FLIP
-    if may_be_flips and found.count < PAIRS_TO_EXCLUDE_FLIPS:
+    if can_wait and may_be_flips and found.count < PAIRS_TO_EXCLUDE_FLIPS:
         return SpeedStatus.INCONCLUSIVE
     margin = found.margin(FALSE_ALARMS / (len(LOOKS) * max(total_cases, 1)))
     if found.mean + margin < math.log1p(-threshold * BIAS_ALLOWANCE):
@@ -114,7 +119,12 @@ def is_settled(
 
 
 def decide(
-    values: Sequence[float], threshold: float, total_cases: int, *, identical: bool
+    values: Sequence[float],
+    threshold: float,
+    total_cases: int,
+    *,
+    identical: bool,
+    can_wait: bool = True,
 ) -> SpeedStatus:
     """The status after all pairs, those of pooled re-runs included.
 
@@ -122,7 +132,7 @@ def decide(
     that an earlier look proved stands until the pairs together prove something else: a lucky
     re-run that only adds doubt does not clear it.
     """
-    status = look(estimate(values), threshold, total_cases, identical=identical)
+    status = look(estimate(values), threshold, total_cases, identical=identical, can_wait=can_wait)
     if status is not SpeedStatus.INCONCLUSIVE:
         return status
     earlier = (

@@ -154,7 +154,10 @@ def obstacle(case: CaseRun) -> Speed | None:
 def _judge_pairs(case: CaseRun, rules: Rules, total_cases: int) -> Speed:
     values = [sequential.log_ratio(pair) for pair in case.pairs]
     found, identical = sequential.estimate(values), is_identical(case)
-    status = sequential.decide(values, rules.threshold, total_cases, identical=identical)
+    can_wait = not (case.base and case.base.failure)
+    status = sequential.decide(
+        values, rules.threshold, total_cases, identical=identical, can_wait=can_wait
+    )
     rate_base = _rate(case, sequential.latency_ms([pair.base for pair in case.pairs]))
     return Speed(
         status=status,

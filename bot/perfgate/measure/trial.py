@@ -89,13 +89,15 @@ class Trial:
         self.crew.dismiss()
 
     def fail(self, role: Role, failure: Failure) -> None:
-        """Give up on one side. Paths inside its checkout become relative, as users know them."""
-        self.subjects.pop(role, None)
-        for side in self._cases:
-            if side.role is role:
-                root = f"{side.checkout.root}/"
-                cause, log = (text.replace(root, "") for text in (failure.cause, failure.log))
-                self.update(role, failure=Failure(cause=cause, log=log))
+        """Give up on one side."""
+        prepared = self.subjects.pop(role, None) is not None
+        if any(side.role is role for side in self._cases):
+            self.update(role, failure=self._as_shown(role, failure), prepared=prepared)
+
+    def _as_shown(self, role: Role, failure: Failure) -> Failure:
+        """Paths inside the side's checkout become relative, as users know them."""
+        root = next(f"{side.checkout.root}/" for side in self._cases if side.role is role)
+        return Failure(cause=failure.cause.replace(root, ""), log=failure.log.replace(root, ""))
 
     def _prepare_side(self, side: Side, case: Case, preparer: Preparer) -> None:
         try:
@@ -108,7 +110,10 @@ class Trial:
             self.update(side.role, inputs=shapes, model_sha256=sha256, runtime=fed.runtime)
 
     def survive(self, step: Callable[[], None]) -> None:
-        """Repeat `step` without the side that broke it, or with the sides taking turns."""
+        """Repeat `step` without the side that broke it, or with the sides taking turns.
+
+        A side that a signal ended gets one more try first, and its record keeps the crash.
+        """
         while True:
             try:
                 return step()
@@ -117,8 +122,16 @@ class Trial:
                 self.crew.dismiss()
                 if was_crowded and error.out_of_memory:
                     self.crew.together = False
+                    if error.killed:
+                        self._note_crash(error)
+                elif error.killed and not self.side(error.role).crashes:
+                    self._note_crash(error)
                 else:
                     self.fail(error.role, error.failure)
+
+    def _note_crash(self, error: SideError) -> None:
+        side, crash = self.side(error.role), self._as_shown(error.role, error.failure)
+        self.update(error.role, crashes=(*side.crashes, crash), attempts=side.attempts + 1)
 
     def models(self) -> list[ModelSubject]:
         return [each for each in self.subjects.values() if isinstance(each, ModelSubject)]

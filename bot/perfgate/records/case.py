@@ -176,7 +176,8 @@ class SideRun:
     `rules` are those of this side's own zoo; the judge chooses between the sides'.
     `device` is what a command or a provider runs on, and `runtime` what the side's own interpreter
     imports; each is None where the run's environment says it.
-    `failure` is set if the side could not fetch, load or run the model, at any point.
+    `failure` is set if the side could not fetch, load or run the model, at any point. Without
+    `prepared`, it failed before any of its code ran. `crashes` ended its earlier `attempts`.
     `accuracy` is empty where no check was made. The base needs one only if head's fails.
     `observations` are those made outside pairs: for a screen, a baseline or a sweep.
     `fingerprint` covers model, inputs, all code that runs, options and library versions.
@@ -195,6 +196,9 @@ class SideRun:
     compile_s: Amount | None = None
     plan: Plan | None = None
     failure: Failure | None = None
+    prepared: bool = True
+    crashes: tuple[Failure, ...] = ()
+    attempts: Ordinal = 1
     accuracy: tuple[AccuracyCheck, ...] = ()
     observations: tuple[Observation, ...] = ()
     usages: tuple[Usage, ...] = ()

@@ -1,7 +1,7 @@
 """The judged result: report.json. Only `perfgate.judge` builds these records."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field
 
@@ -72,6 +72,16 @@ class Accuracy:
 
 
 @record
+class Crashes:
+    """A side that works now crashed in `count` of its `attempts`."""
+
+    side: Literal["base", "head"]
+    count: Ordinal
+    attempts: Ordinal
+    last: Failure
+
+
+@record
 class CaseResult:
     """One row: a case on one kind of runner, judged by `rules`.
 
@@ -91,6 +101,7 @@ class CaseResult:
     speed: Speed
     accuracy: Accuracy
     costs: tuple[CostChange, ...] = ()
+    crashes: tuple[Crashes, ...] = ()
     rules: Rules
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from perfgate.judge.crashes import explain_crashes
 from perfgate.records import AccuracyStatus, CaseResult, Failure, SpeedStatus
 from perfgate.render.escape import shorten
 from perfgate.render.logs import clean_log, printable
@@ -13,6 +14,10 @@ _LOG_LINE_LENGTH = 240
 _REASON_LENGTH = 700
 # Addresses, times of day and paths differ between two occurrences of one fault.
 _INCIDENTAL = re.compile(r"0x[0-9a-fA-F]+|\d+:\d\d:\d\d[.\d]*|(?<![^\s'\"(])/[^\s'\"]+")
+_AFTER_A_CRASH = (
+    "Find the cause in the log before you merge, unless the runner was short of memory: "
+    "a crash that comes and goes is often a race."
+)
 _PLAIN_SPEEDS = (SpeedStatus.UNCHANGED, SpeedStatus.FASTER, SpeedStatus.NEW)
 
 
@@ -61,6 +66,8 @@ def _reasons(row: CaseResult) -> Iterator[tuple[str, Failure | None]]:
         yield row.speed.reason, row.speed.failure
     if row.accuracy.reason and row.accuracy.status is not AccuracyStatus.SKIPPED:
         yield row.accuracy.reason, row.accuracy.failure
+    for crashes in row.crashes:
+        yield f"{explain_crashes(crashes).rstrip('.')}. {_AFTER_A_CRASH}", crashes.last
 
 
 def _without_incidentals(reason: str, row: CaseResult) -> str:

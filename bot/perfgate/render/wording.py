@@ -6,6 +6,7 @@ from perfgate.records import (
     AccuracyStatus,
     CaseResult,
     CostStatus,
+    Crashes,
     Report,
     RunKind,
     SpeedStatus,
@@ -56,6 +57,7 @@ _CONCERNS = (
     ("accuracy", AccuracyStatus.FAIL, "gives wrong results"),
     ("speed", SpeedStatus.SLOWER, "is {change} slower"),
     ("costs", CostStatus.EXCEEDED, "is past its limit on {cost}"),
+    ("crashes", None, "crashed in {crashes} attempts"),
     ("costs", CostStatus.UNDECIDED, "may be past its limit on {cost}"),
     ("accuracy", AccuracyStatus.CHANGED, "gives other outputs than the base"),
     ("accuracy", AccuracyStatus.UNCHECKED, "could not be checked for accuracy"),
@@ -98,6 +100,7 @@ def why(report: Report, *, name: Quote = str, prose: Quote = str) -> str:
 
 def speed_label(row: CaseResult) -> str:
     labels = [_SPEED_LABELS[row.speed.status], *map(costs.label, costs.past_limits(row))]
+    labels += [f"⚠️ {each.side} crashed in {_tally(each)} attempts" for each in row.crashes]
     if row.speed.status is SpeedStatus.UNCHANGED and row.speed.identical:
         labels[0] += " same code"
     label = ", ".join(labels[1:] if labels[0] == "✅" and labels[1:] else labels)
@@ -137,6 +140,8 @@ def _concern(row: CaseResult) -> int:
 
 
 def _has(row: CaseResult, part: str, status: object) -> bool:
+    if part == "crashes":
+        return bool(row.crashes)
     judged = row.costs if part == "costs" else [getattr(row, part)]
     return any(each.status is status for each in judged)
 
@@ -144,7 +149,12 @@ def _has(row: CaseResult, part: str, status: object) -> bool:
 def _predicate(row: CaseResult) -> str:
     _, _, phrase = _CONCERNS[_concern(row)]
     cost = "".join(costs.NAMES[change.cost] for change in costs.past_limits(row)[:1])
-    return phrase.format(change=f"{abs(row.speed.change or 0):.1%}", cost=cost)
+    crashes = "".join(map(_tally, row.crashes[:1]))
+    return phrase.format(change=f"{abs(row.speed.change or 0):.1%}", cost=cost, crashes=crashes)
+
+
+def _tally(crashes: Crashes) -> str:
+    return f"{crashes.count} of {crashes.attempts}"
 
 
 def _found_cause(row: CaseResult, name: Quote) -> str:
@@ -160,6 +170,8 @@ def _own_cause(row: CaseResult, others: Iterable[CaseResult]) -> str | None:
     part, status, _ = _CONCERNS[_concern(row)]
     if status is SpeedStatus.SLOWER or status is SpeedStatus.REMOVED:
         return None
+    if part == "crashes":
+        return f"{row.crashes[0].side}: {row.crashes[0].last.cause}"
     if part == "costs":
         return costs.describe(costs.past_limits(row)[0])
     if any(_has(other, part, status) for other in others):

@@ -87,7 +87,7 @@ def test_a_failure_that_the_last_sweep_lacked_needs_a_look_whichever_shard_ends_
 
 def test_the_newest_run_of_a_case_says_whether_it_crashes_wherever_the_case_is_listed():
     whole = run(case("first"), case(head=CRASHED))
-    assert judge_runs([whole, run(case(), patterns=("net",), minutes=1)]).verdict == "pass"
+    assert judge_runs([whole, run(case(), patterns=("net",), minutes=1)]).verdict == "review"
 
 
 def test_situation_23_a_clean_runner_does_not_hide_a_red_one():
@@ -139,10 +139,32 @@ def test_enough_clean_pairs_outweigh_one_disturbed_run():
     assert judge_runs([run(case(change=-0.05)), *reruns]).verdict == "pass"
 
 
-def test_a_wrong_answer_outlives_a_rerun_and_a_crash_does_not():
+def test_a_wrong_answer_outlives_a_rerun():
     rerun = run(case(), minutes=1)
     assert judge_runs([run(case(head=side(accuracy=checked(0.1)))), rerun]).verdict == "fail"
-    assert judge_runs([run(case(head=side(failure=Failure(cause="x")))), rerun]).verdict == "pass"
+
+
+@pytest.mark.parametrize("role", ["base", "head"])
+def test_a_lucky_rerun_does_not_erase_a_crash(role):
+    crashed = run(case(**{role: CRASHED}))
+
+    for first in crashed, condense(crashed):
+        report = judge_runs([first, run(case(), minutes=1)])
+        assert report.verdict == "review"
+        assert f"{role} crashed in 1 of 2 attempts: {CRASHED.failure.cause}" in report.reasons[0]
+
+
+def test_second_tries_count_among_the_attempts_of_all_runs():
+    retried = case(head=side(crashes=(CRASHED.failure,), attempts=2))
+    report = judge_runs([run(retried), run(retried, minutes=1), run(case(), minutes=2)])
+    assert "crashed in 2 of 5 attempts" in report.reasons[0]
+
+
+def test_a_rerun_clears_a_failed_download_and_a_broken_runner():
+    unfetched = run(case(head=replace(CRASHED, prepared=False)))
+    full_disk = run(case(head=CRASHED), state="runner_broken")
+    for first in unfetched, full_disk:
+        assert judge_runs([first, run(case(), minutes=1)]).verdict == "pass"
 
 
 def test_a_run_met_twice_counts_once():

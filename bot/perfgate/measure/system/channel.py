@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NoReturn, Self
 
 from perfgate.measure.system.failure import SideError
-from perfgate.measure.system.process import Child, describe_exit
+from perfgate.measure.system.process import Child, describe_exit, was_killed
 
 _PROGRAM = Path(__file__).parents[1] / "worker" / "__main__.py"
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -124,10 +124,10 @@ class Channel:
         if not chunk:
             status = self._child.wait(_POLL_S if ready else 0)
             if status is not None:
-                self._fail(f"the worker {describe_exit(status)}")
+                self._fail(f"the worker {describe_exit(status)}", killed=was_killed(status))
         self._waited_s += time.monotonic() - started
         return chunk
 
-    def _fail(self, cause: str, kind: str | None = None) -> NoReturn:
+    def _fail(self, cause: str, kind: str | None = None, *, killed: bool = False) -> NoReturn:
         self.close()
-        raise SideError(cause, log=self.log(), kind=kind)
+        raise SideError(cause, log=self.log(), kind=kind, killed=killed)

@@ -21,15 +21,21 @@ _OUT_OF_MEMORY = re.compile(
 
 
 class SideError(Exception):
-    """`detail` is one line. `kind` names the exception, where a worker raised one."""
+    """`detail` is one line. `kind` names the exception, where a worker raised one.
+
+    `killed` says that a signal ended the process, which may not happen a second time.
+    """
 
     role = Role.HEAD
 
-    def __init__(self, detail: str, *, log: str = "", kind: str | None = None) -> None:
+    def __init__(
+        self, detail: str, *, log: str = "", kind: str | None = None, killed: bool = False
+    ) -> None:
         self.detail = " ".join(printable(detail).split())[:_CAUSE_LIMIT]
         if kind == "UnsupportedError":
             self.detail += _UNSUPPORTED_FIX
         self.kind = kind
+        self.killed = killed
         self.failure = Failure(cause=": ".join(filter(None, (kind, self.detail))), log=log)
         super().__init__(self.failure.cause)
 

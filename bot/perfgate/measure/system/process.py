@@ -23,6 +23,7 @@ Search = Callable[[str], str | None]
 _DRAIN_S = 0.5
 # A process stuck in a driver call ignores even SIGKILL for a while.
 _REAP_S = 2.0
+_SHELL_SIGNAL_OFFSET = 128
 
 # Only perfgate holds the other end of this shell's stdin, so `read` returns however perfgate ends,
 # SIGKILL included. Unlike PR_SET_PDEATHSIG, it also reaches what the child itself started.
@@ -148,6 +149,11 @@ class Child:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._guard.pid, signal.SIGKILL)
             self._guard.communicate()
+
+
+def was_killed(status: int) -> bool:
+    """Whether a signal ended the process, or the program that a shell script ran."""
+    return status < 0 or status - _SHELL_SIGNAL_OFFSET in signal.valid_signals()
 
 
 def describe_exit(status: int) -> str:

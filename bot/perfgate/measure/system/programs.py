@@ -6,7 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perfgate.measure.system.failure import SideError
-from perfgate.measure.system.process import LOG_LIMIT_BYTES, Child, Search, describe_exit
+from perfgate.measure.system.process import (
+    LOG_LIMIT_BYTES,
+    Child,
+    Search,
+    describe_exit,
+    was_killed,
+)
 from perfgate.render.logs import find_cause
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
@@ -61,7 +67,9 @@ def run_program(
         raise SideError(f"{noun} timed out after {timeout_s:g} s", log=printed.log)
     if status != 0:
         said = f": {find_cause(printed.log)}" if printed.log.strip() else ""
-        raise SideError(f"{noun} {describe_exit(status)}{said}", log=printed.log)
+        raise SideError(
+            f"{noun} {describe_exit(status)}{said}", log=printed.log, killed=was_killed(status)
+        )
     if failed := child.stdout.found or child.log.found:
         raise SideError(f"{noun} printed {failed}", log=printed.log)
     return printed
