@@ -1,6 +1,12 @@
-"""Lists and tables as plain text."""
+"""Plain text: from a file's bytes, and from lists and tables."""
 
+import json
 from collections.abc import Sequence
+
+
+def decode(data: bytes) -> str:
+    """Unicode in any of the encodings that JSON and YAML allow. Raises UnicodeDecodeError."""
+    return data.decode(json.detect_encoding(data)).lstrip("\ufeff")
 
 
 def format_names(names: Sequence[str], most: int = 4) -> str:

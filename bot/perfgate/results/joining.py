@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from perfgate.errors import UsageError
 from perfgate.records import CaseRun, Environment, Revision, Run, SideRun
 from perfgate.results.reading import Results
 
@@ -13,6 +14,8 @@ _UNKNOWN = "unknown"
 
 def join_results(old: Results, new: Results, threshold: float | None = None) -> Run:
     """A run of both files' cases, joined by id. `threshold` replaces the one that they carry."""
+    _check_skipped(old, new)
+    _check_skipped(new, old)
     bases = {case.id: _as_side(case, threshold) for case in old.cases}
     heads = {case.id: _as_side(case, threshold) for case in new.cases}
     either = {case.id: case for case in (*new.cases, *old.cases)}
@@ -28,9 +31,19 @@ def join_results(old: Results, new: Results, threshold: float | None = None) -> 
         target=run.target if run else _UNKNOWN,
         environment=run.environment if run else Environment(),
         total_cases=len(cases),
-        notes=(*_caveats(cases), *old.gaps),
+        notes=(*old.notes, *new.notes, *_caveats(cases), *old.gaps),
         cases=tuple(cases),
     )
+
+
+def _check_skipped(results: Results, other: Results) -> None:
+    """A row that lost its cells looks like a title, but for naming a model of the other file."""
+    missing = {case.id for case in other.cases} - {case.id for case in results.cases}
+    models = {case.model for case in other.cases if case.id in missing}
+    for number, text in sorted(results.skipped.items()):
+        if models & {text, text.split()[0].rstrip(":")}:
+            fix = "write it as MODEL,BATCH, if the model failed, or else remove it"
+            raise UsageError(f"{results.name}:{number}: this may be a title or a row; {fix}")
 
 
 def _as_side(case: CaseRun, threshold: float | None) -> SideRun:

@@ -3,8 +3,9 @@
 import codecs
 import json
 import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from perfgate.errors import UsageError
@@ -22,9 +23,9 @@ from perfgate.records import (
     SideRun,
     from_json,
 )
-from perfgate.results.table import TableRow, read_table
+from perfgate.results.table import read_table
+from perfgate.text import decode
 from perfgate.zoo import Case, CommandBackend, Entry, Precision
-from perfgate.zoo.encoding import decode
 
 MAX_FILE_BYTES = 256 * 1024**2
 MAX_TABLE_BYTES = 4 * 1024**2
@@ -39,12 +40,15 @@ class Results:
     """What one file measured: `cases` have a head only, with all its observations.
 
     `run` is None for a table. `gaps` are sentences about what the measuring left undone.
+    A table has `notes` on how it was read, and the first cell of each line that was `skipped`.
     """
 
     name: str
     cases: tuple[CaseRun, ...]
     run: Run | None = None
     gaps: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    skipped: Mapping[int, str] = field(default_factory=dict)
 
 
 def read_results(path: Path) -> Results:
@@ -54,8 +58,13 @@ def read_results(path: Path) -> Results:
         return _from_runs(_runs_in(data, str(file)), str(path))
     if len(data) > MAX_TABLE_BYTES:
         raise UsageError(f"{file} is over the limit of {MAX_TABLE_BYTES >> 20} MiB for a table")
-    rows = read_table(_table_text(data, file), str(file))
-    return Results(name=str(path), cases=tuple(map(_table_case, rows)))
+    table = read_table(_table_text(data, file), str(file))
+    return Results(
+        name=str(path),
+        cases=tuple(_table_case(*key, times_ms) for key, times_ms in table.times_ms.items()),
+        notes=(f"{path} was read {table.reading}.",),
+        skipped=table.skipped,
+    )
 
 
 def read_report(path: Path) -> Report:
@@ -118,28 +127,23 @@ def _head_alone(case: CaseRun, head: SideRun, run: Run) -> CaseRun:
 
 
 def _table_text(data: bytes, file: Path) -> str:
-    try:
-        text = decode(data)
-    except UnicodeDecodeError:
-        # What Excel writes on Windows, unless it is asked for UTF-8.
-        text = data.decode("cp1252", errors="replace")
-    if "\0" in text:
-        raise UsageError(f"{file} is not text; save it as CSV")
-    return text
+    with suppress(UnicodeDecodeError):
+        if "\0" not in (text := decode(data)):
+            return text
+    raise UsageError(f"{file} is not Unicode text; save it as CSV UTF-8")
 
 
-def _table_case(row: TableRow) -> CaseRun:
-    named = _NAMED_PRECISION.search(row.model.lower())
-    entry = Entry(name=row.model, backend=_TABLE_BACKEND, accuracy=False)
-    case = Case(entry, row.batch, Precision(named[1]) if named else Precision.FP32)
+def _table_case(model: str, batch: int, times_ms: Sequence[float | None]) -> CaseRun:
+    named = _NAMED_PRECISION.search(model.lower())
+    entry = Entry(name=model, backend=_TABLE_BACKEND, accuracy=False)
+    case = Case(entry, batch, Precision(named[1]) if named else Precision.FP32)
     side = SideRun(backend="command", rules=rules_of(case))
-    if row.time_ms is None:
+    given = [ms for ms in times_ms if ms is not None]
+    if len(given) < len(times_ms):
         side = replace(side, failure=Failure(cause="the file has no time for this model"))
-    elif not MIN_LATENCY_MS <= row.time_ms <= MAX_LATENCY_MS:
-        cause = f"the file's time is {row.time_ms:g} ms; it must be a number above 0"
+    elif odd := [ms for ms in given if not MIN_LATENCY_MS <= ms <= MAX_LATENCY_MS]:
+        cause = f"the file's time is {odd[0]:g} ms; it must be a number above 0"
         side = replace(side, failure=Failure(cause=cause))
     else:
-        side = replace(side, observations=(Observation(latencies_ms=(row.time_ms,)),))
-    return CaseRun(
-        id=case.id, model=row.model, batch=row.batch, precision=case.precision, head=side
-    )
+        side = replace(side, observations=tuple(Observation(latencies_ms=(ms,)) for ms in given))
+    return CaseRun(id=case.id, model=model, batch=batch, precision=case.precision, head=side)

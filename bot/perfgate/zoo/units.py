@@ -19,9 +19,13 @@ _RUN_RATE = rf"qps|(runs|queries|batches|it|iterations){_PER_SECOND}"
 _INFERENCE_RATE = rf"fps|ips|(1|inferences|infer|items|images|img|samples|frames)?{_PER_SECOND}"
 
 
+def is_time(unit: str) -> bool:
+    return any(re.fullmatch(spellings, _plain(unit)) for spellings in _TIMES_MS)
+
+
 def parse_unit(text: str) -> ToLatency:
     """Raises ValueError with the fix."""
-    unit = "".join(unicodedata.normalize("NFKC", text).lower().split())
+    unit = _plain(text)
     for spellings, scale in _TIMES_MS.items():
         if re.fullmatch(spellings, unit):
             return lambda time, batch: time * scale
@@ -30,3 +34,7 @@ def parse_unit(text: str) -> ToLatency:
     if re.fullmatch(_INFERENCE_RATE, unit):
         return lambda rate, batch: 1e3 * batch / rate
     raise ValueError("use ns, us, ms or s for a time, and inferences/s or runs/s for a rate")
+
+
+def _plain(unit: str) -> str:
+    return "".join(unicodedata.normalize("NFKC", unit).lower().split())

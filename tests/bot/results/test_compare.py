@@ -50,6 +50,28 @@ def test_tables_join_by_model_and_batch_and_only_the_threshold_applies(folder):
     assert "perfgate compare old new" in result.markdown
 
 
+def test_a_repeated_row_is_another_observation_and_the_report_says_how_it_read(folder):
+    old, new = "a,1,5\nb,1,5\na,1,5.01\n", "model;batch;time_us\na;1;9000\na;1;9010\nb;1;5000\nb;1;"
+
+    result = compare(folder, old, new)
+
+    assert result.speeds == {"a": "slower", "b": "error"} and result.row("a")["speed"]["interval"]
+    assert (
+        "new was read with semicolons between cells, and the column 'time_us' in us"
+        in result.stdout
+    )
+
+
+@pytest.mark.parametrize("row", ["a", "a,,", "a crashed", "a,segfault"])
+def test_a_broken_first_row_is_not_taken_for_a_title(folder, row):
+    folder.write("old", "a,1,5\nb,1,6")
+    folder.write("new", f"{row}\nb,1,6")
+
+    outcome = folder.perfgate("compare", "old", "new")
+
+    assert outcome.code == 2 and "new:1: this may be a title or a row" in outcome.stderr
+
+
 def test_the_threshold_can_be_set(folder):
     assert compare(folder, "m,1,10", "m,1,11", "--threshold", "10%").gate == ("pass", 0)
     assert folder.perfgate("compare", "old", "new", "--threshold", "10").code == 2
