@@ -1,12 +1,14 @@
 """Users' own benchmark programs, providers and places for models."""
 
+import hashlib
+
 import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from tests.bot.zoo.file_server import serving
 from tests.e2e import models
-from tests.e2e.project import Project
+from tests.e2e.project import Project, prints, scripted
 
 TAKES_MODEL = {"command": ["cat", "{model}"]}
 ENGINE = """\
@@ -179,3 +181,43 @@ def test_a_private_source_takes_a_token_that_reaches_nothing_else(folder, monkey
     assert "HTTP 401; put a token that may read it in PERFGATE_127_0_0_1_TOKEN" in refused.stdout
     assert "private weights" in str(result.report)
     assert token not in str(result)
+
+
+def test_a_command_is_told_its_threads_options_dimensions_and_shapes(folder):
+    told = ["{threads}", "{options.hint}", "{options}", "{n}", "{shapes}", "x[{shapes.x}]"]
+    command = ["sh", "-c", f'printf "%s\\n" "$@" > told; {prints(1)}', "sh", *told]
+    folder.write("m.onnx", models.model([helper.make_node("Relu", ["x"], ["y"])], shape=("b", "n")))
+    keys = {"threads": 3, "batch": 2, "dims": {"n": 5}, "options": {"hint": "bf16", "on": True}}
+    folder.zoo({"name": "m", "source": "m.onnx", "backend": {"command": command}, **keys})
+
+    assert folder.perfgate("bench", "m", "--target", "cpu").code == 0
+
+    expected = ["3", "bf16", '{"hint": "bf16", "on": true}', "5", "x:2x5", "x[2,5]"]
+    assert (folder.root / "told").read_text().splitlines() == expected
+
+
+def test_the_change_that_corrects_a_doubtful_zoo_is_still_compared(project):
+    project.zoo(scripted("m", 1, options={"unused": 1}))
+    project.branch()
+    assert project.perfgate("check", "--target", "cpu").code == 2
+    project.zoo(scripted("m", 2))
+
+    assert project.check().speeds == {"m": "slower"}
+
+
+def test_a_run_takes_one_fresh_version_of_an_unpinned_url_and_names_it(project):
+    with serving() as server:
+        source = f"{server.url}/m.bin?signature=not-for-reports"
+        project.zoo(
+            {"name": "a"}, {"name": "b"}, defaults={"source": source, "backend": TAKES_MODEL}
+        )
+        project.branch()
+        project.write("notes.txt", "new weights")
+        server.files["/m.bin"], server.headers = b'{"latency_ms": 1}', {"ETag": "W/weak"}
+        sound = project.check()
+        server.files["/m.bin"] = b"cut short"
+        corrupt = project.check()
+
+    assert (sound.gate, corrupt.gate, len(server.downloads)) == (("pass", 0), ("fail", 3), 2)
+    assert f"sha256: {hashlib.sha256(b'cut short').hexdigest()}" in corrupt.markdown
+    assert "not-for-reports" not in str(corrupt)

@@ -51,7 +51,8 @@ def read_base_zoo(
         repository = find_repository(Path.cwd(), checkout.environ)
         if repository and base and (commit := _find_commit(repository, base, runs)):
             data = repository.read_file(commit, checkout.zoo.resolve())
-            return None if data is None else parse_zoo(data, f"the base's {checkout.zoo}")
+            origin = f"the base's {checkout.zoo}"
+            return None if data is None else parse_zoo(data, origin, is_merged=True)
     except PerfgateError as error:
         log.warning("could not read the base's zoo: %s", error.message)
     if not checkout.is_default_branch:

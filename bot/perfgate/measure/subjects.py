@@ -25,6 +25,7 @@ from perfgate.zoo import (
     model_digest,
 )
 from perfgate.zoo.checksums import file_sha256
+from perfgate.zoo.fetching import check_output_names, moving_address
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,7 @@ class Preparer:
         self._builder = Builder(workspace)
         self._models: dict[tuple[object, ...], ModelFile] = {}
         self._inputs: dict[str, Inputs] = {}
+        self._downloads: dict[object, ModelFile] = {}
 
     def prepare(self, side: Side, case: Case) -> Subject:
         found = self.find(side, case)
@@ -122,7 +124,7 @@ class Preparer:
                 backend=backend,
                 model=self._fetch(built, located) if case.entry.source else None,
                 python=python,
-                fed=self._feed_command(side, case) if backend.uses("inputs") else None,
+                fed=self._feed_command(side, case) if backend.needs_inputs else None,
             )
         has_runtime = backend is BuiltinBackend.ONNXRUNTIME
         return FoundModel(
@@ -138,6 +140,7 @@ class Preparer:
         )
 
     def feed(self, found: FoundModel) -> ModelSubject:
+        check_output_names(found.case.entry, found.reference_model.path)
         return ModelSubject(**vars(found), inputs=self.inputs(found, seed=0))
 
     def inputs(self, found: FoundModel, seed: int) -> Inputs:
@@ -148,6 +151,15 @@ class Preparer:
             feeds = make_inputs(case, model.path, found.side.checkout.folder, seed)
             self._inputs[key] = self._write(key, f"seed {seed}", feeds)
         return self._inputs[key]
+
+    def version_notes(self, case: Case) -> list[str]:
+        """A sentence that names the version of each of the case's files that nothing pins."""
+        return [
+            f"Nothing pins {address}, so its newest version was used. "
+            f"To keep to that one, set sha256: {file.sha256}"
+            for entry in filter(None, (case.entry, case.entry.reference_entry))
+            if (address := moving_address(entry)) and (file := self._downloads.get(entry.source))
+        ]
 
     def edge_inputs(self, subject: ModelSubject) -> list[Inputs]:
         edges = edge_feeds(read_arrays(subject.inputs.path), subject.case.entry.inputs)
@@ -193,7 +205,7 @@ class Preparer:
         """A command's own file may be of any format, if a `reference` stands for it."""
         (built, located), reference = self._build(side, case), self._reference(side, case)
         if reference is None and case.entry.source is None:
-            raise UsageError("the command uses {inputs}, but its entry has no `source`; add one")
+            raise UsageError("the command needs inputs, but its entry has no `source`; add one")
         model = reference or self._model(built, located)
         backend = BuiltinBackend.ONNXRUNTIME
         found = FoundModel(
@@ -208,6 +220,16 @@ class Preparer:
         return Inputs(label=label, path=path, sha256=file_sha256(path), shapes=shapes)
 
     def _fetch(self, side: Side, case: Case) -> Path:
+        """A source that can move is asked once, so that all of a run has one version of it."""
+        source = case.entry.source
+        if moving_address(case.entry) is None:
+            return self._fetch_now(side, case)
+        if source not in self._downloads:
+            path = self._fetch_now(side, case)
+            self._downloads[source] = ModelFile(path, file_sha256(path))
+        return self._downloads[source].path
+
+    def _fetch_now(self, side: Side, case: Case) -> Path:
         return fetch_model(
             case.entry,
             side.checkout.folder,

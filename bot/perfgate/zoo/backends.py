@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from perfgate.zoo import spelling
 from perfgate.zoo.fields import Arguments, Name, Section, Text
+from perfgate.zoo.placeholders import SHAPE_OF, placeholders_in
 from perfgate.zoo.units import parse_unit
 
 
@@ -81,14 +82,20 @@ class CommandBackend(Section):
     """A program of your own that runs the model and prints its time."""
 
     command: Arguments
-    """The arguments. {model}, {batch}, {precision}, {python}, {inputs} and {outputs} are filled."""
+    """The arguments. Placeholders such as {model}, {batch}, {inputs} and {outputs} are filled."""
     parser: Annotated[Parser | RegexParser, BeforeValidator(_parser)] = Parser.JSON
     """With json, the last line of stdout looks like {"latency_ms": 1.25}."""
     device: Name | None = None
     """What the command runs on, such as AMD MI300X, for reports to name."""
 
     def uses(self, placeholder: str) -> bool:
-        return any(f"{{{placeholder}}}" in argument for argument in self.command)
+        return placeholder in placeholders_in(self.command)
+
+    @property
+    def needs_inputs(self) -> bool:
+        """Whether the command is given the model's inputs, or their shapes."""
+        names = placeholders_in(self.command)
+        return any(name in ("inputs", "shapes") or name.startswith(SHAPE_OF) for name in names)
 
     @model_validator(mode="after")
     def _has_inputs_for_its_outputs(self) -> Self:

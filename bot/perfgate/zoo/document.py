@@ -1,27 +1,20 @@
-"""Reads YAML into plain values that remember their lines, within the zoo's limits."""
+"""Reads YAML into plain values that remember their places, within the zoo's limits."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from types import ModuleType
-from typing import Any
+from typing import NamedTuple
 
-import yaml  # type: ignore[import-untyped]
-from ruamel.yaml import YAML, events
-from ruamel.yaml.error import MarkedYAMLError
-from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from perfgate.zoo.encoding import decode
-from perfgate.zoo.limits import MAX_EXPANDED_VALUES, MAX_NESTING, MAX_WRITTEN_VALUES, MAX_ZOO_BYTES
+from perfgate.zoo.limits import MAX_EXPANDED_VALUES
 from perfgate.zoo.spelling import Unquoted
+from perfgate.zoo.syntax import UnreadableError, check_nesting, compose
 
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _MERGE_KEY = "<<"
-_LIBYAML = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-_LINE_BREAK_IN_YAML_1_1 = re.compile("[\x85\u2028\u2029]")
-
-_Event = Any  # of either parser
+_COLON = re.compile(r"\s*:")
 
 
 @dataclass(frozen=True, order=True)
@@ -32,33 +25,34 @@ class Mistake:
     message: str
 
 
-class UnreadableError(Exception):
-    """A mistake after which the rest of the file cannot be understood."""
+class Doubt(Mistake):
+    """A mistake that leaves the zoo usable, though hardly as its author meant it."""
 
-    def __init__(self, line: int, message: str) -> None:
-        super().__init__(message)
-        self.mistake = Mistake(line, message)
+
+class Place(NamedTuple):
+    line: int
+    column: int
 
 
 class LinedDict(dict[str, object]):
-    """A mapping that knows the line of each key."""
+    """A mapping that knows where each key is written."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.lines: dict[str, int] = {}
+        self.places: dict[str, Place] = {}
 
     def where(self, keep: Callable[[str, object], bool]) -> "LinedDict":
         """Return a copy with only the keys for which `keep(key, value)` holds."""
         kept = LinedDict()
         kept.update({key: value for key, value in self.items() if keep(key, value)})
-        kept.lines = {key: self.lines[key] for key in kept}
+        kept.places = {key: self.places[key] for key in kept}
         return kept
 
     def over(self, fallback: "LinedDict") -> "LinedDict":
         """Return a copy that also has the keys which only `fallback` has."""
         merged = LinedDict()
         merged.update(fallback | self)
-        merged.lines = fallback.lines | self.lines
+        merged.places = fallback.places | self.places
         return merged
 
 
@@ -72,34 +66,19 @@ class LinedList(list[object]):
 
 def read_document(data: bytes) -> tuple[object, list[Mistake]]:
     """Return a file's value, with text for scalars, and the mistakes that did not stop reading."""
-    if len(data) > MAX_ZOO_BYTES:
-        limit = f"{MAX_ZOO_BYTES // 1024} KiB"
-        raise UnreadableError(1, f"the file is over the limit of {limit}; split the zoo")
-    text = _tidy(_decode(data))
-    # libyaml parses 50 times as fast as ruamel.yaml, which takes seconds to reach a limit. But it
-    # knows only YAML 1.1, and refuses some of 1.2, such as an anchor with a dot in its name.
-    if not _LINE_BREAK_IN_YAML_1_1.search(text):
-        with suppress(yaml.YAMLError):
-            return _Reader(yaml.parse(text, _LIBYAML), yaml.events).read_stream()
-    reader = _Reader(YAML(typ="safe", pure=True).parse(text), events)
-    try:
-        return reader.read_stream()
-    except MarkedYAMLError as error:
-        raise _explain_syntax(error, text) from None
-    except ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
-        raise UnreadableError(line, "remove the control character from this line") from None
-    except (AssertionError, OverflowError, ValueError):  # what ruamel.yaml lets through
-        fix = "from this line on, check any %YAML version, and escapes that start with \\u or \\U"
-        raise UnreadableError(reader.line, f"this is not valid YAML; {fix}") from None
+    text, roots = compose(data)
+    reader = _Reader(text)
+    documents = [(root, value) for root in roots if (value := reader.read(root, 0)) is not None]
+    if len(documents) > 1:
+        raise UnreadableError(_line(documents[1][0]), "a zoo is one document; remove the ---")
+    return (documents[0][1] if documents else None), reader.mistakes
 
 
-def value_depths(value: object, depth: int = 0) -> Iterator[int]:
-    """Yield the depth of a value, and of each key and value inside it."""
-    yield depth
-    if isinstance(value, dict | list):
-        for child in [*value, *value.values()] if isinstance(value, dict) else value:
-            yield from value_depths(child, depth + 1)
+def count_values(value: object) -> int:
+    """Count a value, and each key and value inside it."""
+    if isinstance(value, dict):
+        return 1 + len(value) + sum(map(count_values, value.values()))
+    return 1 + sum(map(count_values, value)) if isinstance(value, list) else 1
 
 
 def check_expansion(values: int, line: int) -> None:
@@ -108,130 +87,59 @@ def check_expansion(values: int, line: int) -> None:
         raise UnreadableError(line, f"{cause}; split the zoo")
 
 
-def _decode(data: bytes) -> str:
-    try:
-        return decode(data)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        cause = f"this is not {error.encoding.upper()}"
-        raise UnreadableError(line, f"{cause}; save it as UTF-8") from None
-
-
-def _tidy(text: str) -> str:
-    """Drop the blanks that end lines: nobody sees them, yet YAML refuses a tab among them."""
-    return "\n".join(line.rstrip(" \t") for line in re.split(r"\r\n|\r|\n", text))
-
-
-def _explain_syntax(error: MarkedYAMLError, text: str) -> UnreadableError:
-    cause = " ".join(str(error.problem).split())
-    mark = error.problem_mark
-    up_to_error = text.split("\n")[: mark.line + 1]
-    pasted = [number for number, line in enumerate(up_to_error, 1) if "\N{NO-BREAK SPACE}" in line]
-    if pasted:
-        fix = f"replace the no-break space on line {pasted[-1]} with a plain one"
-    elif "'\\t'" in cause:
-        fix = "indent with spaces, not tabs"
-    elif "'`'" in cause:
-        fix = "remove the backticks, or quote the text"
-    elif "escape" in cause:
-        fix = "put text with backslashes in single quotes"
-    elif error.context_mark and error.context_mark.line != mark.line:
-        fix = f"check the indentation, quotes and brackets from line {error.context_mark.line + 1}"
-    else:
-        fix = "check the indentation, and quote text that holds ': ' or starts with a symbol"
-    return UnreadableError(mark.line + 1, f"this is not valid YAML ({cause}); {fix}")
-
-
-def _line(event: _Event) -> int:
-    return int(event.start_mark.line) + 1
-
-
 class _Reader:
-    """Builds values from parser events, so that a limit stops the parser as soon as it is hit.
+    """Turns nodes into values. An alias is read again at each use, and so counts in full."""
 
-    `kinds` is the module with the classes of the events, which both parsers name alike.
-    """
-
-    def __init__(self, stream: Iterator[_Event], kinds: ModuleType) -> None:
-        self.line = 1
-        self._stream = stream
-        self._kinds = kinds
-        self._mistakes: list[Mistake] = []
-        self._anchors: dict[str, object] = {}
-        self._written = 0
+    def __init__(self, text: str) -> None:
+        self.mistakes: list[Mistake] = []
+        self._text = text
         self._expanded = 0
 
-    def read_stream(self) -> tuple[object, list[Mistake]]:
-        document = None
-        for event in self._stream:
-            is_value = isinstance(event, self._kinds.NodeEvent)
-            if is_value and (value := self._read(event, 0)) is not None:
-                if document is not None:
-                    raise UnreadableError(_line(event), "a zoo is one document; remove the ---")
-                document = value
-        return document, self._mistakes
-
-    def _read(self, event: _Event, depth: int) -> object:
-        self.line = _line(event)
-        self._written += 1
-        if self._written > MAX_WRITTEN_VALUES:
-            cause = f"the file is over the limit of {MAX_WRITTEN_VALUES:,} keys and values"
-            raise UnreadableError(_line(event), f"{cause}; split the zoo")
-        if isinstance(event, self._kinds.AliasEvent):
-            return self._read_alias(event, depth)
-        self._count(event, depth)
-        value: object
-        if isinstance(event, self._kinds.ScalarEvent):
-            value = _scalar(event)
-        elif isinstance(event, self._kinds.SequenceStartEvent):
-            value = self._read_sequence(depth + 1)
-        else:
-            value = self._read_mapping(depth + 1)
-        if event.anchor:
-            self._anchors[event.anchor] = value
-        return value
-
-    def _read_alias(self, event: _Event, depth: int) -> object:
-        if event.anchor not in self._anchors:
-            fix = "define it in full before this line, or quote text that starts with *"
-            raise UnreadableError(_line(event), f"there is no anchor {event.anchor!r}; {fix}")
-        for inner_depth in value_depths(self._anchors[event.anchor], depth):
-            self._count(event, inner_depth)
-        return self._anchors[event.anchor]
-
-    def _count(self, event: _Event, depth: int) -> None:
+    def read(self, node: Node, depth: int) -> object:
         self._expanded += 1
-        check_expansion(self._expanded, _line(event))
-        if depth > MAX_NESTING:
-            message = f"nesting is over the limit of {MAX_NESTING} levels; flatten it"
-            raise UnreadableError(_line(event), message)
+        check_expansion(self._expanded, _line(node))
+        check_nesting(depth, _line(node))
+        if isinstance(node, MappingNode):
+            return self._read_mapping(node, depth + 1)
+        if isinstance(node, SequenceNode):
+            self.mistakes += _split_numbers(node)
+            items = LinedList()
+            items.extend(self.read(each, depth + 1) for each in node.value)
+            items.lines.extend(map(_line, node.value))
+            return items
+        return self._read_scalar(node)
 
-    def _children(self) -> Iterator[_Event]:
-        while isinstance(event := next(self._stream), self._kinds.NodeEvent):
-            yield event
+    def _read_scalar(self, node: Node) -> str | None:
+        try:  # JSON writes a character past U+FFFF as two escapes
+            text = str(node.value).encode("utf-16-le", "surrogatepass").decode("utf-16-le")
+        except UnicodeError:
+            fix = "correct the escapes that start with \\u"
+            raise UnreadableError(_line(node), f"this is half a character; {fix}") from None
+        if str(node.tag).startswith("!"):
+            message = f"the tag {node.tag} would do nothing; remove it, or quote the text"
+            self.mistakes.append(Doubt(_line(node), message))
+        if not _is_plain(node) or self._text.startswith("!!str", node.start_mark.index):
+            return text
+        return None if text in _NULLS else Unquoted(text)
 
-    def _read_sequence(self, depth: int) -> LinedList:
-        items = LinedList()
-        for event in self._children():
-            items.append(self._read(event, depth))
-            items.lines.append(_line(event))
-        return items
-
-    def _read_mapping(self, depth: int) -> LinedDict:
+    def _read_mapping(self, node: MappingNode, depth: int) -> LinedDict:
         mapping, inherited = LinedDict(), LinedDict()
-        children = self._children()
-        for event in children:
-            key, line = self._read(event, depth), _line(event)
-            value = self._read(next(children), depth)
+        for key_node, value_node in node.value:
+            key, value = self.read(key_node, depth), self.read(value_node, depth)
+            line = _line(key_node)
             if not isinstance(key, str):
-                self._mistakes.append(Mistake(line, "a key must be text; quote it"))
+                self.mistakes.append(Mistake(line, "a key must be text; quote it"))
             elif isinstance(key, Unquoted) and key == _MERGE_KEY:
                 inherited = inherited.over(self._merged(value, line))
             elif key in mapping:
-                message = f"{key!r} is already set on line {mapping.lines[key]}; keep one"
-                self._mistakes.append(Mistake(line, message))
+                message = f"{key!r} is already set on line {mapping.places[key].line}; keep one"
+                self.mistakes.append(Mistake(line, message))
             else:
-                mapping[str(key)], mapping.lines[str(key)] = value, line
+                mapping[str(key)] = value
+                mapping.places[str(key)] = Place(line, key_node.start_mark.column)
+                if value is None and not _COLON.match(self._text, key_node.end_mark.index):
+                    fix = "write KEY: VALUE, a list in brackets, and a number without commas"
+                    self.mistakes.append(Doubt(line, f"{key!r} stands alone in braces; {fix}"))
         return mapping.over(inherited)
 
     def _merged(self, value: object, line: int) -> LinedDict:
@@ -240,13 +148,31 @@ class _Reader:
             if isinstance(part, LinedDict):
                 merged = merged.over(part)
             else:
-                self._mistakes.append(Mistake(line, "only mappings merge; write <<: *ANCHOR"))
+                self.mistakes.append(Mistake(line, "only mappings merge; write <<: *ANCHOR"))
         return merged
 
 
-def _scalar(event: _Event) -> str | None:
-    # JSON writes a character past U+FFFF as two escapes. One alone raises a ValueError.
-    text = str(event.value).encode("utf-16-le", "surrogatepass").decode("utf-16-le")
-    if event.style or event.tag == "tag:yaml.org,2002:str":
-        return text
-    return None if text in _NULLS else Unquoted(text)
+def _split_numbers(items: SequenceNode) -> Iterator[Doubt]:
+    """Find the commas that may belong to a value, as in [8, 1,024] and [taskset, -c, 0,1].
+
+    Where no comma has a space after it, as in [1,128], only a leading zero raises the doubt.
+    """
+    pairs = list(itertools.pairwise(items.value))
+    tight = [(a, b) for a, b in pairs if b.start_mark.index == a.end_mark.index + 1]
+    is_mixed = len(tight) < len(pairs)
+    are_counts = all(str(item.value).isdecimal() for item in items.value)
+    for left, right in tight:
+        both = f"{left.value},{right.value}" if _is_plain(left) and _is_plain(right) else ""
+        if re.search(r"\d,0\d", both) or (
+            is_mixed and re.search(r"\d,\d{3}$" if are_counts else r"\d,\d", both)
+        ):
+            fix = "put a space after the comma, or else write one number without it, or quote it"
+            yield Doubt(_line(left), f"{both!r} can be read as one value or as two; {fix}")
+
+
+def _is_plain(node: Node) -> bool:
+    return isinstance(node, ScalarNode) and not node.style
+
+
+def _line(node: Node) -> int:
+    return int(node.start_mark.line) + 1

@@ -1,6 +1,10 @@
 """Downloads a model from a URL."""
 
 import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import timedelta
+from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import urljoin, urlsplit
@@ -12,8 +16,10 @@ from perfgate.zoo.sources import is_safe_to_download
 
 _STALL_TIMEOUT_S = 60
 _CHUNK_BYTES = 1024**2
+# A date has whole seconds, so that of a file that was just written may not change with the next.
+_SETTLED = timedelta(seconds=2)
 _PASSING_REFUSALS = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
-# A login form or a file viewer comes with status 200, and would stay in the cache for good.
+# A login form or a file viewer comes with status 200, as the model would.
 _WEB_PAGE_START = re.compile(rb"\s*<(!doctype html|html)", re.IGNORECASE)
 
 
@@ -30,10 +36,34 @@ def token_variable(url: str) -> str:
 
 
 def download_url(url: str, path: Path, token: str | None = None) -> None:
-    """Stream a URL into a file. A body that ends early is an error.
+    """Stream a URL into a file. A body that ends early is an error."""
+    with _request("GET", url, token) as response:
+        _check_status(url, response)
+        response.raw.enforce_content_length = True  # the default only from urllib3 2 on
+        with path.open("wb") as file:
+            file.writelines(response.iter_content(_CHUNK_BYTES))
+    _refuse_web_page(url, path)
 
-    `requests` does not pass the token on where a redirect leaves the host.
-    """
+
+def served_version(url: str, token: str | None = None) -> str | None:
+    """Text that changes whenever the file does, or None if the server gives no such thing."""
+    with _request("HEAD", url, token) as response:
+        headers: Mapping[str, str] = (
+            response.headers if response.status_code == HTTPStatus.OK else {}
+        )
+    tag, modified = headers.get("ETag", ""), headers.get("Last-Modified", "")
+    try:
+        age = parsedate_to_datetime(headers.get("Date", "")) - parsedate_to_datetime(modified)
+        # Many servers make the tag of the date too.
+        is_telling = age >= _SETTLED
+    except (TypeError, ValueError):
+        is_telling = bool(tag) and not tag.startswith("W/")
+    return f"{tag} {modified} {headers.get('Content-Length')}" if is_telling else None
+
+
+@contextmanager
+def _request(method: str, url: str, token: str | None) -> Iterator[requests.Response]:
+    """`requests` does not pass the token on where a redirect leaves the host."""
 
     def authorise(request: requests.PreparedRequest) -> requests.PreparedRequest:
         # The URL as it is sent: two parsers can disagree on the host of an odd one.
@@ -44,21 +74,18 @@ def download_url(url: str, path: Path, token: str | None = None) -> None:
     if token and not re.fullmatch(r"[!-~]+", token.strip()):
         raise UsageError(f"{token_variable(url)} holds more than a token; correct it")
     try:
-        with requests.get(
+        with requests.request(
+            method,
             url,
             auth=authorise if token else None,
             stream=True,
             timeout=_STALL_TIMEOUT_S,
             hooks={"response": _refuse_unsafe_redirect},
         ) as response:
-            _check_status(url, response)
-            response.raw.enforce_content_length = True  # the default only from urllib3 2 on
-            with path.open("wb") as file:
-                file.writelines(response.iter_content(_CHUNK_BYTES))
+            yield response
     # `requests` lets through the ValueError of an address that cannot be parsed.
     except (requests.RequestException, ValueError) as error:
         raise _explain(error, url) from error
-    _refuse_web_page(url, path)
 
 
 def public_url(url: str) -> str:

@@ -1,20 +1,26 @@
 """Turns an entry's source into a file on this machine, and holds it to its checksum."""
 
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
+from perfgate.cache import cache_dir
 from perfgate.errors import UsageError
 from perfgate.zoo.backends import CommandBackend
 from perfgate.zoo.building import build_recipe, find_recipe
-from perfgate.zoo.checksums import check_sha256
-from perfgate.zoo.download import download_url, public_url, token_variable
+from perfgate.zoo.checksums import check_sha256, file_sha256
+from perfgate.zoo.download import download_url, public_url, served_version, token_variable
 from perfgate.zoo.model_cache import cached_model
-from perfgate.zoo.model_file import check_model_file, refuse_lfs_pointer
+from perfgate.zoo.model_file import check_model_file, read_model, refuse_lfs_pointer
 from perfgate.zoo.schema import Entry
 from perfgate.zoo.sources import CommandSource, FileSource, HubSource, RecipeSource, UrlSource
+from perfgate.zoo.spelling import suggest
 
 Progress = Callable[[str], None]
+
+_COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
 def fetch_model(
@@ -56,6 +62,25 @@ def fetch_model(
     return path
 
 
+def moving_address(entry: Entry) -> str | None:
+    """The source, fit to be shown, if it is a download whose content may change."""
+    match entry.source:
+        case UrlSource(url=url) if not entry.sha256:
+            return public_url(url)
+        case HubSource(revision=revision) if not (entry.sha256 or _COMMIT.fullmatch(revision)):
+            return str(entry.source)
+    return None
+
+
+def check_output_names(entry: Entry, model: Path) -> None:
+    """Raise UsageError for a name under `outputs` that the model lacks, and no other shares."""
+    if wanted := [name for name in entry.outputs if entry.insists_on(f"outputs.{name}")]:
+        names = [output.name for output in read_model(model).graph.output]
+        for name in wanted:
+            if name not in names and name.partition("[")[0] not in names:  # a sequence's item
+                raise UsageError(f"the model has no output {name!r}; {suggest(name, names)}")
+
+
 def _find_file(path: Path, sha256: str | None) -> Path:
     try:
         path.stat()
@@ -69,13 +94,21 @@ def _find_file(path: Path, sha256: str | None) -> Path:
 def _fetch_url(
     source: UrlSource, sha256: str | None, tokens: Mapping[str, str], on_progress: Progress
 ) -> Path:
+    token = tokens.get(token_variable(source.url))
+
     def write(path: Path) -> None:
         on_progress(f"downloading {public_url(source.url)}")
-        download_url(source.url, path, tokens.get(token_variable(source.url)))
+        download_url(source.url, path, token)
         check_sha256(path, sha256, public_url(source.url))
 
     name = PurePosixPath(urlsplit(source.url).path)
-    return cached_model(name.stem, [source.url, sha256 or ""], f"model{name.suffix}", write)
+    filename = f"model{name.suffix}"
+    if version := sha256 or served_version(source.url, token):
+        return cached_model(name.stem, [source.url, version], filename, write)
+    # Only the content itself tells whether it has changed.
+    with TemporaryDirectory(".partial", "download.", cache_dir("models")) as folder:
+        write(fresh := Path(folder, "model"))
+        return cached_model(name.stem, [source.url, file_sha256(fresh)], filename, fresh.rename)
 
 
 def _fetch_recipe(

@@ -1,6 +1,8 @@
 """Turns `models.yaml` into a Zoo, or into one error that lists every mistake with its line."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -9,20 +11,23 @@ from pydantic import ValidationError
 from perfgate.errors import UsageError
 from perfgate.zoo.cases import count_cases, expand_cases
 from perfgate.zoo.document import (
+    Doubt,
     LinedDict,
     LinedList,
     Mistake,
-    UnreadableError,
+    Place,
     check_expansion,
+    count_values,
     read_document,
-    value_depths,
 )
+from perfgate.zoo.doubts import Written, find_doubts
 from perfgate.zoo.fields import Section
 from perfgate.zoo.limits import MAX_CASES, MAX_ZOO_BYTES
 from perfgate.zoo.linking import link_entries
 from perfgate.zoo.mistakes import explain_mistakes
 from perfgate.zoo.schema import ANCHOR_KEYS, Entry, Zoo
 from perfgate.zoo.spelling import suggest
+from perfgate.zoo.syntax import UnreadableError
 
 _MERGED_BY_KEY = ("dims", "inputs", "outputs", "options", "env", "tolerance", "thresholds")
 _EXAMPLE = "models: [{name: my-model, source: model.onnx}]"
@@ -41,21 +46,26 @@ def load_zoo(path: Path) -> Zoo:
     return parse_zoo(data, str(path))
 
 
-def parse_zoo(data: bytes, origin: str | Path) -> Zoo:
-    """Read a zoo's bytes; `origin` names them in errors. Entries come with defaults applied."""
+def parse_zoo(data: bytes, origin: str | Path, *, is_merged: bool = False) -> Zoo:
+    """Read a zoo's bytes; `origin` names them in errors. Entries come with defaults applied.
+
+    A zoo that `is_merged` is read in spite of doubts: nobody can edit it, and the change that
+    corrects it must still be compared with it.
+    """
     try:
         document, mistakes = read_document(data)
-        zoo = _build_zoo(document, mistakes)
+        zoo = _build_zoo(document, mistakes, is_merged)
     except UnreadableError as error:
-        zoo, mistakes = None, [error.mistake]
+        zoo, mistakes = None, [Mistake(error.line, str(error))]
+    mistakes = [each for each in mistakes if not (is_merged and isinstance(each, Doubt))]
     if zoo is None or mistakes:
         # A mistake in the defaults or in an anchor shows up once for each model that uses it.
-        distinct = sorted(set(mistakes))
-        raise UsageError("\n".join(f"{origin}:{each.line}: {each.message}" for each in distinct))
+        distinct = sorted({(each.line, each.message) for each in mistakes})
+        raise UsageError("\n".join(f"{origin}:{line}: {message}" for line, message in distinct))
     return zoo
 
 
-def _build_zoo(document: object, mistakes: list[Mistake]) -> Zoo | None:
+def _build_zoo(document: object, mistakes: list[Mistake], is_merged: bool) -> Zoo | None:
     """Check the top-level keys and each model apart, so that one mistake hides no other."""
     if not isinstance(document, LinedDict):
         raise UnreadableError(1, f"this is not a zoo; the smallest is `{_EXAMPLE}`")
@@ -69,32 +79,59 @@ def _build_zoo(document: object, mistakes: list[Mistake]) -> Zoo | None:
     if "models" in document and (listed is None or listed is models):
         header["models"] = []
     zoo = _validate(Zoo, header, 1, mistakes)
-    entries = _read_entries(models, header["defaults"], mistakes)
+    written = _read_entries(models, header, mistakes)
+    entries = [(each.entry, each.line) for each in written]
     mistakes += _check_ids(entries)
     if zoo is None or len(entries) < len(models):
         return None
-    zoo = zoo.model_copy(update={"models": link_entries(zoo, entries, mistakes)})
+    linked = link_entries(zoo, entries, mistakes)
+    if len(linked) < len(models):
+        return None
+    written = [replace(each, entry=entry) for each, entry in zip(written, linked, strict=True)]
+    mistakes += find_doubts(written)
+    zoo = zoo.model_copy(update={"models": _with_spare_names(written, is_merged)})
     mistakes += _check_default_suite(zoo, document)
     return zoo
 
 
-def _read_entries(
-    models: LinedList, defaults: object, mistakes: list[Mistake]
-) -> list[tuple[Entry, int]]:
-    """Return the sound entries, each with its line."""
+def _read_entries(models: LinedList, header: LinedDict, mistakes: list[Mistake]) -> list[Written]:
+    """Return the sound entries."""
     entries = []
     values, cases = 0, len(models)  # each model has at least one
     for model, line in zip(models, models.lines, strict=True):
-        complete = _with_defaults(_without_blanks(model), defaults)
-        values += sum(1 for _ in value_depths(complete))
+        complete = _with_defaults(_without_blanks(model), header["defaults"])
+        values += count_values(complete)
         check_expansion(values, line)
         if entry := _validate(Entry, complete, line, mistakes):
-            entries.append((entry, line))
+            entries.append(Written(entry, line, _places(complete, header)))
             cases += count_cases(entry) - 1
         if cases > MAX_CASES:
             fix = "split it, or shorten the lists in batch, precision and dims"
             raise UnreadableError(line, f"the zoo is over the limit of {MAX_CASES:,} cases; {fix}")
     return entries
+
+
+def _places(model: object, header: LinedDict) -> dict[str, Place]:
+    assert isinstance(model, LinedDict), "it made an entry"
+    places = {key: at for key, at in header.places.items() if key in ("python", "setup")}
+    places |= model.places
+    for key in _MERGED_BY_KEY:
+        if isinstance(inner := model.get(key), LinedDict):
+            places |= {f"{key}.{name}": place for name, place in inner.places.items()}
+    return places
+
+
+def _with_spare_names(models: Sequence[Written], is_merged: bool) -> tuple[Entry, ...]:
+    """A dimension or an output that is written once for several models need not be in each."""
+    users = Counter(place for model in models for place in model.places.values())
+    return tuple(
+        model.entry.sparing(
+            key
+            for key, place in model.places.items()
+            if key.startswith(("dims.", "outputs.")) and (is_merged or users[place] > 1)
+        )
+        for model in models
+    )
 
 
 def _validate(
@@ -112,7 +149,7 @@ def _check_version(document: LinedDict) -> None:
     version = document.get("version")
     if isinstance(version, str) and version.isdecimal() and version.lstrip("0") not in ("", "1"):
         message = f"this zoo has version {version}, and perfgate reads version 1; upgrade perfgate"
-        raise UnreadableError(document.lines["version"], message)
+        raise UnreadableError(document.places["version"].line, message)
 
 
 def _without_blanks(section: object) -> object:
@@ -149,4 +186,4 @@ def _check_default_suite(zoo: Zoo, document: LinedDict) -> Iterator[Mistake]:
     if zoo.models and zoo.default_suite and zoo.default_suite not in suites:
         fix = suggest(zoo.default_suite, suites) if suites else "add it to a model's suites"
         message = f"default_suite: no model is in the suite {zoo.default_suite!r}; {fix}"
-        yield Mistake(document.lines["default_suite"], message)
+        yield Mistake(document.places["default_suite"].line, message)

@@ -58,8 +58,8 @@ def explain_mistakes(
 def _find_line(value: object, location: Sequence[str | int], line: int) -> int:
     for step in location:
         match value, step:
-            case LinedDict() as mapping, str(key) if key in mapping.lines:
-                value, line = mapping[key], mapping.lines[key]
+            case LinedDict() as mapping, str(key) if key in mapping.places:
+                value, line = mapping[key], mapping.places[key].line
             case LinedList() as items, int(index) if index < len(items):
                 value, line = items[index], items.lines[index]
     return line

@@ -18,7 +18,7 @@ _MANIFEST = "checksums.json"
 
 
 def cached_model(
-    label: str, key: Sequence[str], filename: str, write: Callable[[Path], None]
+    label: str, key: Sequence[str], filename: str, write: Callable[[Path], object]
 ) -> Path:
     """Return the model stored under `key`, first calling `write(path)` if it is absent or damaged.
 
@@ -54,7 +54,7 @@ def _is_intact(folder: Path) -> bool:
     return manifest.is_file() and manifest.read_bytes() == _checksums(folder)
 
 
-def _fill(folder: Path, filename: str, write: Callable[[Path], None]) -> None:
+def _fill(folder: Path, filename: str, write: Callable[[Path], object]) -> None:
     # Under the lock, whatever has the entry's name is damaged or was left by a killed process.
     for stale in (folder, *folder.parent.glob(f"{folder.name}.*.partial")):
         shutil.rmtree(stale, ignore_errors=True)

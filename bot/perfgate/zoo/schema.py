@@ -1,6 +1,7 @@
 """The keys of `models.yaml` as types. Their docstrings are the help that editors show."""
 
 import re
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
 
@@ -112,8 +113,11 @@ _Setup = Annotated[tuple[Arguments, ...], BeforeValidator(_argument_lists)]
 _Path = Annotated[Name, AfterValidator(portable_path)]
 _Precision = Annotated[Precision, BeforeValidator(spelling.as_precision)]
 _NAME: TypeAdapter[str] = TypeAdapter(Name)
-_SIZE: TypeAdapter[int] = TypeAdapter(NonNegativeInt)
-_SIZES: TypeAdapter[tuple[int, ...]] = TypeAdapter(Annotated[tuple[NonNegativeInt, ...], NonEmpty])
+_Whole = BeforeValidator(spelling.as_whole_number)
+_Size = Annotated[NonNegativeInt, _Whole]
+_Count = Annotated[PositiveInt, _Whole]
+_SIZE: TypeAdapter[int] = TypeAdapter(_Size)
+_SIZES: TypeAdapter[tuple[int, ...]] = TypeAdapter(Annotated[tuple[_Size, ...], NonEmpty])
 
 
 def _one_or_more(item: Any) -> BeforeValidator:
@@ -132,7 +136,7 @@ _Sizes = Annotated[int | tuple[int, ...], BeforeValidator(_size_or_sizes)]
 class InputSpec(Section):
     """How to make one input. Without any key it is filled with seeded values."""
 
-    shape: tuple[NonNegativeInt, ...] | None = None
+    shape: tuple[_Size, ...] | None = None
     """The whole shape, where the model leaves dimensions free."""
     range: tuple[Number, Number] | None = None
     """Uniform values from the first number up to, but without, the second."""
@@ -194,7 +198,7 @@ class Settings(Section):
     """Another model's name or source. Its outputs are the right ones, in place of this one's."""
     sha256: Annotated[Name, AfterValidator(_checksum)] | None = None
     """The checksum that the model file must have."""
-    batch: Annotated[tuple[PositiveInt, ...], NonEmpty, _one_or_more(PositiveInt)] = (1,)
+    batch: Annotated[tuple[_Count, ...], NonEmpty, _one_or_more(PositiveInt)] = (1,)
     """The batch sizes. Each makes a case."""
     precision: Annotated[tuple[_Precision, ...], NonEmpty, _one_or_more(Precision)] = (
         Precision.FP32,
@@ -246,6 +250,7 @@ class Entry(Settings):
     name: Name
     """Any text. It starts the id of each of the model's cases."""
     _reference_entry: "Entry | None" = PrivateAttr(default=None)
+    _spare_keys: frozenset[str] = PrivateAttr(default=frozenset())
 
     @property
     def gives_outputs(self) -> bool:
@@ -255,6 +260,15 @@ class Entry(Settings):
     def reference_entry(self) -> "Entry | None":
         """The model that `reference` names."""
         return self._reference_entry
+
+    def sparing(self, keys: Iterable[str]) -> Self:
+        """The entry, such that its model may lack what `keys` name, as `dims.length` does."""
+        entry = self.model_copy()
+        entry._spare_keys = frozenset(keys)
+        return entry
+
+    def insists_on(self, key: str) -> bool:
+        return key not in self._spare_keys
 
     def judged_against(self, reference: "Entry") -> Self:
         entry = self.model_copy(update={"reference": reference.name})

@@ -38,7 +38,7 @@ def resolve_shapes(
     case: Case, inputs: Sequence[ModelInput], given: Mapping[str, Shape]
 ) -> dict[str, Shape]:
     """Give every input a shape. `given` holds the whole shapes that the user chose."""
-    _check_listed_dims(case, inputs)
+    _check_dims(case, inputs)
     sizes = dict(case.dims)
     for each in inputs:
         if each.name in given:
@@ -123,12 +123,13 @@ def dim_terms(dim: str) -> list[str]:
     return [term.strip() for term in dim.split("+")]
 
 
-def _check_listed_dims(case: Case, inputs: Sequence[ModelInput]) -> None:
-    """Refuse a list of sizes for a dimension that the model lacks: its cases would be the same."""
+def _check_dims(case: Case, inputs: Sequence[ModelInput]) -> None:
+    """Refuse a size for a dimension that the model lacks, unless other models share that size."""
     free = [dim for each in inputs for dim in each.dims or () if isinstance(dim, str)]
     names = [name for dim in free for name in (dim, *dim_terms(dim)) if name != UNNAMED]
-    for name in listed_dims(case.entry):
-        if name not in names:
+    entry = case.entry
+    for name in entry.dims:
+        if name not in names and (name in listed_dims(entry) or entry.insists_on(f"dims.{name}")):
             raise UsageError(f"the model has no free dimension {name!r}; {suggest(name, names)}")
 
 

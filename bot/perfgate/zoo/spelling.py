@@ -57,6 +57,13 @@ def parse_number(value: object) -> int | float:
     raise ValueError("write a number")
 
 
+def as_whole_number(value: object) -> object:
+    """Refuse 1.000, which is a thousand to some and one to others."""
+    if isinstance(value, str) and re.fullmatch(r"\s*\d{1,3}\.000\s*", value):
+        raise ValueError("write a whole number, without separators")
+    return value
+
+
 def as_list(value: object) -> object:
     """Let a single value stand for a list of one."""
     return value if isinstance(value, list | tuple) else [value]

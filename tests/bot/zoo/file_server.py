@@ -12,7 +12,7 @@ class FileServer(ThreadingHTTPServer):
     """`files` maps a path to its bytes, to an HTTP status, or to a URL to redirect to.
 
     With a `token`, it serves only the bearer of that. `error_codes` has the hub's word for why a
-    path is refused.
+    path is refused. `headers` are sent with each answer, in place of the usual ones.
     """
 
     def __init__(self):
@@ -20,6 +20,7 @@ class FileServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.files = {}
         self.error_codes = {}
+        self.headers = {}
         self.downloads = []
         self.token = None
         self.truncate = False
@@ -57,7 +58,10 @@ class _Handler(BaseHTTPRequestHandler):
         if code := self.server.error_codes.get(self.path):
             self.send_header("X-Error-Code", code)
         self.send_header("Content-Length", str(len(body)))
-        self.send_header("ETag", hashlib.sha256(body).hexdigest())
+        for name, value in (
+            {"ETag": hashlib.sha256(body).hexdigest()} | self.server.headers
+        ).items():
+            self.send_header(name, value)
         self.send_header("X-Repo-Commit", COMMIT)
         self.end_headers()
         return body

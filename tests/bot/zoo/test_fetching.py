@@ -1,6 +1,7 @@
 """Model files from paths and URLs, and the cache that holds them."""
 
 import hashlib
+from email.utils import formatdate
 
 import onnx
 import pytest
@@ -107,6 +108,35 @@ def test_a_url_is_downloaded_once_and_again_if_the_copy_is_damaged(fetch, server
     assert len(server.downloads) == 1
     path.write_bytes(CONTENT[::-1])
     assert fetch(f"{server.url}/model.onnx").read_bytes() == CONTENT
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {},
+        {"ETag": ""},
+        {"ETag": "W/same"},
+        {"ETag": "same", "Last-Modified": formatdate(2**32, usegmt=True)},
+    ],
+    ids=["a tag", "no tag", "a weak tag", "a date that has not settled"],
+)
+def test_a_url_without_a_checksum_gives_what_it_serves_now(fetch, server, headers):
+    server.headers = headers
+    fetch(f"{server.url}/model.onnx")
+    server.files["/model.onnx"] = CONTENT[::-1]
+    assert fetch(f"{server.url}/model.onnx").read_bytes() == CONTENT[::-1]
+    server.files["/model.onnx"] = 404
+    with pytest.raises(UsageError, match="HTTP 404"):
+        fetch(f"{server.url}/model.onnx")
+
+
+def test_an_old_date_or_a_checksum_spares_the_download(fetch, server):
+    server.headers = {"ETag": "", "Last-Modified": formatdate(0, usegmt=True)}
+    assert fetch(f"{server.url}/model.onnx") == fetch(f"{server.url}/model.onnx")
+    assert len(server.downloads) == 1
+    fetch(f"{server.url}/model.onnx", f"sha256: {SHA256}")
+    server.files["/model.onnx"] = 503
+    assert fetch(f"{server.url}/model.onnx", f"sha256: {SHA256}").read_bytes() == CONTENT
 
 
 def test_a_new_checksum_downloads_the_same_url_again(fetch, server):

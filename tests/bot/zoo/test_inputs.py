@@ -55,7 +55,7 @@ def test_weights_listed_as_inputs_are_not_fed(feed):
         ("float[-1, 3] x", "batch: 2", [(2, 3)]),
         ("float[] x", "inputs: {x: {shape: [2, 7]}}", [(2, 7)]),
         ("float[8, 3] x", "batch: 8", [(8, 3)]),
-        ("float[8, 3] x", "dims: {for_other_models: 5}", [(8, 3)]),
+        ("float[8, 3] x", "", [(8, 3)]),
     ],
 )
 def test_free_dimensions_come_from_the_batch_dims_and_shapes(feed, inputs, keys, shapes):

@@ -1,5 +1,6 @@
 """Runs the user's own benchmark program, for the time that it prints or the outputs it writes."""
 
+import json
 import sys
 import zipfile
 from pathlib import Path
@@ -10,11 +11,13 @@ from perfgate.measure.backends.parsers import Reading, find_failed_line, parse_o
 from perfgate.measure.subjects import CommandSubject, Inputs
 from perfgate.measure.system.channel import thread_environ
 from perfgate.measure.system.failure import SideError, blaming
-from perfgate.measure.system.programs import Printed, fill_placeholders, run_program
+from perfgate.measure.system.programs import Printed, run_program
 from perfgate.measure.system.workspace import Workspace
 from perfgate.measure.worker.arrays import Arrays, read_arrays
 from perfgate.records import Observation
 from perfgate.zoo.model_file import read_model
+from perfgate.zoo.placeholders import SHAPE_OF, fill_placeholders, placeholders_in
+from perfgate.zoo.spelling import suggest
 
 
 def call_command(subject: CommandSubject, workspace: Workspace) -> Observation:
@@ -61,11 +64,16 @@ def _run(subject: CommandSubject, workspace: Workspace, inputs: Inputs | None) -
     outputs = _outputs_file(subject, workspace)
     outputs.unlink(missing_ok=True)
     values = {
+        **case.dims,
+        **{f"options.{name}": _as_argument(value) for name, value in entry.options.items()},
+        **_shape_values(subject, inputs),
+        "options": json.dumps(entry.options),
+        "threads": entry.threads,
         "model": subject.model,
         "batch": case.batch,
         "precision": case.precision,
         "python": subject.python or sys.executable,
-        "inputs": _as_npz(inputs) if inputs else None,
+        "inputs": _as_npz(inputs) if inputs and subject.backend.uses("inputs") else None,
         "outputs": outputs,
     }
     return run_program(
@@ -81,6 +89,23 @@ def _run(subject: CommandSubject, workspace: Workspace, inputs: Inputs | None) -
         timeout_s=entry.timeout,
         find_failure=find_failed_line,
     )
+
+
+def _as_argument(option: object) -> str:
+    return option if isinstance(option, str) else json.dumps(option)
+
+
+def _shape_values(subject: CommandSubject, inputs: Inputs | None) -> dict[str, str]:
+    """All shapes as trtexec takes them, and each one as benchmark_app does between brackets."""
+    shapes = {each.name: list(map(str, each.shape)) for each in (inputs.shapes if inputs else ())}
+    for placeholder in sorted(placeholders_in(subject.backend.command)):
+        if (name := placeholder.removeprefix(SHAPE_OF)) not in (placeholder, *shapes):
+            cause = f"the command uses {{{placeholder}}}, but the model has no such input"
+            raise SideError(f"{cause}; {suggest(name, shapes)}")
+    return {
+        "shapes": ",".join(f"{name}:{'x'.join(shape)}" for name, shape in shapes.items()),
+        **{SHAPE_OF + name: ",".join(shape) for name, shape in shapes.items()},
+    }
 
 
 def _outputs_file(subject: CommandSubject, workspace: Workspace) -> Path:

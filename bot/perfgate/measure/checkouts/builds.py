@@ -13,10 +13,11 @@ from perfgate.measure.checkouts.sides import Checkout, Side
 from perfgate.measure.system.channel import Channel
 from perfgate.measure.system.digests import digest_values
 from perfgate.measure.system.failure import SideError
-from perfgate.measure.system.programs import fill_placeholders, run_program
+from perfgate.measure.system.programs import run_program
 from perfgate.measure.system.workspace import Workspace
 from perfgate.render.logs import find_cause
 from perfgate.zoo import Case, CommandSource, Entry
+from perfgate.zoo.placeholders import fill_placeholders
 
 
 class Builder:
@@ -46,7 +47,7 @@ class Builder:
     def write_model(self, side: Side, case: Case, source: CommandSource) -> Path:
         entry = case.entry
         python = find_python(side, entry) or sys.executable
-        values = {"batch": case.batch, "precision": case.precision, "python": python}
+        values = {**case.dims, "batch": case.batch, "precision": case.precision, "python": python}
         key = _key(side, entry, entry.setup, fill_placeholders(source.command, values))
         model = self._workspace.scratch / f"model-{key[:16]}" / "model.onnx"
         model.parent.mkdir(exist_ok=True)

@@ -53,7 +53,7 @@ def read_zoo(side: Side, zoo: Path) -> Zoo | None:
     file = side.checkout.folder / zoo.name
     if not file.is_file():
         return None
-    return parse_zoo(file.read_bytes(), f"{side.role}'s {zoo}")
+    return parse_zoo(file.read_bytes(), f"{side.role}'s {zoo}", is_merged=side.role is Role.BASE)
 
 
 def _join(

@@ -1,6 +1,5 @@
 """Runs a program that a zoo names: a build, an export or a benchmark. It gets no token."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +14,6 @@ from perfgate.measure.system.process import (
 )
 from perfgate.render.logs import find_cause
 
-_PLACEHOLDER = re.compile(r"\{(\w+)\}")
-
 
 @dataclass(frozen=True)
 class Printed:
@@ -26,14 +23,6 @@ class Printed:
     @property
     def log(self) -> str:
         return "\n".join(filter(None, (self.stdout[-LOG_LIMIT_BYTES:].rstrip(), self.stderr)))
-
-
-def fill_placeholders(arguments: Sequence[str], values: Mapping[str, object]) -> list[str]:
-    """Other braces are left alone, so that an argument can hold JSON or a program."""
-    return [
-        _PLACEHOLDER.sub(lambda found: str(values.get(found[1], found[0])), argument)
-        for argument in arguments
-    ]
 
 
 def run_program(
