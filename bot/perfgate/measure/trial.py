@@ -105,7 +105,8 @@ class Trial:
         except Exception as error:  # whatever a model file provokes, it costs only its own row
             self.fail(side.role, failure_of(error))
             return
-        self.notes += preparer.version_notes(case)
+        finally:
+            self.notes += preparer.version_notes(case)
         if fed := fed_model(subject):
             shapes, sha256 = fed.inputs.shapes, fed.model.sha256
             self.update(side.role, inputs=shapes, model_sha256=sha256, runtime=fed.runtime)

@@ -17,7 +17,7 @@ def findings(outcome):
 
 
 def test_a_sound_machine_passes_though_it_has_no_gpu(project):
-    project.zoo(scripted("model", 1, batch=[1, 2]))
+    project.zoo(scripted("model", "{batch}", batch=[1, 2]))
     base = project.branch()
 
     outcome = project.perfgate("doctor")
