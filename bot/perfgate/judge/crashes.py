@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
 from perfgate.records import CaseRun, Crashes, Failure, SideRun
 
 
 def judge_crashes(case: CaseRun) -> tuple[Crashes, ...]:
     """A side that failed in the end is left out: its row is an error, or has no baseline."""
+    sides: dict[Literal["base", "head"], SideRun | None] = {"head": case.head, "base": case.base}
     return tuple(
         Crashes(side=name, count=len(side.crashes), attempts=side.attempts, last=side.crashes[-1])
-        for name, side in (("head", case.head), ("base", case.base))
+        for name, side in sides.items()
         if side and side.crashes and not side.failure
     )
 

@@ -85,7 +85,7 @@ def test_a_failure_that_the_last_sweep_lacked_needs_a_look_whichever_shard_ends_
     assert judge_runs([first, shard(2, "b", "c", minutes=1)]).verdict == "review"
 
 
-def test_the_newest_run_of_a_case_says_whether_it_crashes_wherever_the_case_is_listed():
+def test_a_later_run_of_one_case_is_an_attempt_at_it_wherever_the_case_is_listed():
     whole = run(case("first"), case(head=CRASHED))
     assert judge_runs([whole, run(case(), patterns=("net",), minutes=1)]).verdict == "review"
 
