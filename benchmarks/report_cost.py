@@ -11,9 +11,11 @@ import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 from perfgate.judge import condense, judge_runs
+from perfgate.judge.lineage import Lineage
 from perfgate.records import CaseRun, Observation, Pair, Revision, Run, to_json
 from perfgate.render import render_markdown
 from perfgate.store import Store, last_sweep, layout, open_store, recent_cases
@@ -68,7 +70,7 @@ def time_reports() -> None:
 
 def stored_run(number: int) -> Run:
     cases = (measured(index, 1, bursts=1) for index in range(STORED_CASES))
-    head = Revision(commit=RNG.randbytes(20).hex())
+    head = Revision(commit=random.Random(number).randbytes(20).hex())
     return run(*cases, head=head, minutes=number * MINUTES_BETWEEN_RUNS)
 
 
@@ -97,9 +99,11 @@ def time_store(count: int) -> None:
         print(f"{count:,} runs: {plain / 1e6:.0f} MB as files, {packed / 1e6:.0f} MB in git")
         new = stored_run(count)
         runner = (new.runner, new.target)
+        line = [random.Random(number).randbytes(20).hex() for number in range(count)]
+        past = Lineage(tip=line[-1], parents={new: (old,) for old, new in pairwise(line)})
         works: dict[str, Callable[[Store], object]] = {
             "append": lambda store: store.record(judge_runs([new])),
-            "find stored runs": lambda store: next(recent_cases(store, runner, lambda _: True)),
+            "find stored runs": lambda store: next(recent_cases(store, runner, past)),
             "find the last sweep": lambda store: last_sweep(store, runner),
         }
         for name, work in works.items():

@@ -15,6 +15,7 @@ from perfgate.upkeep.lock import cache_in_use
 
 if TYPE_CHECKING:
     from perfgate.records import CaseRun
+    from perfgate.store import StoredCase
 
 baseline = typer.Typer(
     no_args_is_help=True,
@@ -81,9 +82,11 @@ def show_pins(
     ] = None,
     location: options.StoreOption = None,
 ) -> None:
-    """Show each case's newest pin by kind of runner, beside its latest stored rate."""
+    """Show the pin that each case of this commit is held to, beside its latest stored rate."""
     from perfgate.cli.pins import format_pins
-    from perfgate.store import open_store, pinned_cases
+    from perfgate.measure.history.lineages import checkout_lineage
+    from perfgate.render.trends import describe_lost_pin
+    from perfgate.store import lost_pins, open_store, pinned_cases
     from perfgate.zoo import check_selection, load_zoo, select_cases
 
     in_suite = None
@@ -91,21 +94,30 @@ def show_pins(
         loaded = load_zoo(zoo)
         check_selection([loaded], suite)
         in_suite = {case.id for case in select_cases(loaded, suite)}
-    with open_store(location, zoo.parent, os.environ) as store:
-        everything = pinned_cases(store)
-        pins = [
-            pin
-            for pin in everything
-            if runner in (None, pin.run.runner)
+
+    def is_chosen(pin: "StoredCase") -> bool:
+        return (
+            runner in (None, pin.run.runner)
             and target in (options.TargetChoice.AUTO, pin.run.target)
             and (in_suite is None or pin.case.id in in_suite)
             and (not models or any(_matches(pin.case, pattern) for pattern in models))
-        ]
-        if pins:
-            show(format_pins(pins, store, datetime.now(UTC)))
+        )
+
+    lineage = checkout_lineage(zoo.parent, os.environ)
+    past = lineage if lineage.is_whole else None
+    if lineage.is_shallow:
+        warn("This clone is shallow, so these are the newest pins of any branch.")
+    with open_store(location, zoo.parent, os.environ) as store:
+        held = pinned_cases(store, past=past)
+        if pins := list(filter(is_chosen, held)):
+            show(format_pins(pins, store, past, datetime.now(UTC)))
         else:
-            what = "No pinned baseline matches" if everything else "No baseline is pinned"
+            where = " in this commit's history" if past else ""
+            what = "No pinned baseline matches" if held else f"No baseline is pinned{where}"
             show(f"{what}; run perfgate baseline refresh.")
+        lost = filter(is_chosen, lost_pins(store, None, lineage))
+        for line in dict.fromkeys(describe_lost_pin(pin.run) for pin in lost):
+            show(line)
         for line in store.skipped:
             warn(line)
 

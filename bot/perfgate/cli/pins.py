@@ -5,37 +5,29 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from perfgate.judge import head_rate
+from perfgate.judge.lineage import Lineage
 from perfgate.records import RunKind
 from perfgate.render import figures
-from perfgate.store import Store, StoredCase
-from perfgate.store.baselines import RECENT_RUNS
-from perfgate.store.pinning import has_rate
+from perfgate.store import Store, StoredCase, latest_cases
 from perfgate.text import format_table
 
 _HEADING = ("Case", "Rate", "Commit", "Age", "Pinned by", "Latest", "Since")
 
 
-def format_pins(pins: Sequence[StoredCase], store: Store, now: datetime) -> str:
-    """A table for each runner. `pins` come newest first."""
+def format_pins(
+    pins: Sequence[StoredCase], store: Store, past: Lineage | None, now: datetime
+) -> str:
+    """A table for each runner. `pins` come nearest first."""
     blocks = []
     for runner, group in itertools.groupby(sorted(pins, key=_runner), key=_runner):
         own = list(group)
-        latest = _latest_rates(store, runner)
+        latest = {each.case.id: each for each in latest_cases(store, runner, past)}
         rows = [
-            _cells(pin, latest.get(pin.case.id), now)
+            _cells(pin, latest.get(pin.case.id), past, now)
             for pin in sorted(own, key=lambda pin: pin.case.id)
         ]
         blocks.append(f"{_title(own[0])}\n{format_table([_HEADING, *rows], '<><<<>>')}")
     return "\n\n".join(blocks)
-
-
-def _latest_rates(store: Store, runner: tuple[str, str]) -> dict[str, tuple[datetime, float]]:
-    latest: dict[str, tuple[datetime, float]] = {}
-    for run in itertools.islice(store.runs(runner), RECENT_RUNS):
-        for case in filter(has_rate, run.cases):
-            if run.kind is not RunKind.BASELINE and (rate := head_rate(case)):
-                latest.setdefault(case.id, (run.started_at, rate))
-    return latest
 
 
 def _runner(pin: StoredCase) -> tuple[str, str]:
@@ -49,7 +41,9 @@ def _title(newest: StoredCase) -> str:
     return f"{newest.run.runner} ({newest.run.target}): {', '.join(facts)}".removesuffix(": ")
 
 
-def _cells(pin: StoredCase, latest: tuple[datetime, float] | None, now: datetime) -> list[str]:
+def _cells(
+    pin: StoredCase, latest: StoredCase | None, past: Lineage | None, now: datetime
+) -> list[str]:
     run, rate = pin.run, head_rate(pin.case)
     cells = [
         pin.case.id,
@@ -58,6 +52,7 @@ def _cells(pin: StoredCase, latest: tuple[datetime, float] | None, now: datetime
         figures.age(now - run.started_at),
         "refresh" if run.kind is RunKind.BASELINE else "acceptance",
     ]
-    if rate is None or latest is None or latest[0] <= run.started_at:
+    since = head_rate(latest.case) if latest and latest.follows(pin, past) else None
+    if rate is None or since is None:
         return [*cells, figures.UNKNOWN, figures.UNKNOWN]
-    return [*cells, figures.rate(latest[1]), figures.percent(latest[1] / rate - 1)]
+    return [*cells, figures.rate(since), figures.percent(since / rate - 1)]

@@ -1,8 +1,8 @@
 """`perfgate sweep`: accuracy on many inputs, and drift from the pinned baseline."""
 
-import itertools
 import os
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from perfgate.cli import options
@@ -48,7 +48,7 @@ def sweep(
     )
     with open_store(location, zoo.parent, os.environ) as store:
         report = measure_and_report(partial(run_sweep, request, store, os.environ), out)
-        _show_changes(report, store)
+        _show_changes(report, store, zoo.parent)
         if report.runs[0].head.dirty:
             show("Not recorded: the working tree has uncommitted changes.")
         elif not no_record:
@@ -56,18 +56,14 @@ def sweep(
     exit_with_verdict(report, strict=strict)
 
 
-def _show_changes(report: "Report", store: "Store") -> None:
+def _show_changes(report: "Report", store: "Store", folder: Path) -> None:
     """Compare with the last stored sweep of the same cases."""
     from perfgate.judge import judge_runs, sweep_changes
-    from perfgate.records import RunKind
+    from perfgate.measure.history.lineages import checkout_lineage
     from perfgate.render.figures import short_commit
-    from perfgate.store.baselines import RECENT_RUNS
+    from perfgate.store import previous_sweep
 
-    (run,) = report.runs
-    sweeps = itertools.islice(store.runs((run.runner, run.target), kind=RunKind.SWEEP), RECENT_RUNS)
-    selection = (run.zoo, run.suite, run.patterns, run.shard)
-    alike = (old for old in sweeps if (old.zoo, old.suite, old.patterns, old.shard) == selection)
-    if previous := next(alike, None):
+    if previous := previous_sweep(store, report.runs[0], checkout_lineage(folder, os.environ)):
         before = sweep_changes(None, judge_runs([previous], partial=True)).state
         changes = sweep_changes(before, report)
         lines = [

@@ -94,7 +94,25 @@ def environment_cost(case: CaseRun) -> str | None:
 
 
 def judge_drift(case: CaseRun, rules: Rules, total_cases: int) -> Speed:
-    """Head against the pinned commit in pairs, or else against the pinned rate."""
+    """Head against its pin. A gain that a lost pin held must not vanish with it."""
+    speed, lost, seen = (
+        _against_pin(case, rules, total_cases),
+        case.lost_pin,
+        head_observations(case),
+    )
+    if lost is None or not seen or speed.status in (SpeedStatus.SLOWER, SpeedStatus.ERROR):
+        return speed
+    if lost.latency_ms / sequential.latency_ms(seen) - 1 >= -_resolution(seen, rules):
+        return speed
+    reason = (
+        f"below the pin at {lost.commit!s:.7}, which is no longer in this history; "
+        "restore its speed, or run perfgate baseline refresh"
+    )
+    return against_stored(replace(case, stored=lost), SpeedStatus.INCONCLUSIVE, reason)
+
+
+def _against_pin(case: CaseRun, rules: Rules, total_cases: int) -> Speed:
+    """Against the pinned commit in pairs, or else against the pinned rate."""
     paired = judge_speed(case, rules, total_cases)
     if case.head is None or case.head.failure:
         return paired

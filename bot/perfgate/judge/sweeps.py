@@ -59,9 +59,11 @@ def _findings(report: Report) -> list[Finding]:
     if report.problems:
         found.append(Finding(kind=FindingKind.INCOMPLETE, reason=" ".join(report.problems)))
     for row in report.cases:
+        is_below_lost_pin = bool(row.speed.stored and row.speed.stored.is_lost)
         shown = {
             FindingKind.ERROR: (row.speed.status is SpeedStatus.ERROR, row.speed.reason),
             FindingKind.SLOWER: (row.speed.status is SpeedStatus.SLOWER, row.speed.reason),
+            FindingKind.LOST_PIN: (is_below_lost_pin, row.speed.reason),
             FindingKind.WRONG: (row.accuracy.status is AccuracyStatus.FAIL, row.accuracy.reason),
         }
         found += [
@@ -77,6 +79,6 @@ def _disproves(row: CaseResult, kind: FindingKind) -> bool:
         return True
     if kind is FindingKind.WRONG:
         return row.accuracy.status is AccuracyStatus.PASS or not row.rules.accuracy
-    if kind is FindingKind.SLOWER:
+    if kind in (FindingKind.SLOWER, FindingKind.LOST_PIN):
         return row.speed.status in (SpeedStatus.UNCHANGED, SpeedStatus.FASTER)
     return row.speed.rate_head is not None

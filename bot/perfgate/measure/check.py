@@ -95,6 +95,6 @@ def _has_known_failure(trial: Trial) -> bool:
 def _recall_last_sweep(job: Job, store: Store, past: Past) -> None:
     """A store that is out of reach must not cost the measurements that were just made."""
     try:
-        job.heading = replace(job.heading, last_sweep=last_sweep(store, job.runner, past.holds))
+        job.heading = replace(job.heading, last_sweep=last_sweep(store, job.runner, past.lineage))
     except PerfgateError as error:
         job.notes.append(f"Known failures were not looked up in the last sweep: {error.message}.")

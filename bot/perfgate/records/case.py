@@ -209,12 +209,14 @@ class StoredLatency:
     """The time of one run of a case, as a run in the store measured it.
 
     `environment_changes` has a phrase for each driver or library that is different now.
+    `is_lost` marks a pin whose commit a rewrite took out of the history.
     """
 
     commit: CommitHash | None
     measured_at: AwareDatetime
     latency_ms: LatencyMs
     environment_changes: tuple[str, ...] = ()
+    is_lost: bool = False
 
 
 @record
@@ -224,6 +226,7 @@ class CaseRun:
     A case that the budget or an interruption never reached is still listed, with no pairs.
     `output_changes` compares head's outputs with the base's, where the model file changed.
     `stored` is what `head.observations` are screened against, where a stored run is used.
+    `lost_pin` is the case's newest pin, if a rewrite took its commit away.
     `slowdown` and `fault_search` are set where the case was found slower, or wrong.
     `recent_rates` are the newest stored rates of a case that needs a look, the oldest first.
     """
@@ -237,6 +240,7 @@ class CaseRun:
     pairs: tuple[Pair, ...] = ()
     output_changes: tuple[OutputError, ...] = ()
     stored: StoredLatency | None = None
+    lost_pin: StoredLatency | None = None
     slowdown: Slowdown | None = None
     fault_search: FaultSearch | None = None
     recent_rates: tuple[Rate, ...] = ()

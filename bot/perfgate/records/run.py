@@ -92,6 +92,7 @@ class Run:
 
     `id` is unique (`uuid4().hex`), so that a run met twice counts once.
     `runner` is the kind of machine, and `target` is "cpu" or "cuda", never "auto".
+    `branch` is the one that a refresh ran on.
     `same_code` says that nothing differs between the sides.
     `compared` names the old and the new file, if the run was joined from two and measured nothing.
     `zoo` is the zoo's path from the repository's root, with forward slashes; it, `suite` and
@@ -109,6 +110,7 @@ class Run:
     failure: Failure | None = None
     head: Revision
     base: Revision | None = None
+    branch: str | None = None
     same_code: bool = False
     compared: tuple[str, str] | None = None
     runner: str

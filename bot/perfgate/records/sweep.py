@@ -10,6 +10,7 @@ class FindingKind(StrEnum):
     WRONG = "wrong"
     SLOWER = "slower"
     ERROR = "error"
+    LOST_PIN = "lost_pin"  # slower than a pin whose commit a rewrite took away
     INCOMPLETE = "incomplete"  # the sweep itself; `runner` and `id` are empty
 
 

@@ -1,9 +1,10 @@
-"""A case's recent rates as one line of text."""
+"""A case's past as one line of text: its recent rates, or a pin that was lost."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from perfgate.records import CaseResult, Run
+from perfgate.render.figures import short_commit
 
 # Enough to tell a step from a slide or a noisy case, and still one short line.
 TREND_COMMITS = 12
@@ -31,6 +32,14 @@ def of_rows(rows: Sequence[CaseResult], runs: Sequence[Run]) -> list[Trend]:
         for row in rows
         if row.speed.rate_head and len(recent.get(row.id, ())) > 1
     ]
+
+
+def describe_lost_pin(pinned: Run) -> str:
+    return (
+        f"The baseline pinned at {short_commit(pinned.head.commit)} on "
+        f"{pinned.started_at:%Y-%m-%d} is lost: that commit is no longer in this history. "
+        "Fetch it if this clone lacks it, or run perfgate baseline refresh."
+    )
 
 
 def _trend(row: CaseResult, rates: tuple[float, ...], now: float) -> Trend:

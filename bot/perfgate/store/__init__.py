@@ -1,14 +1,24 @@
 """Where runs and pinned baselines are kept: a folder or a git branch (docs/baselines.md)."""
 
-from perfgate.store.baselines import StoredCase, last_sweep, pinned_cases, recent_cases
-from perfgate.store.store import CommitFilter, Store, open_store
+from perfgate.store.baselines import (
+    StoredCase,
+    last_sweep,
+    latest_cases,
+    lost_pins,
+    pinned_cases,
+    previous_sweep,
+    recent_cases,
+)
+from perfgate.store.store import Store, open_store
 
 __all__ = [
-    "CommitFilter",
     "Store",
     "StoredCase",
     "last_sweep",
+    "latest_cases",
+    "lost_pins",
     "open_store",
     "pinned_cases",
+    "previous_sweep",
     "recent_cases",
 ]

@@ -2,10 +2,13 @@
 
 import heapq
 import itertools
+import operator
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import datetime
 
 from perfgate.judge import head_observations, incomparability, judge_accuracy, latency_ms
+from perfgate.judge.lineage import Lineage
 from perfgate.records import (
     AccuracyStatus,
     CaseRun,
@@ -16,10 +19,7 @@ from perfgate.records import (
     StoredLatency,
 )
 from perfgate.store.pinning import has_rate
-from perfgate.store.store import CommitFilter, Store
-
-# How far back a search goes, so that its cost does not grow with the store. Pins count beyond it.
-RECENT_RUNS = 56
+from perfgate.store.store import RECENT_RUNS, Store
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,11 @@ class StoredCase:
     run: Run
     case: CaseRun
 
+    @property
+    def key(self) -> tuple[str, str, str]:
+        """What a baseline is kept for: a case on a kind of runner."""
+        return self.run.runner, self.run.target, self.case.id
+
     def latency(self, now: Environment) -> StoredLatency:
         return StoredLatency(
             commit=self.run.head.commit,
@@ -36,6 +41,9 @@ class StoredCase:
             latency_ms=latency_ms(head_observations(self.case)),
             environment_changes=environment_changes(self.run.environment, now),
         )
+
+    def follows(self, other: "StoredCase", past: Lineage | None) -> bool:
+        return _recency(self.run, past) > _recency(other.run, past)
 
     def is_like(self, case: CaseRun) -> bool:
         """Whether `case` is this one, and its head does the same work as this one's did."""
@@ -59,31 +67,54 @@ def environment_changes(then: Environment, now: Environment) -> tuple[str, ...]:
 
 
 def pinned_cases(
-    store: Store, runner: tuple[str, str] | None = None, commits: CommitFilter | None = None
+    store: Store, runner: tuple[str, str] | None = None, past: Lineage | None = None
 ) -> list[StoredCase]:
-    """The newest pin of each case on each runner."""
-    newest: dict[tuple[str, str, str], StoredCase] = {}
-    for stored in _cases(pin.run for pin in store.pins(runner, commits=commits)):
-        newest.setdefault((stored.run.runner, stored.run.target, stored.case.id), stored)
-    return list(newest.values())
+    """The pin of each case on each runner: the nearest in `past`, or without that the newest."""
+    return _first_of_each(_cases(pin.run for pin in store.pins(runner, past=past)))
 
 
-def recent_cases(
-    store: Store, runner: tuple[str, str], commits: CommitFilter
-) -> Iterator[StoredCase]:
-    """What recent runs and pins measured, the newest first. Files are read as they are reached."""
-    recent = itertools.islice(store.runs(runner, commits=commits), RECENT_RUNS)
-    # A refresh counts only through its pins, which lack the cases that disagreed with themselves.
-    runs = (run for run in recent if run.kind is not RunKind.BASELINE)
-    pinned = (pin.run for pin in store.pins(runner, commits=commits))
-    return _cases(heapq.merge(runs, pinned, key=lambda run: run.started_at, reverse=True))
+def lost_pins(store: Store, runner: tuple[str, str] | None, past: Lineage) -> list[StoredCase]:
+    """Each case's newest pin that a rewrite took away, unless a later one has replaced it."""
+    lost: list[StoredCase] = []
+    replaced: set[tuple[str, str, str]] = set()
+    renewed: set[tuple[tuple[str, str, str], str]] = set()
+    for run in (pin.run for pin in store.pins(runner)):
+        is_lost = past.has_lost(run.head.commit, run.branch)
+        for stored in _cases([run]):
+            if run.head.commit in past.nearness:
+                replaced.add(stored.key)
+            elif is_lost and stored.key not in replaced and (stored.key, run.branch) not in renewed:
+                lost.append(stored)
+            if run.branch:
+                renewed.add((stored.key, run.branch))
+    return _first_of_each(lost)
+
+
+def latest_cases(store: Store, runner: tuple[str, str], past: Lineage | None) -> list[StoredCase]:
+    """Each case as the nearest recent check or sweep measured it."""
+    return _first_of_each(_cases(_recent_runs(store, runner, past)))
+
+
+def recent_cases(store: Store, runner: tuple[str, str], past: Lineage) -> Iterator[StoredCase]:
+    """What recent runs and pins measured, the nearest first. Files are read as they are reached."""
+    pinned = (pin.run for pin in store.pins(runner, past=past))
+    runs = _recent_runs(store, runner, past)
+    return _cases(heapq.merge(runs, pinned, key=lambda run: _recency(run, past), reverse=True))
+
+
+def previous_sweep(store: Store, sweep: Run, past: Lineage) -> Run | None:
+    """The nearest stored sweep of the same cases."""
+    sweeps = store.runs((sweep.runner, sweep.target), kind=RunKind.SWEEP, past=past)
+    selection = operator.attrgetter("zoo", "suite", "patterns", "shard")
+    recent = itertools.islice(sweeps, RECENT_RUNS)
+    return next((old for old in recent if selection(old) == selection(sweep)), None)
 
 
 def last_sweep(
-    store: Store, runner: tuple[str, str], commits: CommitFilter | None = None
+    store: Store, runner: tuple[str, str], past: Lineage | None = None
 ) -> LastSweep | None:
-    """The newest sweep. Each case counts as the newest shard or sweep that had it left it."""
-    sweeps = store.runs(runner, kind=RunKind.SWEEP, commits=commits)
+    """The nearest sweep. Each case counts as the nearest shard or sweep that had it left it."""
+    sweeps = store.runs(runner, kind=RunKind.SWEEP, past=past)
     newest = next(sweeps, None)
     if newest is None:
         return None
@@ -104,3 +135,20 @@ def last_sweep(
 
 def _cases(runs: Iterable[Run]) -> Iterator[StoredCase]:
     return (StoredCase(run, case) for run in runs for case in run.cases if has_rate(case))
+
+
+def _recency(run: Run, past: Lineage | None) -> tuple[int, datetime]:
+    return past.nearness.get(run.head.commit, -1) if past else 0, run.started_at
+
+
+def _first_of_each(cases: Iterable[StoredCase]) -> list[StoredCase]:
+    first: dict[tuple[str, str, str], StoredCase] = {}
+    for stored in cases:
+        first.setdefault(stored.key, stored)
+    return list(first.values())
+
+
+def _recent_runs(store: Store, runner: tuple[str, str], past: Lineage | None) -> Iterator[Run]:
+    """A refresh counts only through its pins, which lack its unsteady and its wrong cases."""
+    recent = itertools.islice(store.runs(runner, past=past), RECENT_RUNS)
+    return (run for run in recent if run.kind is not RunKind.BASELINE)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 from perfgate.errors import UsageError
+from perfgate.judge.lineage import Lineage
 from perfgate.records import (
     Acceptance,
     NewerFormatError,
@@ -27,9 +28,10 @@ from perfgate.store.pinning import as_kept, is_worth_keeping, pins_of
 from perfgate.store.remote import find_remote
 
 Parsed = TypeVar("Parsed")
-CommitFilter = Callable[[str | None], bool]
 
 DEFAULT_FOLDER = Path(".perfgate", "store")
+# How far back a search goes, so that its cost does not grow with the store. Pins count beyond it.
+RECENT_RUNS = 56
 _GIT_PREFIX = "git:"
 # Runs are read as they are asked for, since most searches end at the first few.
 _FIRST_BATCH = 8
@@ -76,30 +78,30 @@ class Store:
         runner: tuple[str, str] | None = None,
         *,
         kind: RunKind | None = None,
-        commits: CommitFilter | None = None,
+        past: Lineage | None = None,
     ) -> Iterator[Run]:
-        """Newest first. `runner` is a runner's name and target."""
-        entries = self._entries(layout.RUNS, runner, commits)
-        chosen = (entry for entry in entries if kind in (None, entry.kind))
-        return self._read(chosen, partial(from_json, Run))
+        """Newest first. `runner` is a runner's name and target.
+
+        With `past`, only runs of its commits, and of each `RECENT_RUNS` the nearest first.
+        """
+        entries = (each for each in self._entries(layout.RUNS, runner) if kind in (None, each.kind))
+        return self._read(_nearest_first(entries, past, RECENT_RUNS), partial(from_json, Run))
 
     def pins(
-        self, runner: tuple[str, str] | None = None, *, commits: CommitFilter | None = None
+        self, runner: tuple[str, str] | None = None, *, past: Lineage | None = None
     ) -> Iterator[Pin]:
-        """Newest first."""
-        return self._read(self._entries(layout.PINS, runner, commits), partial(from_json, Pin))
+        """Newest first. With `past`, only pins of its commits, the nearest first."""
+        entries = _nearest_first(self._entries(layout.PINS, runner), past, None)
+        return self._read(entries, partial(from_json, Pin))
 
     def outlines(self) -> Iterator[RunOutline]:
         """Every run, oldest first, with only what a history shows."""
-        return self._read(reversed(list(self._entries(layout.RUNS, None, None))), read_outline)
+        return self._read(reversed(list(self._entries(layout.RUNS, None))), read_outline)
 
-    def _entries(
-        self, section: str, runner: tuple[str, str] | None, commits: CommitFilter | None
-    ) -> Iterator[layout.Entry]:
+    def _entries(self, section: str, runner: tuple[str, str] | None) -> Iterator[layout.Entry]:
         folder = f"{section}/{layout.runner_key(*runner)}" if runner else section
         entries = filter(None, map(layout.parse_path, self._files.paths(folder)))
-        chosen = (entry for entry in entries if commits is None or commits(entry.commit))
-        yield from chosen if runner else sorted(chosen, reverse=True)
+        yield from entries if runner else sorted(entries, reverse=True)
 
     def _read(
         self, entries: Iterator[layout.Entry], parse: Callable[[bytes, str], Parsed]
@@ -112,9 +114,22 @@ class Store:
                 except NewerFormatError:
                     raise
                 except UsageError as error:
-                    # Nothing is ever deleted, so one bad file must not block every later run.
-                    self.skipped.append(f"Skipped: {error.message}.")
+                    # Nothing deletes a bad file, so it must not block every later run.
+                    if (sentence := f"Skipped: {error.message}.") not in self.skipped:
+                        self.skipped.append(sentence)
             size = min(2 * size, _LARGEST_BATCH)
+
+
+def _nearest_first(
+    entries: Iterator[layout.Entry], past: Lineage | None, window: int | None
+) -> Iterator[layout.Entry]:
+    """Sorts `window` entries at a time, so that a search never lists the old ones."""
+    if past is None:
+        yield from entries
+        return
+    own = (entry for entry in entries if entry.commit in past.nearness)
+    while batch := list(itertools.islice(own, window)):
+        yield from sorted(batch, key=lambda entry: -past.nearness[entry.commit])
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import pytest
 
 from perfgate.errors import UsageError
 from perfgate.judge import judge_runs
+from perfgate.judge.lineage import Lineage
 from perfgate.records import Failure, Library, Revision, RunKind, RunState, Shard
 from perfgate.store import last_sweep, open_store, pinned_cases, recent_cases
 from perfgate.store.baselines import environment_changes
@@ -65,7 +66,7 @@ def test_a_partial_refresh_moves_only_its_own_cases(store):
 def test_situation_14_a_disturbed_case_is_neither_pinned_nor_screened_against(store):
     store.record(refresh({"a": [1] * 5, "b": [1, 2] * 20}))
     assert pinned(store) == {"a": 1}
-    assert [each.case.model for each in recent_cases(store, RUNNER, lambda _: True)] == ["a"]
+    assert [each.case.model for each in recent_cases(store, RUNNER, Lineage(tip=HEAD))] == ["a"]
 
 
 @pytest.mark.parametrize("gate", [True, False])
@@ -97,7 +98,16 @@ def test_a_merged_acceptance_moves_only_the_cases_that_it_covers(store):
 def test_situation_25_a_pin_outside_the_ancestry_is_not_found(store):
     store.record(refresh({"a": [2] * 5}))
     store.record(refresh({"a": [1] * 5}, head=MERGE, minutes=1))
-    assert pinned(store, commits={HEAD}.__contains__) == {"a": 2}
+    assert pinned(store, past=Lineage(tip=HEAD)) == {"a": 2}
+
+
+def test_stored_runs_and_sweeps_are_found_by_ancestry_and_not_by_time(store):
+    past = Lineage(tip=MERGE.commit, parents={MERGE.commit: (HEAD,)})
+    for minutes, (head, l2) in enumerate([(MERGE, 1e-6), (Revision(commit=HEAD), 1)]):
+        swept = case(head=side(accuracy=checked(l2)))
+        store.record(judge_runs([run(swept, kind=RunKind.SWEEP, head=head, minutes=minutes)]))
+    assert next(recent_cases(store, RUNNER, past)).run.head == MERGE
+    assert last_sweep(store, RUNNER, past).failing == ()
 
 
 def test_situation_26_host_clock_and_memory_do_not_split_a_history(store):

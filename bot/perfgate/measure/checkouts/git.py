@@ -75,9 +75,14 @@ class Repository:
         """Like `is_dirty`, but blind to files that git does not track."""
         return self._has_status("--untracked-files=no", "--ignore-submodules=untracked")
 
-    def ancestors(self, commit_hash: str) -> list[str]:
-        """The commit itself, and all before it that this clone has."""
-        return self._run("rev-list", commit_hash, "--").split()
+    def current_branch(self) -> str | None:
+        return self._ask("branch", "--show-current") or None
+
+    def parents(self, commit_hash: str) -> dict[str, tuple[str, ...]]:
+        """Those of every commit that this one, a branch or a tag reaches."""
+        refs = (commit_hash, "--branches", "--remotes", "--tags")
+        lines = map(str.split, self._run("rev-list", "--parents", *refs, "--").splitlines())
+        return {commit: tuple(parents) for commit, *parents in lines}
 
     def tracked_files(self, commit_hash: str | None = None) -> frozenset[str]:
         """Paths from the root that the commit holds, or else the index."""

@@ -11,12 +11,15 @@ from pathlib import Path
 
 from perfgate.errors import UsageError
 from perfgate.judge import head_rate
+from perfgate.judge.lineage import Lineage
 from perfgate.measure.checkouts.git import Repository, find_repository
 from perfgate.measure.checkouts.selection import read_zoo
 from perfgate.measure.checkouts.sides import Role, Side, copy_side
+from perfgate.measure.history.lineages import read_lineage
 from perfgate.measure.job import Job
 from perfgate.records import CaseRun, StoredLatency
-from perfgate.store import Store, StoredCase, pinned_cases, recent_cases
+from perfgate.render.trends import describe_lost_pin
+from perfgate.store import Store, StoredCase, lost_pins, pinned_cases, recent_cases
 from perfgate.zoo import Case
 from perfgate.zoo.cases import expand_cases
 
@@ -34,12 +37,18 @@ class Past:
         self._environ = environ
         self._copies: dict[str, tuple[Side, dict[str, Case] | None]] = {}
 
-    def holds(self, commit: str | None) -> bool:
-        """Outside git, only what was stored outside git belongs to the past."""
-        return commit in self._ancestors
+    @cached_property
+    def lineage(self) -> Lineage:
+        lineage = read_lineage(self._repository, self._side.revision.commit)
+        if lineage.is_shallow:
+            self._job.notes.append(
+                "This clone is shallow, so stored runs of older commits were not used. "
+                "Fetch the whole history (in actions/checkout, set fetch-depth: 0)."
+            )
+        return lineage
 
     def newest_latency(self, case: CaseRun) -> StoredLatency | None:
-        """That of the newest comparable run; failing that, the newest from another environment."""
+        """That of the nearest comparable run, or else of the nearest from another environment."""
         newest = None
         for stored in self._comparable(case):
             latency = stored.latency(self._job.monitor.environment)
@@ -67,8 +76,18 @@ class Past:
 
     @cached_property
     def pins(self) -> dict[str, StoredCase]:
-        found = pinned_cases(self._store, self._job.runner, self.holds)
+        found = pinned_cases(self._store, self._job.runner, self.lineage)
         return {stored.case.id: stored for stored in found}
+
+    def report_lost_pins(self) -> None:
+        """Name the pins that a rewrite took away, and give each to its case to be judged by."""
+        lost = {pin.case.id: pin for pin in lost_pins(self._store, self._job.runner, self.lineage)}
+        for trial in self._job.trials:
+            if pin := lost.get(trial.record.id):
+                self._job.notes.append(describe_lost_pin(pin.run))
+                latency = replace(pin.latency(self._job.monitor.environment), is_lost=True)
+                if pin.is_like(trial.record):
+                    trial.record = replace(trial.record, lost_pin=latency)
 
     def pinned_side(self, case: Case) -> dict[Side, Case]:
         """The pinned commit as a base for `case`, or nothing if there is none to run."""
@@ -109,20 +128,8 @@ class Past:
 
     @cached_property
     def _recent(self) -> Iterator[StoredCase]:
-        return recent_cases(self._store, self._job.runner, self.holds)
+        return recent_cases(self._store, self._job.runner, self.lineage)
 
     @cached_property
     def _repository(self) -> Repository | None:
         return find_repository(self._side.working_tree.folder, self._environ)
-
-    @cached_property
-    def _ancestors(self) -> frozenset[str | None]:
-        commit = self._side.revision.commit
-        if commit is None or self._repository is None:
-            return frozenset([None])
-        if self._repository.is_shallow():
-            self._job.notes.append(
-                "This clone is shallow, so stored runs of older commits were not used. "
-                "Fetch the whole history (in actions/checkout, set fetch-depth: 0)."
-            )
-        return frozenset(self._repository.ancestors(commit))

@@ -1,6 +1,7 @@
 """Checks this commit's results, and measures it until its rates are steady enough to be pinned."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from perfgate.errors import UsageError
 from perfgate.measure.approach import Approach, until_steady
@@ -30,6 +31,8 @@ def run_refresh(
                 "a baseline stands for a commit, and the working tree has uncommitted changes; "
                 "commit or stash them"
             )
+
+        job.heading = replace(job.heading, branch=commit.past.lineage.branch)
 
         def work() -> None:
             job.trials = [_trial(commit, case) for case in commit.cases]

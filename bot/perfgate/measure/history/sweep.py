@@ -36,6 +36,7 @@ def run_sweep(
         def work() -> None:
             job.trials = [commit.trial(case, approach, with_pinned=True) for case in commit.cases]
             Schedule(job.trials, job.workspace, job.monitor).run()
+            commit.past.report_lost_pins()
             recall_trends(job, commit.past)
             job.notes += store.skipped
 
