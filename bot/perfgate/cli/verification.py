@@ -7,7 +7,7 @@ from perfgate.judge import compare_outputs, rules_of
 from perfgate.judge.elementwise import allclose_failures, argmax_failures
 from perfgate.measure.single import Single
 from perfgate.measure.subjects import ModelSubject
-from perfgate.measure.verification import backend_outputs, judge_outputs, reference_outputs
+from perfgate.measure.verification import judge_outputs, open_backend, reference_outputs
 from perfgate.measure.worker.arrays import Arrays
 from perfgate.records import Accuracy, AccuracyStatus, OutputError
 from perfgate.text import format_table
@@ -28,17 +28,21 @@ def verify_outputs(
     single: Single, subject: ModelSubject, criteria: Criteria, *, verbose: bool
 ) -> bool:
     """Print each output's error and the outcome, and tell whether nothing failed."""
-    outputs = backend_outputs(single, subject)
-    if criteria.argmax or criteria.tolerance is not None:
-        accuracy = _judge_by(criteria, subject, outputs, reference_outputs(single, subject))
-    else:
-        accuracy = judge_outputs(single, subject, outputs)
+    with open_backend(single, subject) as run:
+        outputs = run(subject, subject.inputs)
+        if criteria.argmax or criteria.tolerance is not None:
+            accuracy = _judge_by(criteria, subject, outputs, reference_outputs(single, subject))
+        else:
+            accuracy = judge_outputs(single, subject, outputs, run)
     if verbose:
         show_arrays("Output", outputs)
         show_arrays("Reference", reference_outputs(single, subject))
     show(format_table([_HEADING, *map(_cells, accuracy.errors)], "<<>>>"))
     outcome = _OUTCOMES.get(accuracy.status, "UNCHECKED")
-    reason = accuracy.reason or _agreement(outputs)
+    rows = f" on all {accuracy.rows:,} rows" if accuracy.rows > 1 else ""
+    reason = accuracy.reason or f"every output agrees with ONNX Runtime{rows}"
+    if accuracy.status is AccuracyStatus.UNCHECKED:
+        reason += f". {accuracy.advice}"
     show(" ".join(f"{outcome}: {subject.case.id} on {single.device}: {reason}".splitlines()))
     return accuracy.status is not AccuracyStatus.FAIL
 
@@ -53,12 +57,6 @@ def run_reference_alone(single: Single, subject: ModelSubject, *, verbose: bool)
 def show_arrays(kind: str, arrays: Arrays) -> None:
     for name, array in arrays.items():
         show(f"{kind} {name}, {array.dtype} {list(array.shape)}:\n{array}")
-
-
-def _agreement(outputs: Arrays) -> str:
-    empty = ", ".join(name for name, array in outputs.items() if not array.size)
-    caveat = f"; empty on these inputs, so no value was compared: {empty}" if empty else ""
-    return f"every output agrees with ONNX Runtime{caveat}"
 
 
 def _judge_by(

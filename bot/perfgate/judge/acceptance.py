@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from perfgate.errors import UsageError
-from perfgate.judge.accuracy import is_no_worse, is_violation
+from perfgate.judge.limits import is_no_worse, is_violation
 from perfgate.judge.sequential import BIAS_ALLOWANCE
 from perfgate.records import (
     Acceptance,

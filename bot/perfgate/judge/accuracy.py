@@ -1,7 +1,18 @@
 """A case's accuracy status, from its raw errors and the limits that govern it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from perfgate.judge.evidence import missing_evidence
+from perfgate.judge.limits import (
+    ERROR_GROWTH,
+    describe_error,
+    describe_growth,
+    is_no_worse,
+    is_violation,
+    violations,
+    worst_errors,
+)
 from perfgate.judge.rules import rounding_of, widened
 from perfgate.records import (
     Accuracy,
@@ -11,38 +22,16 @@ from perfgate.records import (
     Comparison,
     OutputError,
     Rules,
-    SideRun,
 )
 
-# An error that was there before may grow by this factor, since kernels differ in their rounding.
-ERROR_GROWTH = 1.25
+# An error past its limit may grow by no more than two runs of one kernel differ. Any real
+# allowance would be taken anew from each base, and so compound.
+_SAME_ERROR = 1.001
+# Another file moves the error by more only if it is another model, and no mere re-export.
+_REEXPORT = 1.05
 
-_MEASURES = {"l2": "L2 error", "worst": "worst-element error", "mismatch": "mismatch share"}
-
-
-def violations(errors: Iterable[OutputError], rules: Rules) -> list[str]:
-    """One phrase for each output that is outside the limits."""
-    return [describe_error(error, rules) for error in errors if is_violation(error, rules)]
-
-
-def is_violation(error: OutputError, rules: Rules) -> bool:
-    if rules.comparison(error.name) is Comparison.IGNORE:
-        return False
-    return error.problem is not None or bool(_exceeded(error, rules))
-
-
-def is_no_worse(error: OutputError, before: Iterable[OutputError], rules: Rules) -> bool:
-    """Whether the same output was already wrong in the same way, and by about as much."""
-    return any(
-        old.name == error.name
-        and is_violation(old, rules)
-        and error.problem in (None, old.problem)
-        and all(
-            getattr(error, measure) <= ERROR_GROWTH * (getattr(old, measure) or 0)
-            for measure in _exceeded(error, rules)
-        )
-        for old in before
-    )
+_FIX = "Fix the wrong output, or accept the change if it is meant."
+_JUDGE_THE_MODEL = "If the model is meant to change, check its quality on real data, and merge."
 
 
 def judge_accuracy(case: CaseRun, rules: Rules) -> Accuracy:
@@ -52,92 +41,61 @@ def judge_accuracy(case: CaseRun, rules: Rules) -> Accuracy:
     if not head.accuracy:
         was_timed = bool(case.pairs or head.observations)
         if was_timed and head.failure is None and head.backend != "command":
-            return Accuracy(status=AccuracyStatus.UNCHECKED, reason="the outputs were not compared")
+            return next(missing_evidence([AccuracyCheck()], rules))
         return Accuracy(status=AccuracyStatus.SKIPPED)
-    status, reason = _status(case, head.accuracy, rules)
+    found = next(_findings(case, head.accuracy, rules))
     failures = (check.reference_failure for check in head.accuracy if check.reference_failure)
-    return Accuracy(
-        status=status,
-        reason=reason,
-        errors=_worst_errors(head.accuracy, widened(rules, head.accuracy)),
+    errors = [*case.damage, *(error for check in head.accuracy for error in check.errors)]
+    return replace(
+        found,
+        errors=worst_errors(errors, widened(rules, head.accuracy)),
+        rows=max(check.rows for check in head.accuracy),
         failure=next(failures, None),
-        cause=case.fault_search if status is AccuracyStatus.FAIL else None,
+        cause=case.fault_search if found.status is AccuracyStatus.FAIL else None,
     )
 
 
-def _status(
-    case: CaseRun, checks: Sequence[AccuracyCheck], zoo_rules: Rules
-) -> tuple[AccuracyStatus, str | None]:
-    rules = widened(zoo_rules, checks)
+def _findings(case: CaseRun, checks: Sequence[AccuracyCheck], zoo: Rules) -> Iterator[Accuracy]:
+    """All that can be said of the outputs, the gravest first."""
+    rules = widened(zoo, checks)
+    for error in case.damage:
+        if is_violation(error, rules):
+            reason = f"the model changed, and its {describe_error(error, rules)}"
+            advice = "Export the model again, or accept the change if it is meant."
+            yield Accuracy(status=AccuracyStatus.FAIL, reason=reason, advice=advice)
     wrong = [(c, error) for c in checks for error in c.errors if is_violation(error, rules)]
-    for check, error in wrong:
-        if not is_no_worse(error, _errors_on(case.base, check.inputs), rules):
-            several = len({each.inputs for each in checks}) > 1
-            where = f" on {check.inputs}" if several else ""
-            return AccuracyStatus.FAIL, describe_error(error, rules) + where
+    same_model = bool(case.base and case.head and case.base.model_sha256 == case.head.model_sha256)
+    yield from _worse(case, wrong, rules, ERROR_GROWTH if same_model else _REEXPORT)
+    for found in _worse(case, wrong, rules, _SAME_ERROR):
+        advice = "The output was wrong before and is worse now: find out why before you merge."
+        yield replace(found, status=AccuracyStatus.CHANGED, advice=advice)
     # Quantising a model, or quantising it anew, is a change that a reviewer should hear of.
-    if moved := violations(case.output_changes, zoo_rules):
-        return AccuracyStatus.CHANGED, f"the model changed; compared with the base's, {moved[0]}"
-    if doubt := _gap_in_checks(checks, rules):
-        return AccuracyStatus.UNCHECKED, doubt
-    if wrong:
-        _, error = wrong[0]
-        return AccuracyStatus.KNOWN_FAILURE, f"{describe_error(error, rules)}, as on the base"
+    for moved in violations(case.output_changes, zoo):
+        what = "the wrong results" if same_model and wrong else "the model"
+        reason = f"{what} changed; compared with the base's, {moved}"
+        yield Accuracy(status=AccuracyStatus.CHANGED, reason=reason, advice=_JUDGE_THE_MODEL)
+    yield from missing_evidence(checks, rules)
+    for _, error in wrong:
+        reason = f"{describe_error(error, rules)}, as on the base"
+        advice = "This change is not the cause: fix the output in a change of its own."
+        yield Accuracy(status=AccuracyStatus.KNOWN_FAILURE, reason=reason, advice=advice)
     if all(error.compare is Comparison.IGNORE for check in checks for error in check.errors):
-        return AccuracyStatus.SKIPPED, "every output is ignored"
-    shifts = [error for check in checks for error in check.reference_shift]
-    if shifts and not violations(shifts, rules):
-        return AccuracyStatus.UNCHECKED, (
-            "other inputs do not move the reference past the limit, so agreement proves nothing"
-        )
-    if rules != zoo_rules:
-        file = f"a {rounding_of(checks)} file"
-        return AccuracyStatus.PASS, f"inside the limits for {file} (L2 {rules.l2:g})"
-    return AccuracyStatus.PASS, None
+        yield Accuracy(status=AccuracyStatus.SKIPPED, reason="every output is ignored")
+    if rules.l2 != zoo.l2:
+        reason = f"inside the limits for a {rounding_of(checks)} file (L2 {rules.l2:g})"
+        yield Accuracy(status=AccuracyStatus.PASS, reason=reason)
+    yield Accuracy(status=AccuracyStatus.PASS)
 
 
-def _gap_in_checks(checks: Sequence[AccuracyCheck], rules: Rules) -> str | None:
-    for check in checks:
-        if check.reference_failure:
-            return f"the reference failed: {check.reference_failure.cause}"
-        if not check.errors:
-            return "the outputs were not compared"
-        for error in check.errors:
-            wanted = rules.comparison(error.name)
-            if wanted not in (error.compare, Comparison.IGNORE):
-                return f"output {error.name} was compared as {error.compare}, not as {wanted}"
-    return None
-
-
-def _errors_on(side: SideRun | None, inputs: str) -> list[OutputError]:
-    checks = side.accuracy if side else ()
-    return [error for check in checks if check.inputs == inputs for error in check.errors]
-
-
-def _exceeded(error: OutputError, rules: Rules) -> list[str]:
-    """The names of the measures that are over their limits."""
-    over = [name for name in _MEASURES if (getattr(error, name) or 0) > getattr(rules, name)]
-    if error.compare is Comparison.TOPK and None not in (error.l2, error.mismatch):
-        # A ranking may differ through near ties, or in the share of rows that the zoo allows.
-        return over if "mismatch" in over and len(over) > 1 else []
-    return over
-
-
-def describe_error(error: OutputError, rules: Rules) -> str:
-    if error.problem:
-        return f"output {error.name} {error.problem}"
-    measure = _exceeded(error, rules)[0]
-    value, limit = getattr(error, measure), getattr(rules, measure)
-    return f"output {error.name} has {_MEASURES[measure]} {value:.3g} (limit {limit:.3g})"
-
-
-def _worst_errors(checks: Sequence[AccuracyCheck], rules: Rules) -> tuple[OutputError, ...]:
-    def severity(error: OutputError) -> tuple[bool, bool, float, float]:
-        broken = error.problem is not None
-        return broken, is_violation(error, rules), error.l2 or 0, error.mismatch or 0
-
-    worst: dict[str, OutputError] = {}
-    for check in checks:
-        for error in check.errors:
-            worst[error.name] = max(worst.get(error.name, error), error, key=severity)
-    return tuple(worst.values())
+def _worse(
+    case: CaseRun, wrong: Sequence[tuple[AccuracyCheck, OutputError]], rules: Rules, growth: float
+) -> Iterator[Accuracy]:
+    """A failure for each wrong output that the base lacks, or that grew by more than `growth`."""
+    for check, error in wrong:
+        on_base = case.base.accuracy if case.base else ()
+        before = [old for each in on_base if each.inputs == check.inputs for old in each.errors]
+        if not is_no_worse(error, before, rules, growth):
+            assert case.head is not None
+            where = "" if check.inputs == case.head.accuracy[0].inputs else f" on {check.inputs}"
+            reason = describe_error(error, rules) + where + describe_growth(error, before, rules)
+            yield Accuracy(status=AccuracyStatus.FAIL, reason=reason, advice=_FIX)

@@ -1,16 +1,18 @@
-"""Matching two lists of detections whose order and length may differ.
+"""Compares two lists of detections whose order and length may differ.
 
 A detection is a row: four coordinates in any convention, then optionally a score and more. Leading
-axes count images. A vector, such as a detector's separate scores, is a list of one-column rows.
+axes count images. Outputs that have a value for each row, such as separate scores, labels and
+masks, are further columns of it, so that one matching holds for all of them.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from perfgate.judge.distances import Flags, Floats, row_distance, tensor_distance
+from perfgate.records import Comparison, Doubt, OutputError
 
 # Rows match if no column differs by more than this share of its largest value. It is far above
 # rounding noise; the accuracy limits then apply to the matched rows.
@@ -19,47 +21,142 @@ MATCH_DISTANCE = 0.1
 BORDERLINE_SCORE = 1.05
 # One borderline row an image is forgiven, or this share of its rows if that is more.
 BORDERLINE_SHARE = 0.05
-_SCORE_COLUMN = 4
+_COORDINATES = 4
+# An output with more values a row, such as a mask, is compared as a whole and decides no match.
+_MOST_COLUMNS = 8
+
+Sides = tuple[Floats, Floats]
 
 
 @dataclass(frozen=True)
-class Matches:
-    """Matched rows side by side, and the share of detections with no match and no excuse."""
+class _Table:
+    """Actual and expected rows, as [image, row, column], and the columns of each output."""
 
     actual: Floats
     expected: Floats
-    unmatched_share: float
+    columns: Mapping[str, slice]
+    has_coordinates: bool
 
 
-def match_boxes(actual: Floats, expected: Floats) -> Matches:
-    actual, expected = _by_image(actual), _by_image(expected)
-    nothing = np.empty((0, expected.shape[2]))
+def compare_detections(outputs: Mapping[str, Sides]) -> dict[str, OutputError]:
+    """An error for each output, given as its actual and its expected values."""
+    errors: dict[str, OutputError] = {}
+    for lead, names in _detectors(outputs):
+        own = {name: outputs[name] for name in names}
+        blanks = {name: OutputError(name=name, compare=Comparison.BOXES) for name in names}
+        if problems := _problems(own, lead):
+            errors |= {name: replace(blanks[name], problem=problems.get(name)) for name in names}
+        else:
+            errors |= _compare(_join(own, lead), blanks)
+    return errors
+
+
+def _detectors(outputs: Mapping[str, Sides]) -> Iterator[tuple[str, list[str]]]:
+    """Each output that holds boxes, with itself and those that have a value for each of them."""
+
+    def likeliest_boxes(name: str) -> tuple[bool, bool, bool, int]:
+        shape = outputs[name][1].shape
+        is_box = len(shape) > 1 and _COORDINATES <= shape[-1] <= _MOST_COLUMNS
+        return not is_box, shape[-1] != _COORDINATES, len(shape) > 3, -len(shape)
+
+    left = sorted(outputs, key=likeliest_boxes)
+    while left:
+        counts = _counts(outputs[left[0]][1])
+        names = [name for name in left if outputs[name][1].shape[: len(counts)] == counts]
+        yield left[0], names
+        left = [name for name in left if name not in names]
+
+
+def _counts(lead: Floats) -> tuple[int, ...]:
+    """The axes that count images, and last the one that counts rows."""
+    return lead.shape[:-1] if lead.ndim > 1 else lead.shape
+
+
+def _problems(outputs: Mapping[str, Sides], lead: str) -> dict[str, str]:
+    counts = _counts(outputs[lead][0])
+    axis, problems = len(counts) - 1, {}
+    for name, (actual, expected) in outputs.items():
+        shape = (*expected.shape[:axis], counts[axis], *expected.shape[axis + 1 :])
+        if actual.shape != shape:
+            problems[name] = f"has shape {list(actual.shape)}, expected {list(shape)}"
+        elif np.isfinite(expected).all() and not np.isfinite(actual).all():
+            problems[name] = "has NaN or infinity where none is expected"
+    return problems
+
+
+def _join(outputs: Mapping[str, Sides], lead: str) -> _Table:
+    def joined(side: int) -> list[Floats]:
+        *images, count = counts = _counts(outputs[lead][side])
+        return [
+            np.nan_to_num(both[side], posinf=1e150, neginf=-1e150).reshape(
+                math.prod(images), count, math.prod(both[side].shape[len(counts) :])
+            )
+            for both in outputs.values()
+        ]
+
+    actual, expected = joined(0), joined(1)
+    ends = np.cumsum([0, *(part.shape[2] for part in expected)])
+    return _Table(
+        np.concatenate(actual, axis=2),
+        np.concatenate(expected, axis=2),
+        {name: slice(ends[place], ends[place + 1]) for place, name in enumerate(outputs)},
+        has_coordinates=expected[0].shape[2] >= _COORDINATES,
+    )
+
+
+def _compare(table: _Table, blanks: Mapping[str, OutputError]) -> dict[str, OutputError]:
+    narrow, labels, score = _roles(table)
+    nothing = np.empty((0, table.expected.shape[2]))
     actual_rows, expected_rows, unmatched = [nothing], [nothing], 0
-    for found, wanted in zip(actual, expected, strict=True):
-        ours, theirs = _match_nearest(found, wanted)
+    for image in zip(table.actual, table.expected, strict=True):
+        found, wanted = (_without_padding(each, table, score) for each in image)
+        ours, theirs = _match_nearest(found[:, narrow], wanted[:, narrow], labels[narrow])
         actual_rows.append(found[ours])
         expected_rows.append(wanted[theirs])
-        strays = np.concatenate([np.delete(found, ours, 0), np.delete(wanted, theirs, 0)])
-        unmatched += len(strays) - _count_borderline(strays, wanted[theirs])
-    matched = np.concatenate(expected_rows)
-    share = unmatched / max(len(matched) + unmatched, 1)
-    return Matches(np.concatenate(actual_rows), matched, share)
+        strays = len(found) + len(wanted) - 2 * len(ours)
+        unmatched += strays - _count_borderline((found, wanted), (ours, theirs), score)
+    actual, expected = np.concatenate(actual_rows), np.concatenate(expected_rows)
+    if not (len(expected) or unmatched):
+        return {name: replace(blank, doubt=Doubt.EMPTY) for name, blank in blanks.items()}
+    errors, share = {}, unmatched / (len(expected) + unmatched)
+    for name, columns in table.columns.items():
+        measure = row_distance if narrow[columns].all() else tensor_distance
+        l2, worst = measure(actual[:, columns].T, expected[:, columns].T)
+        errors[name] = replace(blanks[name], l2=l2, worst=worst, mismatch=share)
+    return errors
 
 
-def _by_image(boxes: Floats) -> Floats:
-    if boxes.ndim == 1:
-        boxes = boxes[:, None]
-    if boxes.shape[-1] == 0:
-        return np.empty((0, 0, 0))
-    return boxes.reshape(math.prod(boxes.shape[:-2]), *boxes.shape[-2:])
+def _roles(table: _Table) -> tuple[Flags, Flags, int | None]:
+    """The columns that decide a match, those of them that hold labels, and the score's."""
+    width = table.expected.shape[2]
+    narrow = np.zeros(width, bool)
+    for place, columns in enumerate(table.columns.values()):
+        narrow[columns] = place == 0 or columns.stop - columns.start <= _MOST_COLUMNS
+    beyond = np.arange(width) >= (_COORDINATES if table.has_coordinates else 0)
+    whole = (table.expected == np.round(table.expected)).all(axis=(0, 1))
+    within_one = (np.abs(table.expected) <= 1).all(axis=(0, 1))
+    scores = narrow & beyond & ~whole
+    likeliest = [*np.flatnonzero(scores & within_one), *np.flatnonzero(scores), None]
+    return narrow, beyond & whole, likeliest[0]
 
 
-def _match_nearest(found: Floats, wanted: Floats) -> tuple[list[int], list[int]]:
+def _without_padding(rows: Floats, table: _Table, score: int | None) -> Floats:
+    """A list of fixed length is filled up with boxes of 0 or -1, or with scores of none."""
+    padding = np.full(len(rows), rows.shape[1] == 0)
+    if table.has_coordinates:
+        boxes = rows[:, :_COORDINATES]
+        padding = (boxes == 0).all(axis=1) | (boxes == -1).all(axis=1)
+    if score is not None:
+        padding = padding & (rows[:, score] <= 0) | (rows[:, score] == 0)
+    return rows.compress(~padding, axis=0)
+
+
+def _match_nearest(found: Floats, wanted: Floats, labels: Flags) -> tuple[list[int], list[int]]:
     """Indices of matching rows. The closest claim first, so a stray cannot take another's match."""
     if found.size == 0 or wanted.size == 0:
         return [], []
     peaks = np.abs(wanted).max(axis=0)
-    scales = np.where(peaks > 0, peaks, 1.0)
+    scales = np.where(labels | (peaks == 0), 1.0, peaks)
     found, wanted = found / scales, wanted / scales
 
     def distances(row: int) -> Floats:
@@ -77,11 +174,15 @@ def _match_nearest(found: Floats, wanted: Floats) -> tuple[list[int], list[int]]
     return ours, theirs
 
 
-def _count_borderline(strays: Floats, matched: Floats) -> int:
-    if len(matched) == 0:
+def _count_borderline(sides: Sides, matches: Sequence[list[int]], score: int | None) -> int:
+    """Without scores, only a list's last rows may be borderline: detectors put the best first."""
+    if not matches[0]:
         return 0
-    candidates = len(strays)
-    if matched.shape[1] > _SCORE_COLUMN:
-        cutoff = matched[:, _SCORE_COLUMN].min() * BORDERLINE_SCORE
-        candidates = int((strays[:, _SCORE_COLUMN] <= cutoff).sum())
-    return min(candidates, max(1, int(BORDERLINE_SHARE * len(matched))))
+    if score is None:
+        pairs = zip(sides, matches, strict=True)
+        candidates = sum(len(rows) - 1 - max(matched) for rows, matched in pairs)
+    else:
+        strays = np.concatenate(list(map(np.delete, (rows[:, score] for rows in sides), matches)))
+        lowest = sides[1][matches[1], score].min()
+        candidates = int((strays <= lowest + (BORDERLINE_SCORE - 1) * abs(lowest)).sum())
+    return min(candidates, max(1, int(BORDERLINE_SHARE * len(matches[0]))))

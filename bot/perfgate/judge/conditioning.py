@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from perfgate.judge.accuracy import is_violation
+from perfgate.judge.limits import is_violation
 from perfgate.records import OutputError, Rules
 
 # Two nudges of one size move an output by up to about this ratio by chance.

@@ -36,7 +36,7 @@ def _limit_notes(cases: Iterable[CaseRun], trusted: Mapping[str, Rules]) -> list
     models: dict[tuple[str, float, float], dict[str, None]] = defaultdict(dict)
     for case in cases:
         rules, checks = governing_rules(case, trusted), case.head.accuracy if case.head else ()
-        if (wide := widened(rules, checks)) != rules:
+        if (wide := widened(rules, checks)).l2 != rules.l2:
             models[rounding_of(checks), wide.l2, wide.worst][case.model] = None
     return [
         f"The limits for a {rounding} file apply to {', '.join(names)}: {l2:g} in L2 and "

@@ -7,147 +7,164 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from perfgate.judge.boxes import match_boxes
-from perfgate.records import Comparison, OutputError, Rules
+from perfgate.judge import distances
+from perfgate.judge.boxes import compare_detections
+from perfgate.judge.distances import Flags, Floats
+from perfgate.records import Comparison, Doubt, OutputError, Rules
 
 Array = NDArray[Any]
-Floats = NDArray[np.float64]
+Outputs = Mapping[str, Array]
 
 # The usual depth of a classifier's score, as in "top-5 accuracy".
 TOP_K = 5
-# Errors are capped here, so that they stay numbers in JSON.
-_LARGEST_ERROR = 1e30
 _EXACT_KINDS = "biuOSU"
 
 
 def compare_outputs(
-    actual: Mapping[str, Array], expected: Mapping[str, Array], rules: Rules
+    actual: Outputs,
+    expected: Outputs,
+    rules: Rules,
+    earlier: tuple[Outputs, Outputs] | None = None,
 ) -> tuple[OutputError, ...]:
-    """One error for each expected output, in order, compared in the way that `rules` asks."""
-    return tuple(
-        _compare(OutputError(name=name, compare=rules.comparison(name)), actual.get(name), wanted)
-        for name, wanted in expected.items()
-    )
+    """One error for each expected output, in order, compared in the way that `rules` asks.
 
-
-def _compare(blank: OutputError, actual: Array | None, expected: Array) -> OutputError:
-    if blank.compare is Comparison.IGNORE:
-        return blank
-    if actual is None:
-        return replace(blank, problem="is missing")
-    actual, expected = np.asarray(actual), np.asarray(expected)
-    if problem := _layout_problem(actual, expected, blank.compare):
-        return replace(blank, problem=problem)
-    # Overflow is expected for garbage outputs, and `_distance` caps it.
+    `earlier` has the actual and the expected outputs for other inputs, to measure `response`.
+    """
+    errors, detections = {}, {}
+    # Overflow is expected for garbage outputs, and the distances cap it.
     with np.errstate(over="ignore", invalid="ignore"):
-        if blank.compare is Comparison.BOXES and _is_numeric(expected):
-            return _compare_boxes(blank, _widen(actual), _widen(expected))
-        if expected.dtype.kind in _EXACT_KINDS:
-            return replace(blank, mismatch=_share(actual != expected))
-        return _compare_floats(blank, _widen(actual), _widen(expected))
+        for name, wanted in expected.items():
+            errors[name] = blank = OutputError(name=name, compare=rules.comparison(name))
+            if blank.compare is Comparison.IGNORE:
+                continue
+            found, wanted = actual.get(name), np.asarray(wanted)
+            if found is None:
+                errors[name] = replace(blank, problem="is missing")
+            elif problem := _layout_problem(found := np.asarray(found), wanted, blank.compare):
+                errors[name] = replace(blank, problem=problem)
+            elif blank.compare is Comparison.BOXES and is_numeric(wanted):
+                detections[name] = (widen(found), widen(wanted))
+            elif wanted.size == 0:
+                errors[name] = replace(blank, doubt=Doubt.EMPTY)
+            elif wanted.dtype.kind in _EXACT_KINDS:
+                errors[name] = replace(blank, mismatch=_share(found != wanted))
+            else:
+                before = [side[name] for side in earlier or () if name in side]
+                errors[name] = _compare_floats(blank, found, wanted, before, rules)
+        errors |= compare_detections(detections)
+    return tuple(errors.values())
 
 
-def _layout_problem(actual: Array, expected: Array, compare: Comparison) -> str | None:
-    if actual.dtype != expected.dtype and (_is_numeric(actual) or _is_numeric(expected)):
-        return f"has type {actual.dtype}, expected {expected.dtype}"
-    if compare is Comparison.BOXES and _is_numeric(expected):
-        fits = _shape_without_count(actual) == _shape_without_count(expected)
-    else:
-        fits = actual.shape == expected.shape
-    return None if fits else f"has shape {list(actual.shape)}, expected {list(expected.shape)}"
-
-
-def _shape_without_count(boxes: Array) -> tuple[int, ...]:
-    return (*boxes.shape[:-2], boxes.shape[-1]) if boxes.ndim > 1 else ()
-
-
-def _is_numeric(array: Array) -> bool:
+def is_numeric(array: Array) -> bool:
     return array.dtype.kind not in "OSU"
 
 
-def _widen(array: Array) -> Floats:
+def widen(array: Array) -> Floats:
     if array.dtype.kind == "c":
         array = np.stack([array.real, array.imag], axis=-1)
     return np.atleast_1d(array.astype(np.float64))
+
+
+def _layout_problem(actual: Array, expected: Array, compare: Comparison) -> str | None:
+    if actual.dtype != expected.dtype and (is_numeric(actual) or is_numeric(expected)):
+        return f"has type {actual.dtype}, expected {expected.dtype}"
+    if actual.shape == expected.shape:
+        return None
+    if compare is Comparison.BOXES and is_numeric(expected) and actual.ndim == expected.ndim:
+        return None  # only the detector's other outputs can tell which axis counts its detections
+    return f"has shape {list(actual.shape)}, expected {list(expected.shape)}"
 
 
 def _share(flags: Array) -> float:
     return float(np.mean(flags)) if np.size(flags) else 0.0
 
 
-def _compare_floats(blank: OutputError, actual: Floats, expected: Floats) -> OutputError:
-    finite = np.isfinite(expected)
+def _compare_floats(
+    blank: OutputError, found: Array, wanted: Array, before: list[Array], rules: Rules
+) -> OutputError:
+    actual, expected = widen(found), widen(wanted)
+    finite, masks = np.isfinite(expected), distances.masks_in(expected)
+    # An infinity masks as well as -1e9 does, and 16 bits have nothing between.
+    actual = np.where(masks & (expected < 0) & (actual == -np.inf), expected, actual)
     invented = finite & ~np.isfinite(actual)
     lost = np.isinf(expected) & (actual != expected)
+    usable = finite & ~invented & ~masks
     if blank.compare is Comparison.TOPK and expected.size > 1:
-        error = _compare_rankings(blank, actual, expected)
+        error = _compare_rankings(blank, actual, expected, rules)
     else:
-        usable = finite & ~invented
-        measure = _channel_distance if blank.compare is Comparison.CHANNELS else _tensor_distance
-        l2, worst = measure(np.where(usable, actual, 0), np.where(usable, expected, 0))
-        error = replace(blank, l2=l2, worst=worst)
+        error = _compare_values(blank, actual, expected, usable, masks & ~invented, rules)
+        if (
+            (error.l2 or 0) <= rules.l2
+            and len(before) == 2
+            and all(each.shape == wanted.shape for each in before)
+        ):
+            error = replace(error, response=_response(actual, expected, usable, before, rules))
     if invented.any():
         problem = "has NaN or infinity where none is expected"
     elif lost.any():
         problem = "lacks an infinity that is expected"
+    elif np.isnan(expected).all():
+        return replace(blank, problem="has only NaN, in the reference too", mismatch=1.0)
     else:
         return error
     return replace(error, problem=problem, mismatch=_share(invented | lost))
 
 
-def _tensor_distance(actual: Floats, expected: Floats) -> tuple[float, float]:
-    return _distance(actual.reshape(1, actual.size), expected.reshape(1, expected.size))
-
-
-def _channel_distance(actual: Floats, expected: Floats) -> tuple[float, float]:
-    """The errors of the worst channel. Exporters put channels second or last, so both are tried."""
-    last = expected.ndim - 1
-    # An axis whose slices are single numbers is no channel axis, unless there is no other.
-    axes = [axis for axis in {min(1, last), last} if expected.shape[axis] < expected.size]
-    distances = [_distance(_rows(actual, a), _rows(expected, a)) for a in axes or [last]]
-    return max(l2 for l2, _ in distances), max(worst for _, worst in distances)
-
-
-def _rows(array: Floats, axis: int) -> Floats:
-    length = array.shape[axis]
-    return np.moveaxis(array, axis, 0).reshape(length, array.size // max(length, 1))
-
-
-def _distance(actual: Floats, expected: Floats) -> tuple[float, float]:
-    """The largest relative L2 and worst-element errors among the rows of two finite matrices.
-
-    A row that should be all zeros borrows the scale of the whole, or 1 if that is zero too.
-    """
-    if expected.size == 0:
-        return 0.0, 0.0
-    peaks = np.abs(expected).max(axis=1, keepdims=True)
-    scales = np.where(peaks > 0, peaks, peaks.max() or 1.0)
-    # Scaling comes first, so that squares neither overflow nor vanish.
-    errors = np.minimum(np.abs(actual - expected) / scales, _LARGEST_ERROR)
-    norms = np.linalg.norm(expected / scales, axis=1)
-    norms = np.where(norms > 0, norms, np.sqrt(expected.shape[1]))
-    return float((np.linalg.norm(errors, axis=1) / norms).max()), float(errors.max())
-
-
-def _compare_rankings(blank: OutputError, actual: Floats, expected: Floats) -> OutputError:
-    """Score each row's top choices by their expected values, so that near ties cost little."""
-    # A classifier may end in axes of length 1, along which every ranking would agree.
-    actual, expected = (_rows(each.squeeze(), -1).T for each in (actual, expected))
-    chosen, best = _top_indices(actual), _top_indices(expected)
-    values = np.where(np.isfinite(expected), expected, 0)
-    l2, worst = _tensor_distance(
-        np.take_along_axis(values, chosen, axis=1), np.take_along_axis(values, best, axis=1)
+def _compare_values(
+    blank: OutputError, actual: Floats, expected: Floats, usable: Flags, masks: Flags, rules: Rules
+) -> OutputError:
+    ours, theirs = _only(usable, actual), _only(usable, expected)
+    by_channel = blank.compare is Comparison.CHANNELS
+    l2, worst = (distances.channel_distance if by_channel else distances.tensor_distance)(
+        ours, theirs
     )
-    return replace(blank, l2=l2, worst=worst, mismatch=_share((chosen != best).any(axis=1)))
+    # Details take time, and add nothing to an output that is exact, or wrong as a whole.
+    is_close = max(l2, worst) > distances.REFERENCE_NOISE and l2 <= rules.l2
+    detail = distances.detail_error(ours, theirs, usable, rules.epsilon) if is_close else None
+    mask_l2, mask_worst = distances.row_distance(actual[masks][:, None], expected[masks][:, None])
+    return replace(blank, l2=max(l2, mask_l2), worst=max(worst, mask_worst), detail=detail)
 
 
-def _top_indices(scores: Floats) -> NDArray[np.intp]:
+def _response(
+    actual: Floats, expected: Floats, usable: Flags, before: list[Array], rules: Rules
+) -> float:
+    old_actual, old_expected = map(widen, before)
+    usable = usable & np.isfinite(old_actual) & np.isfinite(old_expected)
+    usable &= ~distances.masks_in(old_expected)
+    return distances.response_error(
+        (_only(usable, actual), _only(usable, old_actual)),
+        (_only(usable, expected), _only(usable, old_expected)),
+        rules.epsilon,
+    )
+
+
+def _only(usable: Flags, values: Floats) -> Floats:
+    return values if usable.all() else np.where(usable, values, 0)
+
+
+def _compare_rankings(
+    blank: OutputError, actual: Floats, expected: Floats, rules: Rules
+) -> OutputError:
+    """`l2` is the least error that could have caused the worst swap, over its row's range.
+
+    The range goes from the row's median to its best value, so that no offset widens it.
+    """
+    # A classifier may end in axes of length 1, along which every ranking would agree.
+    actual, expected = (distances.rows(each.squeeze(), -1).T for each in (actual, expected))
+    finite = np.isfinite(expected)
+    real = finite & ~(distances.masks_in(expected) & (expected < 0))
+    actual = np.where(finite, actual, -np.inf)
+    # What is masked ranks far below all else, and ties with itself.
+    scores = np.where(real, expected / (np.abs(expected[real]).max(initial=0) or 1), -3)
+    ordered = -np.sort(-scores, axis=1)
+    best = ordered[:, :1]
+    ranges = best - np.take_along_axis(ordered, real.sum(axis=1, keepdims=True) // 2, axis=1)
+    chosen, right = (np.take_along_axis(scores, _top(each), axis=1) for each in (actual, scores))
+    noise = distances.rounding_noise(rules.epsilon) * np.abs(best)
+    swaps = np.maximum(np.abs(chosen - right) / 2 - noise, 0)
+    errors = (swaps / np.maximum(ranges, distances.REFERENCE_NOISE)).max(axis=1)
+    return replace(blank, l2=float(errors.max()), mismatch=_share(errors > rules.l2))
+
+
+def _top(scores: Floats) -> NDArray[np.intp]:
     return np.argsort(-scores, axis=1, kind="stable")[:, :TOP_K]
-
-
-def _compare_boxes(blank: OutputError, actual: Floats, expected: Floats) -> OutputError:
-    if np.isfinite(expected).all() and not np.isfinite(actual).all():
-        return replace(blank, problem="has NaN or infinity where none is expected")
-    found = match_boxes(np.nan_to_num(actual), np.nan_to_num(expected))
-    l2, worst = _distance(found.actual.T, found.expected.T)
-    return replace(blank, l2=l2, worst=worst, mismatch=found.unmatched_share)

@@ -24,12 +24,20 @@ WORST_OVER_L2 = 5
 # without its optimisations, ONNX Runtime differs from itself in L2 by 0.014 on a static int8
 # ResNet-50, and by 0.14 (0.07 in the worst element) on a dynamic int8 MiniLM.
 QUANTISED_LIMITS = {Quantisation.STATIC: (0.04, 0.06), Quantisation.DYNAMIC: (0.3, 0.2)}
+# Half the distance between two numbers of the type, relative to them.
+_EPSILONS = {
+    Precision.FP32: 2**-24,
+    Precision.TF32: 2**-11,
+    Precision.FP16: 2**-11,
+    Precision.BF16: 2**-8,
+}
+_EPSILON_OF_BYTES = 2**-8
 
 
 def rules_of(case: Case) -> Rules:
     """The rules that a zoo gives one of its cases."""
     entry, tolerance = case.entry, case.entry.tolerance
-    l2 = L2_LIMITS[case.precision] if tolerance.l2 is None else tolerance.l2
+    l2 = L2_LIMITS[case.computed_in] if tolerance.l2 is None else tolerance.l2
     return Rules(
         threshold=entry.threshold,
         l2=l2,
@@ -39,6 +47,7 @@ def rules_of(case: Case) -> Rules:
             OutputRule(name=name, compare=Comparison(output.compare))
             for name, output in entry.outputs.items()
         ),
+        epsilon=_EPSILONS[case.computed_in],
         accuracy=entry.accuracy,
         gate=entry.gate,
         given_limits=tuple(
@@ -55,8 +64,10 @@ def rules_of(case: Case) -> Rules:
 def widened(rules: Rules, checks: Sequence[AccuracyCheck]) -> Rules:
     """The rules for these checks: a quantised or 16-bit file has wider limits than the default."""
     limits = [QUANTISED_LIMITS[check.quantisation] for check in checks if check.quantisation]
-    halves = (L2_LIMITS[Precision(check.half_float)] for check in checks if check.half_float)
-    limits += [(l2, WORST_OVER_L2 * l2) for l2 in halves]
+    halves = [Precision(check.half_float) for check in checks if check.half_float]
+    epsilons = [_EPSILON_OF_BYTES] * len(limits) + [_EPSILONS[half] for half in halves]
+    rules = replace(rules, epsilon=max([rules.epsilon, *epsilons]))
+    limits += [(L2_LIMITS[half], WORST_OVER_L2 * L2_LIMITS[half]) for half in halves]
     if not limits or "l2" in rules.given_limits:
         return rules
     l2, worst = map(max, zip((rules.l2, rules.worst), *limits, strict=True))

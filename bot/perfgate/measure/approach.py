@@ -11,7 +11,6 @@ from perfgate.judge import (
 )
 from perfgate.measure.bursts import WATCH, Span
 from perfgate.measure.checkouts.sides import Role
-from perfgate.measure.subjects import Inputs, ModelSubject, Preparer
 from perfgate.records import CaseRun, StoredLatency
 
 
@@ -22,7 +21,7 @@ class Approach:
     `next_sides` takes the record so far and the number of cases in all shards. It names both sides
     for a pair, one for an observation of its own, or none when the case is done.
     `find_stored` is asked once, when the sides' input shapes are known.
-    `further_inputs` are those that head's accuracy is checked on besides its own.
+    With `thorough`, head's accuracy is also checked on a third seed and on edge values.
     Without `checks_base`, the base is only timed, and head's outputs stand alone.
     With `weighs_costs`, the sides' compile time, memory and p99 latency are compared too.
     With `pins_rate`, head's rate must hold for other processes, so each instance gets a new one.
@@ -31,7 +30,7 @@ class Approach:
 
     next_sides: Callable[[CaseRun, int], list[Role]]
     find_stored: Callable[[CaseRun], StoredLatency | None] = lambda _: None
-    further_inputs: Callable[[ModelSubject, Preparer], list[Inputs]] = lambda *_: []
+    thorough: bool = False
     checks_base: bool = True
     weighs_costs: bool = False
     pins_rate: bool = False

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from perfgate.measure.backends.model_worker import Loaded, ModelWorker
 from perfgate.measure.checkouts.sides import Role
-from perfgate.measure.subjects import ModelSubject
+from perfgate.measure.subjects import Inputs, ModelSubject
 from perfgate.measure.system.environment import usable_memory_bytes
+from perfgate.measure.system.failure import SideError
 from perfgate.measure.system.target import Target
 from perfgate.measure.system.workspace import Workspace
 from perfgate.measure.worker.arrays import Arrays
@@ -49,12 +50,17 @@ class Crew:
         elif subjects:
             yield self._load(subjects)
 
-    def outputs_alone(self, subject: ModelSubject) -> Arrays:
-        """One side's outputs for the inputs of `subject`. The other side's worker ends."""
-        for worker in self.workers:
-            worker.is_fresh = False
-        (worker,) = self._load([subject])
-        return worker.outputs()
+    def outputs(self, subject: ModelSubject, inputs: Inputs) -> Arrays:
+        """From the instance that is loaded for `subject`, or else from a new one in its place."""
+        worker = self._workers.get(subject.side.role)
+        try:
+            if worker is None or worker.subject != subject:
+                self.dismiss()
+                (worker,) = self._load([subject])
+            return worker.outputs(inputs)
+        except SideError:
+            self.dismiss()
+            raise
 
     def dismiss(self) -> None:
         for role in list(self._workers):

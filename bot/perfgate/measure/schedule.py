@@ -14,7 +14,7 @@ from perfgate.measure.subjects import Preparer
 from perfgate.measure.system.environment import Monitor
 from perfgate.measure.system.workspace import Workspace
 from perfgate.measure.trial import Trial
-from perfgate.measure.trial_accuracy import verify, verify_further
+from perfgate.measure.trial_accuracy import set_exam, verify, verify_further
 from perfgate.measure.trial_timing import can_keep_workers, loaded_timing_s, time_once, wants_timing
 
 
@@ -55,17 +55,17 @@ class Schedule:
         self._started = time.monotonic()
 
     def run(self) -> None:
-        examiner = self._prepare()
+        self._prepare()
         self._started = time.monotonic()
         for number, account in enumerate(self._accounts, 1):
             trial = account.trial
             with self._turn(
                 account, f"Checking {trial.record.id} ({number}/{len(self._accounts)})"
             ):
-                verify(trial, examiner, fingerprints=self._fingerprints)
+                verify(trial, fingerprints=self._fingerprints)
                 account.verified = True
                 self._use_loaded_instances(account)
-                verify_further(trial, examiner)
+                verify_further(trial)
         while chosen := self._next():
             record = chosen.trial.record
             count = len(record.pairs) or len(head_observations(record))
@@ -73,19 +73,15 @@ class Schedule:
             with self._turn(chosen, f"Timing {record.id} ({unit} so far: {count})"):
                 self._time(chosen)
 
-    def _prepare(self) -> Examiner:
+    def _prepare(self) -> None:
         preparer = Preparer(self._workspace)
         trials = [account.trial for account in self._accounts]
         self._workspace.progress.advance("Preparing models and inputs", 0.0, None)
+        examiner = Examiner(preparer, self._workspace)
         for trial in trials:
             trial.prepare(preparer)
-        examiner = Examiner(preparer, self._workspace)
-        examiner.compute_ahead(
-            (subject, trial.further_inputs)
-            for trial in trials
-            if (subject := trial.subject_to_check())
-        )
-        return examiner
+            set_exam(trial, examiner)
+        examiner.references.compute([trial.exam.wanted for trial in trials if trial.exam])
 
     def _use_loaded_instances(self, account: _Account) -> None:
         """Time the instances that accuracy loaded, if that takes no more than this case's share."""

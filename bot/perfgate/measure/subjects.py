@@ -1,5 +1,6 @@
 """Makes one side of a case ready to run: builds it, finds its model and writes its inputs."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,7 +9,6 @@ import numpy as np
 from perfgate.errors import UsageError
 from perfgate.measure.checkouts.builds import Builder, find_python
 from perfgate.measure.checkouts.sides import Role, Side
-from perfgate.measure.history.edges import edge_feeds, nudged_feeds
 from perfgate.measure.system.digests import digest_values
 from perfgate.measure.system.workspace import Workspace
 from perfgate.measure.worker.arrays import Arrays, read_arrays, write_arrays
@@ -21,11 +21,11 @@ from perfgate.zoo import (
     FileSource,
     UrlSource,
     fetch_model,
-    make_inputs,
     model_digest,
 )
 from perfgate.zoo.checksums import file_sha256
 from perfgate.zoo.fetching import check_output_names, moving_address
+from perfgate.zoo.inputs import InputMaker
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,9 @@ class Inputs:
     path: Path
     sha256: str
     shapes: tuple[InputShape, ...]
+
+    def read(self) -> Arrays:
+        return read_arrays(self.path)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,8 +110,9 @@ class Preparer:
         self._workspace = workspace
         self._builder = Builder(workspace)
         self._models: dict[tuple[object, ...], ModelFile] = {}
-        self._inputs: dict[str, Inputs] = {}
         self._downloads: dict[object, ModelFile] = {}
+        self._makers: dict[str, InputMaker] = {}
+        self._seeded: dict[tuple[InputMaker, int], Inputs] = {}
 
     def prepare(self, side: Side, case: Case) -> Subject:
         found = self.find(side, case)
@@ -143,14 +147,13 @@ class Preparer:
         check_output_names(found.case.entry, found.reference_model.path)
         return ModelSubject(**vars(found), inputs=self.inputs(found, seed=0))
 
-    def inputs(self, found: FoundModel, seed: int) -> Inputs:
+    def maker(self, found: FoundModel) -> InputMaker:
         case, model = found.case, found.model
         specs = {name: spec.model_dump() for name, spec in case.entry.inputs.items()}
-        key = digest_values(model.sha256, case.batch, dict(case.dims), specs, seed)
-        if key not in self._inputs:
-            feeds = make_inputs(case, model.path, found.side.checkout.folder, seed)
-            self._inputs[key] = self._write(key, f"seed {seed}", feeds)
-        return self._inputs[key]
+        key = digest_values(model.sha256, case.batch, dict(case.dims), specs)
+        if key not in self._makers:
+            self._makers[key] = InputMaker(case, model.path, found.side.checkout.folder)
+        return self._makers[key]
 
     def version_notes(self, case: Case) -> list[str]:
         """A sentence that names the version of each of the case's files that nothing pins."""
@@ -161,25 +164,23 @@ class Preparer:
             if (address := moving_address(entry)) and (file := self._downloads.get(entry.source))
         ]
 
-    def edge_inputs(self, subject: ModelSubject) -> list[Inputs]:
-        edges = edge_feeds(read_arrays(subject.inputs.path), subject.case.entry.inputs)
-        return [
-            self._write(digest_values(subject.inputs.sha256, label), label, feeds)
-            for label, feeds in edges.items()
-        ]
-
-    def nudged_inputs(
-        self, subject: ModelSubject, inputs: Inputs, share: float, seed: int
-    ) -> Inputs:
-        arrays, seeded = read_arrays(inputs.path), read_arrays(subject.inputs.path)
-        feeds = nudged_feeds(arrays, seeded, subject.case.entry.inputs, share, seed)
-        key = digest_values(inputs.sha256, subject.inputs.sha256, share, seed)
-        return self._write(key, f"{inputs.label}, nudged", feeds)
+    def inputs(self, found: FoundModel, seed: int) -> Inputs:
+        key = self.maker(found), seed
+        if key not in self._seeded:
+            self._seeded[key] = self.write(f"seed {seed}", key[0].make(seed))
+        return self._seeded[key]
 
     def filled_inputs(self, subject: ModelSubject, value: int) -> Inputs:
-        arrays = read_arrays(subject.inputs.path)
-        feeds = {name: np.full_like(array, value) for name, array in arrays.items()}
-        return self._write(digest_values(subject.inputs.sha256, value), f"all {value}", feeds)
+        feeds = {name: np.full_like(array, value) for name, array in subject.inputs.read().items()}
+        return self.write(f"all {value}", feeds)
+
+    def write(self, label: str, feeds: Arrays) -> Inputs:
+        draft = self._workspace.scratch / "draft.inputs"
+        write_arrays(draft, feeds)
+        sha256 = hashlib.sha256(draft.read_bytes()).hexdigest()
+        path = draft.rename(draft.with_stem(sha256))
+        shapes = tuple(InputShape(name=name, shape=array.shape) for name, array in feeds.items())
+        return Inputs(label=label, path=path, sha256=sha256, shapes=shapes)
 
     def _build(self, side: Side, case: Case) -> tuple[Side, Case]:
         """The side after its `setup`, and the case with a full path for each of its files."""
@@ -212,12 +213,6 @@ class Preparer:
             side=built, case=located, backend=backend, model=model, reference=reference
         )
         return self.feed(found)
-
-    def _write(self, key: str, label: str, feeds: Arrays) -> Inputs:
-        path = self._workspace.scratch / f"{key}.inputs"
-        write_arrays(path, feeds)
-        shapes = tuple(InputShape(name=name, shape=array.shape) for name, array in feeds.items())
-        return Inputs(label=label, path=path, sha256=file_sha256(path), shapes=shapes)
 
     def _fetch(self, side: Side, case: Case) -> Path:
         """A source that can move is asked once, so that all of a run has one version of it."""

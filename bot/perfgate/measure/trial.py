@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from perfgate.judge import governing_rules, rules_of
+from perfgate.judge import rules_of
+from perfgate.measure.accuracy.exam import Exam
 from perfgate.measure.approach import Approach
 from perfgate.measure.backends.parsers import Reading
 from perfgate.measure.checkouts.sides import Role, Side
@@ -16,7 +17,6 @@ from perfgate.measure.subjects import (
     ModelSubject,
     Preparer,
     Subject,
-    checked_model,
     fed_model,
     model_origin,
 )
@@ -46,7 +46,7 @@ class Trial:
         self.subjects: dict[Role, Subject] = {}
         self.crew = Crew([], workspace)
         self.wrong_inputs: Inputs | None = None
-        self.further_inputs: list[Inputs] = []
+        self.exam: Exam | None = None
         self.notes: list[str] = []
         self.changed_code: tuple[str, ...] = ()
         self.readings: dict[Role, list[Reading]] = {}
@@ -70,13 +70,6 @@ class Trial:
         models = self.models()
         self.crew = Crew(models, self.workspace, traced=engines_differ(models))
         self.record = replace(self.record, stored=self.approach.find_stored(self.record))
-        if head := self.subject_to_check():
-            self.further_inputs = self.approach.further_inputs(head, preparer)
-
-    def subject_to_check(self) -> ModelSubject | None:
-        """Head's subject, if its outputs are to be compared with a reference."""
-        wanted = governing_rules(self.record).accuracy
-        return checked_model(self.subjects.get(Role.HEAD)) if wanted else None
 
     def wrong_subject(self) -> ModelSubject | None:
         """Head's subject, on the first inputs that it got wrong, if its nodes have a reference."""

@@ -1,24 +1,45 @@
-"""A trial's first part: each side runs once, and its outputs are checked."""
+"""A trial's accuracy: each side's outputs go to its exam, before, during and after timing."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
-from perfgate.judge import governing_rules, violations
-from perfgate.judge.rules import widened
+from perfgate.judge import governing_rules
+from perfgate.judge.speed import is_identical
+from perfgate.measure.accuracy.exam import Exam
 from perfgate.measure.accuracy.examiner import Examiner
-from perfgate.measure.backends.command import command_outputs
+from perfgate.measure.backends.command import command_outputs, written_outputs
+from perfgate.measure.backends.model_worker import ModelWorker
 from perfgate.measure.checkouts.sides import Role
 from perfgate.measure.engine_code import Footprint
 from perfgate.measure.fingerprint import identify
 from perfgate.measure.plans import TimedStep
 from perfgate.measure.subjects import CommandSubject, Inputs, ModelSubject, checked_model
-from perfgate.measure.system.failure import SideError
+from perfgate.measure.system.failure import failure_of
 from perfgate.measure.trial import Trial
 from perfgate.measure.worker.arrays import Arrays
 from perfgate.records import AccuracyCheck
 
 
-def verify(trial: Trial, examiner: Examiner, *, fingerprints: bool) -> None:
+def set_exam(trial: Trial, examiner: Examiner) -> None:
+    """If head's outputs are to be checked. Head then runs on the inputs that it is held to."""
+    rules, approach = governing_rules(trial.record), trial.approach
+    head, base = (checked_model(trial.subjects.get(role)) for role in (Role.HEAD, Role.BASE))
+    if not (head and rules.accuracy):
+        return
+    try:
+        base = base if approach.checks_base else None
+        trial.exam = Exam(head, base, rules, examiner, thorough=approach.thorough)
+    except Exception as error:  # whatever a model file provokes, it costs only its own row
+        trial.fail(Role.HEAD, failure_of(error))
+        return
+    subject, held = trial.subjects[Role.HEAD], trial.exam.head
+    trial.subjects[Role.HEAD] = (
+        replace(subject, fed=held) if isinstance(subject, CommandSubject) else held
+    )
+
+
+def verify(trial: Trial, *, fingerprints: bool) -> None:
     """Run each side's model once and check accuracy. The instances stay, for the first pair."""
     outputs: dict[Role, Arrays] = {}
     footprints: dict[Role, Footprint | None] = {}
@@ -39,43 +60,59 @@ def verify(trial: Trial, examiner: Examiner, *, fingerprints: bool) -> None:
 
     trial.survive(collect_outputs)
     _describe(trial, footprints, profiles, fingerprints=fingerprints)
-    if head := trial.subject_to_check():
-        _check_accuracy(trial, head, outputs, examiner)
+    if trial.exam and Role.HEAD in trial.subjects:
+        trial.exam.first_run({role: x for role, x in outputs.items() if role in trial.subjects})
+        _enter(trial, trial.exam)
     elif _ends_outputs(trial, outputs):
         # A check without errors reads as `unchecked`.
         trial.update(Role.HEAD, accuracy=(AccuracyCheck(),))
 
 
-def verify_further(trial: Trial, examiner: Examiner) -> None:
-    """Check head on `further_inputs`, in its worker if it has one. Call it last in a turn."""
-    for inputs in trial.further_inputs:
-        if not (head := trial.subject_to_check()):
-            break
-        try:
-            if command := _command_to_check(trial, Role.HEAD):
-                outputs = command_outputs(command, trial.workspace, inputs)
-            else:
-                outputs = trial.crew.outputs_alone(replace(head, inputs=inputs))
-        except SideError as error:
-            cause = f"on {inputs.label}: {error.failure.cause}"
-            trial.fail(Role.HEAD, replace(error.failure, cause=cause))
-        else:
-            _check_further(trial, head, inputs, outputs, examiner)
+def verify_timed(trial: Trial, workers: Sequence[ModelWorker]) -> None:
+    """Check instances that were just timed: their last run, and one on inputs new to them."""
+    if exam := trial.exam:
+        for worker in workers:
+            if exam.examines(worker.role):
+                timed, unseen = worker.last_outputs(), exam.unseen(worker.role)
+                exam.after_timing(worker.role, timed, worker.outputs(unseen) if unseen else None)
+        _enter(trial, exam)
 
 
-def _check_further(
-    trial: Trial, head: ModelSubject, inputs: Inputs, outputs: Arrays, examiner: Examiner
-) -> None:
-    rules = governing_rules(trial.record)
-    check = examiner.check_on(head, inputs, outputs, rules)
-    wrong = violations(check.errors, widened(rules, [check]))
-    if wrong and examiner.magnifies_rounding(head, inputs, check, rules):
-        trial.notes.append(
-            f"{trial.record.id} is not judged on {inputs.label}, where {wrong[0]}: the reference "
-            "shows that the model magnifies rounding enough there to explain that."
-        )
-    else:
-        _add_check(trial, check, inputs)
+def verify_timed_call(trial: Trial, command: CommandSubject) -> None:
+    """Check what the call that was just timed wrote."""
+    role = command.side.role
+    if (exam := trial.exam) and exam.examines(role):
+        exam.after_timing(role, written_outputs(command, trial.workspace), None)
+        _enter(trial, exam)
+
+
+def verify_further(trial: Trial) -> None:
+    """Check head on all other inputs, in its worker if it has one. Call it last in a turn."""
+    if not (exam := trial.exam):
+        return
+
+    def finish() -> None:
+        if Role.HEAD in trial.subjects:
+            exam.finish(partial(_run, trial), same_code=is_identical(trial.record))
+
+    trial.survive(finish)
+    _enter(trial, exam)
+    trial.wrong_inputs = exam.wrong_inputs()
+
+
+def _run(trial: Trial, subject: ModelSubject, inputs: Inputs) -> Arrays:
+    role = subject.side.role
+    own, head = trial.subjects.get(role), trial.subjects[Role.HEAD]
+    if not isinstance(own, CommandSubject):
+        return trial.crew.outputs(subject, inputs)
+    if own.fed != subject and isinstance(head, CommandSubject):
+        own = replace(own, model=head.model, fed=subject)
+    return command_outputs(own, trial.workspace, inputs)
+
+
+def _enter(trial: Trial, exam: Exam) -> None:
+    trial.record = exam.entered_in(trial.record)
+    trial.notes += [note for note in exam.notes if note not in trial.notes]
 
 
 def _describe(
@@ -98,31 +135,10 @@ def _describe(
         )
 
 
-def _check_accuracy(
-    trial: Trial, head: ModelSubject, outputs: Mapping[Role, Arrays], examiner: Examiner
-) -> None:
-    rules = governing_rules(trial.record)
-    check = examiner.check(head, outputs[Role.HEAD], rules)
-    _add_check(trial, check, head.inputs)
-    base = checked_model(trial.subjects.get(Role.BASE))
-    if not (base and trial.approach.checks_base):
-        return
-    if violations(check.errors, rules):
-        trial.update(Role.BASE, accuracy=(examiner.check(base, outputs[Role.BASE], rules),))
-    changes = examiner.changes(base, outputs[Role.BASE], head, outputs[Role.HEAD], rules)
-    trial.record = replace(trial.record, output_changes=changes)
-
-
 def _ends_outputs(trial: Trial, outputs: Mapping[Role, Arrays]) -> bool:
     """Whether head works but no longer gives the outputs that the base is held to."""
     is_wanted = trial.approach.checks_base and governing_rules(trial.record).accuracy
     return is_wanted and Role.HEAD in trial.subjects and list(outputs) == [Role.BASE]
-
-
-def _add_check(trial: Trial, check: AccuracyCheck, inputs: Inputs) -> None:
-    if violations(check.errors, widened(governing_rules(trial.record), [check])):
-        trial.wrong_inputs = trial.wrong_inputs or inputs
-    trial.update(Role.HEAD, accuracy=(*trial.side(Role.HEAD).accuracy, check))
 
 
 def _command_to_check(trial: Trial, role: Role) -> CommandSubject | None:

@@ -15,6 +15,7 @@ from perfgate.measure.subjects import CommandSubject, ModelSubject
 from perfgate.measure.system.environment import Monitor
 from perfgate.measure.system.target import Target
 from perfgate.measure.trial import Trial
+from perfgate.measure.trial_accuracy import verify_timed, verify_timed_call
 from perfgate.measure.usage import measure_usages
 from perfgate.records import Observation, Pair
 
@@ -81,12 +82,14 @@ def _observe(trial: Trial, roles: list[Role], monitor: Monitor, limit_s: float) 
         monitor.read_clocks()
         if trial.approach.weighs_costs and len(subjects) == len(Role):
             _weigh(trial, workers)
+        verify_timed(trial, workers)
     for subject in subjects:
         if isinstance(subject, CommandSubject):
             reading = read_command(subject, trial.workspace)
             trial.readings.setdefault(subject.side.role, []).append(reading)
             seen[subject.side.role] = Observation(latencies_ms=(reading.latency_ms,))
             monitor.read_clocks()
+            verify_timed_call(trial, subject)
     if len(seen) == len(Role):
         pair = Pair(base=seen[Role.BASE], head=seen[Role.HEAD], interleaved=trial.crew.together)
         trial.record = replace(trial.record, pairs=(*trial.record.pairs, pair))

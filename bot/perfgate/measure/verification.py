@@ -1,13 +1,17 @@
 """One model's outputs beside the reference's, for `verify`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from perfgate.errors import RunError, UsageError
 from perfgate.judge import judge_accuracy, rules_of
+from perfgate.measure.accuracy.exam import Exam, Run
 from perfgate.measure.accuracy.examiner import Examiner
 from perfgate.measure.accuracy.references import References
 from perfgate.measure.backends.command import command_outputs
-from perfgate.measure.backends.model_worker import ModelWorker
+from perfgate.measure.checkouts.sides import Role
+from perfgate.measure.crew import Crew
 from perfgate.measure.single import Single
 from perfgate.measure.subjects import CommandSubject, ModelSubject, checked_model
 from perfgate.measure.system.failure import SideError
@@ -27,13 +31,18 @@ def feed_model(single: Single, fill: int | None) -> ModelSubject:
     return replace(subject, inputs=preparer.filled_inputs(subject, fill))
 
 
-def backend_outputs(single: Single, subject: ModelSubject) -> Arrays:
-    workspace = single.workspace
-    if isinstance(single.subject, CommandSubject):
-        return command_outputs(single.subject, workspace, subject.inputs)
-    with ModelWorker(subject, workspace, on_tuning=workspace.progress.note) as worker:
-        worker.load(subject.inputs)
-        return worker.outputs()
+@contextmanager
+def open_backend(single: Single, subject: ModelSubject) -> Iterator[Run]:
+    """Runs the model as its zoo entry says, in one instance."""
+    command, workspace = single.subject, single.workspace
+    if isinstance(command, CommandSubject):
+        yield lambda _, inputs: command_outputs(command, workspace, inputs)
+        return
+    crew = Crew([subject], workspace)
+    try:
+        yield crew.outputs
+    finally:
+        crew.dismiss()
 
 
 def reference_outputs(single: Single, subject: ModelSubject) -> Arrays:
@@ -46,19 +55,21 @@ def reference_outputs(single: Single, subject: ModelSubject) -> Arrays:
         raise failure from error
 
 
-def judge_outputs(single: Single, subject: ModelSubject, outputs: Arrays) -> Accuracy:
+def judge_outputs(single: Single, subject: ModelSubject, outputs: Arrays, run: Run) -> Accuracy:
     """By the zoo's limits, as `check` would."""
     case = subject.case
     # Asking for this one model outweighs the zoo's `accuracy: false`.
     rules = replace(rules_of(case), accuracy=True)
     examiner = Examiner(single.preparer, single.workspace)
-    examiner.compute_ahead([(subject, ())])
-    check = examiner.check(subject, outputs, rules)
-    head = SideRun(backend=subject.backend, rules=rules, accuracy=(check,))
+    exam = Exam(subject, None, rules, examiner)
+    examiner.references.compute([exam.wanted])
+    exam.first_run({Role.HEAD: outputs})
+    exam.finish(run, same_code=False)
+    head = SideRun(backend=subject.backend, rules=rules)
     record = CaseRun(
         id=case.id, model=case.entry.name, batch=case.batch, precision=case.precision, head=head
     )
-    accuracy = judge_accuracy(record, rules)
+    accuracy = judge_accuracy(exam.entered_in(record), rules)
     if accuracy.failure:
         raise RunError(f"{case.id} ran, but cannot be checked: {accuracy.reason}")
     return accuracy

@@ -34,6 +34,7 @@ class Rules:
     `OutputError` fields of those names. An output that `outputs` omits is compared as a tensor.
     A cost that `cost_limits` omits only informs. `given_limits` names those of `l2` and `worst`
     that the zoo sets; the others follow the precision, and widen for a file that rounds more.
+    `epsilon` is the relative size of one rounding, in the type that the case computes in.
     """
 
     threshold: Annotated[float, Field(gt=0, lt=1)]
@@ -45,6 +46,7 @@ class Rules:
     gate: bool = True
     cost_limits: tuple[CostLimit, ...] = ()
     given_limits: tuple[str, ...] = ()
+    epsilon: Amount = 2**-24
 
     def limit(self, cost: Cost) -> float | None:
         return next((each.growth for each in self.cost_limits if each.cost is cost), None)
@@ -87,6 +89,13 @@ class Failure:
     log: str = ""
 
 
+class Doubt(StrEnum):
+    """Why an output's values were not compared."""
+
+    EMPTY = "empty"
+    RANDOM = "random"
+
+
 @record
 class OutputError:
     """How far one output is from what it was compared with (`judge.compare_outputs`).
@@ -94,6 +103,8 @@ class OutputError:
     `l2` is the relative L2 error, `worst` the largest error over the largest magnitude, and
     `mismatch` the share of integers, rankings or boxes that differ; each is None where it does not
     apply. `problem` is a fault that no tolerance excuses, such as a wrong shape or a new NaN.
+    `detail` is the L2 error of what is small in the output, and `response` that of the difference
+    which other inputs make. `control` is the `l2` of the base's code on the same file and inputs.
     """
 
     name: str
@@ -101,7 +112,11 @@ class OutputError:
     l2: Amount | None = None
     worst: Amount | None = None
     mismatch: Amount | None = None
+    detail: Amount | None = None
+    response: Amount | None = None
+    control: Amount | None = None
     problem: Annotated[str, Field(min_length=1)] | None = None
+    doubt: Doubt | None = None
 
 
 class Quantisation(StrEnum):
@@ -123,10 +138,10 @@ class AccuracyCheck:
     """One side's outputs against that side's reference, on one set of inputs.
 
     `inputs` names the set ("seed 0", "zeros"), and joins the base's check with head's.
-    `reference_shift` compares the reference on a second seed with the reference on these inputs;
-    it is empty where that was not tried. If the reference broke, only `reference_failure` is set.
-    `quantisation` and `half_float` are the model file's, and are looked up only if an error is past
-    the limits.
+    `reference_shift` compares a spoiled copy of the reference with it: its outputs for other
+    inputs, or else shuffled. It is empty where that was not tried. If the reference broke, only
+    `reference_failure` is set. `quantisation` and `half_float` are what the limits allow for.
+    `rows` counts those of the zoo's input files, and `unreached` names branches that never ran.
     """
 
     inputs: str = "seed 0"
@@ -135,6 +150,8 @@ class AccuracyCheck:
     reference_failure: Failure | None = None
     quantisation: Quantisation | None = None
     half_float: HalfFloat | None = None
+    rows: Count = 0
+    unreached: tuple[str, ...] = ()
 
 
 class ModelOrigin(StrEnum):
@@ -224,7 +241,8 @@ class CaseRun:
     """One case on both sides. A side is None where its zoo lacks the case.
 
     A case that the budget or an interruption never reached is still listed, with no pairs.
-    `output_changes` compares head's outputs with the base's, where the model file changed.
+    `output_changes` compares head's outputs with the base's, where the model file changed or
+    both sides are wrong. `damage` has what no retraining explains, such as NaN or a lost output.
     `stored` is what `head.observations` are screened against, where a stored run is used.
     `lost_pin` is the case's newest pin, if a rewrite took its commit away.
     `slowdown` and `fault_search` are set where the case was found slower, or wrong.
@@ -239,6 +257,7 @@ class CaseRun:
     head: SideRun | None = None
     pairs: tuple[Pair, ...] = ()
     output_changes: tuple[OutputError, ...] = ()
+    damage: tuple[OutputError, ...] = ()
     stored: StoredLatency | None = None
     lost_pin: StoredLatency | None = None
     slowdown: Slowdown | None = None

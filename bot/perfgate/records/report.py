@@ -62,10 +62,15 @@ class Speed:
 
 @record
 class Accuracy:
-    """`errors` has head's worst error for each output; `failure` is the reference's."""
+    """`errors` has head's worst error for each output; `failure` is the reference's.
+
+    `advice` says what to do about the status. `rows` counts those of the zoo's input files.
+    """
 
     status: AccuracyStatus
     reason: str | None = None
+    advice: str | None = None
+    rows: Count = 0
     errors: tuple[OutputError, ...] = ()
     failure: Failure | None = None
     cause: FaultSearch | None = None

@@ -9,7 +9,7 @@ from perfgate.errors import RunError
 from perfgate.measure.single import open_single
 from perfgate.measure.system.target import Target
 from perfgate.measure.system.workspace import Progress
-from perfgate.measure.verification import backend_outputs, feed_model, judge_outputs
+from perfgate.measure.verification import feed_model, judge_outputs, open_backend
 from perfgate.records import AccuracyStatus
 from perfgate.scratch import scratch_dir
 from perfgate.zoo import find_case
@@ -35,7 +35,8 @@ def verify_sample(target: Target, environ: Mapping[str, str], progress: Progress
         with open_single(find_case(str(path), no_zoo), no_zoo, target, environ, progress) as opened:
             single = replace(opened, workspace=replace(opened.workspace, progress=_Silence()))
             subject = feed_model(single, None)
-            accuracy = judge_outputs(single, subject, backend_outputs(single, subject))
+            with open_backend(single, subject) as run:
+                accuracy = judge_outputs(single, subject, run(subject, subject.inputs), run)
     if accuracy.status is not AccuracyStatus.PASS:
         fix = "try the library versions in perfgate's constraints.txt"
         raise RunError(f"a small model is wrong on {single.device}: {accuracy.reason}; {fix}")

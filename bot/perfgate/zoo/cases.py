@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from perfgate.errors import UsageError
+from perfgate.zoo.backends import BuiltinBackend
 from perfgate.zoo.schema import Entry, Precision, Zoo
 from perfgate.zoo.spelling import suggest
 
@@ -25,6 +26,15 @@ class Case:
         """NAME-bBATCH-PRECISION, then the name and size of each dimension given as a list."""
         listed = (f"-{name}{self.dims[name]}" for name in listed_dims(self.entry))
         return f"{self.entry.name}-b{self.batch}-{self.precision}{''.join(listed)}"
+
+    @property
+    def computed_in(self) -> Precision:
+        """What the backend makes of `precision`. ONNX Runtime converts no file by itself."""
+        if self.entry.backend is not BuiltinBackend.ONNXRUNTIME or self.precision is Precision.FP32:
+            return self.precision
+        provider = str(self.entry.options.get("provider", "cpu")).strip().lower()
+        kind = provider.removesuffix("executionprovider")
+        return {"cpu": Precision.FP32, "cuda": Precision.TF32}.get(kind, self.precision)
 
 
 def listed_dims(entry: Entry) -> list[str]:

@@ -26,7 +26,7 @@ _INDEXES_LEADING_AXES = frozenset({"GatherND", "ScatterND"})
 _EMBEDDING_TABLE_FOR_IDS = {0: 2, 1: 4, 8: 3}
 # 0 and 1 are what any other integer input gets, so they are the best guess for an unknown table.
 _UNKNOWN_TABLE_ROWS = 2
-_INVALID_MODEL_ERRORS = (
+INVALID_MODEL_ERRORS = (
     shape_inference.InferenceError,
     onnx.checker.ValidationError,
     LookupError,
@@ -47,7 +47,7 @@ def index_limits(model: onnx.ModelProto, shapes: Mapping[str, Shape]) -> dict[st
     """Map each input that indexes tables to the first value that would leave one of them."""
     limits: dict[str, int] = {}
     # Whether a model is valid is for its backend to say, with a better message than onnx's.
-    with suppress(*_INVALID_MODEL_ERRORS):
+    with suppress(*INVALID_MODEL_ERRORS):
         skeleton = _skeleton(model, shapes)
         if skeleton.functions:
             skeleton = inliner.inline_local_functions(skeleton)

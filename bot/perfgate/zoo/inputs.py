@@ -3,6 +3,7 @@
 import math
 import zlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ from numpy.typing import NDArray
 
 from perfgate.errors import UsageError
 from perfgate.zoo.cases import Case
-from perfgate.zoo.indices import index_limits
+from perfgate.zoo.conditions import Conditions, find_conditions
+from perfgate.zoo.indices import INVALID_MODEL_ERRORS, index_limits
 from perfgate.zoo.limits import MAX_INPUT_BYTES
 from perfgate.zoo.model_file import read_model
 from perfgate.zoo.schema import InputSpec, Padding
@@ -30,30 +32,67 @@ from perfgate.zoo.tensor_files import read_tensor
 Array = NDArray[Any]
 
 
-def make_inputs(case: Case, model_path: Path, root: Path, seed: int = 0) -> dict[str, Array]:
-    """Return the values to feed, in the model's order. `root` is the zoo's folder."""
-    model = read_model(model_path)
-    inputs = declared_inputs(model)
-    samples = _read_samples(case, inputs, root)
-    shapes = _shapes(case, inputs, samples)
-    limits = index_limits(model, shapes)
-    feeds = {}
-    for each in inputs:
-        spec, shape = case.entry.inputs.get(each.name, InputSpec()), shapes[each.name]
+class InputMaker:
+    """The values to feed one case. `root` is the zoo's folder.
+
+    `rows` counts those of its longest input file, and `batches` the seeds that go through them.
+    """
+
+    def __init__(self, case: Case, model_path: Path, root: Path) -> None:
+        model = read_model(model_path)
+        self._specs = case.entry.inputs
+        self._inputs = declared_inputs(model)
+        self._samples = _read_samples(case, self._inputs, root)
+        self._shapes = _shapes(case, self._inputs, self._samples)
+        self._limits = index_limits(model, self._shapes)
+        self.conditions = Conditions()
+        # Whether a model is valid is for its backend to say, with a better message than onnx's.
+        with suppress(*INVALID_MODEL_ERRORS):
+            self.conditions = find_conditions(model, self._shapes)
+        for each in self._inputs:
+            if each.name in self._samples:
+                self._samples[each.name] = _checked(self._samples[each.name], each)
+        counts = [
+            (len(sample), math.ceil(len(sample) / self._shapes[name][0]))
+            for name, sample in self._samples.items()
+            if sample.ndim and sample.size
+        ]
+        self.rows, self.batches = max(counts, key=lambda count: count[1], default=(0, 1))
+
+    def make(self, seed: int = 0) -> dict[str, Array]:
+        """The values in the model's order. Each seed takes the next batch of a file's rows."""
+        return {
+            each.name: np.asarray(self._values(each, seed), dtype=each.dtype, order="C")
+            for each in self._inputs
+        }
+
+    def _values(self, each: ModelInput, seed: int) -> Array:
+        spec, shape = self._specs.get(each.name, InputSpec()), self._shapes[each.name]
         # A stream for each name, so that adding or reordering inputs leaves the others alone.
         random = np.random.default_rng([seed, zlib.crc32(each.name.encode())])
-        if each.name in samples:
-            values = np.resize(_checked(samples[each.name], each), shape)
-        elif spec.fill:
-            values = _filled(spec.fill, shape, each)
-        elif spec.padding:
-            values = _mask(spec.padding, shape, each, random)
-        elif spec.range:
-            values = _uniform(*spec.range, shape, each, random)
-        else:
-            values = _seeded(limits.get(each.name), shape, each, random)
-        feeds[each.name] = np.asarray(values, dtype=each.dtype, order="C")
-    return feeds
+        if each.name in self._samples:
+            return _batch(self._samples[each.name], shape, seed)
+        if spec.fill:
+            return _filled(spec.fill, shape, each)
+        if spec.padding:
+            return _mask(spec.padding, shape, each, random)
+        if spec.range:
+            return _uniform(*spec.range, shape, each, random)
+        if (usual := self._usual(each)) is not None:
+            return np.full(shape, usual)
+        return _seeded(self._limits.get(each.name), shape, each, random)
+
+    def _usual(self, each: ModelInput) -> int | None:
+        """For a single whole number, such as a sample rate: the first that the model tests for."""
+        span = _whole_number_range(each.dtype)
+        if span is None or math.prod(self._shapes[each.name]) != 1 or each.name in self._limits:
+            return None
+        tested = self.conditions.equals.get(each.name, ())
+        return next((int(value) for value in tested if 1 < value < span[1]), None)
+
+
+def make_inputs(case: Case, model_path: Path, root: Path, seed: int = 0) -> dict[str, Array]:
+    return InputMaker(case, model_path, root).make(seed)
 
 
 def input_shapes(case: Case, model_path: Path, root: Path) -> dict[str, Shape]:
@@ -89,13 +128,23 @@ def _shapes(
 
 
 def _sample_shape(sample: Array, model_input: ModelInput, case: Case, given: Shape | None) -> Shape:
-    """Take a file's shape, with its rows repeated or cut to the batch where that is free."""
+    """Take a file's shape, with as many rows as a batch has where its leading axis is one."""
     if given is not None and given != sample.shape:
         cause = f"the file for {model_input.name!r} is {format_shape(sample.shape)}"
         raise UsageError(f"{cause}, but `shape` says {format_shape(given)}; remove `shape`")
-    if given is None and sample.ndim and sample.size and has_free_batch(model_input, case):
-        return (case.batch, *sample.shape[1:])
-    return sample.shape
+    if given is not None or not (sample.ndim and sample.size):
+        return sample.shape
+    is_fixed_batch = (model_input.dims or ())[:1] == (case.batch,) and len(sample) > case.batch
+    is_batched = has_free_batch(model_input, case) or is_fixed_batch
+    return (case.batch, *sample.shape[1:]) if is_batched else sample.shape
+
+
+def _batch(sample: Array, shape: Shape, number: int) -> Array:
+    """The last batch is filled up with the first rows."""
+    if sample.shape == shape:
+        return sample
+    first = number * shape[0] if len(sample) > shape[0] else 0
+    return sample[np.arange(first, first + shape[0]) % len(sample)]
 
 
 def _whole_number_range(dtype: np.dtype[Any]) -> tuple[int, int] | None:

@@ -33,7 +33,8 @@ def test_the_limit_decides():
     ("head", "base", "expected"),
     [
         (checked(0.1), checked(0.1), AccuracyStatus.KNOWN_FAILURE),
-        (checked(0.124), checked(0.1), AccuracyStatus.KNOWN_FAILURE),
+        (checked(0.102), checked(0.1), AccuracyStatus.CHANGED),
+        (checked(0.124), checked(0.1), AccuracyStatus.CHANGED),
         (checked(0.126), checked(0.1), AccuracyStatus.FAIL),
         (checked(1.1e-4), checked(0.99e-4), AccuracyStatus.FAIL),
         (checked(), checked(0.1), AccuracyStatus.PASS),
@@ -90,3 +91,38 @@ def test_among_several_inputs_the_failing_one_is_named_and_its_error_kept():
     accuracy = judge_accuracy(case(head=side(accuracy=checks)), RULES)
     assert accuracy.reason == "output y has L2 error 0.2 (limit 0.0001) on zeros"
     assert [error.l2 for error in accuracy.errors] == [0.2]
+
+
+def test_a_failure_that_grows_with_a_new_model_file_fails_and_shows_both_errors():
+    base, head = side(accuracy=checked(0.06)), side(accuracy=checked(0.073), model_sha256="new")
+
+    accuracy = judge_accuracy(case(base=base, head=head), RULES)
+
+    assert accuracy.status is AccuracyStatus.FAIL
+    assert accuracy.reason == "output y has L2 error 0.073 (limit 0.0001), up from 0.06 on the base"
+
+
+@pytest.mark.parametrize(
+    ("l2", "control", "expected"),
+    [(0.18, 1e-7, "fail"), (0.18, 0.14, "pass"), (0.02, 1e-7, "pass"), (0.18, None, "pass")],
+)
+def test_inside_a_wide_limit_the_bases_error_counts_too(l2, control, expected):
+    checks = with_errors(OutputError(name="y", l2=l2, control=control))
+
+    assert status(checks, rules=replace(RULES, l2=0.3)) == expected
+
+
+def test_an_output_that_both_sides_lack_is_no_known_failure():
+    lacking = with_errors(OutputError(name="y", l2=0), OutputError(name="z", problem="is missing"))
+
+    accuracy = judge_accuracy(case(base=side(accuracy=lacking), head=side(accuracy=lacking)), RULES)
+
+    assert accuracy.status is AccuracyStatus.UNCHECKED
+    assert accuracy.reason.startswith("output z is missing, as on the base")
+
+
+def test_an_output_whose_every_value_would_pass_is_named():
+    (check,) = checked()
+    faint = OutputError(name="score", l2=5e-5)
+
+    assert status((replace(check, reference_shift=(*MOVED, faint)),)) is AccuracyStatus.UNCHECKED

@@ -116,7 +116,7 @@ def test_an_ignored_output_may_be_anything():
 
 
 @pytest.mark.parametrize("axes", [(0, 1, 2), (0, 2, 1)], ids=["channels second", "channels last"])
-def test_situation_29_zero_scores_beside_coordinates_fail_by_channels(axes):
+def test_zero_scores_beside_coordinates_fail(axes):
     rng = np.random.default_rng(0)
     expected = np.concatenate(
         [rng.uniform(0, 640, (1, 4, 500)), rng.uniform(0, 0.03, (1, 80, 500))], 1
@@ -125,9 +125,9 @@ def test_situation_29_zero_scores_beside_coordinates_fail_by_channels(axes):
     broken[:, 4:] = 0
     expected, broken = expected.transpose(axes), broken.transpose(axes)
     half = {"l2": 2e-2, "worst": 0.1}
-    assert not faults(broken, expected, "tensor", **half)
-    assert faults(broken, expected, "channels", **half)
-    assert not faults(expected.astype(np.float16).astype(float), expected, "channels", **half)
+    for compare in ("tensor", "channels"):
+        assert faults(broken, expected, compare, **half)
+        assert not faults(expected.astype(np.float16).astype(float), expected, compare, **half)
 
 
 def test_a_dead_channel_is_judged_on_the_scale_of_the_whole():
@@ -198,3 +198,93 @@ def test_separate_coordinates_scores_and_labels_may_each_gain_the_box():
 def test_any_two_arrays_give_finite_errors(data, shape, compare):
     actual, expected = (data.draw(arrays.arrays(np.float64, shape)) for _ in range(2))
     assert len(faults(actual, expected, compare)) <= 1
+
+
+HALF = {"l2": 2e-2, "worst": 0.1, "epsilon": 2**-11}
+
+
+def halved(values):
+    return values.astype(np.float16).astype(float)
+
+
+@pytest.mark.parametrize("compare", ["tensor", "channels", "topk"])
+@pytest.mark.parametrize("mask", [-1e4, -1e9, -3.4e38])
+@pytest.mark.parametrize("masked", [0.1, 0.9])
+def test_a_mask_hides_no_error(compare, mask, masked):
+    logits = noise(4, 100)
+    masks = np.where(np.random.default_rng(1).random(logits.shape) < masked, mask, 0)
+
+    assert faults(masks - logits, masks + logits, compare)
+    assert faults(logits, masks + logits, compare)
+    assert not faults(masks + logits * (1 + 1e-6), masks + logits, compare)
+    assert not faults(np.where(masks, -INF, logits), masks + logits, compare)
+
+
+@pytest.mark.parametrize("compare", ["tensor", "topk"])
+def test_an_offset_hides_no_error_and_its_rounding_is_none(compare):
+    logits, offsets = 3 * noise(16, 1000), -73 + 10 * noise(16, 1, seed=1)
+    loose = {"l2": 0.05, "worst": 0.25}
+
+    assert faults(
+        offsets + logits + 2 * noise(16, 1000, seed=2), offsets + logits, compare, **loose
+    )
+    assert not faults(offsets + 1.01 * logits, offsets + logits, compare, **loose)
+    assert not faults(halved(offsets + logits), offsets + logits, compare, **HALF)
+
+
+def test_what_all_inputs_share_hides_no_output_that_ignores_them():
+    shared, rules = 100 * noise(1000), replace(RULES, **HALF)
+    first, second = ({"y": shared + noise(1000, seed=seed)} for seed in (1, 2))
+
+    def found(actual, earlier):
+        return violations(compare_outputs(actual, second, rules, (earlier, first)), rules)
+
+    assert "in how it follows the inputs" in found(first, first)[0]
+    assert not found({"y": halved(second["y"])}, {"y": halved(first["y"])})
+
+
+@pytest.mark.parametrize("shape", [(1, 2), (1, 10), (8, 10), (1, 1000), (2, 64, 7, 7)], ids=str)
+def test_ordinary_rounding_shows_in_no_detail(shape):
+    for seed in range(50):
+        logits = 3 * noise(*shape, seed=seed)
+        rounded = logits + 3e-3 * noise(*shape, seed=seed + 100)
+        for ending in (np.tanh, np.exp, lambda x: np.maximum(x + 1, 0) + 0.1):
+            assert not faults(halved(ending(rounded / 2)), ending(logits / 2), **HALF)
+
+
+def test_an_output_of_only_nan_never_agrees():
+    assert "only NaN" in faults(np.full(3, NAN), np.full(3, NAN))[0]
+
+
+def detector_faults(actual, expected):
+    def parts(rows):
+        masks = np.broadcast_to(rows[:, :1, None], (len(rows), 6, 6))
+        return {
+            "labels": rows[:, 5].astype(int),
+            "scores": rows[:, 4],
+            "masks": masks,
+            "boxes": rows[:, :4],
+        }
+
+    outputs = tuple(OutputRule(name=name, compare="boxes") for name in parts(expected))
+    rules = replace(RULES, outputs=outputs)
+    return violations(compare_outputs(parts(actual), parts(expected), rules), rules)
+
+
+@pytest.mark.parametrize("column", [4, 5])
+def test_a_detectors_outputs_are_matched_together(column):
+    rotated = BOXES.copy()
+    rotated[:, column] = np.roll(BOXES[:, column], 1)
+
+    assert detector_faults(rotated, BOXES)
+    assert detector_faults(BOXES[1:], BOXES)
+    assert not detector_faults(np.concatenate([BORDERLINE, BOXES[::-1]]), BOXES)
+
+
+@pytest.mark.parametrize("filler", [0, -1])
+def test_padding_is_no_detection(filler):
+    def padded(*rows):
+        return np.concatenate([*rows, np.full((10 - sum(map(len, rows)), 6), filler)])
+
+    assert not faults(padded(BOXES), padded(BOXES, BORDERLINE), "boxes")
+    assert faults(padded(BOXES[1:]), padded(BOXES), "boxes")

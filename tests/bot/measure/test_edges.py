@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from perfgate.measure.history.edges import edge_feeds
+from perfgate.measure.accuracy.edges import edge_feeds
 from perfgate.zoo import InputSpec
 
 

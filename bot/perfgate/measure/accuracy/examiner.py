@@ -1,142 +1,184 @@
-"""Measures how far a side's outputs are from the reference's, and from the other side's."""
+"""Measures how far a side's outputs are from the reference's."""
 
-from collections.abc import Iterable, Sequence
+import hashlib
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
 import onnx
 
-from perfgate.judge import compare_outputs, violations
+from perfgate.judge import compare_outputs
 from perfgate.judge.conditioning import is_magnified_rounding
-from perfgate.judge.rules import widened
-from perfgate.measure.accuracy.references import References, Wanted
-from perfgate.measure.accuracy.rounding import half_float_of, quantisation_of
+from perfgate.judge.damage import lost_values
+from perfgate.judge.limits import worst_errors
+from perfgate.judge.rules import L2_LIMITS
+from perfgate.measure.accuracy.edges import nudged_feeds
+from perfgate.measure.accuracy.references import References
 from perfgate.measure.accuracy.unsigned_weights import has_integer_products, write_unsigned
 from perfgate.measure.subjects import Inputs, ModelFile, ModelSubject, Preparer
 from perfgate.measure.system.failure import SideError
 from perfgate.measure.system.workspace import Workspace
 from perfgate.measure.worker.arrays import Arrays
-from perfgate.records import AccuracyCheck, OutputError, Rules
-from perfgate.zoo import model_digest
+from perfgate.records import Comparison, Doubt, OutputError, Rules
+from perfgate.zoo import Precision, model_digest
 from perfgate.zoo.model_file import read_model
+
+Errors = tuple[OutputError, ...]
+Answer = tuple[Inputs, Arrays]
 
 # A hundredth of the limit on the L2 error is about one rounding, at every precision.
 _NUDGE_OF_LIMIT = 0.01
 # One nudge may well break a tie the way that the reference had it.
 _NUDGES = 4
+# Batches are judged together, so that a share of mismatches is one of many rows.
+_POOL_BYTES = 32 * 1024**2
 
 
 class Examiner:
-    """Compares outputs."""
+    """Shared by all cases. Its methods raise SideError if the reference broke."""
 
     def __init__(self, preparer: Preparer, workspace: Workspace) -> None:
-        self._preparer = preparer
-        self._references = References(workspace)
-        self._scratch = workspace.scratch
+        self.preparer, self.workspace = preparer, workspace
+        self.references = References(workspace)
         self._unsigned: dict[ModelFile, ModelFile | None] = {}
+        self._known: dict[object, Errors] = {}
 
-    def compute_ahead(self, subjects: Iterable[tuple[ModelSubject, Sequence[Inputs]]]) -> None:
-        """Compute, several at a time, the references for `check` and for any further inputs."""
-        self._references.compute(
-            [
-                Wanted(subject, (subject.inputs, self._second_seed(subject), *further))
-                for subject, further in subjects
-            ]
-        )
-
-    def check(self, subject: ModelSubject, outputs: Arrays, rules: Rules) -> AccuracyCheck:
-        """The outputs for the subject's own inputs, and how far a second seed moves them."""
-        others = self._second_seed(subject)
-        # Where the zoo fixes every input, there is no second seed to try.
-        is_seeded = others.sha256 != subject.inputs.sha256
-        return self.check_on(subject, subject.inputs, outputs, rules, others if is_seeded else None)
-
-    def check_on(
+    def errors(
         self,
         subject: ModelSubject,
-        inputs: Inputs,
-        outputs: Arrays,
+        answers: Iterable[Answer],
         rules: Rules,
-        others: Inputs | None = None,
-    ) -> AccuracyCheck:
-        try:
-            expected = self._references.outputs(subject, inputs)
-            shifted = self._references.outputs(subject, others) if others else None
-        except SideError as error:
-            return AccuracyCheck(inputs=inputs.label, reference_failure=error.failure)
-        check = AccuracyCheck(
-            inputs=inputs.label,
-            errors=compare_outputs(outputs, expected, rules),
-            reference_shift=() if shifted is None else compare_outputs(shifted, expected, rules),
-        )
-        if not violations(check.errors, rules):
-            return check
-        if exact := self._exact_outputs(subject, inputs):
-            closer = min(check.errors, compare_outputs(outputs, exact, rules), key=_largest)
-            check = replace(check, errors=closer)
-        model = read_model(subject.model.path)
-        return replace(check, quantisation=quantisation_of(model), half_float=half_float_of(model))
+        random: Collection[str],
+        earlier: Answer | None = None,
+    ) -> Errors:
+        """The worst for each output. With the `earlier` answer, their response is measured too."""
+        errors: list[OutputError] = []
+        for pool in self._pools(subject, answers):
+            # Instances, and sides, mostly give the very same bytes.
+            key = (subject.reference_model, rules, _digest([*pool, *filter(None, [earlier])]))
+            if key not in self._known:
+                found = self._compare(subject, pool, rules, random, earlier)
+                if _largest(found) > L2_LIMITS[Precision.FP32] and (exact := self._exact(subject)):
+                    with suppress(SideError):
+                        found = min(
+                            found, self._compare(exact, pool, rules, random, earlier), key=_largest
+                        )
+                self._known[key] = found
+            errors += self._known[key]
+        return worst_errors(errors, rules)
+
+    def spoiled(
+        self, subject: ModelSubject, other: Inputs | None, rules: Rules, random: Collection[str]
+    ) -> Errors:
+        """What the comparison makes of a backend that answers for `other` inputs, or shuffles."""
+        expected = self.references.outputs(subject, subject.inputs)
+        expected = {name: values for name, values in expected.items() if name not in random}
+        if other:
+            stale = self.references.outputs(subject, other)
+            return compare_outputs(stale, expected, rules, earlier=(stale, stale))
+        return compare_outputs({n: _shuffled(x) for n, x in expected.items()}, expected, rules)
 
     def magnifies_rounding(
-        self, subject: ModelSubject, inputs: Inputs, check: AccuracyCheck, rules: Rules
+        self, subject: ModelSubject, inputs: Inputs, errors: Errors, rules: Rules
     ) -> bool:
-        """Whether the reference is so much less steady on `inputs` as to explain the check."""
+        """Whether the reference is so much less steady on `inputs` as to explain the errors."""
 
-        def shifts(given: Inputs, seed: int) -> tuple[OutputError, ...]:
-            nudged = self._preparer.nudged_inputs(subject, given, _NUDGE_OF_LIMIT * rules.l2, seed)
-            moved, still = (self._references.outputs(subject, each) for each in (nudged, given))
-            return compare_outputs(moved, still, rules)
+        def shifts(given: Inputs, seed: int) -> list[OutputError]:
+            seeded, specs = subject.inputs.read(), subject.case.entry.inputs
+            feeds = nudged_feeds(given.read(), seeded, specs, _NUDGE_OF_LIMIT * rules.l2, seed)
+            nudged = self.preparer.write(f"{given.label}, nudged", feeds)
+            moved, still = (self.references.outputs(subject, each) for each in (nudged, given))
+            found = {error.name: error for error in compare_outputs(moved, still, rules)}
+            return [found.get(error.name, OutputError(name=error.name)) for error in errors]
 
-        limits = widened(rules, [check])
-        try:
+        with suppress(SideError):
             typical = shifts(subject.inputs, 0)
             own = (shifts(inputs, seed) for seed in range(_NUDGES))
-            return any(is_magnified_rounding(check.errors, each, typical, limits) for each in own)
-        except SideError:
-            return False
+            return any(is_magnified_rounding(errors, each, typical, rules) for each in own)
+        return False
 
-    def changes(
+    def _pools(self, subject: ModelSubject, answers: Iterable[Answer]) -> Iterator[list[Answer]]:
+        """Runs of answers whose outputs have the same shapes, as their references do."""
+        pool: list[Answer] = []
+        layout, size = None, 0
+        for inputs, actual in answers:
+            sides = (actual, self.references.outputs(subject, inputs))
+            own = [{name: (x.shape, x.dtype) for name, x in side.items()} for side in sides]
+            if pool and (own != layout or own[0] != own[1] or size > _POOL_BYTES):
+                yield pool
+                pool, size = [], 0
+            pool.append((inputs, actual))
+            layout, size = own, size + sum(values.nbytes for values in actual.values())
+        yield pool
+
+    def _compare(
         self,
-        base: ModelSubject,
-        base_outputs: Arrays,
-        head: ModelSubject,
-        head_outputs: Arrays,
+        subject: ModelSubject,
+        pool: Sequence[Answer],
         rules: Rules,
-    ) -> tuple[OutputError, ...]:
-        """Head's outputs against the base's, where the model changed and takes the same shapes."""
-        if base.model.sha256 == head.model.sha256 or _shapes(base) != _shapes(head):
-            return ()
-        if base.inputs.sha256 != head.inputs.sha256:
-            # Otherwise a change of inputs would be reported as a change of the model.
-            with suppress(SideError):
-                base_outputs = self._references.outputs(replace(base, reference=None), head.inputs)
-        return compare_outputs(head_outputs, base_outputs, rules)
+        random: Collection[str],
+        earlier: Answer | None,
+    ) -> Errors:
+        actual = _joined([outputs for _, outputs in pool], rules)
+        expected = _joined([self.references.outputs(subject, inputs) for inputs, _ in pool], rules)
+        before = earlier and (earlier[1], self.references.outputs(subject, earlier[0]))
+        drawn = {
+            name: expected.pop(name)
+            for name in random
+            if name in expected and rules.comparison(name) is not Comparison.IGNORE
+        }
+        broken = {error.name: error for error in lost_values(drawn, actual)}
+        return compare_outputs(actual, expected, rules, before) + tuple(
+            replace(
+                broken.get(name, OutputError(name=name, doubt=Doubt.RANDOM)),
+                compare=rules.comparison(name),
+            )
+            for name in sorted(drawn)
+        )
 
-    def _exact_outputs(self, subject: ModelSubject, inputs: Inputs) -> Arrays | None:
-        """A second reference, for a model whose integer products ONNX Runtime may get wrong."""
+    def _exact(self, subject: ModelSubject) -> ModelSubject | None:
+        """With a second reference, if ONNX Runtime may get the model's integer products wrong."""
         source = subject.reference_model
         if source not in self._unsigned:
             self._unsigned[source] = self._write_unsigned(source)
-        if unsigned := self._unsigned[source]:
-            with suppress(SideError):
-                return self._references.outputs(replace(subject, reference=unsigned), inputs)
-        return None
+        unsigned = self._unsigned[source]
+        return replace(subject, reference=unsigned) if unsigned else None
 
     def _write_unsigned(self, source: ModelFile) -> ModelFile | None:
-        path = self._scratch / f"{source.sha256}-unsigned.onnx"
+        path = self.workspace.scratch / f"{source.sha256}-unsigned.onnx"
         # ONNX refuses external data behind links.
         with suppress(onnx.checker.ValidationError):
             if has_integer_products(read_model(source.path)) and write_unsigned(source.path, path):
                 return ModelFile(path, model_digest(path))
         return None
 
-    def _second_seed(self, subject: ModelSubject) -> Inputs:
-        return self._preparer.inputs(subject, seed=1)
+
+def _joined(batches: Sequence[Arrays], rules: Rules) -> Arrays:
+    if len(batches) == 1:
+        return dict(batches[0])
+    return {
+        name: np.stack([batch[name] for batch in batches])
+        if first.ndim == 0 or rules.comparison(name) is Comparison.BOXES
+        else np.concatenate([batch[name] for batch in batches])
+        for name, first in batches[0].items()
+    }
+
+
+def _digest(answers: Iterable[Answer]) -> bytes:
+    digest = hashlib.sha256()
+    for inputs, outputs in answers:
+        for name, values in outputs.items():
+            digest.update(ascii((inputs.sha256, name, values.dtype, values.shape)).encode())
+            digest.update((values.astype(str) if values.dtype.hasobject else values).tobytes())
+    return digest.digest()
+
+
+def _shuffled(values: np.ndarray) -> np.ndarray:
+    if values.size == 1 and values.dtype.kind not in "bOSU":
+        return np.asarray(values + values)
+    return np.random.default_rng(0).permutation(values.ravel()).reshape(values.shape)
 
 
 def _largest(errors: Iterable[OutputError]) -> float:
     return max((max(error.l2 or 0, error.mismatch or 0) for error in errors), default=0)
-
-
-def _shapes(subject: ModelSubject) -> list[tuple[int, ...]]:
-    return sorted(each.shape for each in subject.inputs.shapes)

@@ -16,6 +16,7 @@ from perfgate.measure.system.environment import installed_libraries, usable_core
 from perfgate.measure.system.failure import SideError
 from perfgate.measure.system.workspace import ReferenceSettings, Workspace
 from perfgate.measure.worker.arrays import Arrays, read_arrays
+from perfgate.records import Failure
 from perfgate.zoo.checksums import file_sha256
 
 # An unoptimised graph gains little from more threads, so further cores go to further models.
@@ -44,6 +45,7 @@ class References:
             if library.name == "onnxruntime"
         ]
         self._failures: dict[str, SideError] = {}
+        self._intact: set[str] = set()
 
     def outputs(self, subject: ModelSubject, inputs: Inputs) -> Arrays:
         """The reference's outputs. Raises SideError if it broke."""
@@ -53,9 +55,16 @@ class References:
             raise self._failures[key]
         return read_arrays(self._cache / key)
 
+    def failure(self, subject: ModelSubject, batches: Sequence[Inputs]) -> Failure | None:
+        """Why the reference has no outputs for one of these, once all are computed."""
+        self.compute([Wanted(subject, tuple(batches))])
+        errors = (self._failures.get(self._key(subject, inputs)) for inputs in batches)
+        return next((error.failure for error in errors if error), None)
+
     def compute(self, wanted: Sequence[Wanted]) -> None:
         """Fill the cache on all cores. No worker is left when it returns."""
-        jobs = self._missing(wanted)
+        if not (jobs := self._missing(wanted)):
+            return
         width = max(1, min(len(jobs), usable_cores() // _THREADS_EACH, _MAX_WORKERS))
         threads = min(usable_cores() // width, _THREADS_EACH * _MAX_WORKERS)
         running: deque[tuple[Wanted, Channel]] = deque()
@@ -128,9 +137,13 @@ class References:
 
     def _is_cached(self, key: str) -> bool:
         with suppress(FileNotFoundError):
-            checksum = (self._cache / f"{key}.sha256").read_bytes()
-            return checksum == file_sha256(self._cache / key).encode()
-        return False
+            stored = self._cache / f"{key}.sha256"
+            if (
+                key in self._intact
+                or stored.read_bytes() == file_sha256(self._cache / key).encode()
+            ):
+                self._intact.add(key)
+        return key in self._intact
 
 
 def _without_path(error: SideError, model: Path) -> SideError:

@@ -1,10 +1,15 @@
 """What a model file rounds while it runs, which decides how close two runtimes can come."""
 
+from dataclasses import dataclass, replace
+
 import onnx
 from onnx import TensorProto
 
-from perfgate.records import HalfFloat, Quantisation
+from perfgate.judge.rules import widened
+from perfgate.records import AccuracyCheck, HalfFloat, Quantisation, Rules
+from perfgate.zoo.conditions import reached_from
 from perfgate.zoo.model_file import READS_ONLY_SHAPES, walk_graphs, walk_nodes
+from perfgate.zoo.shapes import declared_inputs
 
 _HALVES: dict[int, HalfFloat] = {
     TensorProto.FLOAT16: HalfFloat.FP16,
@@ -17,9 +22,26 @@ _MOVES = (
 )
 
 
+@dataclass(frozen=True)
+class Rounding:
+    quantisation: Quantisation | None = None
+    half_float: HalfFloat | None = None
+
+    def applied(self, check: AccuracyCheck) -> AccuracyCheck:
+        return replace(check, quantisation=self.quantisation, half_float=self.half_float)
+
+    def limits(self, rules: Rules) -> Rules:
+        return widened(rules, [self.applied(AccuracyCheck())])
+
+
+def rounding_in(model: onnx.ModelProto) -> Rounding:
+    return Rounding(quantisation_of(model), half_float_of(model))
+
+
 def quantisation_of(model: onnx.ModelProto) -> Quantisation | None:
-    """Weights that are only dequantised round nothing while the model runs."""
-    operators = {node.op_type for node in walk_nodes(model.graph)}
+    """Only what is rounded between an input and an output counts. Quantised weights do not."""
+    fed = reached_from(model.graph, (each.name for each in declared_inputs(model)))
+    operators = {node.op_type for node in _needed_nodes(model.graph) if node.input[0] in fed}
     if any(operator.startswith("DynamicQuantize") for operator in operators):
         return Quantisation.DYNAMIC
     rounds = any(operator.startswith(("QuantizeLinear", "QLinear")) for operator in operators)

@@ -42,18 +42,25 @@ def command_outputs(
     assert subject.fed is not None, "a command with {outputs} has {inputs}"
     with blaming(subject.side.role):
         printed = _run(subject, workspace, inputs or subject.fed.inputs)
+    return written_outputs(subject, workspace, printed.log)
+
+
+def written_outputs(subject: CommandSubject, workspace: Workspace, log: str = "") -> Arrays:
+    """What the latest call wrote to {outputs}. Raises SideError."""
+    assert subject.fed is not None, "a command with {outputs} has {inputs}"
+    with blaming(subject.side.role):
         try:
             outputs = read_npz(_outputs_file(subject, workspace))
         except FileNotFoundError:
             cause = "the command wrote no outputs; have it write to the path in {outputs}"
-            raise SideError(cause, log=printed.log) from None
+            raise SideError(cause, log=log) from None
         except ValueError as error:
             cause = f"the command's outputs cannot be read ({error}); write them with numpy.savez"
-            raise SideError(cause, log=printed.log) from error
+            raise SideError(cause, log=log) from error
     # These are the names that numpy.savez gives to arrays that are passed in order.
-    names = [output.name for output in read_model(subject.fed.model.path).graph.output]
-    if list(outputs) == [f"arr_{place}" for place in range(len(names))]:
-        return dict(zip(names, outputs.values(), strict=True))
+    if list(outputs) == [f"arr_{place}" for place in range(len(outputs))]:
+        names = (output.name for output in read_model(subject.fed.model.path).graph.output)
+        return dict(zip(names, outputs.values(), strict=False))
     return outputs
 
 

@@ -50,7 +50,7 @@ class ModelWorker:
         timeout_s: float = math.inf,
         traced: bool = False,
     ) -> None:
-        self._subject = subject
+        self.subject = subject
         self._on_tuning = on_tuning
         self._on_gpu = workspace.target is Target.CUDA
         self._plan: CompiledPlan | None = None
@@ -111,10 +111,19 @@ class ModelWorker:
         self.start_loading(inputs)
         return self.finish_loading()
 
-    def outputs(self) -> Arrays:
+    def outputs(self, inputs: Inputs | None = None) -> Arrays:
+        """Run once more, on other `inputs` if they are given."""
+        if inputs:
+            self.is_fresh = False
+            self._channel.restart_timeout()
+            self._call("write", inputs=str(inputs.path))
         started = time.monotonic()
-        self._call("write_outputs", path=str(self._outputs_file))
+        self._call("run")
         self.run_s = time.monotonic() - started
+        return self.last_outputs()
+
+    def last_outputs(self) -> Arrays:
+        self._call("write_outputs", path=str(self._outputs_file))
         return self._read_outputs()
 
     def run_other(self, model: Path, inputs: Path) -> tuple[Arrays, CompiledPlan | None]:
@@ -183,7 +192,7 @@ class ModelWorker:
 
     def _send(self, call: str, **arguments: object) -> None:
         with blaming(self.role):
-            _require_own_engine(self._subject, self._origin)
+            _require_own_engine(self.subject, self._origin)
         self._channel.send(call, **arguments)
 
     def _receive(self) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 
 from perfgate.judge import compare_outputs
-from perfgate.judge.accuracy import is_no_worse, is_violation
+from perfgate.judge.limits import is_no_worse, is_violation
 from perfgate.measure.backends.model_worker import ModelWorker
 from perfgate.measure.causes.onnx_cuts import Cut
 from perfgate.measure.plans import CompiledPlan

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import onnx
 
-from perfgate.judge.accuracy import describe_error
+from perfgate.judge.limits import describe_error
 from perfgate.measure.causes.cut_runner import CutRunner, Wrong
 from perfgate.measure.causes.onnx_cuts import Cutter
 from perfgate.measure.causes.reproducer import write_reproducer

@@ -6,7 +6,6 @@ from dataclasses import replace
 from perfgate.errors import UsageError
 from perfgate.measure.approach import Approach, until_steady
 from perfgate.measure.history.one_commit import OneCommit, open_commit
-from perfgate.measure.history.sweep import further_inputs
 from perfgate.measure.job import Request
 from perfgate.measure.schedule import Schedule
 from perfgate.measure.system.workspace import Progress
@@ -49,7 +48,7 @@ def _trial(commit: OneCommit, case: Case) -> Trial:
     approach = Approach(
         next_sides=until_steady,
         find_stored=commit.past.pinned_latency,
-        further_inputs=further_inputs,
+        thorough=True,
         checks_base=False,
         pins_rate=True,
     )

@@ -7,13 +7,9 @@ from perfgate.measure.history.one_commit import open_commit
 from perfgate.measure.history.trends import recall_trends
 from perfgate.measure.job import Request
 from perfgate.measure.schedule import Schedule
-from perfgate.measure.subjects import Inputs, ModelSubject, Preparer
 from perfgate.measure.system.workspace import Progress
 from perfgate.records import Run, RunKind
 from perfgate.store import Store
-
-# Seed 0 is every trial's own. These include seed 1, whose reference that check has computed.
-FURTHER_SEEDS = (1, 2)
 
 
 def run_sweep(
@@ -29,7 +25,7 @@ def run_sweep(
         approach = Approach(
             next_sides=against_pin,
             find_stored=commit.past.pinned_latency,
-            further_inputs=further_inputs,
+            thorough=True,
             checks_base=False,
         )
 
@@ -41,12 +37,3 @@ def run_sweep(
             job.notes += store.skipped
 
         return job.conduct(work, on_start)
-
-
-def further_inputs(subject: ModelSubject, preparer: Preparer) -> list[Inputs]:
-    """Each set that differs from those before it: a zoo may fix some inputs, or all."""
-    seeded = (preparer.inputs(subject, seed) for seed in FURTHER_SEEDS)
-    distinct = {subject.inputs.sha256: subject.inputs}
-    for inputs in (*seeded, *preparer.edge_inputs(subject)):
-        distinct.setdefault(inputs.sha256, inputs)
-    return list(distinct.values())[1:]

@@ -4,6 +4,7 @@ import re
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from perfgate.errors import PerfgateError
 from perfgate.measure.checkouts.sides import Role
@@ -38,6 +39,11 @@ class SideError(Exception):
         self.killed = killed
         self.failure = Failure(cause=": ".join(filter(None, (kind, self.detail))), log=log)
         super().__init__(self.failure.cause)
+
+    def during(self, occasion: str) -> "SideError":
+        """The same error, with a cause that starts with the occasion."""
+        self.failure = replace(self.failure, cause=f"{occasion}: {self.failure.cause}")
+        return self
 
     @property
     def out_of_memory(self) -> bool:

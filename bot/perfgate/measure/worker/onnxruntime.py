@@ -28,6 +28,7 @@ from perfgate.measure.worker.providers import (
 from perfgate.measure.worker.runtime import Instance, Job, Message, OnProgress, Runtime
 
 _VERBOSE = 0
+_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 # Earlier releases do not know the option.
 _TF32_IS_OPTIONAL = (1, 18)
 
@@ -47,6 +48,9 @@ class OrtInstance:
     def __init__(self, session: Any, feeds: Arrays) -> None:
         self._session = session
         self._values: list[Any] = []
+        self.feeds = feeds
+
+    def write(self, feeds: Arrays) -> None:
         self.feeds = feeds
 
     def launch(self) -> None:
@@ -72,14 +76,26 @@ class BoundInstance(OrtInstance):
     def __init__(self, session: Any, feeds: Arrays, options: OrtOptions) -> None:
         super().__init__(session, feeds)
         self._is_graph = has_cuda_graph(options.provider_options)
-        self._binding = session.io_binding()
-        for name, array in feeds.items():
-            self._binding.bind_ortvalue_input(name, onnxruntime.OrtValue.ortvalue_from_numpy(array))
-        self._binding.synchronize_inputs()
         card = int(options.provider_options.get("device_id", 0))
-        device = ("cuda", card) if session.get_providers()[0] in ON_CUDA else ("cpu", 0)
-        for output in session.get_outputs():
-            self._binding.bind_output(output.name, *device)
+        self._device = ("cuda", card) if session.get_providers()[0] in ON_CUDA else ("cpu", 0)
+        self._binding = session.io_binding()
+        self._bound: dict[str, Any] = {}
+        self.write(feeds)
+
+    def write(self, feeds: Arrays) -> None:
+        super().write(feeds)
+        if self._is_graph and self._bound:
+            for name, array in feeds.items():
+                self._bound[name].update_inplace(array)
+            return
+        place = self._device if self._is_graph else ("cpu", 0)
+        for name, array in feeds.items():
+            self._bound[name] = onnxruntime.OrtValue.ortvalue_from_numpy(array, *place)
+            self._binding.bind_ortvalue_input(name, self._bound[name])
+        self._binding.synchronize_inputs()
+        # Other inputs may give outputs of other shapes.
+        for output in self._session.get_outputs():
+            self._binding.bind_output(output.name, *self._device)
 
     def launch(self) -> None:
         self._session.run_with_iobinding(self._binding)
@@ -88,8 +104,9 @@ class BoundInstance(OrtInstance):
         self._binding.synchronize_outputs()
 
     def outputs(self) -> dict[str, Any]:
-        if self._is_graph:
-            # A replay writes only to the binding, which holds each name once.
+        kinds = {output.type for output in self._session.get_outputs()}
+        if all(kind.startswith("tensor(") and kind != "tensor(string)" for kind in kinds):
+            # The binding holds each name once.
             names = dict.fromkeys(output.name for output in self._session.get_outputs())
             return dict(zip(names, self._binding.copy_outputs_to_cpu(), strict=True))
         # A binding cannot copy back strings, sequences or maps.
@@ -168,6 +185,25 @@ def write_references(
         unfinished = Path(f"{outputs}.partial")
         write_arrays(unfinished, flatten_outputs(instance.outputs()))
         unfinished.rename(outputs)
+
+
+def nodes_run(model: str, folder: str, inputs: str) -> list[str]:
+    """The names of the nodes that run; none if the model refuses the inputs.
+
+    `folder` has the model's external data.
+    """
+    settings = _settings(1, optimise=False)
+    settings.add_session_config_entry(_DATA_FOLDER, folder)
+    with TemporaryDirectory() as scratch:
+        settings.enable_profiling, settings.profile_file_prefix = True, f"{scratch}/nodes"
+        session = start_session(Path(model).read_bytes(), settings, CPU, {}, tf32=False)
+        try:
+            session.run(None, read_arrays(Path(inputs)))
+        except Exception:  # it has a class for each status, and they share no base
+            session.end_profiling()
+            return []
+        events = json.loads(Path(session.end_profiling()).read_bytes())
+    return [event["name"].removesuffix("_kernel_time") for event in events]
 
 
 def _read_options(given: Mapping[str, Any]) -> OrtOptions:

@@ -48,12 +48,18 @@ class Session:
         self._instance.close()
         del self._instance
 
-    def write_outputs(self, path: str) -> None:
+    def write(self, inputs: str) -> None:
+        self._instance.write(read_arrays(Path(inputs)))
+
+    def run(self) -> None:
         if isinstance(self._runtime, EngineRuntime):
             self._runtime.watch_run(self._instance)
         else:
             self._instance.launch()
             self._instance.synchronize()
+
+    def write_outputs(self, path: str) -> None:
+        """Those of the latest run."""
         write_arrays(Path(path), flatten_outputs(self._instance.outputs()))
 
     def footprint(self) -> Message | None:
@@ -66,6 +72,7 @@ class Session:
         job = replace(self._job, model=model, starts_device=False)
         self._runtime = _open_runtime(job, self._on_progress)
         plan: Message | None = self.load(inputs)["plan"]
+        self.run()
         self.write_outputs(path)
         self.unload()
         return plan
@@ -101,6 +108,11 @@ class Session:
         from perfgate.measure.worker.onnxruntime import write_references
 
         write_references(**job)
+
+    def nodes_run(self, **job: Any) -> list[str]:
+        from perfgate.measure.worker.onnxruntime import nodes_run
+
+        return nodes_run(**job)
 
     def runtime_version(self) -> str:
         return str(importlib.import_module("onnxruntime").__version__)

@@ -1,7 +1,4 @@
-"""Inputs at the edges of what a case's seeded inputs span, where random values rarely go.
-
-They stay inside that span, so indices stay valid and a correct engine does not overflow.
-"""
+"""Inputs where seeded values rarely go: the edges of their span, and for floats far beyond it."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -14,9 +11,15 @@ from perfgate.zoo import InputSpec
 
 Array = NDArray[Any]
 
+# An input with more distinct values than a shape has is data.
+_MOST_SETTINGS = 4
+
 
 def edge_feeds(seeded: Arrays, specs: Mapping[str, InputSpec]) -> dict[str, Arrays]:
-    """Sets of inputs, by label. An input that the zoo fixes, or that may be a mask, stays."""
+    """Sets of inputs, by label. An input that the zoo fixes, or that may be a mask, stays.
+
+    They stay inside the seeded span, so indices stay valid.
+    """
     free = {name for name, values in seeded.items() if _is_free(values, specs.get(name))}
     edges: dict[str, Callable[[Array], Array]] = {"zeros": _zeros, "extremes": _extremes}
     return {
@@ -25,14 +28,34 @@ def edge_feeds(seeded: Arrays, specs: Mapping[str, InputSpec]) -> dict[str, Arra
     }
 
 
+def large_feeds(seeded: Arrays, specs: Mapping[str, InputSpec], gain: float) -> Arrays:
+    """Floats times `gain`, as raw pixels are to normalised ones. A `range` in the zoo holds."""
+    return {
+        name: np.asarray(values * gain, values.dtype)
+        if values.dtype.kind == "f" and _is_free(values, spec) and not (spec and spec.range)
+        else values
+        for name, values in seeded.items()
+        for spec in [specs.get(name)]
+    }
+
+
+def reversed_feeds(given: Arrays) -> Arrays:
+    """Other inputs, where the zoo gives them all. Sizes, flags and masks stay as they are."""
+    return {
+        name: np.flip(values).copy() if len(np.unique(values)) > _MOST_SETTINGS else values
+        for name, values in given.items()
+    }
+
+
 def nudged_feeds(
     feeds: Arrays, seeded: Arrays, specs: Mapping[str, InputSpec], share: float, seed: int
 ) -> Arrays:
-    """Each free float moved up or down by `share` of its seeded magnitude, or by one rounding."""
+    """Each free float moved up or down by `share` of its magnitude, or by one rounding."""
     random, nudged = np.random.default_rng(seed), dict(feeds)
     for name, values in feeds.items():
         if values.dtype.kind == "f" and _is_free(seeded[name], specs.get(name)):
-            step = max(share, np.finfo(values.dtype).eps) * np.abs(seeded[name]).max()
+            peak = max(np.abs(seeded[name]).max(), np.abs(values).max())
+            step = max(share, np.finfo(values.dtype).eps) * peak
             moved = values + step * random.choice([-1, 1], values.shape)
             nudged[name] = np.asarray(moved, values.dtype)
     return nudged

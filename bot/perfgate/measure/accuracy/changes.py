@@ -1,0 +1,133 @@
+"""Compares two model files with each other. ONNX Runtime runs both, so no backend has a say."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from perfgate.judge import compare_outputs, violations
+from perfgate.judge.damage import lost_values, stopped_following
+from perfgate.judge.limits import worst_errors
+from perfgate.measure.accuracy.interface import partners, translated
+from perfgate.measure.accuracy.references import References, Wanted
+from perfgate.measure.subjects import Inputs, ModelSubject, Preparer
+from perfgate.measure.system.failure import SideError
+from perfgate.measure.worker.arrays import Arrays
+from perfgate.records import OutputError, Rules
+
+# A decoder has an input for each layer's cache, and its first few tell as much as all.
+_MOST_INPUTS_TRIED_ALONE = 6
+
+
+@dataclass(frozen=True)
+class Changes:
+    moved: tuple[OutputError, ...] = ()
+    damage: tuple[OutputError, ...] = ()
+    renamed: tuple[tuple[str, str], ...] = ()
+
+
+class FileComparison:
+    """`random` names outputs whose values mean nothing."""
+
+    def __init__(
+        self,
+        base: ModelSubject,
+        head: ModelSubject,
+        random: Collection[str],
+        preparer: Preparer,
+        references: References,
+    ) -> None:
+        self._sides = (base, head)
+        self._random, self._preparer, self._references = random, preparer, references
+        self._own = base.inputs.read(), head.inputs.read()
+        self._names = partners(self._own[1], self._own[0])
+        self._renamed: dict[str, str] = {}
+
+    def compare(self, batches: Sequence[Inputs], rules: Rules) -> Changes:
+        """`batches` are for head's file. The first two are alike, and tell what follows them."""
+        pairs = [(self._for_base(batch), batch) for batch in batches]
+        if self._own[0].keys() and any(
+            self._own[0][old].shape != self._own[1][new].shape for new, old in self._names.items()
+        ):
+            # Either file may be the one that takes both shapes.
+            seeded = (self._preparer.inputs(self._sides[0], seed) for seed in (0, 1))
+            pairs += [(batch, self._for_head(batch)) for batch in seeded]
+        sides = zip(self._sides, zip(*pairs, strict=True), strict=True)
+        self._references.compute([Wanted(replace(s, reference=None), own) for s, own in sides])
+        moved: list[OutputError] = []
+        damage: list[OutputError] = []
+        usable = []
+        for pair in pairs:
+            if outputs := self._outputs(pair):
+                old, new = outputs
+                usable.append(pair[1])
+                damage += lost_values(old, new)
+                steady = {name: values for name, values in old.items() if name not in self._random}
+                moved += compare_outputs(_in_types_of(new, old), steady, rules)
+        if not usable:
+            return self._apart()
+        if violations(moved, rules) and len(usable) > 1:
+            damage += self._ignored_inputs(*usable[:2])
+        renamed = tuple((old, new) for old, new in self._renamed.items() if old != new)
+        return Changes(worst_errors(moved, rules), worst_errors(damage, rules), renamed)
+
+    def _apart(self) -> Changes:
+        """Where no input suits both files, each on its own."""
+        if not (outputs := self._outputs((self._sides[0].inputs, self._sides[1].inputs))):
+            return Changes()
+        problem = "cannot be compared, since no input suits both files"
+        moved = tuple(OutputError(name=name, problem=problem) for name in outputs[0])
+        damage = [*lost_values(*outputs)]
+        second = (self._preparer.inputs(side, seed=1) for side in self._sides)
+        if others := self._outputs((next(second), next(second))):
+            damage += stopped_following(
+                (outputs[0], others[0]), (outputs[1], others[1]), "the inputs"
+            )
+        return Changes(moved, tuple(damage))
+
+    def _ignored_inputs(self, first: Inputs, second: Inputs) -> Iterator[OutputError]:
+        one, other = first.read(), second.read()
+        varied = [name for name in self._names if not np.array_equal(one[name], other[name])]
+        variants = {"the inputs": second}
+        for name in varied[:_MOST_INPUTS_TRIED_ALONE] if len(varied) > 1 else ():
+            if one[name].shape == other[name].shape:
+                variants[f"input {name}"] = self._preparer.write(name, one | {name: other[name]})
+        start = self._outputs((self._for_base(first), first))
+        for what, inputs in variants.items():
+            if start and (end := self._outputs((self._for_base(inputs), inputs))):
+                yield from stopped_following((start[0], end[0]), (start[1], end[1]), what)
+
+    def _outputs(self, pair: tuple[Inputs, Inputs]) -> tuple[Arrays, Arrays] | None:
+        """Both files' outputs, under the base's names. None if either refuses its inputs."""
+        for own_files in (True, False):
+            # A file that only its backend can run is stood for by its `reference`.
+            with suppress(SideError):
+                old, new = (
+                    self._references.outputs(
+                        replace(side, reference=None) if own_files else side, inputs
+                    )
+                    for side, inputs in zip(self._sides, pair, strict=True)
+                )
+                self._renamed = partners(old, new)
+                return old, {name: new[other] for name, other in self._renamed.items()}
+        return None
+
+    def _for_base(self, inputs: Inputs) -> Inputs:
+        feeds = translated(inputs.read(), self._names, self._own[0], any_shape=True)
+        return self._preparer.write(inputs.label, feeds)
+
+    def _for_head(self, inputs: Inputs) -> Inputs:
+        names = {old: new for new, old in self._names.items()}
+        feeds = translated(inputs.read(), names, self._own[1], any_shape=True)
+        return self._preparer.write(inputs.label, feeds)
+
+
+def _in_types_of(new: Arrays, old: Arrays) -> Arrays:
+    """A file that now gives 16-bit floats is compared by value."""
+    return {
+        name: values.astype(old[name].dtype)
+        if {values.dtype.kind, old[name].dtype.kind} <= set("fV")
+        else values
+        for name, values in new.items()
+    }

@@ -1,0 +1,86 @@
+"""The sets of inputs that a case is checked on."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from perfgate.measure.accuracy.branches import tested_values
+from perfgate.measure.accuracy.edges import edge_feeds, large_feeds, reversed_feeds
+from perfgate.measure.subjects import Inputs, ModelSubject, Preparer
+from perfgate.measure.worker.arrays import Arrays
+from perfgate.zoo import Precision
+
+_THIRD_SEED = 2
+# Standard normal values times these reach about 250, as pixels do. Sums in fp16 end at 65,504.
+_LARGE_GAIN = 64
+_LARGE_GAIN_IN_FP16 = 8
+
+
+class Origin(Enum):
+    ZOO = auto()  # the model must take them
+    PROBE = auto()  # perfgate's own idea, which the model may refuse
+    STRESS = auto()  # likewise, and so unusual that two model files need not agree on them
+
+
+@dataclass(frozen=True)
+class InputSet:
+    """Batches that are judged together. `rows` counts those that come from the zoo's files."""
+
+    label: str
+    batches: tuple[Inputs, ...]
+    origin: Origin = Origin.ZOO
+    rows: int = 0
+
+
+def single(inputs: Inputs, origin: Origin = Origin.ZOO) -> InputSet:
+    return InputSet(inputs.label, (inputs,), origin)
+
+
+def usual_sets(subject: ModelSubject, preparer: Preparer) -> list[InputSet]:
+    """First the timed inputs, and then other ones like them."""
+    maker, first = preparer.maker(subject), preparer.inputs(subject, seed=0)
+    if subject.inputs != first:
+        return [single(subject.inputs)] * 2  # the caller has chosen them
+    second = single(preparer.inputs(subject, seed=1))
+    if second.batches[0].sha256 == first.sha256:
+        feeds = reversed_feeds(first.read())
+        second = single(preparer.write("the inputs in reverse", feeds), Origin.PROBE)
+    sets = [single(first), second]
+    if maker.batches > 1:
+        batches = tuple(preparer.inputs(subject, seed) for seed in range(maker.batches))
+        sets.append(InputSet(f"all {maker.rows:,} rows", batches, rows=maker.rows))
+    if maker.conditions.equals:
+        tested = tested_values(first.read(), maker.conditions, subject.case.entry.inputs)
+        sets += _written(tested, Origin.PROBE, preparer)
+    return [replace(sets[0], rows=maker.rows if maker.batches == 1 else 0), *sets[1:]]
+
+
+def large_values(subject: ModelSubject, preparer: Preparer) -> list[InputSet]:
+    """None against another model's outputs: a quantised copy clips what it was not made for."""
+    if subject.reference:
+        return []
+    gain = _LARGE_GAIN_IN_FP16 if subject.case.precision is Precision.FP16 else _LARGE_GAIN
+    feeds = large_feeds(subject.inputs.read(), subject.case.entry.inputs, gain)
+    return _written({"large values": feeds}, Origin.STRESS, preparer)
+
+
+def sweep_sets(subject: ModelSubject, preparer: Preparer) -> list[InputSet]:
+    edges = edge_feeds(subject.inputs.read(), subject.case.entry.inputs)
+    return [
+        single(preparer.inputs(subject, _THIRD_SEED)),
+        *_written(edges, Origin.ZOO, preparer),
+        *large_values(subject, preparer),
+    ]
+
+
+def distinct(sets: Iterable[InputSet]) -> Iterator[InputSet]:
+    """Each set that differs from those before it: a zoo may fix some inputs, or all."""
+    seen = set()
+    for each in sets:
+        if (key := tuple(batch.sha256 for batch in each.batches)) not in seen:
+            seen.add(key)
+            yield each
+
+
+def _written(feeds: dict[str, Arrays], origin: Origin, preparer: Preparer) -> list[InputSet]:
+    return [single(preparer.write(label, arrays), origin) for label, arrays in feeds.items()]
