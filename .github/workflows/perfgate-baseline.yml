@@ -32,11 +32,10 @@ jobs:
         uses: ./.github/actions/perfgate
         with:
           command: plan
-          runners: ${{ vars.PERFGATE_RUNNERS }}
           only-runner: ${{ inputs.runner }}
 
   refresh:
-    name: refresh (${{ matrix.name }} ${{ matrix.shard }})
+    name: refresh (${{ matrix.name }} ${{ matrix.zoo }} ${{ matrix.shard }})
     needs: plan
     strategy:
       fail-fast: false
@@ -52,6 +51,7 @@ jobs:
         with:
           command: refresh
           runner: ${{ matrix.name }}
+          zoo: ${{ matrix.zoo }}
           target: ${{ matrix.target }}
           suite: ${{ matrix.sweep_suite || matrix.suite }}
           models: ${{ inputs.models }}

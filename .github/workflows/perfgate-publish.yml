@@ -35,8 +35,6 @@ jobs:
       - uses: ./.github/actions/perfgate
         with:
           command: publish
-          runners: ${{ vars.PERFGATE_RUNNERS }}
-          ignore-paths: ${{ vars.PERFGATE_IGNORE_PATHS }}
 
   branch:
     if: >-
@@ -53,8 +51,9 @@ jobs:
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
+          fetch-depth: 0
+          filter: blob:none
           persist-credentials: false
       - uses: ./.github/actions/perfgate
         with:
           command: publish
-          runners: ${{ vars.PERFGATE_RUNNERS }}

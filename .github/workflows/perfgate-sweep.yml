@@ -28,10 +28,9 @@ jobs:
         uses: ./.github/actions/perfgate
         with:
           command: plan
-          runners: ${{ vars.PERFGATE_RUNNERS }}
 
   sweep:
-    name: sweep (${{ matrix.name }} ${{ matrix.shard }})
+    name: sweep (${{ matrix.name }} ${{ matrix.zoo }} ${{ matrix.shard }})
     needs: plan
     strategy:
       fail-fast: false
@@ -47,6 +46,7 @@ jobs:
         with:
           command: sweep
           runner: ${{ matrix.name }}
+          zoo: ${{ matrix.zoo }}
           target: ${{ matrix.target }}
           suite: ${{ matrix.sweep_suite || matrix.suite }}
           shard: ${{ matrix.shard }}

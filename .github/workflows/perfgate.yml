@@ -33,11 +33,9 @@ jobs:
         uses: ./.github/actions/perfgate
         with:
           command: plan
-          runners: ${{ vars.PERFGATE_RUNNERS }}
-          ignore-paths: ${{ vars.PERFGATE_IGNORE_PATHS }}
 
   measure:
-    name: measure (${{ matrix.name }} ${{ matrix.shard }})
+    name: measure (${{ matrix.name }} ${{ matrix.zoo }} ${{ matrix.shard }})
     needs: plan
     if: needs.plan.outputs.measure == 'true'
     strategy:
@@ -54,6 +52,7 @@ jobs:
         with:
           command: check
           runner: ${{ matrix.name }}
+          zoo: ${{ matrix.zoo }}
           target: ${{ matrix.target }}
           suite: ${{ matrix.suite }}
           shard: ${{ matrix.shard }}

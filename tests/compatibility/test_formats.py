@@ -49,12 +49,12 @@ def test_the_state_in_an_open_pull_requests_comment_is_still_read():
     ledger = reveal(Ledger, (SAMPLES / "comment-state-v1.txt").read_text())
 
     assert (ledger.run_id, ledger.attempt, ledger.runners) == (41, 2, ("NVIDIA H200",))
-    rows = {row.model: (row.speed.status, row.accepted) for row in ledger.judge(None).cases}
+    rows = {row.model: (row.speed.status, row.accepted) for row in ledger.judge({}).cases}
     assert rows == {"net": ("slower", True), "other": ("unchanged", False)}
 
 
 def test_an_outdated_runner_and_a_16_bit_file_in_a_comments_state_are_still_read():
-    report = reveal(Ledger, (SAMPLES / "comment-state-outdated-v1.txt").read_text()).judge(None)
+    report = reveal(Ledger, (SAMPLES / "comment-state-outdated-v1.txt").read_text()).judge({})
 
     assert report.problems == ("Runner Xeon did not report.",)
     assert [(row.accuracy.status, row.rules.l2) for row in report.cases] == [("pass", 0.02)]

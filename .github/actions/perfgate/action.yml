@@ -6,20 +6,22 @@ inputs:
     description: "`plan`, `check`, `sweep`, `refresh`, `show`, `dashboard` or `publish`."
     required: true
   zoo:
-    description: The zoo's path in the repository.
+    description: The zoo's path in the repository. For `plan` and `publish`, that of runners that name none.
     default: models.yaml
   store:
     description: Where runs are kept. Only `publish` writes there, and only trusted runs.
     default: git:perfgate-data
 
   runners:
-    description: "`plan`, `publish`: the kinds of runner, as JSON (docs/runners.md). Default: one hosted CPU."
+    description: "`plan`, `publish`: the kinds of runner, as JSON, in place of those in .github/perfgate.yml."
   ignore-paths:
-    description: "`plan`, `publish`: globs, one a line, of files that cannot change a result. Default: docs."
+    description: "`plan`, `publish`: globs, one a line, in place of that file's `ignore_paths`."
+  strict:
+    description: "`true` makes `review` red: for `publish` the gate, for `check` and `sweep` the output `verdict`."
   only-runner:
     description: "`plan`: the name of the one kind of runner to use."
   token:
-    description: "`publish`: the token to post with."
+    description: "`publish`: the token to post with. `plan` reads the base's files with it."
     default: ${{ github.token }}
   author:
     description: "`publish`: the account that `token` posts as, if it is a GitHub App's."
@@ -64,29 +66,33 @@ outputs:
 runs:
   using: composite
   steps:
-    # `publish` plans too: what it expects must not come from the run that it is checking.
-    - id: plan
-      if: inputs.command == 'plan' || inputs.command == 'publish'
-      shell: bash
-      run: python3 -I "$GITHUB_ACTION_PATH/plan.py"
-      env:
-        RUNNERS: ${{ inputs.runners }}
-        IGNORE_PATHS: ${{ inputs.ignore-paths }}
-        ONLY_RUNNER: ${{ inputs.only-runner }}
-
-    - if: inputs.command != 'plan'
-      uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
+    - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
       with:
+        version: 0.13.15 # unpinned, it takes the newest, or what the repository under test asks for
         enable-cache: false
 
     - id: install
-      if: inputs.command != 'plan'
       shell: bash
       run: exec bash "$GITHUB_ACTION_PATH/install.sh"
       env:
         COMMAND: ${{ inputs.command }}
         TARGET: ${{ inputs.target }}
         EXTRAS: ${{ inputs.extras }}
+
+    # `publish` plans too: what it expects must not come from the run that it is checking.
+    - id: plan
+      if: inputs.command == 'plan' || inputs.command == 'publish'
+      shell: bash
+      run: exec "$BIN/python" -I "$GITHUB_ACTION_PATH/plan.py"
+      env:
+        BIN: ${{ steps.install.outputs.bin }}
+        COMMAND: ${{ inputs.command }}
+        GITHUB_TOKEN: ${{ inputs.token }}
+        ZOO: ${{ inputs.zoo }}
+        RUNNERS: ${{ inputs.runners }}
+        IGNORE_PATHS: ${{ inputs.ignore-paths }}
+        STRICT: ${{ inputs.strict }}
+        ONLY_RUNNER: ${{ inputs.only-runner }}
 
     # A self-hosted runner keeps these folders on its own disk.
     - if: steps.install.outputs.measures == 'true' && runner.environment == 'github-hosted'
@@ -130,6 +136,7 @@ runs:
         BASE: ${{ inputs.base }}
         BASELINE: ${{ inputs.baseline }}
         BUDGET: ${{ inputs.budget }}
+        STRICT: ${{ inputs.strict }}
 
     - if: always() && steps.measure.outputs.artifact
       uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0

@@ -4,7 +4,7 @@ set -euo pipefail
 
 case $COMMAND in
   check | sweep | refresh) measures=true ;;
-  show | dashboard | publish) measures=false ;;
+  plan | show | dashboard | publish) measures=false ;;
   *)
     echo "::error::Set the action's command to plan, check, sweep, refresh, show, dashboard or publish."
     exit 2

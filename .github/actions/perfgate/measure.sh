@@ -2,6 +2,7 @@
 # Runs one of perfgate's commands that need no token, and puts its report in the job summary.
 set -euo pipefail
 
+STRICT=${STRICT:-}
 work=$(mktemp -d "$RUNNER_TEMP/perfgate.XXXXXX")
 out=$work/report
 
@@ -32,7 +33,8 @@ elif [[ $COMMAND != show ]]; then
   arguments+=("--out=$out" "--runner=$KIND" "--target=$TARGET")
   arguments+=(${SUITE:+"--suite=$SUITE"} ${SHARD:+"--shard=$SHARD"})
   while read -r glob; do arguments+=(${glob:+"--model=$glob"}); done <<<"$MODELS"
-  name=perfgate-$KIND-${SHARD:-1/1}
+  # One runner may have several zoos, and an artifact's name cannot hold a path.
+  name=perfgate-$KIND-${SHARD:-1/1}-$(cksum <<<"$ZOO" | cut -d ' ' -f 1)
   printf 'artifact=%s\nout=%s\n' "${name//[^[:alnum:]._-]/-}" "$out" >>"$GITHUB_OUTPUT"
 fi
 
@@ -50,6 +52,7 @@ wait $! || status=$?
 if [[ -f $out/report.json ]]; then
   head -c 1000000 "$out/report.md" >>"$GITHUB_STEP_SUMMARY" # GitHub drops a summary over 1 MiB
   verdict=$("$BIN/python" -I -c 'import json, sys; print(json.load(sys.stdin)["verdict"])' <"$out/report.json")
+  if [[ $verdict == review && ${STRICT,,} == true ]]; then verdict=fail; fi
   echo "verdict=$verdict" >>"$GITHUB_OUTPUT"
   # A failed gate is a finished measurement: `publish` turns it red, and a maintainer may accept it.
   if ((status == 1)); then status=0; fi

@@ -56,6 +56,8 @@ def _write(path: Path, content: bytes) -> None:
 
 
 def _next_steps(scaffold: "Scaffold") -> str:
+    from perfgate.workflow_settings import HOSTED_GPU_ADVICE, SETTINGS_PATH
+
     steps = []
     if scaffold.root != Path.cwd():
         steps.append(
@@ -68,4 +70,6 @@ def _next_steps(scaffold: "Scaffold") -> str:
     steps += ["Run: perfgate check", "Commit models.yaml and .github, and merge them."]
     numbered = "".join(f"  {number}. {step}\n" for number, step in enumerate(steps, 1))
     when = f"once the workflows are on the default branch ({scaffold.branch})"
-    return f"\nNext:\n{numbered}Comments on pull requests start {when}."
+    runners = f"Models run on a hosted CPU until {SETTINGS_PATH} lists other runners."
+    hosting = f"{runners}\n{HOSTED_GPU_ADVICE}.\n" if SETTINGS_PATH in scaffold.files else ""
+    return f"\nNext:\n{numbered}{hosting}Comments on pull requests start {when}."

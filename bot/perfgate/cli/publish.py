@@ -43,6 +43,19 @@ def publish(
             help="Expect no report of a change to such files alone. Repeatable.",
         ),
     ] = None,
+    planned: Annotated[
+        bool,
+        typer.Option("--planned", help="Expect what the base's .github/perfgate.yml plans."),
+    ] = False,
+    listed_runners: Annotated[
+        str | None,
+        typer.Option(
+            "--runners", metavar="JSON", help="Expect these runners, in place of that file's."
+        ),
+    ] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Make the gate red, and exit 1, on review too.")
+    ] = False,
     author: Annotated[
         str | None,
         typer.Option(
@@ -63,7 +76,9 @@ def publish(
     from perfgate.github.checkout import find_checkout
     from perfgate.github.delivery import read_delivery
     from perfgate.github.events import find_origin, read_job
+    from perfgate.github.plan import Inputs
     from perfgate.github.submission import Submission
+    from perfgate.workflow_settings import parse_runners
 
     environ = os.environ
     with _logging_to_stderr():
@@ -74,16 +89,23 @@ def publish(
             raise UsageError("name a report: perfgate publish reports/latest")
         delivery = read_delivery(reports)
         if dry_run and not environ.get("GITHUB_EVENT_NAME"):
-            _exit(_preview_outside_ci(delivery, runners or []), delivery.problems)
+            _exit(_preview_outside_ci(delivery, runners or [], strict=strict), delivery.problems)
             return
         job = read_job(environ)
+        checkout = find_checkout(zoo, job, environ)
         submission = Submission(
             job=job,
             origin=find_origin(job),
             delivery=delivery,
-            checkout=find_checkout(zoo, job, environ),
+            checkout=checkout,
+            inputs=Inputs(
+                zoo=checkout.zoo_from_root,
+                planned=planned,
+                runners=parse_runners(listed_runners) if listed_runners else (),
+                ignore_paths=tuple(ignore_paths or ()),
+                strict=strict,
+            ),
             runners=tuple(runners or ()),
-            ignore_paths=tuple(ignore_paths or ()),
         )
         report: Report | None
         if dry_run:
@@ -113,11 +135,13 @@ def _answer_command(
         answer(_connect(environ, job, author), job, find_checkout(zoo, job, environ), command)
 
 
-def _preview_outside_ci(delivery: "Delivery", runners: list[str]) -> "Report":
+def _preview_outside_ci(delivery: "Delivery", runners: list[str], *, strict: bool) -> "Report":
     from perfgate.github.messages import fit
+    from perfgate.github.strictness import strictly
     from perfgate.judge import judge_runs
 
     report = judge_runs(delivery.runs, runners=runners, problems=delivery.problems)
+    report = strictly(report) if strict else report
     show(fit(report, None))
     return report
 

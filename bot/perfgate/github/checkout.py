@@ -1,15 +1,15 @@
-"""The publishing job's own clone. The base's zoo is read there, so no report sets its rules."""
+"""The publishing job's own clone. Plan and rules are read there, so that no report sets them."""
 
 import logging
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from perfgate.errors import PerfgateError, UsageError
+from perfgate.github.clone import Clone, find_clone
 from perfgate.github.events import Job
 from perfgate.github.payloads import PullRequest
-from perfgate.measure.checkouts.git import Repository, find_repository
-from perfgate.records import Run
 from perfgate.zoo import Zoo, load_zoo, parse_zoo
 
 # git asks it only when the server wants a password, and the token stays out of files and arguments.
@@ -27,56 +27,77 @@ class Checkout:
 
     zoo: Path
     environ: Mapping[str, str]
+    clone: Clone | None
     is_default_branch: bool
+
+    @property
+    def root(self) -> Path:
+        return self.clone.root if self.clone else Path.cwd()
+
+    @property
+    def zoo_from_root(self) -> str:
+        return Path(os.path.relpath(self.zoo.resolve(), self.root)).as_posix()
 
 
 def find_checkout(zoo: Path, job: Job, environ: Mapping[str, str]) -> Checkout:
-    """Its git can reach the job's server with the job's token."""
+    environ = with_token(environ, job.server_url)
+    try:
+        clone = find_clone(Path.cwd(), environ)
+    except PerfgateError as error:
+        log.warning("could not read this job's clone: %s", error.message)
+        clone = None
+    return Checkout(zoo, environ, clone, job.event_name in ("workflow_run", "issue_comment"))
+
+
+def with_token(environ: Mapping[str, str], server_url: str) -> dict[str, str]:
+    """An environment in which git reaches that server with GITHUB_TOKEN."""
     index = int(environ.get("GIT_CONFIG_COUNT") or 0)
-    access = {
-        f"GIT_CONFIG_KEY_{index}": f"credential.{job.server_url}.helper",
+    return {
+        **environ,
+        f"GIT_CONFIG_KEY_{index}": f"credential.{server_url}.helper",
         f"GIT_CONFIG_VALUE_{index}": _CREDENTIAL_HELPER,
         "GIT_CONFIG_COUNT": str(index + 1),
         "GIT_TERMINAL_PROMPT": "0",
     }
-    is_default_branch = job.event_name in ("workflow_run", "issue_comment")
-    return Checkout(zoo, {**environ, **access}, is_default_branch)
 
 
-def read_base_zoo(
-    checkout: Checkout, base: PullRequest | str | None, runs: Sequence[Run]
-) -> Zoo | None:
-    """The zoo of a pull request's base, or of a commit. None leaves the runs their own rules."""
+def find_base(checkout: Checkout, pull: PullRequest, measured: str | None) -> str | None:
+    """The commit of the pull request's base to read the rules from, if the clone has one.
+
+    The base that GitHub announces can be older or newer than the one measured. The runs' own word
+    is taken if it names a commit of the base branch, no older than the change's start.
+    """
+    clone = checkout.clone
+    if not (clone and pull.base and (announced := clone.obtain(pull.base.sha))):
+        return None
+    tip = clone.tip(pull.base.ref) or announced
+    if measured is None:
+        return tip if clone.descends(tip, announced) else announced
+    clone.obtain(pull.head.sha)
+    start = clone.merge_base(announced, pull.head.sha) or announced
+    fits = clone.descends(tip, measured) and clone.descends(measured, start)
+    return measured if fits else announced
+
+
+def read_zoos(checkout: Checkout, commit: str | None, paths: Collection[str]) -> dict[str, Zoo]:
+    """The commit's zoos, by path from the root. Where one is missing, runs keep their rules."""
+    found = {path: _read_zoo(checkout, commit, path) for path in paths}
+    return {path: zoo for path, zoo in found.items() if zoo}
+
+
+def _read_zoo(checkout: Checkout, commit: str | None, path: str) -> Zoo | None:
     try:
-        repository = find_repository(Path.cwd(), checkout.environ)
-        if repository and base and (commit := _find_commit(repository, base, runs)):
-            data = repository.read_file(commit, checkout.zoo.resolve())
-            origin = f"the base's {checkout.zoo}"
-            return None if data is None else parse_zoo(data, origin, is_merged=True)
+        if checkout.clone and commit:
+            data = checkout.clone.read(commit, path)
+            return None if data is None else parse_zoo(data, f"the base's {path}", is_merged=True)
     except PerfgateError as error:
         log.warning("could not read the base's zoo: %s", error.message)
     if not checkout.is_default_branch:
         return None
     try:
-        zoo = load_zoo(checkout.zoo)
+        zoo = load_zoo(checkout.root / path)
     except UsageError as error:
         log.warning("the reports' own thresholds are used: %s", error.message)
         return None
-    log.info("the default branch's %s stands in for the base's", checkout.zoo)
+    log.info("the default branch's %s stands in for the base's", path)
     return zoo
-
-
-def _find_commit(
-    repository: Repository, base: PullRequest | str, runs: Sequence[Run]
-) -> str | None:
-    if isinstance(base, str):
-        return repository.resolve(base)
-    if base.base is None or (announced := repository.resolve(base.base.sha)) is None:
-        return None
-    # The base that GitHub announces can be older or newer than the one measured. The runs' own
-    # word is taken if it names a commit of the base branch, no older than the change's start.
-    claimed = next((run.base.commit for run in runs if run.base and run.base.commit), announced)
-    start = repository.merge_base(announced, base.head.sha) or announced
-    tip = repository.resolve(f"refs/remotes/origin/{base.base.ref}") or announced
-    is_on_branch = repository.merge_base(claimed, tip) == claimed
-    return claimed if is_on_branch and repository.merge_base(start, claimed) == start else announced

@@ -7,16 +7,18 @@ from datetime import UTC, datetime
 from urllib.parse import quote
 
 from perfgate.errors import UsageError
-from perfgate.github.checkout import Checkout, read_base_zoo
+from perfgate.github.checkout import Checkout, find_base, read_zoos
 from perfgate.github.client import Client, GitHubError, RefusedError
 from perfgate.github.comment import MAX_BODY_BYTES, keep_comment, own_comments
 from perfgate.github.events import Job
 from perfgate.github.ledger import Ledger, hide_ledger
 from perfgate.github.messages import verdict_messages, write_summary
 from perfgate.github.payloads import Event, Permission, PullRequest
+from perfgate.github.strictness import to_review
 from perfgate.github.thread import Thread, read_thread, write_thread
 from perfgate.github.verdict import post
 from perfgate.judge import accept
+from perfgate.records import Acceptance
 from perfgate.render import text
 
 MAX_REASON_CHARACTERS = 300
@@ -92,19 +94,21 @@ def _accept(
     pull, thread, ledger = _newest_results(client, command)
     if not (re.fullmatch(r"[0-9a-f]{7,64}", sha) and ledger.commit.startswith(sha)):
         raise UsageError(f"the newest commit is {ledger.commit}; read its results and name it")
-    zoo = read_base_zoo(checkout, pull, ledger.runs)
+    zoos = read_zoos(checkout, find_base(checkout, pull, ledger.base), _zoo_paths(ledger, checkout))
+    shown_report = ledger.judge(zoos)
     acceptance = accept(
-        ledger.judge(zoo),
+        shown_report,
         pull_request=pull.number,
         commit=ledger.commit,
         author=command.author,
         reason=reason[:MAX_REASON_CHARACTERS],
         at=datetime.now(UTC),
+        reviewed=to_review(shown_report) if ledger.strict else (),
     )
-    if any(set(acceptance.regressions) <= set(old.regressions) for old in ledger.acceptances):
-        raise UsageError("these regressions were already accepted")
+    if any(_covers(old, acceptance) for old in ledger.acceptances):
+        raise UsageError("these results were already accepted")
     ledger = replace(ledger, acceptances=(*ledger.acceptances, acceptance))
-    report = ledger.judge(zoo)
+    report = ledger.judge(zoos)
     if not ledger.trimmed:
         write_summary(job.summary_path, report, None)
         post(client, thread, *verdict_messages(report, ledger, job.url))
@@ -117,6 +121,14 @@ def _accept(
         command,
         "Accepted. The results were too many to keep: `/perfgate rerun` applies it.",
     )
+
+
+def _covers(old: Acceptance, new: Acceptance) -> bool:
+    return set(new.regressions) <= set(old.regressions) and set(new.reviewed) <= set(old.reviewed)
+
+
+def _zoo_paths(ledger: Ledger, checkout: Checkout) -> list[str]:
+    return [each.zoo for each in ledger.expected] or [checkout.zoo_from_root]
 
 
 def _newest_results(client: Client, command: Command) -> tuple[PullRequest, Thread, Ledger]:

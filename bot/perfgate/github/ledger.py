@@ -4,11 +4,13 @@ Runners, shards and re-runs may be published one by one, and a chat command has 
 Each starts from the ledger, so a later result adds to an earlier one and cannot erase it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from perfgate.github.events import Origin
+from perfgate.github.expectations import Expectation, unmet
 from perfgate.github.hidden import hide
+from perfgate.github.strictness import strictly
 from perfgate.judge import condense, judge_runs
 from perfgate.judge.merge import distinct
 from perfgate.records import Acceptance, Report, Run, RunState
@@ -34,19 +36,28 @@ class Ledger:
     attempt: int = 1
     runs: tuple[Run, ...] = ()
     runners: tuple[str, ...] = ()
+    expected: tuple[Expectation, ...] = ()
+    strict: bool = False
     outdated: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
     acceptances: tuple[Acceptance, ...] = ()
     trimmed: bool = False
 
-    def judge(self, zoo: Zoo | None) -> Report:
-        return judge_runs(
+    @property
+    def base(self) -> str | None:
+        """The commit that the runs compared with."""
+        return next((run.base.commit for run in self.runs if run.base and run.base.commit), None)
+
+    def judge(self, zoos: Mapping[str, Zoo]) -> Report:
+        """`zoos` are the base's, by path."""
+        report = judge_runs(
             self.runs,
-            trusted=zoo,
-            runners=(*self.runners, *self.outdated),
+            trusted=next(iter(zoos.values())) if len(zoos) == 1 else None,
+            runners=(*self.runners, *(each.runner for each in self.expected), *self.outdated),
             acceptances=self.acceptances,
-            problems=self.problems,
+            problems=(*self.problems, *unmet(self.expected, self.runs)),
         )
+        return strictly(report, self.acceptances) if self.strict else report
 
     def is_newer_than(self, origin: Origin) -> bool:
         if self.commit != origin.commit or not (self.run_id and origin.run_id):
@@ -60,7 +71,9 @@ def add_earlier(ledger: Ledger, earlier: Ledger | None, origin: Origin) -> Ledge
         return ledger
     acceptances = tuple(dict.fromkeys([*earlier.acceptances, *ledger.acceptances]))
     if earlier.commit != ledger.commit:
-        return replace(ledger, acceptances=acceptances)
+        # What needed a look has no size to hold a later commit to, so it needs another look.
+        carried = (replace(each, reviewed=()) for each in acceptances if each.regressions)
+        return replace(ledger, acceptances=tuple(carried))
     runs, problems = earlier.runs, ledger.problems
     if earlier.run_id == ledger.run_id and earlier.attempt < ledger.attempt:
         # A broken device may not know its own name, so a repaired one would never replace it.

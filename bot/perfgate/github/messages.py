@@ -10,6 +10,7 @@ from perfgate.github.comment import MAX_BODY_BYTES
 from perfgate.github.gate import Gate
 from perfgate.github.hidden import hide
 from perfgate.github.ledger import Ledger, hide_ledger
+from perfgate.github.strictness import to_review
 from perfgate.judge import regressions
 from perfgate.records import Report, Verdict
 from perfgate.render import environment, headline, render_markdown, why
@@ -29,7 +30,8 @@ def verdict_messages(report: Report, ledger: Ledger, url: str | None) -> tuple[s
         "comment.md.j2",
         commit=ledger.commit,
         url=url,
-        offer_accept=any((each.runner, each.id) not in accepted for each in regressions(report)),
+        offer_accept=any((each.runner, each.id) not in accepted for each in regressions(report))
+        or (ledger.strict and report.verdict is Verdict.FAIL and to_review(report)),
         offer_rerun=ledger.run_id and report.verdict is not Verdict.PASS,
     )
     gate = Gate(

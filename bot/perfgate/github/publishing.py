@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 from perfgate.errors import RunError
 from perfgate.github.client import Client
+from perfgate.github.expectations import expectations_of, unmet
 from perfgate.github.messages import verdict_messages, write_summary
 from perfgate.github.pulls import merged_pull_requests
+from perfgate.github.strictness import strictly
 from perfgate.github.submission import Submission
 from perfgate.github.thread import read_acceptances
 from perfgate.github.tracking import issue_body, publish_sweep
@@ -51,8 +53,7 @@ def preview(submission: Submission) -> tuple[Report, str]:
             body = issue_body(submission, report, changes, is_first=True)
             return report, f"Tracking issue in {submission.job.repository}:\n\n{body}"
         return report, f"Job summary:\n\n{render_markdown(report)}"
-    ledger = first_ledger(submission)
-    report = judge_ledger(ledger, submission, origin.pull_request)
+    ledger, report = judge_ledger(first_ledger(submission), submission, origin.pull_request)
     comment, gate = verdict_messages(report, ledger, submission.url)
     heading = f"Gate on {gate.commit} in {submission.job.repository}: {gate.conclusion}"
     if not origin.is_pull_request:
@@ -85,16 +86,25 @@ def _kind(submission: Submission) -> RunKind | None:
     ended_well = origin.relayed is not None and not submission.problems
     if origin.event_name == "push":
         # Merged code decided by the same path rules that there was nothing to measure.
-        return None if ended_well and origin.trusted and submission.ignore_paths else RunKind.CHECK
+        has_rules = submission.inputs.planned or submission.inputs.ignore_paths
+        return None if ended_well and origin.trusted and has_rules else RunKind.CHECK
     if ended_well:
         return None
     raise RunError(f"no report arrived; see why at {submission.reports_url}")
 
 
 def _judge(submission: Submission, kind: RunKind) -> Report:
-    # A refresh may be asked of one kind of runner alone.
-    runners = submission.runners if kind is RunKind.SWEEP else ()
-    return judge_runs(submission.delivery.runs, runners=runners, problems=submission.problems)
+    runs, problems = submission.delivery.runs, submission.problems
+    if kind is not RunKind.SWEEP:  # a refresh may be asked of one kind of runner alone
+        return judge_runs(runs, problems=problems)
+    clone = submission.checkout.clone
+    plan = submission.plan(clone.obtain(submission.origin.commit) if clone else None)
+    report = judge_runs(
+        runs,
+        runners=(*submission.runners, *(runner.name for runner in plan.runners)),
+        problems=(*problems, *unmet(expectations_of(plan, kind), runs)),
+    )
+    return strictly(report) if plan.strict else report
 
 
 def _inherited_acceptances(client: Client, submission: Submission) -> tuple[Acceptance, ...]:

@@ -1,8 +1,7 @@
 """Questions about pull requests and commits. GitHub answers them, never a report."""
 
 import logging
-from collections.abc import Collection, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Collection
 
 from perfgate.github.client import Client, GitHubError, RefusedError
 from perfgate.github.payloads import Comparison, PullRequest, WorkflowRun
@@ -75,13 +74,12 @@ def lacks_commit(client: Client, measured: str, commit: str) -> bool:
     return _compare(client, commit, measured).status in ("behind", "diverged")
 
 
-def changes_only(client: Client, base: str, head: str, globs: Sequence[str]) -> bool:
-    """Whether GitHub confirms that each changed path matches a glob."""
+def changed_files(client: Client, base: str, head: str) -> list[str] | None:
+    """The paths that `head` changed since it left `base`, if GitHub lists them all."""
     files = _compare(client, base, head).files
     if files is None or len(files) >= MAX_LISTED_FILES:
-        return False
-    paths = [path for file in files for path in (file.filename, file.previous_filename) if path]
-    return all(any(fnmatchcase(path, glob) for glob in globs) for path in paths)
+        return None
+    return [path for file in files for path in (file.filename, file.previous_filename) if path]
 
 
 def _compare(client: Client, base: str, head: str) -> Comparison:

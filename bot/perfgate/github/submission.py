@@ -5,18 +5,23 @@ from dataclasses import dataclass
 from perfgate.github.checkout import Checkout
 from perfgate.github.delivery import Delivery
 from perfgate.github.events import Job, Origin
+from perfgate.github.plan import Inputs, Plan, read_plan
 
 
 @dataclass(frozen=True, kw_only=True)
 class Submission:
-    """`runners` must each report, unless the change touches only `ignore_paths`."""
+    """`runners` must each report, beside those that the plan lists."""
 
     job: Job
     origin: Origin
     delivery: Delivery
     checkout: Checkout
+    inputs: Inputs
     runners: tuple[str, ...] = ()
-    ignore_paths: tuple[str, ...] = ()
+
+    def plan(self, commit: str | None) -> Plan:
+        default_branch = self.job.event.repository.default_branch
+        return read_plan(self.inputs, self.checkout.clone, commit, default_branch)
 
     @property
     def problems(self) -> tuple[str, ...]:

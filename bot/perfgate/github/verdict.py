@@ -5,13 +5,15 @@ from dataclasses import replace
 from http import HTTPStatus
 
 from perfgate.errors import RunError
-from perfgate.github.checkout import read_base_zoo
+from perfgate.github.checkout import find_base, read_zoos
 from perfgate.github.client import Client, GitHubError, RefusedError
+from perfgate.github.expectations import expectations_of
 from perfgate.github.gate import Gate, set_gate
+from perfgate.github.ignored import is_ignored, named_paths
 from perfgate.github.ledger import Ledger, add_earlier
 from perfgate.github.messages import unmeasured_messages, verdict_messages, write_summary
 from perfgate.github.payloads import PullRequest
-from perfgate.github.pulls import changes_only, find_pull_request, lacks_commit
+from perfgate.github.pulls import changed_files, find_pull_request, lacks_commit
 from perfgate.github.submission import Submission
 from perfgate.github.thread import Thread, read_ledger, read_thread, write_thread
 from perfgate.records import Acceptance, Report, Run, RunKind
@@ -51,7 +53,7 @@ def publish_check(
         problem = f"The reports measured {stray[:7]}, which lacks commit {origin.commit[:7]}."
         ledger = _with_problem(replace(ledger, runs=()), problem)
     ledger = add_earlier(ledger, earlier, origin)
-    report = judge_ledger(ledger, submission, pull)
+    ledger, report = judge_ledger(ledger, submission, pull)
     summarised = write_summary(submission.job.summary_path, report, submission.reports_url)
     # A fork's own job is read-only by design. Its summary stands, and a trusted job posts.
     excused = summarised and origin.pull_request is not None
@@ -75,11 +77,27 @@ def first_ledger(submission: Submission) -> Ledger:
     return ledger
 
 
-def judge_ledger(ledger: Ledger, submission: Submission, pull: PullRequest | None) -> Report:
-    if not (ledger.runs and submission.origin.is_change):
-        return ledger.judge(None)
-    base = pull or submission.origin.base_commit
-    return ledger.judge(read_base_zoo(submission.checkout, base, ledger.runs))
+def judge_ledger(
+    ledger: Ledger, submission: Submission, pull: PullRequest | None
+) -> tuple[Ledger, Report]:
+    """The ledger with what its base expects of it, and the verdict by its base's rules."""
+    origin, checkout = submission.origin, submission.checkout
+    base = _rules_commit(submission, pull, ledger.base)
+    plan = submission.plan(base)
+    ledger = replace(ledger, expected=expectations_of(plan, RunKind.CHECK), strict=plan.strict)
+    zoos = read_zoos(checkout, base, plan.zoos) if ledger.runs and origin.is_change else {}
+    return ledger, ledger.judge(zoos)
+
+
+def _rules_commit(
+    submission: Submission, pull: PullRequest | None, measured: str | None
+) -> str | None:
+    """For a change that is its base. Merged code follows its own rules."""
+    origin, clone = submission.origin, submission.checkout.clone
+    if pull:
+        return find_base(submission.checkout, pull, measured)
+    commit = origin.base_commit if origin.is_change else origin.commit
+    return clone.obtain(commit) if clone and commit else None
 
 
 def post(
@@ -121,9 +139,27 @@ def _is_forbidden(error: GitHubError) -> bool:
 def _was_rightly_skipped(client: Client, submission: Submission, pull: PullRequest | None) -> bool:
     if submission.delivery.runs or submission.delivery.unreadable or submission.origin.bad_ending:
         return False
-    base = pull.base.sha if pull and pull.base else submission.origin.base_commit
-    globs = submission.ignore_paths
-    return bool(base and globs and changes_only(client, base, submission.origin.commit, globs))
+    head, clone = submission.origin.commit, submission.checkout.clone
+    announced = pull.base.sha if pull and pull.base else submission.origin.base_commit
+    if announced is None:
+        return False
+    if clone and (newest := _rules_commit(submission, pull, None)) and clone.obtain(head):
+        # The planner saw a test merge into one of these, or into a commit between them.
+        merges = {base: clone.merged_tree(base, head) for base in (newest, announced)}
+        if any(merges.values()):
+            return any(
+                merged and submission.plan(base).skips(clone, base, merged)
+                for base, merged in merges.items()
+            )
+    globs = submission.plan(None).ignore_paths
+    paths = changed_files(client, announced, head) if globs else None
+    return paths is not None and is_ignored(paths, globs, _named_on_disk(submission))
+
+
+def _named_on_disk(submission: Submission) -> set[str]:
+    clone = submission.checkout.clone
+    commit = clone and clone.resolve("HEAD")
+    return named_paths(clone, commit, submission.plan(None).zoos) if clone and commit else set()
 
 
 def _stray_commit(client: Client, runs: tuple[Run, ...], commit: str) -> str | None:

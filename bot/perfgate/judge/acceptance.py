@@ -38,10 +38,17 @@ def regressions(report: Report) -> tuple[Regression, ...]:
 
 
 def accept(
-    report: Report, *, pull_request: int, commit: str, author: str, reason: str, at: datetime
+    report: Report,
+    *,
+    pull_request: int,
+    commit: str,
+    author: str,
+    reason: str,
+    at: datetime,
+    reviewed: tuple[tuple[str, str], ...] = (),
 ) -> Acceptance:
     shown = regressions(report)
-    if not shown:
+    if not (shown or reviewed):
         raise UsageError("there is nothing to accept: no case is slower or wrong")
     return Acceptance(
         pull_request=pull_request,
@@ -50,6 +57,7 @@ def accept(
         reason=reason,
         accepted_at=at,
         regressions=shown,
+        reviewed=reviewed,
     )
 
 

@@ -136,7 +136,10 @@ class Regression:
 
 @record
 class Acceptance:
-    """A maintainer's decision to merge a pull request with the regressions shown at `commit`."""
+    """A maintainer's decision to merge a pull request with the regressions shown at `commit`.
+
+    `reviewed` has the runner and id of each `review` row that it lets through a strict gate.
+    """
 
     version: int = FORMAT_VERSION
     pull_request: Ordinal
@@ -145,6 +148,7 @@ class Acceptance:
     reason: str
     accepted_at: AwareDatetime
     regressions: tuple[Regression, ...]
+    reviewed: tuple[tuple[str, str], ...] = ()
 
 
 @record

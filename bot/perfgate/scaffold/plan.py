@@ -15,6 +15,7 @@ from perfgate.scaffold.workflows import (
     Hosting,
     action_files,
     installed_action,
+    settings_files,
     workflow_files,
 )
 from perfgate.scaffold.zoo_text import format_zoo
@@ -50,6 +51,7 @@ def plan_scaffold(folder: Path, action: str | None, environ: Mapping[str, str]) 
         has_submodules=(root / ".gitmodules").exists(),
     )
     files = {"models.yaml": format_zoo(models).encode(), **workflow_files(hosting)}
+    files |= settings_files(root)
     files |= {} if hosting.action else action_files()
     sources = (model.source.removeprefix("./") for model in models if model.problem is None)
     wheels = (root / ACTION_FOLDER).glob("perfgate-*.whl")

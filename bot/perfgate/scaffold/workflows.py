@@ -8,6 +8,7 @@ from pathlib import Path
 
 from perfgate.errors import UsageError
 from perfgate.scaffold.wheel import pack_wheel
+from perfgate.workflow_settings import SETTINGS_PATH, SETTINGS_PATHS
 
 ACTION_FOLDER = ".github/actions/perfgate"
 
@@ -35,6 +36,13 @@ def workflow_files(hosting: Hosting) -> dict[str, bytes]:
         f".github/workflows/{path.name}": _fitted(path.read_text("utf-8"), hosting).encode()
         for path in sorted((_COPIES / "workflows").iterdir())
     }
+
+
+def settings_files(root: Path) -> dict[str, bytes]:
+    """The settings file, unless the repository has one: no new version of perfgate replaces it."""
+    if any((root / path).exists() for path in SETTINGS_PATHS):
+        return {}
+    return {SETTINGS_PATH: (_COPIES / "perfgate.yml").read_bytes()}
 
 
 def action_files() -> dict[str, bytes]:

@@ -51,6 +51,7 @@ def examine_machine(
         "git": partial(_probe_git, zoo.absolute().parent, environ),
         "git-lfs": partial(_probe_lfs, environ),
         "zoo": partial(_probe_zoo, zoo),
+        "runners": partial(_probe_runners, zoo.absolute().parent),
         "recipes": _probe_recipes,
         "cpu": partial(_probe_target, Target.CPU, environ, progress),
         "cuda": partial(_probe_gpu, environ, progress),
@@ -109,6 +110,20 @@ def _probe_zoo(path: Path) -> Finding:
         return Finding(State.ABSENT, f"there is no {path}; `perfgate init` writes one")
     cases = select_cases(load_zoo(path))
     return Finding(State.OK, f"{path} runs {counted(len(cases), 'case')} by default")
+
+
+def _probe_runners(folder: Path) -> Finding:
+    from perfgate.workflow_settings import HOSTED_GPU_ADVICE, SETTINGS_PATH, find_settings
+
+    root = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
+    settings = find_settings(lambda at: (root / at).read_bytes() if (root / at).exists() else None)
+    if settings is None:
+        cause = f"there is no {SETTINGS_PATH}, so the workflows use one hosted CPU"
+        return Finding(State.ABSENT, f"{cause}; {HOSTED_GPU_ADVICE}")
+    if hosted := [runner.name for runner in settings.runners if runner.may_be_hosted_gpu]:
+        cause = f"{', '.join(hosted)} wants a GPU and lacks the label self-hosted"
+        return Finding(State.ABSENT, f"{cause}; {HOSTED_GPU_ADVICE}")
+    return Finding(State.OK, ", ".join(f"{each.name} ({each.target})" for each in settings.runners))
 
 
 def _probe_recipes() -> Finding:

@@ -1,7 +1,10 @@
 """`perfgate doctor`."""
 
+import os
+
 import pytest
 
+from perfgate.upkeep.doctor import examine_machine
 from tests.e2e.engines import copy_engine, plant
 from tests.e2e.project import scripted
 
@@ -69,3 +72,21 @@ def test_a_gpu_that_does_not_answer_is_broken(folder, monkeypatch):
     assert outcome.code == 3
     assert found["cuda"].startswith("broken: no working GPU")
     assert found["zoo"].startswith("absent") and found["git"].startswith("absent")
+
+
+@pytest.mark.parametrize(
+    ("runners", "expected"),
+    [
+        ("[{name: t4, labels: gpu-4-core}]", "absent: t4 wants a GPU and lacks the label self-h"),
+        ("[self-hosted, gpu]", "ok: cuda (cuda)"),
+        ("[{label: x}]", "broken: cannot use .github/perfgate.yml"),
+    ],
+)
+def test_the_workflows_runners_are_examined(project, runners, expected):
+    project.write(".github/perfgate.yml", f"runners: {runners}")
+
+    examined = examine_machine(project.root / "bench/models.yaml", os.environ, None)
+
+    found = next(finding for subject, finding in examined if subject == "runners")
+    assert f"{found.state}: {found.detail}".startswith(expected)
+    assert ("Tesla T4" in found.detail) == expected.startswith("absent")

@@ -40,7 +40,7 @@ def plan(project, tmp_path):
             "GITHUB_OUTPUT": str(tmp_path / "output"),
         }
         done = subprocess.run(
-            [sys.executable, "-I", "-S", ACTION / "plan.py"],
+            [sys.executable, "-I", ACTION / "plan.py"],
             cwd=project.root,
             env=os.environ | variables | inputs,
             capture_output=True,
@@ -72,29 +72,21 @@ def jobs(outputs):
         ),
     ],
 )
-def test_runners_become_jobs_and_expectations(plan, runners, expected):
+def test_runners_become_jobs(plan, runners, expected):
     outputs = plan(RUNNERS=runners)
 
     assert jobs(outputs) == expected
-    assert re.findall("--expect-runner=(.*)", outputs["expectations"]) == list(
-        dict.fromkeys(name for name, *_ in expected)
-    )
 
 
 @pytest.mark.parametrize(
     ("inputs", "problem"),
     [
-        ({"RUNNERS": "self-hosted"}, "not JSON"),
-        ({"RUNNERS": "[]"}, "not a list of runners"),
-        ({"RUNNERS": '[{"label": "x"}]'}, "keys among"),
-        ({"RUNNERS": '[{"labels": "x"}, {"labels": "y"}]'}, "same name"),
-        ({"RUNNERS": '[{"labels": "x", "target": "auto"}]'}, "cpu or cuda"),
-        ({"RUNNERS": '[{"labels": "x", "name": "a b"}]'}, "only letters"),
-        ({"RUNNERS": '[{"labels": "x", "shards": 0}]'}, "whole number"),
-        ({"ONLY_RUNNER": "gpu"}, "none is named 'gpu'"),
+        ({"RUNNERS": "self-hosted"}, "runners: Input should be"),
+        ({"ONLY_RUNNER": "gpu"}, "no runner is named 'gpu'; choose from cpu"),
+        ({"STRICT": "on"}, "true or false"),
     ],
 )
-def test_unusable_runners_are_refused_in_one_line(plan, inputs, problem):
+def test_unusable_inputs_are_refused_in_one_line(plan, inputs, problem):
     (line,) = plan(**inputs).splitlines()
 
     assert line.startswith("::error::")
@@ -108,7 +100,7 @@ def test_unusable_runners_are_refused_in_one_line(plan, inputs, problem):
         (["README.md", "engine.py"], "", "true"),
         (["README.md"], "docs/*\r\n", "true"),
         (["docs/é b.png"], "site/*\r\ndocs/*\r\n", "false"),
-        ([f"docs/{index}" for index in range(300)], "", "true"),
+        ([f"docs/{index}" for index in range(300)], "", "false"),
     ],
 )
 def test_only_ignored_paths_keep_a_change_off_the_runners(

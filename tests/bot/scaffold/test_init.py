@@ -131,3 +131,14 @@ def test_by_default_the_repository_gets_our_own_files_and_a_wheel(project):
     assert wheel.name in project.git("status", "--untracked-files=all")
     with zipfile.ZipFile(wheel) as archive:
         assert {"perfgate/cli/app.py", "perfgate_engine/__init__.py"} < set(archive.namelist())
+
+
+def test_the_runners_are_written_once_with_a_word_on_githubs_gpu(project):
+    assert "hosted GPU is a Tesla T4" in project.perfgate(*INIT).stdout
+    settings = project.root / ".github/perfgate.yml"
+    assert "ubuntu-latest" in settings.read_text()
+    settings.write_text("runners: [self-hosted]")
+
+    project.perfgate(*INIT, "--force")
+
+    assert settings.read_text() == "runners: [self-hosted]"
