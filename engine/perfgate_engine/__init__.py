@@ -4,7 +4,7 @@ from perfgate_engine.backend import EngineBackend
 from perfgate_engine.errors import DeviceError, ModelError, UnsupportedError
 from perfgate_engine.instance import Instance
 from perfgate_engine.program import Program, check_device, compile, dry_run
-from perfgate_engine.summary import Fingerprint, PlanSummary, StepSummary, StepTime
+from perfgate_engine.summary import Fingerprint, PlanSummary, StepSummary, StepTime, WideValues
 
 backend = EngineBackend
 
@@ -18,6 +18,7 @@ __all__ = [
     "StepSummary",
     "StepTime",
     "UnsupportedError",
+    "WideValues",
     "backend",
     "check_device",
     "compile",

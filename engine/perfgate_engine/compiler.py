@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Protocol
 
 from perfgate_engine.cpu.executable import CpuExecutable
 from perfgate_engine.errors import DeviceError
 from perfgate_engine.ir.graph import Graph
-from perfgate_engine.ir.types import Array
+from perfgate_engine.ir.types import FLOAT32, Array
+from perfgate_engine.ops.linalg import Attention
 from perfgate_engine.options import Options, Target
 from perfgate_engine.passes.pipeline import optimise
-from perfgate_engine.plan.lower import lower
+from perfgate_engine.plan.lower import find_unfit, lower
 from perfgate_engine.plan.steps import Plan
+from perfgate_engine.plan.widths.analysis import choose_widths
+from perfgate_engine.plan.widths.survey import Spread
+from perfgate_engine.reasons import Reason
 from perfgate_engine.summary import StepTime
 
 
@@ -28,7 +33,13 @@ class Executable(Protocol):
         """Wait for the runs that were started."""
 
     def read(self) -> dict[str, Array]:
-        """Copies of the last run's outputs."""
+        """Copies of the last run's outputs. Raises IndexError, if `launch` has not."""
+
+    def inputs(self) -> dict[str, Array]:
+        """Copies of the inputs."""
+
+    def survey(self) -> list[Spread]:
+        """Run the plan, and measure each of its narrowed buffers."""
 
     def profile(self) -> tuple[StepTime, ...]:
         """Run the plan and time each step."""
@@ -41,7 +52,24 @@ class Executable(Protocol):
 
 
 def plan_graph(graph: Graph, options: Options) -> Plan:
-    return lower(optimise(graph, options), options)
+    return lower(*_optimised(graph, options))
+
+
+def unfit_nodes(graph: Graph, options: Options, feeds: Mapping[str, Array]) -> dict[str, Reason]:
+    """The ONNX nodes that must keep float32 on these inputs, beyond those that do already."""
+    found = find_unfit(*_optimised(graph, options), feeds)
+    return {name: reason for name, reason in found.items() if not options.keeps_fp32([name])}
+
+
+def _optimised(graph: Graph, options: Options) -> tuple[Graph, Options]:
+    """Attention has kernels only in 16 bits, so any that must be wide is left in its parts."""
+    optimised = optimise(graph, options)
+    attentions = [x for x in optimised.nodes if isinstance(x.op, Attention) and x.dtype == FLOAT32]
+    wide = choose_widths(optimised, options).wide if attentions else {}
+    names = {name: wide[x] for x in attentions if x in wide for name in x.origins}
+    if names.keys() <= options.found_wide.keys():
+        return optimised, options
+    return _optimised(graph, replace(options, found_wide={**names, **options.found_wide}))
 
 
 def load_plan(plan: Plan, options: Options, feeds: Mapping[str, Array]) -> Executable:

@@ -1,12 +1,15 @@
 """A program loaded on its target, with buffers of its own."""
 
 import time
+from collections.abc import Mapping
+
+import numpy as np
 
 from perfgate_engine.compiler import Executable, load_plan
 from perfgate_engine.fingerprint import fingerprint_of
 from perfgate_engine.frontend.feeds import Feeds, check_feeds
 from perfgate_engine.frontend.stages import read_outputs
-from perfgate_engine.ir.types import Array
+from perfgate_engine.ir.types import Array, is_float
 from perfgate_engine.specialise import PlannedStage, Route, Specialiser, blaming_feeds, summarise
 from perfgate_engine.summary import Fingerprint, PlanSummary, StepTime
 
@@ -22,6 +25,10 @@ class Instance:
         self._arrays: dict[str, Array] = {}
         """The feeds, and the results of all stages but the last."""
         self._has_run = False
+        self._doubts = False
+        """Whether stages that are loaded already must look at their values again."""
+        self._not_finite: set[str] = set()
+        """The outputs that held an infinity or a NaN when they were last read."""
 
     @property
     def plan(self) -> PlanSummary:
@@ -31,8 +38,7 @@ class Instance:
     def write(self, feeds: Feeds) -> None:
         """Replace the inputs. New shapes are compiled for."""
         arrays = check_feeds(self._specialiser.model, feeds)
-        first = self._specialiser.first(arrays)
-        self._write(first, arrays)
+        first = self._write(self._specialiser.first(arrays), arrays)
         # Later stages and outputs may read these after the caller has reused its arrays.
         self._feeds = {
             name: x.copy() for name, x in arrays.items() if name in first.stage.handed_on
@@ -59,10 +65,14 @@ class Instance:
         """Copies of the latest run's outputs, in the graph's order."""
         if not self._has_run:
             self.launch()
-        self.synchronize()
-        last = self._current()
-        names = self._specialiser.model.body.outputs
-        return read_outputs(names, last.stage, self._arrays, self._executables[last].read())
+        outputs = self._read()
+        if any(planned.plan.narrowed for planned in self._route):
+            not_finite = _not_finite(outputs)
+            if not_finite - self._not_finite:
+                outputs = self._run_in_doubt()
+                not_finite = _not_finite(outputs)
+            self._not_finite = not_finite
+        return outputs
 
     def profile(self) -> tuple[StepTime, ...]:
         """The time of each step. Host steps that run together share theirs equally."""
@@ -91,6 +101,26 @@ class Instance:
             raise RuntimeError("this instance is closed")
         return self._route[-1]
 
+    def _read(self) -> dict[str, Array]:
+        self.synchronize()
+        last = self._current()
+        with blaming_feeds():
+            fresh = self._executables[last].read()
+        return read_outputs(self._specialiser.model.body.outputs, last.stage, self._arrays, fresh)
+
+    def _run_in_doubt(self) -> dict[str, Array]:
+        """Run again, and widen what these inputs overflow and the loaded ones did not."""
+        first = self._route[0]
+        unread = {name: np.zeros(x.shape, x.dtype) for name, x in first.stage.graph.inputs.items()}
+        self._doubts = True
+        try:
+            self._route = (self._write(first, unread | self._executables[first].inputs()),)
+            with blaming_feeds():
+                self._run_stages()
+        finally:
+            self._doubts = False
+        return self._read()
+
     def _run_stages(self) -> list[float]:
         """Returns how long the device waited for the host after each stage but the last."""
         arrays, route, pauses_ms = dict(self._feeds), [self._route[0]], []
@@ -100,24 +130,32 @@ class Instance:
             executable.synchronize()
             start = time.perf_counter()
             arrays.update(executable.read())
-            route.append(self._specialiser.after(route[-1], arrays))
-            executable = self._write(route[-1], arrays)
+            route.append(self._write(self._specialiser.after(route[-1], arrays), arrays))
+            executable = self._executables[route[-1]]
             pauses_ms.append((time.perf_counter() - start) * 1e3)
             executable.launch()
         self._arrays, self._route = arrays, tuple(route)
         self._keep_route()
         return pauses_ms
 
-    def _write(self, planned: PlannedStage, arrays: dict[str, Array]) -> Executable:
-        feeds = planned.stage.feeds(arrays)
-        if planned in self._executables:
-            self._executables[planned].write(feeds)
-        else:
-            with blaming_feeds():
-                self._executables[planned] = load_plan(
-                    planned.plan, self._specialiser.options, feeds
-                )
-        return self._executables[planned]
+    def _write(self, planned: PlannedStage, arrays: dict[str, Array]) -> PlannedStage:
+        """Give a stage its inputs. Returns it, or the wider plan of it that they call for."""
+        feeds, is_loaded = planned.stage.feeds(arrays), planned in self._executables
+        with blaming_feeds():
+            if is_loaded:
+                self._executables[planned].write(feeds)
+            else:
+                self._executables[planned] = load_plan(planned.plan, planned.options, feeds)
+            is_suspect = (self._doubts or not is_loaded) and self._is_suspect(planned)
+        if is_suspect and (wider := self._specialiser.widened(planned, feeds)):
+            return self._write(wider, arrays)
+        return planned
+
+    def _is_suspect(self, planned: PlannedStage) -> bool:
+        narrowed = planned.plan.narrowed
+        spreads = self._executables[planned].survey() if narrowed else []
+        pairs = zip(narrowed, spreads, strict=True)
+        return any(spread.is_suspect(each.buffer.dtype, each.need) for each, spread in pairs)
 
     def _keep_route(self) -> None:
         """Make this the newest route, and free the stages of those that have been forgotten."""
@@ -125,3 +163,7 @@ class Instance:
         kept = {*self._route, *self._specialiser.remembered()}
         for planned in [planned for planned in self._executables if planned not in kept]:
             self._executables.pop(planned).close()
+
+
+def _not_finite(outputs: Mapping[str, Array]) -> set[str]:
+    return {name for name, x in outputs.items() if is_float(x.dtype) and not np.isfinite(x).all()}

@@ -1,14 +1,15 @@
 """What a caller can choose about a compilation."""
 
 import os
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TypeVar
 
 from perfgate_engine.ir.types import BFLOAT16, FLOAT16, FLOAT32, DType
+from perfgate_engine.reasons import Reason
 
 Choice = TypeVar("Choice", bound=StrEnum)
 
@@ -48,11 +49,17 @@ class Options:
     cudnn_pooling: bool = False
     cache_dir: Path | None = None
     on_tuning: Callable[[str], None] | None = None
+    found_wide: Mapping[str, Reason] = field(default_factory=dict, hash=False)
+    """The ONNX nodes that the engine itself has added to `fp32_nodes`."""
 
-    def keeps_fp32(self, origins: Iterable[str]) -> bool:
-        return bool(self.fp32_nodes) and any(
-            name == glob or fnmatchcase(name, glob) for name in origins for glob in self.fp32_nodes
-        )
+    def keeps_fp32(self, origins: Iterable[str]) -> Reason | None:
+        """Why the work of these ONNX nodes ignores `precision`, if it does."""
+        for name in origins:
+            if name in self.found_wide:
+                return self.found_wide[name]
+            if any(name == glob or fnmatchcase(name, glob) for glob in self.fp32_nodes):
+                return Reason.NAMED
+        return None
 
     def storage(self, dtype: DType, origins: Iterable[str]) -> DType:
         """The type in which a value of the model, from these ONNX nodes, is kept."""

@@ -82,11 +82,11 @@ def dry_run(
     """The steps that `compile` would run. This needs no device.
 
     Where a shape or a branch depends on values, the plan is the one for `feeds`, or else for
-    made-up inputs.
+    made-up inputs. Only `feeds` can show the values that must stay float32 for the data's sake.
     """
     specialiser = _specialiser(model, read_options(target, precision, **options))
     if feeds is not None:
-        return summarise(specialiser.rehearse(check_feeds(specialiser.model, feeds)))
+        return summarise(specialiser.rehearse(check_feeds(specialiser.model, feeds), examines=True))
     types = input_types(specialiser.model, shapes or {})
     if (first := specialiser.anticipate(types)) and first.stage.is_last:
         return summarise([first])

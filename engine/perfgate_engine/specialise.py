@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from perfgate_engine.compiler import plan_graph
+from perfgate_engine.compiler import plan_graph, unfit_nodes
 from perfgate_engine.errors import ModelError
 from perfgate_engine.frontend.model import Model, Operation
 from perfgate_engine.frontend.stages import (
@@ -31,6 +31,7 @@ class PlannedStage:
     start: Remainder
     stage: Stage
     plan: Plan
+    options: Options
 
     @property
     def host_steps(self) -> list[StepSummary]:
@@ -81,15 +82,36 @@ class Specialiser:
             arrivals.update(run_on_host(operation, current.stage, self.model.library, arrays))
         return self._find(current.stage.remainder, arrivals, arrays)
 
-    def rehearse(self, feeds: Mapping[str, Array]) -> Route:
-        """The route for these feeds. All stages but the last are evaluated, without a device."""
-        arrays, route = dict(feeds), [self.first(feeds)]
+    def widened(self, planned: PlannedStage, feeds: Mapping[str, Array]) -> PlannedStage | None:
+        """The stage planned anew, if its plan narrows a value that these feeds do not allow."""
+        with blaming_feeds():
+            found = unfit_nodes(planned.stage.graph, planned.options, feeds)
+        if not found:
+            return None
+        self.options = replace(self.options, found_wide={**found, **self.options.found_wide})
+        self._routes = tuple(route for route in self._routes if planned not in route)
+        return self._plan(planned.start, planned.stage)
+
+    def rehearse(self, feeds: Mapping[str, Array], examines: bool = False) -> Route:
+        """The route for these feeds. All stages but the last are evaluated, without a device.
+
+        With `examines`, the feeds also decide which values stay wide.
+        """
+
+        def settled(planned: PlannedStage) -> PlannedStage:
+            if not (examines and planned.plan.narrowed):
+                return planned
+            wider = self.widened(planned, planned.stage.feeds(arrays))
+            return settled(wider) if wider else planned
+
+        arrays = dict(feeds)
+        route = [settled(self.first(feeds))]
         while not (stage := route[-1].stage).is_last:
             with blaming_feeds():
                 results = evaluate(stage.graph, stage.feeds(arrays))
             for name, node in stage.graph.outputs.items():
                 arrays[name] = results[name].astype(node.dtype, copy=False)
-            route.append(self.after(route[-1], arrays))
+            route.append(settled(self.after(route[-1], arrays)))
         return tuple(route)
 
     def remember(self, route: Route) -> None:
@@ -111,8 +133,11 @@ class Specialiser:
     def _compile(
         self, start: Remainder, arrivals: Arrivals, look_up: Callable[[str], Array]
     ) -> PlannedStage:
-        stage = next_stage(self.model, start, arrivals, look_up)
-        return PlannedStage(start, stage, plan_graph(stage.graph, self.options))
+        return self._plan(start, next_stage(self.model, start, arrivals, look_up))
+
+    def _plan(self, start: Remainder, stage: Stage) -> PlannedStage:
+        options = self.options
+        return PlannedStage(start, stage, plan_graph(stage.graph, options), options)
 
 
 @collection_paused()
@@ -124,6 +149,7 @@ def summarise(route: Sequence[PlannedStage]) -> PlanSummary:
         arena_bytes=sum(plan.arena_bytes for plan in plans),
         peak_live_bytes=sum(plan.peak_live_bytes for plan in plans),
         weight_bytes=sum(plan.weight_bytes for plan in plans),
+        kept_wide=tuple(values for plan in plans for values in plan.kept_wide),
     )
 
 

@@ -17,6 +17,15 @@ class StepSummary:
 
 
 @dataclass(frozen=True)
+class WideValues:
+    """Values that stay float32 although the precision asks for 16 bits."""
+
+    reason: str
+    nodes: tuple[str, ...]
+    """Names of the ONNX nodes that compute them, or that read them if they are constants."""
+
+
+@dataclass(frozen=True)
 class PlanSummary:
     steps: tuple[StepSummary, ...]
     arena_bytes: int
@@ -24,6 +33,7 @@ class PlanSummary:
     peak_live_bytes: int
     """The most bytes of intermediate values needed at once: the least that an arena could be."""
     weight_bytes: int
+    kept_wide: tuple[WideValues, ...] = ()
 
     @property
     def host_steps(self) -> int:

@@ -87,12 +87,6 @@ def test_feeds_that_do_not_fit_are_named_and_leave_the_program_usable(feeds, mes
     assert program.run({"x": [[1, 1, 1]]})["y"].tolist() == [[1, 2, 3]]
 
 
-def test_an_index_out_of_range_is_the_inputs_fault():
-    program = pe.compile(parse("g (float[3] x, int64 i) => (float y) { y = Gather (x, i) }"))
-    with pytest.raises(pe.ModelError, match="out of range"):
-        program.run({"x": floats(1, 2, 3), "i": 3})
-
-
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [

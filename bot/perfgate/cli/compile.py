@@ -54,6 +54,7 @@ def _format_json(plan: "CompiledPlan") -> str:
         "arena_bytes": plan.arena_bytes,
         "peak_live_bytes": plan.peak_live_bytes,
         "weight_bytes": plan.weight_bytes,
+        "kept_wide": [asdict(values) for values in plan.kept_wide],
         "plan": [asdict(step) for step in plan.steps],
     }
     # Escaped as JSON, a node's name reads back unchanged and still is no command to a CI runner.
@@ -73,5 +74,9 @@ def _format_plan(plan: "CompiledPlan", title: str) -> str:
             f"Arena: {format_size(plan.arena_bytes)} "
             f"(at most {format_size(plan.peak_live_bytes)} live at once)",
             f"Weights: {format_size(plan.weight_bytes)}",
+            *(
+                f"Stays float32 because {values.reason}: {format_names(values.nodes)}"
+                for values in plan.kept_wide
+            ),
         )
     )

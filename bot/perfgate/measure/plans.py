@@ -37,12 +37,21 @@ class TimedStep:
     kernel: str = ""
 
 
+@dataclass(frozen=True)
+class WideValues:
+    """The ONNX nodes whose values stay float32 in a 16-bit case, for one reason."""
+
+    reason: str
+    nodes: tuple[str, ...]
+
+
 @dataclass(frozen=True, kw_only=True)
 class CompiledPlan:
     steps: tuple[Step, ...]
     arena_bytes: Count
     peak_live_bytes: Count
     weight_bytes: Count
+    kept_wide: tuple[WideValues, ...] = ()
 
     @property
     def host_steps(self) -> int:

@@ -96,8 +96,8 @@ kernel(const T* q, const T* k, const T* v, BIAS_PARAMETER T* y) {
           const int key = tile * TileKeys + n * 8 + column;
           float added[2] = {};
 #ifdef HAS_BIAS
-          const T* const line = bias + batch * BiasBatch + head * BiasHead +
-                                (int64)minimum(row + r * 8, Queries - 1) * BiasLine;
+          const auto* const line = bias + batch * BiasBatch + head * BiasHead +
+                                   (int64)minimum(row + r * 8, Queries - 1) * BiasLine;
           if constexpr (BiasInPairs) load<2>(added, line + minimum(key, Keys - 2));
           else LANES(2) added[lane] = widen(line[minimum(key + lane, Keys - 1) * BiasKey]);
 #endif

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from perfgate_engine.codegen.source import Kernel, specialised
+from perfgate_engine.codegen.source import Kernel, specialised, stored_type
 from perfgate_engine.ops.linalg import Attention
 from perfgate_engine.plan.steps import Step
 from perfgate_engine.plan.views import VECTOR_HALVES
@@ -59,8 +59,9 @@ def attention_kernel(step: Step, tile: AttentionTile) -> Kernel:
         numbers |= {name + axis: stride for axis, stride in axes}
     macros = {"BIAS_PARAMETER": ""}
     for view in bias:
-        macros = {"HAS_BIAS": "", "BIAS_PARAMETER": "const T* bias,"}
-        even = not any(n % 2 for n in (keys, view.alignment // 2, *view.strides[:3]))
+        macros = {"HAS_BIAS": "", "BIAS_PARAMETER": f"const {stored_type(view.dtype)}* bias,"}
+        aligned = view.alignment // view.dtype.itemsize
+        even = not any(n % 2 for n in (keys, aligned, *view.strides[:3]))
         numbers |= {"BiasKey": view.strides[3], "BiasInPairs": even and view.strides[3] == 1}
 
     block_queries = tile.warps * WARP_QUERIES

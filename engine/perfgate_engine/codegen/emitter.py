@@ -10,12 +10,10 @@ from collections import ChainMap
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
-import ml_dtypes
-
 from perfgate_engine.codegen.source import computed_type, literal, stored_type
 from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.index import Index, Position, dot, variable
-from perfgate_engine.ir.types import HALVES, DType, Shape
+from perfgate_engine.ir.types import DType, Shape
 from perfgate_engine.ops.movement import (
     Concat,
     Gather,
@@ -57,7 +55,8 @@ class Emitter:
         inputs = [
             f"const {stored_type(self.views[x].dtype)}* {p}" for x, p in self._pointers.items()
         ]
-        parameters = ", ".join([*inputs, f"{stored_type(self.step.output.dtype)}* y"])
+        alarm = ["int* alarm"] * self.step.reads_indices
+        parameters = ", ".join([*inputs, f"{stored_type(self.step.output.dtype)}* y", *alarm])
         head = f'extern "C" __global__ void __launch_bounds__({threads}) kernel({parameters}) {{'
         return "\n".join([head, "  wait_for_previous_kernel();", *self._lines, "}", ""])
 
@@ -164,7 +163,9 @@ class Emitter:
             end = axis + 1
             where = broadcast_source(position, indices.shape)
         extent = data.shape[axis]
-        index = self.index(f"inside({self.value(indices, where, guard)}, {extent})", extent)
+        used = " && ".join(guard) or "true"
+        checked = f"inside({self.value(indices, where, guard)}, {extent}, alarm, {used})"
+        index = variable(self.define(self.index_type, checked), extent)
         source = broadcast_source((*position[:axis], index, *position[end:]), data.shape)
         return self.value(data, source, guard)
 
@@ -208,9 +209,6 @@ class Emitter:
 
     def store(self, value: str, position: Position) -> None:
         view, dtype = self.step.output, self.step.root.dtype
-        if view.dtype in HALVES and view.dtype != dtype:
-            limit = literal(float(ml_dtypes.finfo(view.dtype).max), dtype)
-            value = f"saturate({value}, {limit})"
         offset = dot(position, view.strides)
         first = self._first_of_run(offset)
         if first is None:

@@ -24,11 +24,6 @@ template <class To, class From> To convert(From x) {
   else return (To)x;
 }
 
-// Finite values stay finite when they are narrowed, since exports use -3.4e38 as a mask.
-inline float saturate(float x, float limit) {
-  return fabsf(x) > limit && fabsf(x) < INF ? copysignf(limit, x) : x;
-}
-
 template <class T, int N> struct alignas(sizeof(T) * N) Vector { T at[N]; };
 
 // N adjacent elements, read Width at a time. Where they are not valid, all are `fill`.
@@ -63,10 +58,13 @@ template <int Width, int N, class Wide, class T> void store(T* to, const Wide (&
   }
 }
 
-// An index from the data. Negative ones count from the end, and wild ones stay inside the tensor.
-template <class T> int64 inside(T index, int64 extent) {
+// An index from the data. Negative ones count from the end. A wild one sets the alarm, if it is
+// `used`, and stays inside the tensor so that it cannot reach other memory.
+template <class T> int64 inside(T index, int64 extent, int* alarm, bool used = true) {
   const int64 wrapped = index < 0 ? index + extent : index;
-  return wrapped < 0 ? 0 : wrapped < extent ? wrapped : extent - 1;
+  const bool fits = (uint64)wrapped < (uint64)extent;
+  if (!fits && used) *alarm = 1;
+  return fits ? wrapped : 0;
 }
 
 // Arithmetic

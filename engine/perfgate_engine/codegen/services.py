@@ -1,7 +1,5 @@
 """Kernels that the runtime needs for itself. Their last parameter is a count of elements."""
 
-import ml_dtypes
-
 from perfgate_engine.codegen.source import Kernel, specialised
 from perfgate_engine.ir.types import DType
 
@@ -16,9 +14,14 @@ def compare_kernel(dtype: DType) -> Kernel:
 
 def narrow_kernel(dtype: DType) -> Kernel:
     """(float32 source, destination)"""
-    return _service("narrow", dtype, Limit=float(ml_dtypes.finfo(dtype).max))
+    return _service("narrow", dtype)
 
 
-def _service(name: str, dtype: DType, **numbers: float) -> Kernel:
-    body = specialised(name, {"T": dtype}, {"Blocks": BLOCKS, "Threads": THREADS, **numbers}, {})
+def spread_kernel(dtype: DType) -> Kernel:
+    """(x, sums): four numbers for each block, which `spread.cuh` describes."""
+    return _service("spread", dtype)
+
+
+def _service(name: str, dtype: DType) -> Kernel:
+    body = specialised(name, {"T": dtype}, {"Blocks": BLOCKS, "Threads": THREADS}, {})
     return Kernel(body, BLOCKS, THREADS)

@@ -1,7 +1,7 @@
 """Kernels as text, and the C++ spelling of types and numbers."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib import resources
@@ -29,7 +29,10 @@ C_TYPES = {
 
 @dataclass(frozen=True)
 class Kernel:
-    """A function named `ENTRY` with 64-bit parameters. No text in it is the model's."""
+    """A function named `ENTRY` with 64-bit parameters. No text in it is the model's.
+
+    One that reads indices takes, last of all, the address of an int that a wild index sets.
+    """
 
     body: str
     blocks: int
@@ -42,6 +45,11 @@ class Kernel:
         flag = f"constexpr bool approximate = {str(self.approximate).lower()};"
         parts = [intrinsics or template("intrinsics"), flag, template("prelude"), self.body]
         return "\n".join(parts)
+
+
+def code_of(kernels: Iterable[Kernel]) -> str:
+    """A text that changes whenever any of the kernels does, or how it is launched."""
+    return "\n".join([template("intrinsics"), template("prelude"), *map(repr, kernels)])
 
 
 @cache

@@ -9,6 +9,7 @@ from perfgate_engine.cpu.step import as_array, run_step, stored_contents
 from perfgate_engine.ir.types import HALVES, Array, widen
 from perfgate_engine.plan.steps import Plan
 from perfgate_engine.plan.views import Buffer, View
+from perfgate_engine.plan.widths.survey import Spread
 from perfgate_engine.summary import StepTime
 
 PROFILE_RUNS = 5
@@ -28,6 +29,7 @@ class CpuExecutable:
 
         self._inputs = {name: array(view) for name, view in plan.inputs.items()}
         self._outputs = {name: array(view) for name, view in plan.outputs.items()}
+        self._narrowed = [elements[narrowed.buffer] for narrowed in plan.narrowed]
         self._calls = [(s, [*map(array, s.inputs)], array(s.output)) for s in plan.steps]
 
     def write(self, feeds: Mapping[str, Array]) -> None:
@@ -47,6 +49,18 @@ class CpuExecutable:
             for name, view in self._plan.outputs.items()
         }
 
+    def inputs(self) -> dict[str, Array]:
+        return {name: array.copy() for name, array in self._inputs.items()}
+
+    def survey(self) -> list[Spread]:
+        spreads, done = [], 0
+        for narrowed, elements in zip(self._plan.narrowed, self._narrowed, strict=True):
+            for call in self._calls[done : narrowed.step + 1]:
+                run_step(*call)
+            done = narrowed.step + 1
+            spreads.append(Spread.of(elements))
+        return spreads
+
     def profile(self) -> tuple[StepTime, ...]:
         seconds = np.empty((PROFILE_RUNS, len(self._calls)))
         for run, number in np.ndindex(seconds.shape):
@@ -60,7 +74,7 @@ class CpuExecutable:
         return ()
 
     def close(self) -> None:
-        self._inputs, self._outputs, self._calls = {}, {}, []
+        self._inputs, self._outputs, self._calls, self._narrowed = {}, {}, [], []
 
 
 def _allocate(plan: Plan, buffer: Buffer, arena: Array) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from perfgate_engine.ir.evaluate import evaluate
-from perfgate_engine.ir.types import FLOAT32, Array, narrow
+from perfgate_engine.ir.types import FLOAT32, Array
 from perfgate_engine.ops.linalg import MatMul
 from perfgate_engine.ops.window import Conv
 from perfgate_engine.plan.steps import Step
@@ -18,9 +18,8 @@ def run_step(step: Step, inputs: Sequence[Array], output: Array) -> None:
     if step.tf32 and isinstance(step.root.op, Conv | MatMul):
         inputs = [*map(_round_to_tf32, inputs[:2]), *inputs[2:]]
     (result,) = evaluate(step.body, dict(zip(step.body.inputs, inputs, strict=True))).values()
-    narrowed = output.dtype != step.root.dtype
     with np.errstate(all="ignore"):
-        np.copyto(output, narrow(result, output.dtype) if narrowed else result, "unsafe")
+        np.copyto(output, result, "unsafe")
 
 
 def as_array(view: View, elements: Array) -> Array:
@@ -34,9 +33,7 @@ def stored_contents(buffer: Buffer) -> Array:
     """A constant's elements as they are stored."""
     contents = buffer.contents
     assert contents is not None
-    if contents.dtype != buffer.dtype:
-        contents = narrow(contents, buffer.dtype)
-    return np.require(contents, requirements=["C", "A"]).reshape(-1)
+    return np.require(contents, buffer.dtype, requirements=["C", "A"]).reshape(-1)
 
 
 def _round_to_tf32(x: Array) -> Array:

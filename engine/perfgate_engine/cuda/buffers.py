@@ -37,7 +37,7 @@ class Buffers:
         self._offsets |= {buffer: at + shift for buffer, at in self._arena.offsets.items()}
 
     def address(self, view: View) -> int:
-        return self._start(view.buffer) + view.offset * view.dtype.itemsize
+        return self.start(view.buffer) + view.offset * view.dtype.itemsize
 
     def write(self, view: View, array: Array) -> None:
         """The view must be packed, as all are that the host writes."""
@@ -52,13 +52,13 @@ class Buffers:
     def free(self) -> None:
         self._memory.free()
 
-    def _start(self, buffer: Buffer) -> int:
+    def start(self, buffer: Buffer) -> int:
         return self._memory.address + self._offsets[buffer]
 
     def _upload_contents(self, buffer: Buffer, staging: Memory, modules: Modules) -> None:
         if buffer.contents is None:
             return
-        start, elements = self._start(buffer), np.ascontiguousarray(buffer.contents).reshape(-1)
+        start, elements = self.start(buffer), np.ascontiguousarray(buffer.contents).reshape(-1)
         if elements.dtype == buffer.dtype:
             self._device.upload(start, elements)
             return

@@ -134,6 +134,15 @@ def describe_conv(op: Conv, inputs: Sequence[View], output: View) -> Describe:
     return describe
 
 
+def takes_bias(inputs: Sequence[View]) -> bool:
+    """Only our own attention is known to handle a row of nothing but fills near -3.4e38."""
+    return all(
+        bias.dtype == inputs[0].dtype
+        and (bias.dtype == FLOAT16 or bias.buffer.contents is not None)
+        for bias in inputs[3:]
+    )
+
+
 def describe_attention(op: Attention, inputs: Sequence[View], output: View) -> Describe:
     def describe(graph: Any) -> list[Any]:
         order = (0, 1, 2, 3)

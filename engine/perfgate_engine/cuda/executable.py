@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from perfgate_engine.codegen.nvrtc import nvrtc_version
-from perfgate_engine.codegen.services import narrow_kernel
+from perfgate_engine.codegen.services import BLOCKS, narrow_kernel, spread_kernel
 from perfgate_engine.cpu.step import run_step
 from perfgate_engine.cuda.bench import GpuBench, Workspace
 from perfgate_engine.cuda.buffers import Buffers
@@ -16,11 +16,12 @@ from perfgate_engine.cuda.cublas import cublas_version
 from perfgate_engine.cuda.cudnn import cudnn_handle, cudnn_version
 from perfgate_engine.cuda.device import Memory, Work, exclusive, open_device
 from perfgate_engine.cuda.families import families_of
-from perfgate_engine.cuda.modules import Modules, open_modules
+from perfgate_engine.cuda.modules import ALARM_BYTES, Modules, open_modules
 from perfgate_engine.errors import DeviceError
 from perfgate_engine.ir.types import FLOAT16, FLOAT32, Array
 from perfgate_engine.options import Options
 from perfgate_engine.plan.steps import Plan, Step
+from perfgate_engine.plan.widths.survey import Spread
 from perfgate_engine.summary import StepTime
 from perfgate_engine.tuning.arena import fastest_shift, shifts_to_try
 from perfgate_engine.tuning.candidates import Call, Family
@@ -42,6 +43,8 @@ class CudaExecutable:
             tuner.prepare(step, families[problem])
         shifts = shifts_to_try(plan, options)
         self._buffers = Buffers(plan, modules, max(shifts))
+        self._modules, self._alarm = modules, Memory(ALARM_BYTES)
+        self._reads_indices = any(step.reads_indices for step in problems.values())
         self.write(feeds)
         calls = self._choose_calls(tuner, families, modules)
         self._kernels = {
@@ -51,8 +54,9 @@ class CudaExecutable:
         self._works = self._bind(calls, self._choose_shift(calls, shifts))
         # Host steps cut the plan into several graphs. Most plans are one.
         self._replay: list[Work] = []
-        for on_host, works in self._stretches():
-            self._replay += works if on_host else [self._device.record(works)]
+        with modules.sounding(self._alarm):
+            for on_host, works in self._stretches():
+                self._replay += works if on_host else [self._device.record(works)]
 
     def _choose_calls(
         self, tuner: Tuner, families: Mapping[str, Sequence[Family]], modules: Modules
@@ -97,6 +101,8 @@ class CudaExecutable:
 
     @exclusive
     def write(self, feeds: Mapping[str, Array]) -> None:
+        if self._reads_indices:
+            self._device.fill(self._alarm.address, ALARM_BYTES, 0)
         for name, view in self._plan.inputs.items():
             self._buffers.write(view, feeds[name])
 
@@ -111,7 +117,33 @@ class CudaExecutable:
 
     @exclusive
     def read(self) -> dict[str, Array]:
+        if self._reads_indices:
+            self._device.download(self._alarm.address, alarm := np.zeros(ALARM_BYTES, np.uint8))
+            if alarm.any():
+                raise IndexError("a gather or a scatter met one that lies outside its tensor")
         return {name: self._buffers.read(view) for name, view in self._plan.outputs.items()}
+
+    @exclusive
+    def inputs(self) -> dict[str, Array]:
+        return {name: self._buffers.read(view) for name, view in self._plan.inputs.items()}
+
+    @exclusive
+    def survey(self) -> list[Spread]:
+        buffers = [narrowed.buffer for narrowed in self._plan.narrowed]
+        sums, done = np.empty((len(buffers), BLOCKS, 4)), 0
+        memory = Memory(sums.nbytes)
+        for number, narrowed in enumerate(self._plan.narrowed):
+            for work in self._works[done : narrowed.step + 1]:
+                work()
+            done, buffer = narrowed.step + 1, narrowed.buffer
+            addresses = [self._buffers.start(buffer), memory.address + number * sums.strides[0]]
+            self._modules.load(spread_kernel(buffer.dtype))([*addresses, buffer.size])
+        self._device.download(memory.address, sums)
+        found = zip(buffers, sums[..., 0].max(1), sums[..., 1:].sum(1).tolist(), strict=True)
+        return [
+            Spread(float(peak), total / buffer.size, squares / buffer.size, not others)
+            for buffer, peak, (total, squares, others) in found
+        ]
 
     @exclusive
     def profile(self) -> tuple[StepTime, ...]:

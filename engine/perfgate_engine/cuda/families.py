@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from perfgate_engine.codegen.kernels import kernel_choices
+from perfgate_engine.codegen.source import code_of
 from perfgate_engine.cuda import cublas, cudnn, cudnn_pooling
 from perfgate_engine.cuda.modules import open_modules
 from perfgate_engine.ir.types import FLOAT32
@@ -39,7 +40,8 @@ def families_of(step: Step, options: Options) -> list[Family]:
             return [*pointwise, _cudnn_conv(step, options), *generated, *_unfused(step, options)]
         case Attention():
             keys = step.inputs[1].shape[2]
-            if options.tuning is Tuning.EXHAUSTIVE or keys >= LONG_ATTENTION_KEYS:
+            is_worth_it = options.tuning is Tuning.EXHAUSTIVE or keys >= LONG_ATTENTION_KEYS
+            if is_worth_it and cudnn.takes_bias(step.inputs):
                 plans = cudnn.Plans(cudnn.describe_attention(op, step.inputs, step.output))
                 return [
                     Family("cuDNN", _code(cudnn.__name__), numbered(4), plans.call, 2),
@@ -65,8 +67,8 @@ def _generated(step: Step, options: Options) -> list[Family]:
         for make in makers[:count]:
             modules.prepare(make())
 
-    # All variants come from one generator, so the first one's text changes whenever theirs does.
-    return [Family("generated", makers[0]().source(), list(choices), build, len(makers), prepare)]
+    code = code_of(make() for make in makers)
+    return [Family("generated", code, list(choices), build, len(makers), prepare)]
 
 
 def _cublas(step: Step, options: Options) -> Family:

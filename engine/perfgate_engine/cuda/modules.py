@@ -1,8 +1,9 @@
 """Compile, load and launch generated kernels."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -11,11 +12,13 @@ from cuda.bindings import driver
 
 from perfgate_engine.codegen.nvrtc import FLAGS, compile_source, nvrtc_version
 from perfgate_engine.codegen.source import ENTRY, Kernel
-from perfgate_engine.cuda.device import checked, open_device
+from perfgate_engine.cuda.device import Memory, checked, open_device
 from perfgate_engine.tuning.cache import Cache
 
 OVERLAPPING_LAUNCH_ARCHITECTURE = 90
 """From Hopper on, a kernel may start early and wait for the one before it."""
+
+ALARM_BYTES = 4
 
 Launch = Callable[[Sequence[int]], None]
 
@@ -29,6 +32,17 @@ class Modules:
         self._compilers = ThreadPoolExecutor(os.cpu_count(), "nvrtc")
         self._compiled: dict[Kernel, Future[bytes]] = {}
         self._loaded: dict[Kernel, Launch] = {}
+        self._unheard = Memory(ALARM_BYTES)
+        self._alarm = self._unheard.address
+
+    @contextmanager
+    def sounding(self, alarm: Memory) -> Iterator[None]:
+        """Kernels that are launched or recorded in here report wild indices to this alarm."""
+        self._alarm = alarm.address
+        try:
+            yield
+        finally:
+            self._alarm = self._unheard.address
 
     def prepare(self, kernel: Kernel) -> Future[bytes]:
         """Start compiling in the background."""
@@ -67,7 +81,8 @@ class Modules:
             config.attrs, config.numAttrs = [early], 1
 
         def launch(arguments: Sequence[int]) -> None:
-            values = np.array(arguments, np.uint64)
+            # The driver reads only as many arguments as the kernel has parameters.
+            values = np.array([*arguments, self._alarm], np.uint64)
             pointers = values.ctypes.data + values.itemsize * np.arange(
                 values.size, dtype=np.uint64
             )

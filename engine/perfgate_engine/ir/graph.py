@@ -8,7 +8,15 @@ from functools import cached_property
 
 import numpy as np
 
-from perfgate_engine.ir.types import Array, DType, Shape, TensorType, compute_dtype
+from perfgate_engine.ir.types import (
+    Array,
+    DType,
+    Shape,
+    TensorType,
+    compute_dtype,
+    widen,
+    without_repeats,
+)
 
 
 class Op(ABC):
@@ -44,6 +52,13 @@ class Constant(Op):
 
     def evaluate(self, *inputs: Array) -> Array:
         return self.value
+
+    @cached_property
+    def peak(self) -> float:
+        """The largest size of a finite element."""
+        values = widen(without_repeats(self.value))
+        peak = max(-float(values.min(initial=0)), float(values.max(initial=0)))
+        return peak if np.isfinite(peak) else float(abs(values[np.isfinite(values)]).max(initial=0))
 
     def __repr__(self) -> str:
         return f"Constant({self.value.item()!r})" if self.value.size == 1 else "Constant"

@@ -58,7 +58,7 @@ def without_repeats(array: Array) -> Array:
 
 
 def narrow(array: Array, dtype: DType) -> Array:
-    """Round floats to `dtype`. Finite values saturate, since exports use -3.4e38 as a mask."""
+    """Round floats to `dtype`. Finite values saturate, as the fill of a mask must."""
     limit = float(ml_dtypes.finfo(dtype).max)
     if array.size and not -limit <= array.min() <= array.max() <= limit:
         array = np.where(np.isinf(array), array, np.clip(array, -limit, limit))

@@ -9,7 +9,8 @@
 Sound for floats up to rounding. A shift moves past a scale only behind a product, so that
 `(x - mean) / deviation` still cancels before it is scaled. Constants of 16-bit models are left
 alone, because each fold would round them again. So are chains of scalars, which cost nothing in a
-kernel and may be index arithmetic, where `floor(i * 7 / 49)` must stay exact.
+kernel and may be index arithmetic, where `floor(i * 7 / 49)` must stay exact. The pipeline
+keeps the rule from all that is rounded or compared: `round(9 * (1 / 6))` is not `round(9 / 6)`.
 """
 
 from dataclasses import replace

@@ -2,13 +2,17 @@
 
     softmax((q * a) @ (k * b) * c + bias) @ v   ->  attention(q, k.T, v, bias), scale a * b * c
 
-The bias may be missing, added in several parts, or written `where(mask, scores, -huge)`, which is
-the same as adding `where(mask, 0, -huge)` once the softmax has underflowed. The softmax may be
+The bias may be missing, added in several parts, or written `where(mask, scores, fill)`. That is the
+same as adding `where(mask, 0, fill)` if the fill is so large that a score vanishes beside it. A
+milder fill can be replaced by such a one, unless another bias competes with it. The softmax may be
 followed by `where(isnan(p), 0, p)`, which `Attention` does anyway. Heads may be folded into the
 batch. Each intermediate value must have no other reader.
 """
 
 from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
 
 from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.types import FLOAT32
@@ -25,6 +29,9 @@ HEAD_WIDTHS = range(8, 129, 8)
 MASKING = -1e4
 """The mildest fill that exports mask with. Its exponential is zero for any sane score."""
 
+ABSORBING = -1e9
+"""Adding a score of less than 32 to this changes nothing in float32."""
+
 MAX_SCORE_STEPS = 8
 
 
@@ -36,6 +43,8 @@ class _Scores:
     scale: float = 1.0
     biases: tuple[Node, ...] = ()
     parts: tuple[Node, ...] = ()
+    is_closed: bool = False
+    """Whether a fill was replaced, so that no further bias may be added."""
 
 
 def fuse_attention(b: Rewriter, node: Node) -> Node | None:
@@ -57,10 +66,7 @@ def fuse_attention(b: Rewriter, node: Node) -> Node | None:
         return None
     operands = [b.reshape(x, shape[:2] + x.shape[-2:]) for x in (q, b.swap_last_axes(keys), v)]
     if scores.biases:
-        bias, *others = (b.with_rank(b.cast(x, node.dtype), 4) for x in scores.biases)
-        for other in others:
-            bias = b.add(bias, other)
-        operands.append(bias)
+        operands.append(b.with_rank(_total(b, scores.biases), 4))
     attention = b.apply(Attention(scores.scale * q_scale * k_scale), *operands)
     return b.reshape(attention, node.shape)
 
@@ -111,15 +117,34 @@ def _scores(b: Rewriter, node: Node, steps: int) -> _Scores | None:
             return replace(found, scale=found.scale * factor[1].item())
     elif node.op is pw.ADD:
         for source, bias in (node.inputs, node.inputs[::-1]):
-            if found := behind(source):
+            if (found := behind(source)) and not found.is_closed:
                 return replace(found, biases=(*found.biases, bias))
     elif node.op is pw.WHERE:
         condition, *branches = node.inputs
         for source, fill in (branches, branches[::-1]):
             if (fill.scalar or 0) <= MASKING and (found := behind(source)):
-                bias = b.where(condition, *(0 if x is source else fill for x in branches))
-                return replace(found, biases=(*found.biases, bias))
+                return _selected(b, found, condition, fill, is_kept=source is branches[0])
     return None
+
+
+def _selected(
+    b: Rewriter, scores: _Scores, condition: Node, fill: Node, is_kept: bool
+) -> _Scores | None:
+    """The scores where the condition equals `is_kept`, and the fill elsewhere."""
+    is_mild = (fill.scalar or 0) > ABSORBING
+    if scores.is_closed or (is_mild and scores.biases):
+        return None
+    known = condition.value
+    if is_mild and (known is None or not (known == is_kept).any(-1).all()):
+        fill = b.constant(np.finfo(FLOAT32).min, FLOAT32)
+    kept = b.cast(_total(b, scores.biases), fill.dtype) if scores.biases else 0
+    bias = b.where(condition, *((kept, fill) if is_kept else (fill, kept)))
+    return replace(scores, biases=(bias,), is_closed=is_mild)
+
+
+def _total(b: Rewriter, biases: tuple[Node, ...]) -> Node:
+    is_mixed = len({bias.dtype for bias in biases}) > 1
+    return reduce(b.add, (b.cast(bias, FLOAT32) if is_mixed else bias for bias in biases))
 
 
 def _is_transparent(node: Node) -> bool:

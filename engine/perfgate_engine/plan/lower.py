@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from perfgate_engine.ir.graph import Graph, Input, Node, origins_of, upstream
-from perfgate_engine.ir.types import FLOAT32, DType, without_repeats
+from perfgate_engine.ir.types import FLOAT32, Array, DType, without_repeats
 from perfgate_engine.ops.movement import Concat, Reindex
 from perfgate_engine.ops.pointwise import Pointwise
 from perfgate_engine.options import Options, Precision, Target
@@ -14,12 +14,23 @@ from perfgate_engine.plan.layout import choose_orders, operand_order, takes
 from perfgate_engine.plan.memory import Lifetime, plan_arena
 from perfgate_engine.plan.placement import has_device_code, is_fusible
 from perfgate_engine.plan.steps import Plan, Step
-from perfgate_engine.plan.storage import kept_wide
 from perfgate_engine.plan.views import Buffer, Order, View, constant_view, new_view
+from perfgate_engine.plan.widths import accounts
+from perfgate_engine.plan.widths.analysis import choose_widths
+from perfgate_engine.plan.widths.survey import examine
+from perfgate_engine.reasons import Reason
 
 
 def lower(graph: Graph, options: Options) -> Plan:
     return _Lowering(graph, options).plan()
+
+
+def find_unfit(graph: Graph, options: Options, feeds: Mapping[str, Array]) -> dict[str, Reason]:
+    """The ONNX nodes whose values the plan would narrow, and which these inputs do not allow."""
+    lowering = _Lowering(graph, options)
+    lowering.plan()
+    narrowed = {node for node, _ in accounts.narrowed_places(lowering.places())}
+    return examine(graph, lowering.widths, narrowed, feeds)
 
 
 def region_step(region: Sequence[Node], loads: Mapping[Node, View], output: View) -> Step:
@@ -48,7 +59,7 @@ class _Lowering:
             for node in graph.nodes
             if node in self.stored and is_fusible(node)
         }
-        self.wide = kept_wide(graph, self.regions, self.stored, options)
+        self.widths = choose_widths(graph, options).through_regions(self.regions, options)
         self.views: dict[Node, View] = {}
         self.variants: dict[tuple[Node, DType, Order], View] = {}
         self.steps: list[Step] = []
@@ -58,7 +69,7 @@ class _Lowering:
         inputs = {name: x for name, x in graph.inputs.items() if x.size and x in graph.uses}
         self.views.update({x: new_view(x.dtype, x.shape) for x in inputs.values()})
         outputs = {node: self._output_view(node) for node in graph.outputs.values()}
-        homes = choose_homes(graph, self.stored, outputs, self._storage, self._allocate)
+        homes = choose_homes(graph, self.stored, outputs, self.widths.storage, self._allocate)
         for node in graph.nodes:
             if node not in self.stored:
                 continue
@@ -74,20 +85,21 @@ class _Lowering:
         output_views = {name: outputs[node] for name, node in graph.outputs.items()}
         kept = {view.buffer for view in (*input_views.values(), *output_views.values())}
         arena = plan_arena(_lifetimes(self.steps, kept))
-        return Plan(input_views, output_views, tuple(self.steps), arena)
+        places = self.places()
+        narrowed = accounts.narrowed_buffers(places, self.steps, self.widths)
+        wide = accounts.kept_wide(graph, places, self.widths)
+        return Plan(input_views, output_views, tuple(self.steps), arena, narrowed, wide)
+
+    def places(self) -> accounts.Places:
+        return [*self.views.items(), *((key[0], view) for key, view in self.variants.items())]
 
     def _output_view(self, node: Node) -> View:
         if node.value is not None:
             return constant_view(node.value, node.dtype, tuple(range(node.rank)))
         return self.views.get(node) or new_view(node.dtype, node.shape)
 
-    def _storage(self, node: Node) -> DType:
-        if node in self.wide and (is_fusible(node) or not node.is_computed):
-            return node.dtype
-        return self.options.storage(node.dtype, node.origins)
-
     def _allocate(self, node: Node) -> View:
-        return new_view(self._storage(node), node.shape, self.orders[node])
+        return new_view(self.widths.storage(node), node.shape, self.orders[node])
 
     def _region(self, root: Node, home: View | None) -> None:
         region = self.regions[root]
@@ -112,7 +124,7 @@ class _Lowering:
             return self.views[node]
         # A constant is laid out like the values that it meets, and its repeats are not stored.
         order = self.orders[reader if isinstance(reader.op, Pointwise) else node]
-        key = (node, self._storage(node), order)
+        key = (node, self.widths.storage(node), order)
         if (once := without_repeats(node.value)).size < node.size:
             held = constant_view(once, *key[1:])
             return View(held.buffer, node.shape, held.strides)
@@ -147,7 +159,7 @@ class _Lowering:
 
     def _operand(self, node: Node, number: int) -> View:
         source = node.inputs[number]
-        dtype = self.options.storage(source.dtype, node.origins)
+        dtype = self.widths.operand(node, number)
         view = self.views.get(source)
         if view and view.dtype == dtype and takes(node, number, view):
             return view

@@ -7,14 +7,16 @@ from functools import cached_property
 
 from perfgate_engine.ir.graph import Graph, Node
 from perfgate_engine.ir.text import format_graph
+from perfgate_engine.ops.indexing import Scatter
 from perfgate_engine.ops.linalg import Attention, MatMul
-from perfgate_engine.ops.movement import Reindex
+from perfgate_engine.ops.movement import Gather, GatherElements, Reindex
 from perfgate_engine.ops.pointwise import Cast, Pointwise
 from perfgate_engine.ops.reduce import Reduction
 from perfgate_engine.ops.window import Conv, Pool, Unfold
 from perfgate_engine.plan.memory import Arena
 from perfgate_engine.plan.views import Buffer, View
-from perfgate_engine.summary import PlanSummary, StepSummary
+from perfgate_engine.plan.widths.needs import Need
+from perfgate_engine.summary import PlanSummary, StepSummary, WideValues
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,11 @@ class Step:
     def root(self) -> Node:
         (root,) = self.body.outputs.values()
         return root
+
+    @property
+    def reads_indices(self) -> bool:
+        """Whether it can meet an index that lies outside its tensor."""
+        return any(isinstance(x.op, Gather | GatherElements | Scatter) for x in self.body.nodes)
 
     @cached_property
     def problem(self) -> str:
@@ -77,6 +84,16 @@ class Step:
         return f"{', '.join(names) or 'copy'} -> {result}"
 
 
+@dataclass(frozen=True)
+class Narrowed:
+    """A buffer that holds float32 values in 16 bits."""
+
+    buffer: Buffer
+    need: Need
+    step: int
+    """The number of the last step that writes to it."""
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
     inputs: Mapping[str, View]
@@ -84,6 +101,9 @@ class Plan:
     outputs: Mapping[str, View]
     steps: tuple[Step, ...]
     arena: Arena
+    narrowed: tuple[Narrowed, ...] = ()
+    """In the order in which they are finished."""
+    kept_wide: tuple[WideValues, ...] = ()
 
     @cached_property
     def buffers(self) -> tuple[Buffer, ...]:
@@ -98,6 +118,7 @@ class Plan:
             arena_bytes=self.arena.nbytes,
             peak_live_bytes=self.arena.peak_live_bytes,
             weight_bytes=sum(b.nbytes for b in self.buffers if b.contents is not None),
+            kept_wide=self.kept_wide,
         )
 
 

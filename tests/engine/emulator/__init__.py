@@ -60,7 +60,10 @@ def build_for_host(kernels):
 
 def _call_on_host(function, views, memory):
     pointers = [as_array(view, memory[view.buffer]).ctypes.data for view in views]
-    function((ctypes.c_void_p * len(pointers))(*pointers))
+    alarm = np.zeros(1, np.int32)
+    function((ctypes.c_void_p * (len(pointers) + 1))(*pointers, alarm.ctypes.data))
+    if alarm:
+        raise IndexError("a kernel set the alarm")
 
 
 def build_for_gpu(kernels):
@@ -110,7 +113,8 @@ def emulate(plan, feeds, options=None, choose=list, build=build_for_host):
     for step in plan.steps:
         if step.problem not in chosen:
             kernels = [make() for make in kernel_choices(step, options or Options()).values()]
-            chosen[step.problem] = [(kernel, len(step.inputs) + 1) for kernel in choose(kernels)]
+            count = len(step.inputs) + 1 + step.reads_indices
+            chosen[step.problem] = [(kernel, count) for kernel in choose(kernels)]
     wanted = list(dict.fromkeys(entry for entries in chosen.values() for entry in entries))
     functions = dict(zip(wanted, build(wanted), strict=True)) if wanted else {}
 

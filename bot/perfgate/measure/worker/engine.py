@@ -86,6 +86,11 @@ def _plan_message(plan: Any) -> Message:
         "arena_bytes": int(plan.arena_bytes),
         "peak_live_bytes": int(plan.peak_live_bytes),
         "weight_bytes": int(plan.weight_bytes),
+        # The base's engine may be a release that does not tell.
+        "kept_wide": [
+            {"reason": str(values.reason), "nodes": [str(node) for node in values.nodes]}
+            for values in getattr(plan, "kept_wide", ())
+        ],
     }
 
 

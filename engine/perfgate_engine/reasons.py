@@ -1,0 +1,23 @@
+"""Why a float32 value stays float32 when the precision asks for 16 bits."""
+
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    """Each completes the sentence: it stays float32 because ..."""
+
+    NAMED = "`fp32_nodes` names it"
+    CAST = "the model casts it to float32"
+    LARGE = "a constant makes it too large for 16 bits"
+    SMALL = "it holds constants that are too small for 16 bits"
+    AMPLIFIED = "a large constant multiplies its rounding error"
+    NEAR_ZERO = "it becomes a divisor, or the argument of a logarithm"
+    ANGLE = "it becomes an angle"
+    ROUNDED = "it is rounded to whole numbers"
+    COMPARED = "it is compared"
+    EXPONENT = "it becomes an exponent, as attention's scores and bias do"
+    CANCELLED = "it is large, and something as large may be taken from it"
+    STATISTIC = "it is a sum or a statistic that is small to keep"
+    OVERFLOWS = "it overflows 16 bits on the loaded inputs"
+    UNDERFLOWS = "it underflows 16 bits on the loaded inputs"
+    COARSE = "16 bits are too coarse for its use on the loaded inputs"

@@ -1,0 +1,288 @@
+"""Small models that go wrong if every value is simply stored in 16 bits, each with its inputs."""
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+LOWEST = float(np.finfo(np.float32).min)
+CASES = {}
+
+
+class Model:
+    """Operators are methods. Arrays and numbers among their inputs become float32 constants."""
+
+    def __init__(self):
+        self.rng = np.random.default_rng(0)
+        self.nodes, self.constants, self.feeds = [], [], {}
+
+    def __getattr__(self, operator):
+        def add(*inputs, **attributes):
+            name = f"{operator}{len(self.nodes)}"
+            names = [x if isinstance(x, str) else self.fixed(x) for x in inputs]
+            self.nodes.append(helper.make_node(operator, names, [name], name, **attributes))
+            return name
+
+        return add
+
+    def fixed(self, value, dtype=np.float32):
+        name = f"c{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.asarray(value, dtype), name))
+        return name
+
+    def fed(self, value, dtype=np.float32):
+        name = f"x{len(self.feeds)}"
+        self.feeds[name] = np.asarray(value, dtype)
+        return name
+
+    def normal(self, *shape):
+        return self.rng.standard_normal(shape)
+
+    def x(self, *shape, scale=1.0, offset=0.0, dtype=np.float32):
+        return self.fed(self.normal(*shape) * scale + offset, dtype)
+
+    def floats(self, x):
+        return self.Cast(x, to=onnx.TensorProto.FLOAT)
+
+    def positions(self, values):
+        return self.floats(self.fed(values, np.int64))
+
+    def dense(self, x, inputs, outputs, scale=1.0):
+        return self.MatMul(x, self.normal(inputs, outputs) * scale * inputs**-0.5)
+
+    def attend(self, change, keys=8, width=16, **values):
+        q, k = (self.x(1, 2, keys, width, **values) for _ in range(2))
+        scores = self.Mul(self.MatMul(q, self.Transpose(k, perm=[0, 1, 3, 2])), width**-0.5)
+        return self.MatMul(self.Softmax(change(scores)), self.x(1, 2, keys, width))
+
+    def padding(self, keys=8):
+        """Whether each key is real. The first three are not."""
+        return self.fed((np.arange(keys) > 2).reshape(1, 1, 1, keys), np.int64)
+
+    def visible(self, keys=8):
+        """Causal, so the first three queries see no key at all."""
+        real = self.Cast(self.padding(keys), to=onnx.TensorProto.BOOL)
+        return self.And(real, self.fixed(np.tri(keys), bool))
+
+    def finish(self, *outputs):
+        inputs = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+            for name, x in self.feeds.items()
+        ]
+        results = [helper.make_empty_tensor_value_info(name) for name in outputs]
+        graph = helper.make_graph(self.nodes, "g", inputs, results, self.constants)
+        opsets = [helper.make_opsetid("", 20)]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=9), self.feeds
+
+
+def built(build):
+    """(model, feeds)"""
+    m = Model()
+    return m.finish(build(m))
+
+
+def case(build):
+    CASES[build.__name__] = build
+    return build
+
+
+# Masks
+
+for fill in (LOWEST, -1e9, -1e4):
+    CASES[f"added_mask_of_{fill:.0e}"] = lambda m, fill=fill: m.attend(
+        lambda scores: m.Add(scores, m.Where(m.visible(), 0, fill))
+    )
+    CASES[f"selecting_mask_of_{fill:.0e}"] = lambda m, fill=fill: m.attend(
+        lambda scores: m.Where(m.visible(), scores, fill)
+    )
+    CASES[f"causal_and_padding_masks_of_{fill:.0e}"] = lambda m, fill=fill: m.attend(
+        lambda scores: m.Add(
+            m.Where(m.fixed(np.tri(8), bool), scores, fill),
+            m.Mul(m.Sub(1, m.floats(m.padding())), fill),
+        )
+    )
+    CASES[f"constant_mask_of_{fill:.0e}"] = lambda m, fill=fill: m.attend(
+        lambda scores: m.Add(scores, np.where(np.tri(8, k=-2), 0, fill))
+    )
+    CASES[f"fed_mask_of_{fill:.0e}"] = lambda m, fill=fill: m.attend(
+        lambda scores: m.Add(scores, m.fed(np.where(np.tri(8, k=-2), 0, fill)))
+    )
+    CASES[f"mask_of_{fill:.0e}_on_odd_heads"] = lambda m, fill=fill: m.attend(
+        lambda scores: m.Add(scores, m.Where(m.visible(), 0, fill)), width=12
+    )
+
+
+@case
+def mask_over_many_keys(m):
+    return m.attend(lambda scores: m.Add(scores, m.Where(m.visible(512), 0, LOWEST)), keys=512)
+
+
+@case
+def bias_and_then_a_selecting_mask(m):
+    return m.attend(lambda scores: m.Where(m.visible(), m.Add(scores, m.x(8, 8)), LOWEST))
+
+
+# Positions and angles
+
+
+@case
+def bias_that_grows_with_position(m):
+    slopes = np.reshape([0.7071, 0.3536], (2, 1, 1))
+    return m.attend(lambda s: m.Add(s, m.Mul(slopes, m.positions(np.arange(3000, 3008)))))
+
+
+@case
+def constant_bias_that_grows_with_position(m):
+    return m.attend(lambda scores: m.Add(scores, 0.7071 * np.arange(3000, 3008)))
+
+
+@case
+def positions_that_are_compared(m):
+    keys = np.arange(4080, 4088)
+    queries = m.Add(keys[:, None], m.fed([0]))
+    return m.Where(m.LessOrEqual(keys, queries), m.x(8, 8), 0)
+
+
+@case
+def distances_between_positions(m):
+    places = m.Mul(m.positions(np.arange(5000, 5008)[None]), 0.5)
+    return m.dense(m.Abs(m.Sub(places, m.Transpose(places))), 8, 8)
+
+
+@case
+def angles_from_a_small_product(m):
+    return m.Cos(m.MatMul(m.positions(np.arange(1000, 1016).reshape(8, 2)), m.rng.random((2, 8))))
+
+
+@case
+def angles_from_a_running_sum(m):
+    return m.Sin(m.CumSum(m.fed(m.rng.random((2, 4000))), m.fixed(1, np.int64)))
+
+
+@case
+def angles_from_large_products(m):
+    return m.Sin(m.dense(m.dense(m.x(128, 128, scale=300), 128, 128), 128, 128))
+
+
+@case
+def counts_that_are_rounded(m):
+    counts = m.MatMul(m.fed(m.rng.integers(0, 99, (128, 128))), m.rng.integers(0, 3, (128, 128)))
+    return m.Mod(counts, 7, fmod=1)
+
+
+# Scores
+
+
+@case
+def scores_that_the_model_casts(m):
+    q, k = (m.floats(m.x(4, 64, scale=60, dtype=np.float16)) for _ in range(2))
+    weights = m.Softmax(m.Mul(m.MatMul(q, m.Transpose(k)), 1e-4))
+    return m.MatMul(weights, m.x(4, 8))
+
+
+@case
+def scores_that_overflow_before_they_are_scaled(m):
+    scores = m.MatMul(m.x(4, 60, scale=200), m.x(60, 4, scale=200))
+    return m.Softmax(m.Mul(scores, 1e-5))
+
+
+@case
+def queries_and_keys_with_a_large_offset(m):
+    return m.attend(lambda scores: scores, scale=0.2, offset=40)
+
+
+@case
+def logits_with_a_large_offset(m):
+    return m.Softmax(m.MatMul(m.x(8, 32, offset=20), 1 + m.normal(32, 8) / 100))
+
+
+# Constants
+
+
+@case
+def large_constants(m):
+    means, deviations = np.array([2, 40, 310_000, 9]), np.array([1, 12, 120_000, 3])
+    return m.dense(
+        m.Div(m.Sub(m.fed(m.normal(8, 4) * deviations + means), means), deviations), 4, 3
+    )
+
+
+@case
+def one_tiny_factor(m):
+    sizes = np.array([1, 1e9, 1, 1])
+    return m.dense(m.Mul(m.fed(m.normal(8, 4) * sizes), 1 / sizes), 4, 3)
+
+
+@case
+def tiny_divisors(m):
+    return m.dense(m.Div(m.x(8, 4, scale=1e-9), [1e-9, 2e-9, 3e-9, 1e-9]), 4, 3)
+
+
+@case
+def tiny_weights_and_then_large_ones(m):
+    return m.dense(m.Relu(m.dense(m.x(8, 16), 16, 16, scale=1e-8)), 16, 4, scale=1e8)
+
+
+@case
+def weights_that_make_up_for_one_tiny_feature(m):
+    sizes = np.array([1, 1e-8, 1, 1])
+    return m.MatMul(m.fed(m.normal(8, 4) * sizes), m.normal(4, 3) / sizes[:, None])
+
+
+@case
+def bias_that_cancels_an_offset(m):
+    weights = m.normal(16, 8) / 4
+    return m.Add(m.MatMul(m.x(8, 16, offset=1000), weights), -1000 * weights.sum(0))
+
+
+@case
+def mean_that_is_large_beside_its_deviation(m):
+    return m.Div(m.Sub(m.x(8, 4, scale=0.01, offset=20.3), [20.3, 20.31, 20.29, 20.3]), 0.01)
+
+
+@case
+def large_table(m):
+    return m.dense(m.Gather(m.normal(9, 8) * 1e6, m.fed([1, 5, 2], np.int64)), 8, 4)
+
+
+# Data
+
+
+@case
+def power_spectrum(m):
+    spectrum = m.Conv(m.x(1, 1, 400, scale=8000), m.normal(16, 1, 64), strides=[16])
+    power = m.Transpose(m.Mul(spectrum, spectrum), perm=[0, 2, 1])
+    return m.Log(m.MatMul(power, m.rng.random((16, 8))))
+
+
+@case
+def logarithm_of_quiet_and_loud_rows(m):
+    power = m.fed(m.rng.random((8, 16)) * np.logspace(-10, 0, 8)[:, None])
+    return m.Log(m.Max(m.MatMul(power, m.rng.random((16, 8))), 1e-12))
+
+
+@case
+def large_inputs(m):
+    return m.LayerNormalization(m.dense(m.x(8, 16, scale=1e6), 16, 16), np.ones(16))
+
+
+@case
+def tiny_inputs(m):
+    return m.dense(m.Relu(m.dense(m.x(8, 16, scale=1e-9), 16, 16)), 16, 4)
+
+
+@case
+def overflow_that_a_later_function_hides(m):
+    hidden = m.dense(m.x(8, 16, scale=2000), 16, 16, scale=100)
+    return m.Tanh(m.Mul(hidden, m.x(8, 16, scale=1e-5)))
+
+
+@case
+def offset_that_a_norm_takes_away(m):
+    shifted = m.MatMul(m.x(8, 16, offset=900), np.eye(16))
+    return m.LayerNormalization(shifted, np.ones(16))
+
+
+@case
+def overflow_after_a_host_step(m):
+    rows = m.Compress(m.x(4, 16, scale=1e6), m.Greater(m.fed([1, -1, 1, 1]), 0), axis=0)
+    return m.dense(m.Relu(m.dense(rows, 16, 16)), 16, 4)

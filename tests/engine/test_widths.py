@@ -1,0 +1,137 @@
+"""16 bits give float32's result, and keep wide only what they must."""
+
+import numpy as np
+import onnx
+import pytest
+
+import perfgate_engine as pe
+from perfgate_engine.frontend.load import load_model
+from perfgate_engine.reasons import Reason
+from perfgate_engine.specialise import Specialiser
+from tests.engine.emulator import emulate
+from tests.engine.frontend.harness import on_each_target, reference
+from tests.engine.graphs import assert_agrees, options_for
+from tests.engine.hard_in_16_bits import CASES, LOWEST, Model, built
+
+halves = pytest.mark.parametrize("precision", ["fp16", "bf16"])
+
+
+def reasons(plan):
+    return {values.reason: values.nodes for values in plan.kept_wide}
+
+
+@on_each_target
+@halves
+@pytest.mark.parametrize("name", CASES)
+def test_hard_models_agree_with_onnx_runtime(target, precision, name):
+    model, feeds = built(CASES[name])
+    outputs = pe.compile(model, target, precision, tuning="off").run(feeds)
+    assert_agrees(outputs, reference(model, feeds), precision)
+
+
+@halves
+def test_so_do_their_plans_for_cuda(precision):
+    for name in CASES.keys() - {"overflow_after_a_host_step"}:
+        (model, feeds), options = built(CASES[name]), options_for("cuda", precision)
+        (planned,) = Specialiser(load_model(model), options).rehearse(feeds, examines=True)
+        outputs = emulate(planned.plan, feeds, options, choose=lambda kernels: [])
+        assert_agrees(outputs, reference(model, feeds), precision)
+
+
+@pytest.mark.parametrize("name", ["added_mask_of_-3e+38", "fed_mask_of_-3e+38"])
+def test_the_attention_kernel_attends_evenly_where_all_is_masked(name):
+    (model, feeds), options = built(CASES[name]), options_for("cuda", "fp16")
+    plan = Specialiser(load_model(model), options).first(feeds).plan
+    assert "attention" in [step.kind for step in plan.steps]
+    assert_agrees(emulate(plan, feeds, options), reference(model, feeds), "fp16")
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("bias_that_grows_with_position", Reason.EXPONENT),
+        ("positions_that_are_compared", Reason.COMPARED),
+        ("distances_between_positions", Reason.CANCELLED),
+        ("angles_from_a_running_sum", Reason.ANGLE),
+        ("scores_that_the_model_casts", Reason.CAST),
+        ("large_constants", Reason.LARGE),
+        ("one_tiny_factor", Reason.SMALL),
+        ("logarithm_of_quiet_and_loud_rows", Reason.NEAR_ZERO),
+    ],
+)
+def test_a_dry_run_says_what_the_graph_keeps_wide(name, reason):
+    assert reasons(pe.dry_run(built(CASES[name])[0], "cuda", "fp16"))[reason]
+
+
+def test_only_the_data_shows_an_overflow_and_the_layers_after_it_stay_narrow():
+    model, feeds = built(
+        lambda m: m.dense(m.LayerNormalization(CASES["large_inputs"](m), np.ones(16)), 16, 4)
+    )
+    assert not pe.dry_run(model, "cuda", "fp16").kept_wide
+    loaded = pe.compile(model, "cpu", "fp16").load(feeds).plan
+    for plan in (loaded, pe.dry_run(model, "cuda", "fp16", feeds=feeds)):
+        assert reasons(plan) == {Reason.OVERFLOWS: ("MatMul0",)}
+
+
+@on_each_target
+def test_an_overflow_on_later_inputs_is_noticed_too(target):
+    model, feeds = built(CASES["large_inputs"])
+    instance = pe.compile(model, target, "fp16").load({"x0": feeds["x0"] / 1e6})
+    instance.outputs()
+    assert not instance.plan.kept_wide
+    instance.write(feeds)
+    assert_agrees(instance.outputs(), reference(model, feeds), "fp16")
+    assert Reason.OVERFLOWS in reasons(instance.plan)
+
+
+def test_inputs_that_are_not_finite_widen_nothing():
+    model, feeds = built(lambda m: m.dense(m.Relu(m.dense(m.x(8, 16), 16, 16)), 16, 4))
+    feeds["x0"][0, 0] = np.nan
+    instance = pe.compile(model, "cpu", "fp16").load(feeds)
+    (y,) = instance.outputs().values()
+    assert np.isnan(y[0]).all() and np.isfinite(y[1:]).all() and not instance.plan.kept_wide
+
+
+def encoder_layer(m):
+    mixed = m.attend(lambda s: m.Add(s, m.Mul(m.Sub(1, m.floats(m.padding())), LOWEST)))
+    hidden = m.dense(m.LayerNormalization(mixed, np.ones(16)), 16, 64)
+    return m.Softmax(m.dense(m.LeakyRelu(hidden), 64, 8))
+
+
+@halves
+@pytest.mark.parametrize(
+    "build",
+    [
+        encoder_layer,
+        pytest.param(lambda m: m.Sin(m.dense(m.x(128, 128), 128, 128)), id="small angles"),
+        pytest.param(lambda m: m.ArgMax(m.dense(m.x(128, 128), 128, 128)), id="a choice"),
+        pytest.param(
+            lambda m: m.dense(m.Clip(m.dense(m.x(8, 16), 16, 16), LOWEST, -LOWEST), 16, 4),
+            id="bounds that bound nothing",
+        ),
+        pytest.param(
+            lambda m: m.MatMul(m.x(8, 4), m.normal(4, 3) * [1, 1e-9, 1]), id="a dead channel"
+        ),
+    ],
+)
+def test_ordinary_work_stays_narrow(build, precision):
+    model, feeds = built(build)
+    assert not pe.dry_run(model, "cuda", precision, feeds=feeds).kept_wide
+
+
+@on_each_target
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda m, x: m.QuantizeLinear(x, 6, m.fixed(0, np.int8)),
+        lambda m, x: m.Floor(m.Div(x, np.full(8, 7))),
+        lambda m, x: m.Cast(m.Relu(m.Div(m.Add(x, np.arange(8)), 3)), to=onnx.TensorProto.INT32),
+        lambda m, x: m.GreaterOrEqual(m.Div(x, 6), 2),
+    ],
+)
+def test_a_division_before_a_rounding_stays_a_division(target, precision, step):
+    m = Model()
+    x = m.MatMul(m.fed(m.rng.integers(-9, 9, (256, 4))), m.rng.integers(-9, 9, (4, 8)))
+    model, feeds = m.finish(step(m, x))
+    assert_agrees(pe.compile(model, target, precision).run(feeds), reference(model, feeds))
