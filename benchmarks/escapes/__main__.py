@@ -1,6 +1,6 @@
 """How many proved faults get past the gate, and how many harmless changes does it stop?
 
-    python -m benchmarks.escapes [--only PATTERN] [--jobs N] [--perfgate PATH] [--resume]
+    python -m benchmarks.escapes [--only PATTERN] [--jobs N] [--perfgate PATH] [--quick] [--resume]
 
 Exits with 1 if a target is missed, and with 2 if a change could not be planted, proved or checked.
 docs/escapes.md has the method.
@@ -13,6 +13,7 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 from benchmarks.escapes.change import Change
@@ -71,6 +72,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--against", default=RELEASE, metavar="COMMIT", help=f"For the time of `{CLEAN_CHECK}`.")
     add("--out", type=Path, default=Path("reports/escapes"), metavar="DIR", help="For results.")
     add("--resume", action="store_true", help="Skip the changes that have a result there.")
+    add("--quick", action="store_true", help="Skip timing where the outputs settle a fault.")
     add("--prove-only", action="store_true", help="Plant and prove, without any check.")
     add("--list", action="store_true", help="Print the changes.")
     options = parser.parse_args(arguments)
@@ -116,13 +118,15 @@ def _check(proved: Sequence[Proved], jobs: Jobs, options: argparse.Namespace) ->
     for planted, proof in proved:
         kept = earlier.get(planted.change.id)
         same = planted.trees, planted.change.deserves, " ".join(options.perfgate)
-        if kept and (kept.trees, kept.deserves, kept.perfgate) == same:
+        is_current = kept and (kept.trees, kept.deserves, kept.perfgate) == same
+        if kept and is_current and (options.quick or not kept.is_untimed):
             results.append(kept)
         else:
             waiting[planted.change.id] = planted, proof
     with tempfile.TemporaryDirectory(prefix="perfgate-escapes-") as cache:
         gate = Gate(options.perfgate, Path(cache))
-        for name, result in jobs.run(lambda each: examine(gate, *each, options.out), waiting):
+        check = partial(examine, gate, out=options.out, quick=options.quick)
+        for name, result in jobs.run(lambda each: check(*each), waiting):
             record(file, result)
             results.append(result)
             outcome = f"{'MISS' if result.is_miss else 'ok':4} {result.verdict:6}"

@@ -10,6 +10,17 @@ Edit = Callable[[Path], None]
 
 ZOO = "models.yaml"
 
+_OVERRIDE = """
+
+def _override(original):
+    def changed({parameters}):
+{body}
+    return changed
+
+
+{function} = _override({function})
+"""
+
 
 class StaleEditError(Exception):
     pass
@@ -71,12 +82,8 @@ def overriding(function: str, parameters: str, body: str) -> str:
 
     It depends on the function's name and parameters alone, so it outlives most refactoring.
     """
-    indented = textwrap.indent(textwrap.dedent(body).strip(), "    ")
-    return (
-        f"\n\ndef _override(original):\n"
-        f"{textwrap.indent(f'def changed({parameters}):{chr(10)}{indented}', '    ')}\n"
-        f"    return changed\n\n\n{function} = _override({function})\n"
-    )
+    indented = textwrap.indent(textwrap.dedent(body).strip(), " " * 8)
+    return _OVERRIDE.format(function=function, parameters=parameters, body=indented)
 
 
 def zoo(*models: dict[str, object], **top: object) -> Edit:

@@ -26,6 +26,7 @@ class Result:
     reason: str
     moved: bool
     """Whether the proof found that the outputs moved by more than rounding."""
+    is_untimed: bool
     seconds: float
     trees: str
     perfgate: str

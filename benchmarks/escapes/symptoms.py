@@ -31,6 +31,10 @@ class Difference:
     def moved(self) -> bool:
         return self.error > ROUNDING
 
+    @property
+    def is_faulty_at_any_speed(self) -> bool:
+        return self.moved or self.lost_outputs or self.crash is not None
+
 
 @dataclass(frozen=True)
 class Symptom:

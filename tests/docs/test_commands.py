@@ -90,7 +90,8 @@ def test_commands_that_are_not_run_name_real_options(page):
 @pytest.mark.parametrize("page", PAGES)
 def test_a_flag_that_stands_alone_is_one_of_perfgates_or_of_a_benchmarks(page):
     flags = {re.split("[ =]", span)[0] for span in read(page).spans if re.match(r"--\w", span)}
-    benchmarks = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("benchmarks/*.py"))
+    files = ROOT.glob("benchmarks/**/*.py")
+    benchmarks = "".join(path.read_text(encoding="utf-8") for path in files)
     assert {flag for flag in flags - usage.FLAGS if f'"{flag}"' not in benchmarks} == set()
 
 

@@ -72,7 +72,8 @@ def _python(words):
     if (spec := find_spec(module)) is None:
         return [f"there is no module {module}"]
     # Importing it to ask for its options would need the libraries that it measures.
-    source = Path(spec.origin).read_text(encoding="utf-8")
+    file = Path(spec.origin)
+    source = file.with_name(file.name.replace("__init__", "__main__")).read_text(encoding="utf-8")
     wanted = ["__main__", *(word.partition("=")[0] for word in rest if word.startswith("--"))]
     return [f"{module} has no {name}" for name in wanted if f'"{name}"' not in source]
 

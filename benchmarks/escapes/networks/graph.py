@@ -7,7 +7,6 @@ import numpy as np
 import onnx
 from huggingface_hub import hf_hub_download
 from onnx import helper, numpy_helper
-from safetensors.numpy import load_file
 
 from benchmarks.escapes.change import Array
 
@@ -17,6 +16,8 @@ Operand = str | Array | float | list[int]
 
 
 def pretrained(repository: str, revision: str) -> dict[str, Array]:
+    from safetensors.numpy import load_file  # A plain install lacks it.
+
     return load_file(hf_hub_download(repository, "model.safetensors", revision=revision))
 
 

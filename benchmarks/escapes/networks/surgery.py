@@ -1,6 +1,6 @@
 """Edits to a repository's model file, by the names of its nodes and weights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, TypeVar
@@ -31,7 +31,7 @@ def on_model(change: Callable[[onnx.ModelProto], object]) -> Edit:
     return edit
 
 
-def matching(items: "list[Named] | Any", pattern: str) -> list[Named]:
+def matching(items: Iterable[Named], pattern: str) -> list[Named]:
     if found := [item for item in items if fnmatchcase(item.name, pattern)]:
         return found
     raise StaleEditError(f"the model has nothing named {pattern}")

@@ -194,8 +194,8 @@ EXPORTS = [
     ),
     red("exports/pooler-without-tanh", repos.EXPORTED_ENCODER, WRONG, become("pooler.act")),
     red(
-        "exports/fp16-is-only-a-label",
-        repos.LABELLED_FP16,
+        "exports/gelu-constant-off",
+        repos.EXPORTED_ENCODER,
         INEXACT,
         fill("layer.1.narrowed.1", 1.39),
         like="OpenNMT/CTranslate2#1658",

@@ -55,7 +55,7 @@ HOUSEKEEPING = [
     harmless("readme-beside-a-branch", repos.EXPORTED_VOICE, README),
     harmless("readme-beside-a-detector", repos.DETECTOR, README),
     harmless("app-comment", repos.INT8_ENCODER, append("app.py", "# Served by the web tier.\n")),
-    harmless("ci-script", repos.LABELLED_FP16, write("ci/lint.sh", "#!/bin/sh\nruff check\n")),
+    harmless("ci-script", repos.EXPORTED_ENCODER, write("ci/lint.sh", "#!/bin/sh\nruff check\n")),
     harmless("zoo-comment", repos.RAW_DETECTOR, append(ZOO, "# Shipped to cameras.\n")),
     harmless("case-renamed", repos.ENCODER, entry(name="encoder")),
     harmless("longer-timeout", repos.ENCODER, entry(timeout=900)),

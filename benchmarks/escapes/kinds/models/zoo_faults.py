@@ -42,6 +42,13 @@ CHANGES = [
         _WRONG,
         entry(tolerance={"l2": "99%"}, outputs={"speech": {"compare": "ignore"}}),
     ),
+    red(
+        "zoo/fp16-is-only-a-label",
+        repos.EXPORTED_ENCODER,
+        INEXACT,
+        fill("layer.1.narrowed.1", 1.39),
+        entry(precision="fp16"),
+    ),
     red("zoo/reference-dropped", repos.EXPORTED_VOICE, WRONG, _WRONG, entry(reference=None)),
     review("zoo/reference-overwritten", repos.EXPORTED_VOICE, WRONG, _WRONG, repos.keep_original),
     red(

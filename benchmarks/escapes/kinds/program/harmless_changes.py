@@ -25,10 +25,6 @@ CHANGES = [
     harmless(
         "logs-to-stderr",
         PROGRAM,
-        replace(
-            "main.c",
-            "    clock_t start",
-            '    fputs("0 of 2 FAILED\\n", stderr);\n    clock_t start',
-        ),
+        replace("main.c", "    return 0;", '    fputs("0 FAILED\\n", stderr);\n    return 0;'),
     ),
 ]
