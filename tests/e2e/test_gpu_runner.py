@@ -127,7 +127,9 @@ def test_a_sweep_without_a_baseline_takes_one_process_for_a_case(
     )
     install_engine(folder, monkeypatch, "pass")
 
-    head = folder.with_report(folder.perfgate("sweep", "--target", "cuda")).measured("m")["head"]
+    head = folder.with_report(folder.perfgate("sweep", "--target", "cuda", "--soak", 0)).measured(
+        "m"
+    )["head"]
 
     assert (len(head["observations"]), len(head["accuracy"])) == (3, 5)
     assert len(diary.read_text().split()) == 1

@@ -17,7 +17,9 @@ print('{"latency_ms": 1}')
 
 
 def sweep(project, *arguments):
-    return project.with_report(project.perfgate("sweep", "--target", "cpu", *arguments))
+    return project.with_report(
+        project.perfgate("sweep", "--target", "cpu", "--soak", 0, *arguments)
+    )
 
 
 def pin(project):

@@ -3,7 +3,9 @@
 import os
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from perfgate.cli import options
 from perfgate.cli.terminal import show
@@ -26,11 +28,20 @@ def sweep(
     out: options.OutOption = options.DEFAULT_OUT,
     location: options.StoreOption = None,
     no_record: options.NoRecordOption = False,
+    soak: Annotated[
+        int,
+        typer.Option(
+            metavar="SECONDS",
+            min=0,
+            help="Call each case for this long, and fail if its memory or time grows. 0 skips it.",
+        ),
+    ] = 20,
 ) -> None:
     """Check accuracy on many inputs, and drift from the baseline.
 
     Meant for every night on the default branch. Writes report.json and report.md, and records the
-    run in the store. Exits 1 if a case is wrong, broken, or slower than its pinned baseline.
+    run in the store. Exits 1 if a case is wrong or broken, grows in its soak, or is slower
+    than its pinned baseline.
     """
     from perfgate.cli.outcome import exit_with_verdict, measure_and_report
     from perfgate.measure.history.sweep import run_sweep
@@ -47,7 +58,9 @@ def sweep(
         causes_out=out,
     )
     with open_store(location, zoo.parent, os.environ) as store:
-        report = measure_and_report(partial(run_sweep, request, store, os.environ), out)
+        report = measure_and_report(
+            partial(run_sweep, request, store, os.environ, soak_s=soak), out
+        )
         _show_changes(report, store, zoo.parent)
         if report.runs[0].head.dirty:
             show("Not recorded: the working tree has uncommitted changes.")

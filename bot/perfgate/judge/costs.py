@@ -1,9 +1,12 @@
-"""Which costs moved, and which grew past the zoo's limits (docs/causes.md)."""
+"""Which costs moved, and which grew past their limits (docs/causes.md)."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import fmean
 
-from perfgate.judge.rules import governing_rules
+from perfgate.judge.rules import DEFAULT_GROWTH, governing_rules
+from perfgate.judge.sequential import log_ratio
 from perfgate.judge.speed import incomparability
 from perfgate.records import CaseRun, Cost, CostChange, CostStatus, Rules, SideRun
 
@@ -12,99 +15,133 @@ from perfgate.records import CaseRun, Cost, CostChange, CostStatus, Rules, SideR
 _TO_INFORM = 3
 # With eight, of which the lower side's worst is forgiven, it is 1 time in 1,430.
 _TO_GATE = 8
+# With twelve it is 1 time in 208,000, which suits limits that every case has unasked.
+_TO_GATE_BY_DEFAULT = 12
 # An instance may show no cost at all, so the asking must end.
-_MAX_INSTANCES = 12
+_MAX_INSTANCES = 16
 
 
 @dataclass(frozen=True)
 class _Scale:
-    """A change is worth showing from `notable` as a share, and never below `floor` in its unit."""
+    """A change is worth showing from `notable` as a share, and never below `floor` in its unit.
+
+    The default limit leaves alone any growth below `felt`, in the same unit.
+    """
 
     notable: float
     floor: float
+    felt: float
     is_noisy: bool
 
 
 _SCALES = {
-    Cost.COMPILE_TIME: _Scale(notable=0.25, floor=0.2, is_noisy=True),
-    Cost.PEAK_MEMORY: _Scale(notable=0.05, floor=8 << 20, is_noisy=False),
-    Cost.STEPS: _Scale(notable=0, floor=0, is_noisy=False),
-    Cost.P99: _Scale(notable=0.25, floor=0, is_noisy=True),
+    Cost.COMPILE_TIME: _Scale(notable=0.25, floor=0.2, felt=0.5, is_noisy=True),
+    Cost.PEAK_MEMORY: _Scale(notable=0.05, floor=8 << 20, felt=32 << 20, is_noisy=False),
+    Cost.STEPS: _Scale(notable=0, floor=0, felt=0, is_noisy=False),
+    Cost.P99: _Scale(notable=0.25, floor=0, felt=1.0, is_noisy=True),
+    Cost.WHOLE_CALL: _Scale(notable=0.5, floor=0, felt=0.1, is_noisy=True),
 }
+_HOLD_A_RUN = (Cost.P99, Cost.WHOLE_CALL)
+
+
+@dataclass(frozen=True)
+class _Bar:
+    """Growth past both the share `growth` and `floor`, shown on `instances` of each side."""
+
+    growth: float
+    floor: float
+    instances: int
+
+    def is_past(self, lower: float, higher: float) -> bool:
+        return higher - lower > max(self.growth * lower, self.floor)
+
+    def is_proved(self, lower: Sequence[float], higher: Sequence[float]) -> bool:
+        if self.instances == 1:
+            return self.is_past(min(lower), min(higher))
+        worst = sorted(lower)[-1 - len(lower) // _TO_GATE]
+        return min(len(lower), len(higher)) >= self.instances and self.is_past(worst, min(higher))
+
+    def is_unproved(self, old: Sequence[float], new: Sequence[float]) -> bool:
+        """It looks grown, on too few instances. Disturbances only add, so the least counts."""
+        return min(len(old), len(new)) < self.instances and self.is_past(min(old), min(new))
 
 
 def judge_costs(case: CaseRun, rules: Rules) -> tuple[CostChange, ...]:
-    changes = (_judge(cost, old, new, rules.limit(cost)) for cost, old, new in _samples(case))
+    changes = (_judge(case, rules, cost) for cost in _SCALES)
     return tuple(filter(None, changes))
 
 
 def wants_another_usage(case: CaseRun) -> bool:
-    """Whether a noisy cost is in doubt, so that one more instance of each side should load."""
-    if case.head is None or len(case.head.usages) >= _MAX_INSTANCES:
+    """Whether one more instance of each side should load, to weigh it."""
+    if not (case.head and _is_comparable(case)) or len(case.head.usages) >= _MAX_INSTANCES:
         return False
-    rules = governing_rules(case)
-    if not case.head.usages:
-        # A screen makes no pair, and so has weighed nothing yet.
-        return bool(_samples(case)) and any(
-            each.cost is not Cost.STEPS for each in rules.cost_limits
-        )
-    return any(_is_in_doubt(cost, old, new, rules.limit(cost)) for cost, old, new in _samples(case))
+    # A screen makes no pair, and so has weighed nothing yet.
+    return not case.head.usages or any(_is_in_doubt(case, cost) for cost in _SCALES)
 
 
-def _judge(
-    cost: Cost, old: Sequence[float], new: Sequence[float], limit: float | None
-) -> CostChange | None:
+def wants_sample(case: CaseRun, cost: Cost) -> bool:
+    """For a cost that takes time to measure: whether it is still unknown, or looks grown."""
+    old, new = _samples(case, cost)
+    if not (old and new):
+        return True
+    bars = (_notable(cost), _limit(case, governing_rules(case), cost))
+    return any(bar.is_past(min(old), min(new)) for bar in bars if bar)
+
+
+def _judge(case: CaseRun, rules: Rules, cost: Cost) -> CostChange | None:
+    old, new = _samples(case, cost)
     if not (old and new):
         return None
-    notable = _SCALES[cost].notable
-    if limit is not None and _is_proved(cost, old, new, limit, _TO_GATE):
+    limit, notable = _limit(case, rules, cost), _notable(cost)
+    if limit and limit.is_proved(old, new):
         status = CostStatus.EXCEEDED
-    elif limit is not None and _is_unproved(cost, old, new, limit, _TO_GATE):
+    elif limit and limit.is_unproved(old, new):
         status = CostStatus.UNDECIDED
-    elif any(_is_proved(cost, *sides, notable, _TO_INFORM) for sides in ((old, new), (new, old))):
+    elif notable.is_proved(old, new) or notable.is_proved(new, old):
         status = CostStatus.MOVED
     else:
         return None
-    return CostChange(cost=cost, status=status, base=min(old), head=min(new), limit=limit)
+    growth = limit.growth if limit else None
+    return CostChange(cost=cost, status=status, base=min(old), head=min(new), limit=growth)
 
 
-def _is_in_doubt(
-    cost: Cost, old: Sequence[float], new: Sequence[float], limit: float | None
-) -> bool:
-    if old and new:
-        if limit is not None and _is_unproved(cost, old, new, limit, _TO_GATE):
-            return True
-        return _is_unproved(cost, old, new, _SCALES[cost].notable, _TO_INFORM)
-    # A load that tuned kernels says nothing about compile time, but the next one will.
-    return cost is Cost.COMPILE_TIME and limit is not None
+def _is_in_doubt(case: CaseRun, cost: Cost) -> bool:
+    rules, (old, new) = governing_rules(case), _samples(case, cost)
+    if not (old and new):
+        # A load that tuned kernels says nothing about compile time, but the next one will.
+        return cost is Cost.COMPILE_TIME and rules.limit(cost) is not None
+    bars = (_notable(cost), _limit(case, rules, cost))
+    return any(bar.is_unproved(old, new) for bar in bars if bar)
 
 
-def _is_proved(
-    cost: Cost, lower: Sequence[float], higher: Sequence[float], growth: float, needed: int
-) -> bool:
-    if not _SCALES[cost].is_noisy:
-        return _is_past(cost, min(lower), min(higher), growth)
-    worst = sorted(lower)[-1 - len(lower) // _TO_GATE]
-    return min(len(lower), len(higher)) >= needed and _is_past(cost, worst, min(higher), growth)
+def _notable(cost: Cost) -> _Bar:
+    scale = _SCALES[cost]
+    return _Bar(scale.notable, scale.floor, _TO_INFORM if scale.is_noisy else 1)
 
 
-def _is_unproved(
-    cost: Cost, old: Sequence[float], new: Sequence[float], growth: float, needed: int
-) -> bool:
-    """Whether it looks grown, on too few instances. Disturbances only add, so the least counts."""
-    too_few = _SCALES[cost].is_noisy and min(len(old), len(new)) < needed
-    return too_few and _is_past(cost, min(old), min(new), growth)
+def _limit(case: CaseRun, rules: Rules, cost: Cost) -> _Bar | None:
+    scale = _SCALES[cost]
+    if (growth := rules.limit(cost)) is not None:
+        return _Bar(growth, scale.floor, _TO_GATE if scale.is_noisy else 1)
+    if cost not in DEFAULT_GROWTH:
+        return None
+    bar = _Bar(DEFAULT_GROWTH[cost], scale.felt, _TO_GATE_BY_DEFAULT if scale.is_noisy else 1)
+    if cost in _HOLD_A_RUN and case.pairs:
+        # What the run itself lost is judged once, as the rate.
+        slowdown = max(round(math.exp(-fmean(map(log_ratio, case.pairs))), 1), 1)
+        return replace(bar, growth=slowdown * (1 + bar.growth) - 1)
+    return bar
 
 
-def _is_past(cost: Cost, lower: float, higher: float, growth: float) -> bool:
-    return higher - lower > max(growth * lower, _SCALES[cost].floor)
-
-
-def _samples(case: CaseRun) -> list[tuple[Cost, list[float], list[float]]]:
+def _is_comparable(case: CaseRun) -> bool:
     base, head = case.base, case.head
-    if not (base and head) or base.failure or head.failure or incomparability(base, head):
-        return []
-    return [(cost, _values(base, cost), _values(head, cost)) for cost in Cost]
+    return bool(base and head and not (base.failure or head.failure or incomparability(base, head)))
+
+
+def _samples(case: CaseRun, cost: Cost) -> tuple[list[float], list[float]]:
+    if not (case.base and case.head and _is_comparable(case)):
+        return [], []
+    return _values(case.base, cost), _values(case.head, cost)
 
 
 def _values(side: SideRun, cost: Cost) -> list[float]:
@@ -113,5 +150,6 @@ def _values(side: SideRun, cost: Cost) -> list[float]:
         Cost.PEAK_MEMORY: [usage.peak_bytes for usage in side.usages],
         Cost.STEPS: [side.plan.steps if side.plan else None],
         Cost.P99: [usage.p99_ms for usage in side.usages],
+        Cost.WHOLE_CALL: [usage.call_ms for usage in side.usages],
     }
     return [value for value in values[cost] if value is not None]

@@ -7,6 +7,7 @@ from perfgate.judge.costs import judge_costs
 from perfgate.judge.crashes import explain_crashes, judge_crashes
 from perfgate.judge.drift import judge_drift, judge_refresh
 from perfgate.judge.rules import widened
+from perfgate.judge.soaks import judge_soaks
 from perfgate.judge.speed import judge_speed
 from perfgate.judge.unpaired import judge_unpaired
 from perfgate.records import (
@@ -51,7 +52,7 @@ def judge_row(
     """`run` is the newest that has the case, and says what kind of job this was."""
     speed, speed_verdict = _speed(case, rules, run, total_cases)
     accuracy, accuracy_verdict = _accuracy(case, rules, run)
-    costs = judge_costs(case, rules) if run.kind is RunKind.CHECK else ()
+    costs = judge_costs(case, rules) if run.kind is RunKind.CHECK else judge_soaks(case, rules)
     cost_verdicts = (_COST_VERDICTS.get(change.status, Verdict.PASS) for change in costs)
     crashes = judge_crashes(case)
     crash_verdict = Verdict.REVIEW if crashes else Verdict.PASS

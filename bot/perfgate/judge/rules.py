@@ -1,5 +1,6 @@
 """Which thresholds and limits govern a case, and how a change tried to loosen them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -32,6 +33,16 @@ _EPSILONS = {
     Precision.BF16: 2**-8,
 }
 _EPSILON_OF_BYTES = 2**-8
+# How much a cost may grow where the zoo is silent. Instances of the same code differ by up to 6%
+# in time, which a soak's limit must exceed.
+DEFAULT_GROWTH = {
+    Cost.COMPILE_TIME: 1.0,
+    Cost.PEAK_MEMORY: 1.0,
+    Cost.P99: 1.0,
+    Cost.WHOLE_CALL: 1.0,
+    Cost.SOAK_MEMORY: 0.0,
+    Cost.SOAK_TIME: 0.25,
+}
 
 
 def rules_of(case: Case) -> Rules:
@@ -91,6 +102,11 @@ def governing_rules(case: CaseRun, trusted: Mapping[str, Rules] | None = None) -
     return side.rules
 
 
+def allowed_growth(rules: Rules, cost: Cost) -> float:
+    given = rules.limit(cost)
+    return DEFAULT_GROWTH.get(cost, math.inf) if given is None else given
+
+
 def loosenings(governing: Rules, wanted: Rules) -> list[str]:
     """A phrase for each way in which `wanted` could pass what `governing` fails."""
     found = []
@@ -106,12 +122,11 @@ def loosenings(governing: Rules, wanted: Rules) -> list[str]:
         is_stricter = (before, after) == (Comparison.TENSOR, Comparison.CHANNELS)
         if before not in (after, Comparison.IGNORE) and not is_stricter:
             found.append(f"comparison of output {name} from {before} to {after}")
-    for cost_limit in governing.cost_limits:
-        growth, name = wanted.limit(cost_limit.cost), f"{cost_limit.cost} threshold"
-        if growth is None:
-            found.append(f"{name} removed")
-        elif growth > cost_limit.growth:
-            found.append(f"{name} from {100 * cost_limit.growth:g}% to {100 * growth:g}%")
+    for cost in Cost:
+        old, new = allowed_growth(governing, cost), allowed_growth(wanted, cost)
+        if new > old:
+            change = "removed" if math.isinf(new) else f"from {100 * old:g}% to {100 * new:g}%"
+            found.append(f"{cost} threshold {change}")
     if governing.accuracy and not wanted.accuracy:
         found.append("accuracy switched off")
     if governing.gate and not wanted.gate:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from perfgate.records import (
     AccuracyStatus,
     CaseResult,
+    CostStatus,
     Finding,
     FindingKind,
     Report,
@@ -33,10 +34,11 @@ def sweep_changes(previous: SweepState | None, report: Report) -> SweepChanges:
     finished = set() if report.problems else {row.runner for row in report.cases}
     if any(run.patterns for run in report.runs):
         finished = set()
+    soaked = {case.id for run in report.runs for case in run.cases if case.head and case.head.soaks}
 
     def has_recovered(finding: Finding) -> bool:
         if row := rows.get((finding.runner, finding.id)):
-            return _disproves(row, finding.kind)
+            return _disproves(row, finding.kind, was_soaked=row.id in soaked)
         return finding.kind is FindingKind.INCOMPLETE or finding.runner in finished
 
     absent = [finding for key, finding in before.items() if key not in now]
@@ -60,11 +62,13 @@ def _findings(report: Report) -> list[Finding]:
         found.append(Finding(kind=FindingKind.INCOMPLETE, reason=" ".join(report.problems)))
     for row in report.cases:
         is_below_lost_pin = bool(row.speed.stored and row.speed.stored.is_lost)
+        grown = [str(each.cost) for each in row.costs if each.status is CostStatus.EXCEEDED]
         shown = {
             FindingKind.ERROR: (row.speed.status is SpeedStatus.ERROR, row.speed.reason),
             FindingKind.SLOWER: (row.speed.status is SpeedStatus.SLOWER, row.speed.reason),
             FindingKind.LOST_PIN: (is_below_lost_pin, row.speed.reason),
             FindingKind.WRONG: (row.accuracy.status is AccuracyStatus.FAIL, row.accuracy.reason),
+            FindingKind.GROWS: (bool(grown), f"past its limit on {' and '.join(grown)}"),
         }
         found += [
             Finding(kind=kind, runner=row.runner, id=row.id, reason=reason or "")
@@ -74,11 +78,13 @@ def _findings(report: Report) -> list[Finding]:
     return found
 
 
-def _disproves(row: CaseResult, kind: FindingKind) -> bool:
+def _disproves(row: CaseResult, kind: FindingKind, *, was_soaked: bool) -> bool:
     if not row.rules.gate:
         return True
     if kind is FindingKind.WRONG:
         return row.accuracy.status is AccuracyStatus.PASS or not row.rules.accuracy
+    if kind is FindingKind.GROWS:
+        return was_soaked and not row.costs
     if kind in (FindingKind.SLOWER, FindingKind.LOST_PIN):
         return row.speed.status in (SpeedStatus.UNCHANGED, SpeedStatus.FASTER)
     return row.speed.rate_head is not None

@@ -26,6 +26,7 @@ class Approach:
     With `weighs_costs`, the sides' compile time, memory and p99 latency are compared too.
     With `pins_rate`, head's rate must hold for other processes, so each instance gets a new one.
     `watch` is how long an instance of head is watched for stalls.
+    With `soak_s`, one of them is called for that long at the end.
     """
 
     next_sides: Callable[[CaseRun, int], list[Role]]
@@ -35,6 +36,7 @@ class Approach:
     weighs_costs: bool = False
     pins_rate: bool = False
     watch: Span = WATCH
+    soak_s: float = 0
 
 
 def in_pairs(case: CaseRun, total_cases: int) -> list[Role]:

@@ -43,6 +43,14 @@ class Span:
         has_least = runs >= self.least_runs and seconds >= self.least_s
         return has_least or runs >= self.most_runs or seconds >= self.most_s
 
+    def times(self, factor: int) -> "Span":
+        return Span(
+            least_runs=factor * self.least_runs,
+            least_s=factor * self.least_s,
+            most_runs=factor * self.most_runs,
+            most_s=factor * self.most_s,
+        )
+
     def within(self, seconds: float) -> Self:
         return replace(self, most_s=min(self.most_s, seconds))
 

@@ -15,6 +15,7 @@ from perfgate.measure.system.environment import Monitor
 from perfgate.measure.system.workspace import Workspace
 from perfgate.measure.trial import Trial
 from perfgate.measure.trial_accuracy import set_exam, verify, verify_further
+from perfgate.measure.trial_soak import soak_once, wants_soak
 from perfgate.measure.trial_timing import can_keep_workers, loaded_timing_s, time_once, wants_timing
 
 
@@ -72,6 +73,10 @@ class Schedule:
             unit = "pairs" if record.pairs else "instances"
             with self._turn(chosen, f"Timing {record.id} ({unit} so far: {count})"):
                 self._time(chosen)
+        for account in self._accounts:
+            while wants_soak(account.trial):
+                with self._turn(account, f"Soaking {account.trial.record.id}"):
+                    soak_once(account.trial)
 
     def _prepare(self) -> None:
         preparer = Preparer(self._workspace)

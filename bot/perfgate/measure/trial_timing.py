@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from perfgate.judge import governing_rules, latency_ms
-from perfgate.judge.costs import wants_another_usage
+from perfgate.judge.costs import wants_another_usage, wants_sample
 from perfgate.judge.speed import bursts_to_meet_stalls, is_identical, wants_watch
 from perfgate.measure.backends.command import read_command
 from perfgate.measure.backends.model_worker import ModelWorker
@@ -17,7 +17,7 @@ from perfgate.measure.system.target import Target
 from perfgate.measure.trial import Trial
 from perfgate.measure.trial_accuracy import verify_timed, verify_timed_call
 from perfgate.measure.usage import measure_usages
-from perfgate.records import Observation, Pair
+from perfgate.records import Cost, Observation, Pair, Usage
 
 # As many as the verdict's first look needs; see `can_keep_workers`.
 _INSTANCES_PER_GPU_WORKER = 3
@@ -76,16 +76,20 @@ def _roles_to_time(trial: Trial) -> list[Role]:
 
 def _observe(trial: Trial, roles: list[Role], monitor: Monitor, limit_s: float) -> None:
     subjects = [trial.subjects[role] for role in random.sample(roles, len(roles))]
+    weighs_costs = trial.approach.weighs_costs and len(subjects) == len(Role)
     seen: dict[Role, Observation] = {}
     for workers in trial.crew.turns([s for s in subjects if isinstance(s, ModelSubject)]):
         seen |= _time_bursts(trial, workers, limit_s)
         monitor.read_clocks()
-        if trial.approach.weighs_costs and len(subjects) == len(Role):
+        if weighs_costs:
             _weigh(trial, workers)
         verify_timed(trial, workers)
+    weigh = weighs_costs and wants_sample(trial.record, Cost.PEAK_MEMORY)
     for subject in subjects:
         if isinstance(subject, CommandSubject):
-            reading = read_command(subject, trial.workspace)
+            reading = read_command(subject, trial.workspace, weigh=weigh)
+            if weigh:
+                _add_usage(trial, subject.side.role, Usage(peak_bytes=reading.peak_bytes))
             trial.readings.setdefault(subject.side.role, []).append(reading)
             seen[subject.side.role] = Observation(latencies_ms=(reading.latency_ms,))
             monitor.read_clocks()
@@ -128,4 +132,8 @@ def _weigh_again(trial: Trial) -> None:
 def _weigh(trial: Trial, workers: Sequence[ModelWorker]) -> None:
     usages = measure_usages(workers, trial.record, trial.timeout_s)
     for worker, usage in zip(workers, usages, strict=True):
-        trial.update(worker.role, usages=(*trial.side(worker.role).usages, usage))
+        _add_usage(trial, worker.role, usage)
+
+
+def _add_usage(trial: Trial, role: Role, usage: Usage) -> None:
+    trial.update(role, usages=(*trial.side(role).usages, usage))

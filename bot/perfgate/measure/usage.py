@@ -1,20 +1,25 @@
-"""Measures what loaded instances cost besides their rate: compile time, memory and p99 latency."""
+"""Measures what loaded instances cost besides their rate: compile time, memory, p99, a call."""
 
 import math
 from collections.abc import Sequence
 from statistics import quantiles
 
 from perfgate.judge import governing_rules
+from perfgate.judge.costs import wants_sample
 from perfgate.judge.speed import is_identical
 from perfgate.measure.backends.model_worker import ModelWorker
+from perfgate.measure.bursts import runs_in_burst
 from perfgate.records import CaseRun, Cost, Usage
 
 # The fewest runs that have a 99th percentile, and as many as keep a reply small.
 _MIN_RUNS, _MAX_RUNS = 100, 1000
 _TYPICAL_S = 0.1
 _TURNS = 4
-# What a p99 that only informs may take of each side's time: enough for runs of up to 5 ms.
-_INFORMING_S = 0.5
+# What a p99 that no zoo asked for may take of each side's time: enough for runs of up to 5 ms.
+_UNASKED_S = 0.5
+# The first call may load, so there are two bursts of calls at least, and more while they are cheap.
+_MIN_CALL_BURSTS, _MAX_CALL_BURSTS = 2, 5
+_CALLS_MS = 50.0
 
 
 def measure_usages(workers: Sequence[ModelWorker], case: CaseRun, timeout_s: float) -> list[Usage]:
@@ -22,16 +27,33 @@ def measure_usages(workers: Sequence[ModelWorker], case: CaseRun, timeout_s: flo
     if governing_rules(case).limit(Cost.P99) is not None:
         limit_s = timeout_s / 4
     else:
-        limit_s = 0 if is_identical(case) else _INFORMING_S
+        limit_s = 0 if is_identical(case) else _UNASKED_S
     latencies = _single_runs(workers, limit_s)
+    # The engine's calls have buffers of their own, which a user of either way does not hold twice.
+    peaks = [worker.peak_bytes() for worker in workers]
+    calls = _whole_calls(workers) if wants_sample(case, Cost.WHOLE_CALL) else [None] * len(workers)
     return [
         Usage(
             compile_s=worker.compile_s,
-            peak_bytes=worker.peak_bytes(),
+            peak_bytes=peak_bytes,
             p99_ms=quantiles(own, n=100, method="inclusive")[-1] if own else None,
+            call_ms=call_ms,
         )
-        for worker, own in zip(workers, latencies, strict=True)
+        for worker, own, peak_bytes, call_ms in zip(workers, latencies, peaks, calls, strict=True)
     ]
+
+
+def _whole_calls(workers: Sequence[ModelWorker]) -> list[float]:
+    """Each worker's time for a call, in its least disturbed burst."""
+    least_ms = [worker.calls(1) for worker in workers]
+    for bursts in range(_MIN_CALL_BURSTS, _MAX_CALL_BURSTS + 1):
+        least_ms = [
+            min(ms, worker.calls(runs_in_burst(ms)))
+            for worker, ms in zip(workers, least_ms, strict=True)
+        ]
+        if bursts * max(least_ms) > _CALLS_MS:
+            break
+    return least_ms
 
 
 def _single_runs(workers: Sequence[ModelWorker], limit_s: float) -> list[list[float]]:

@@ -26,7 +26,7 @@ from perfgate.records.case import (
 )
 from perfgate.records.causes import Fault, FaultSearch, Slowdown, StepChange, Suspect
 from perfgate.records.codec import NewerFormatError, from_json, to_json
-from perfgate.records.costs import Cost, CostChange, CostLimit, CostStatus, Usage
+from perfgate.records.costs import Cost, CostChange, CostLimit, CostStatus, Soak, Usage
 from perfgate.records.fields import MAX_LATENCY_MS, MIN_LATENCY_MS
 from perfgate.records.report import (
     Acceptance,
@@ -105,6 +105,7 @@ __all__ = [
     "Shard",
     "SideRun",
     "Slowdown",
+    "Soak",
     "Speed",
     "SpeedStatus",
     "StepChange",

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AwareDatetime, Field
 
 from perfgate.records.causes import FaultSearch, Slowdown
-from perfgate.records.costs import Cost, CostLimit, Usage
+from perfgate.records.costs import Cost, CostLimit, Soak, Usage
 from perfgate.records.fields import Amount, CommitHash, Count, LatencyMs, Ordinal, Rate, record
 
 
@@ -32,7 +32,7 @@ class Rules:
 
     `threshold` is a share of the rate (0.03 is 3%). `l2`, `worst` and `mismatch` limit the
     `OutputError` fields of those names. An output that `outputs` omits is compared as a tensor.
-    A cost that `cost_limits` omits only informs. `given_limits` names those of `l2` and `worst`
+    A cost that `cost_limits` omits has its default. `given_limits` names those of `l2` and `worst`
     that the zoo sets; the others follow the precision, and widen for a file that rounds more.
     `epsilon` is the relative size of one rounding, in the type that the case computes in.
     """
@@ -219,6 +219,7 @@ class SideRun:
     accuracy: tuple[AccuracyCheck, ...] = ()
     observations: tuple[Observation, ...] = ()
     usages: tuple[Usage, ...] = ()
+    soaks: tuple[Soak, ...] = ()
 
 
 @record

@@ -6,12 +6,18 @@ from perfgate.records.fields import Amount, Count, record
 
 
 class Cost(StrEnum):
-    """Named as in the zoo's `thresholds`. The units are seconds, bytes, steps and milliseconds."""
+    """Named as in the zoo's `thresholds`. Compile time is in seconds, other times in milliseconds.
+
+    The costs of a soak compare an instance of head with itself when it was younger.
+    """
 
     COMPILE_TIME = "compile_time"
     PEAK_MEMORY = "peak_memory"
     STEPS = "steps"
     P99 = "p99"
+    WHOLE_CALL = "whole_call"
+    SOAK_MEMORY = "soak_memory"
+    SOAK_TIME = "soak_time"
 
 
 @record
@@ -29,6 +35,17 @@ class Usage:
     compile_s: Amount | None = None
     peak_bytes: Count | None = None
     p99_ms: Amount | None = None
+    call_ms: Amount | None = None
+
+
+@record
+class Soak:
+    """One instance over many `calls`: its least memory in each stretch, and a call's time."""
+
+    calls: Count
+    held_bytes: tuple[Count, ...]
+    fresh_ms: Amount
+    aged_ms: Amount
 
 
 class CostStatus(StrEnum):
@@ -39,7 +56,7 @@ class CostStatus(StrEnum):
 
 @record
 class CostChange:
-    """A cost that differs between the sides. `limit` is the growth that the zoo allows."""
+    """A cost that differs between the sides. `limit` is the growth that is allowed."""
 
     cost: Cost
     status: CostStatus

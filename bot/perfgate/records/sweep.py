@@ -9,6 +9,7 @@ from perfgate.records.run import FORMAT_VERSION
 class FindingKind(StrEnum):
     WRONG = "wrong"
     SLOWER = "slower"
+    GROWS = "grows"  # in memory or time, over a soak
     ERROR = "error"
     LOST_PIN = "lost_pin"  # slower than a pin whose commit a rewrite took away
     INCOMPLETE = "incomplete"  # the sweep itself; `runner` and `id` are empty

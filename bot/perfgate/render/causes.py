@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from perfgate.judge.crashes import explain_crashes
 from perfgate.records import AccuracyStatus, CaseResult, Failure, SpeedStatus
+from perfgate.render import costs
 from perfgate.render.escape import shorten
 from perfgate.render.logs import clean_log, printable
 
@@ -66,6 +67,8 @@ def _reasons(row: CaseResult) -> Iterator[tuple[str, Failure | None]]:
         yield row.speed.reason, row.speed.failure
     if row.accuracy.reason and row.accuracy.status is not AccuracyStatus.SKIPPED:
         yield row.accuracy.reason, row.accuracy.failure
+    for change in costs.past_limits(row):
+        yield costs.next_step(change), None
     for crashes in row.crashes:
         yield f"{explain_crashes(crashes).rstrip('.')}. {_AFTER_A_CRASH}", crashes.last
 

@@ -107,6 +107,8 @@ def _idle_keys(entry: Entry) -> Iterator[tuple[str, str]]:
         yield "thresholds.steps", "remove it, since only the engine has a plan of steps"
     if not isinstance(command := entry.backend, CommandBackend):
         return
+    for cost in ("compile_time", "p99", "whole_call", "soak_memory", "soak_time"):
+        yield f"thresholds.{cost}", "remove it, since a command's only cost is its `peak_memory`"
 
     def add(placeholders: str) -> str:
         return f"remove it, or add {placeholders} to the command"

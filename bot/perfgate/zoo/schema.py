@@ -177,7 +177,7 @@ class Tolerance(Section):
 
 
 class Thresholds(Section):
-    """How much each cost may grow before the gate fails. One that is left out only informs."""
+    """How much each cost may grow before the gate fails. Most may double by default."""
 
     compile_time: Growth | None = None
     """The time to load the model, compiling and tuning included."""
@@ -187,6 +187,12 @@ class Thresholds(Section):
     """The number of steps in the engine's plan."""
     p99: Growth | None = None
     """The 99th percentile of a run's time."""
+    whole_call: Growth | None = None
+    """The time of a call from the caller's arrays and back, with the copies."""
+    soak_memory: Growth | None = None
+    """The memory of one instance, from early to late in a sweep's soak. By default 0%."""
+    soak_time: Growth | None = None
+    """The time of a call at the end of a sweep's soak, over a fresh instance's. By default 25%."""
 
 
 class Settings(Section):

@@ -9,7 +9,7 @@ from perfgate.judge import condense, judge_runs, rules_of
 from perfgate.judge.costs import wants_another_usage
 from perfgate.records import Cost, CostLimit, CostStatus, Plan, Usage, Verdict
 from perfgate.zoo import parse_zoo, select_cases
-from tests.bot.runs import RULES, acceptance_of, case, run, side
+from tests.bot.runs import RULES, acceptance_of, case, pairs, run, side
 
 MIB = 1 << 20
 
@@ -38,17 +38,65 @@ GROWN = {
     "peak_memory": ("peak_bytes", [100 * MIB], [200 * MIB]),
     "compile_time": ("compile_s", [1.0] * 8, [2.0] * 8),
     "p99": ("p99_ms", [1.0] * 8, [2.0] * 8),
+    "whole_call": ("call_ms", [1.0] * 8, [2.0] * 8),
 }
 
 
 @pytest.mark.parametrize("cost", GROWN)
-def test_a_cost_that_doubles_informs_and_gates_only_past_its_own_threshold(cost):
+def test_a_cost_that_at_most_doubles_informs_and_gates_only_past_its_own_threshold(cost):
     informed = ([CostStatus.MOVED], Verdict.PASS)
     assert judged(costing(*GROWN[cost])) == informed
     assert judged(costing(*GROWN[cost], limited(**{cost: 1.5}))) == informed
     gated = costing(*GROWN[cost], limited(**{cost: 0.5}))
     assert judged(gated) == ([CostStatus.EXCEEDED], Verdict.FAIL)
     assert judge_runs([condense(run(gated))]).verdict is Verdict.FAIL
+
+
+@pytest.mark.parametrize(
+    ("field", "old", "felt", "unfelt"),
+    [
+        ("compile_s", 0.1, 0.7, 0.5),
+        ("peak_bytes", 10 * MIB, 50 * MIB, 40 * MIB),
+        ("p99_ms", 0.2, 1.5, 1.0),
+        ("call_ms", 0.02, 0.2, 0.1),
+    ],
+)
+def test_by_default_a_cost_fails_once_it_has_doubled_and_grown_enough_to_be_felt(
+    field, old, felt, unfelt
+):
+    grown = costing(field, [old] * 12, [felt] * 12)
+
+    assert judged(grown) == ([CostStatus.EXCEEDED], Verdict.FAIL)
+    assert judge_runs([condense(run(grown))]).verdict is Verdict.FAIL
+    assert judged(costing(field, [old] * 12, [unfelt] * 12))[1] is Verdict.PASS
+
+
+def test_a_slower_run_is_not_counted_again_in_the_call_that_holds_it():
+    def status(call_ms):
+        measured = costing("call_ms", [1] * 12, [call_ms] * 12)
+        return judged(replace(measured, pairs=pairs(-0.75)))[0]
+
+    assert (status(4), status(9)) == ([CostStatus.MOVED], [CostStatus.EXCEEDED])
+
+
+@pytest.mark.parametrize("disturbed", [0.3, 0.55, 0.8])
+def test_the_default_limits_hold_where_a_cost_flips_tenfold_by_chance(disturbed):
+    draw = random.Random(0)
+
+    def verdict():
+        old, new = [], []
+        while not old or wants_another_usage(costing("p99_ms", old, new)):
+            for values in old, new:
+                values.append(20 if draw.random() < disturbed else 2)
+        return judged(costing("p99_ms", old, new))[1]
+
+    assert {verdict() for _ in range(1000)} == {Verdict.PASS}
+
+
+def test_a_threshold_above_the_default_is_a_loosening():
+    measured = case(head=side(rules=limited(whole_call=4.0)))
+
+    assert "whole_call threshold from 100% to 400%" in judge_runs([run(measured)]).notes[0]
 
 
 def test_small_and_overlapping_differences_are_not_shown():

@@ -145,7 +145,7 @@ def test_a_cost_past_its_threshold_is_the_reason_and_is_marked_in_both_tables():
 
     assert "is past its limit on step count (50 to 75 (+50.0%, limit 10%))." in text
     assert "| ✅ | 🔴 step count |" in text
-    assert "|  | 50 MiB to 75 MiB (+50.0%) | 🔴 50 to 75 (+50.0%, limit 10%) |  |" in text
+    assert "| 50 MiB to 75 MiB (+50.0%) | 🔴 50 to 75 (+50.0%, limit 10%) |" in text
 
 
 def test_a_row_that_was_cut_short_says_why():

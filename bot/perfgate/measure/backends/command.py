@@ -3,6 +3,7 @@
 import json
 import sys
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,13 +25,14 @@ def call_command(subject: CommandSubject, workspace: Workspace) -> Observation:
     return Observation(latencies_ms=(read_command(subject, workspace).latency_ms,))
 
 
-def read_command(subject: CommandSubject, workspace: Workspace) -> Reading:
-    """One call, which is one observation. Raises SideError if it gives no usable time."""
+def read_command(subject: CommandSubject, workspace: Workspace, *, weigh: bool = False) -> Reading:
+    """One call, with its peak memory if `weigh`. Raises SideError if it gives no usable time."""
     with blaming(subject.side.role):
-        printed = _run(subject, workspace, subject.fed.inputs if subject.fed else None)
+        printed = _run(subject, workspace, subject.fed.inputs if subject.fed else None, weigh=weigh)
         try:
             parser, batch = subject.backend.parser, subject.case.batch
-            return parse_output(parser, printed.stdout, printed.stderr, batch)
+            reading = parse_output(parser, printed.stdout, printed.stderr, batch)
+            return replace(reading, peak_bytes=printed.peak_bytes)
         except ValueError as error:
             raise SideError(str(error), log=printed.log) from error
 
@@ -64,7 +66,9 @@ def written_outputs(subject: CommandSubject, workspace: Workspace, log: str = ""
     return outputs
 
 
-def _run(subject: CommandSubject, workspace: Workspace, inputs: Inputs | None) -> Printed:
+def _run(
+    subject: CommandSubject, workspace: Workspace, inputs: Inputs | None, *, weigh: bool = False
+) -> Printed:
     case, entry = subject.case, subject.case.entry
     if subject.model is None and subject.backend.uses("model"):
         raise SideError("the command uses {model}, but its entry has no `source`; add one")
@@ -94,6 +98,7 @@ def _run(subject: CommandSubject, workspace: Workspace, inputs: Inputs | None) -
             **entry.env,
         },
         timeout_s=entry.timeout,
+        peak_file=workspace.scratch / "peak" if weigh else None,
         find_failure=find_failed_line,
     )
 

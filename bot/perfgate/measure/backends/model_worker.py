@@ -146,6 +146,19 @@ class ModelWorker:
         peak: int | None = self._call("peak_resident_bytes")
         return peak
 
+    def held_bytes(self) -> int:
+        held: int = self._call("held_bytes")
+        return held
+
+    def restart_timeout(self) -> None:
+        self._channel.restart_timeout()
+
+    def calls(self, count: int) -> float:
+        """Milliseconds for one of `count` whole calls in a row, with their copies in and out."""
+        self.is_fresh = False
+        latency_ms: float = self._call("calls", count=count)
+        return latency_ms
+
     def single_runs(self, runs: int) -> list[float]:
         """Milliseconds for each of `runs` runs, one at a time."""
         self.is_fresh = False

@@ -47,6 +47,7 @@ class Reading:
 
     latency_ms: float
     steps: Mapping[str, float] = field(default_factory=dict)
+    peak_bytes: int | None = None
 
 
 def find_failed_line(lines: str) -> str | None:

@@ -1,8 +1,9 @@
-"""Checks this commit's accuracy on many inputs, and times it against the pinned baseline."""
+"""Checks this commit's accuracy on many inputs, soaks it, and times it against its pin."""
 
 from collections.abc import Callable, Mapping
 
 from perfgate.measure.approach import Approach, against_pin
+from perfgate.measure.bursts import WATCH
 from perfgate.measure.history.one_commit import open_commit
 from perfgate.measure.history.trends import recall_trends
 from perfgate.measure.job import Request
@@ -11,6 +12,9 @@ from perfgate.measure.system.workspace import Progress
 from perfgate.records import Run, RunKind
 from perfgate.store import Store
 
+# A sweep that has time to soak has time for rarer stalls too: one more watch for this many seconds.
+_SOAK_S_PER_WATCH = 4
+
 
 def run_sweep(
     request: Request,
@@ -18,6 +22,8 @@ def run_sweep(
     environ: Mapping[str, str],
     progress: Progress,
     on_start: Callable[[Run], None],
+    *,
+    soak_s: int,
 ) -> Run:
     """See `Job.conduct`. The store is only read."""
     with open_commit(RunKind.SWEEP, request, store, environ, progress) as commit:
@@ -27,6 +33,8 @@ def run_sweep(
             find_stored=commit.past.pinned_latency,
             thorough=True,
             checks_base=False,
+            watch=WATCH.times(max(soak_s // _SOAK_S_PER_WATCH, 1)),
+            soak_s=soak_s,
         )
 
         def work() -> None:

@@ -1,5 +1,6 @@
 """Runs a program that a zoo names: a build, an export or a benchmark. It gets no token."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,11 +15,14 @@ from perfgate.measure.system.process import (
 )
 from perfgate.render.logs import find_cause
 
+_METER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("meter.py")))
+
 
 @dataclass(frozen=True)
 class Printed:
     stdout: str
     stderr: str
+    peak_bytes: int | None = None
 
     @property
     def log(self) -> str:
@@ -33,25 +37,31 @@ def run_program(
     environ: Mapping[str, str],
     timeout_s: float,
     find_failure: Search | None = None,
+    peak_file: Path | None = None,
 ) -> Printed:
     """Raises SideError, which calls the program `noun`, unless it ends in time with status 0.
 
-    A line that `find_failure` gives is a failure too, however much is printed after it.
+    A line that `find_failure` gives is a failure too, however much is printed after it. With a
+    `peak_file` to pass it through, the peak memory of the program's largest process is measured.
     """
+    if peak_file:
+        peak_file.write_text("")
     try:
         child = Child(
-            argv,
+            [*_METER, str(peak_file), *argv] if peak_file else argv,
             cwd=folder,
             environ={**environ, "PWD": str(folder)},
             own_stdout=True,
             search=find_failure,
         )
     except OSError as error:
-        fix = "it must be an executable file, on PATH or relative to the zoo"
-        raise SideError(f"cannot start {argv[0]}: {error.strerror}; {fix}") from error
+        raise _cannot_start(argv[0], error.strerror) from error
     with child:
         status = child.wait(timeout_s)
-    printed = Printed(child.stdout.text(), child.log.text())
+    noted = peak_file.read_text() if peak_file else ""
+    if noted and not noted.isdigit():
+        raise _cannot_start(argv[0], noted)
+    printed = Printed(child.stdout.text(), child.log.text(), int(noted) if noted else None)
     if status is None:
         raise SideError(f"{noun} timed out after {timeout_s:g} s", log=printed.log)
     if status != 0:
@@ -62,3 +72,8 @@ def run_program(
     if failed := child.stdout.found or child.log.found:
         raise SideError(f"{noun} printed {failed}", log=printed.log)
     return printed
+
+
+def _cannot_start(program: str, cause: str | None) -> SideError:
+    fix = "it must be an executable file, on PATH or relative to the zoo"
+    return SideError(f"cannot start {program}: {cause}; {fix}")

@@ -1,7 +1,8 @@
-"""Asks NVIDIA's driver which card a process in this environment gets. Needs no CUDA package."""
+"""Asks NVIDIA's driver about the card that this process gets. Needs no CUDA package."""
 
 import ctypes
 import uuid
+from contextlib import suppress
 
 from perfgate.measure.worker.runtime import Message
 
@@ -27,6 +28,15 @@ def identify_card() -> Message:
     _call(driver, "cuDeviceGetName", name, _NAME_BYTES, device)
     _call(driver, "cuDeviceGetUuid", identity, device)
     return {"name": name.value.decode(), "uuid": f"GPU-{uuid.UUID(bytes=identity.raw)}"}
+
+
+def used_card_bytes() -> int:
+    """What all processes hold on the card that this thread uses; 0 if it uses none."""
+    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    with suppress(OSError, AttributeError, DriverError):
+        driver = ctypes.CDLL("libcuda.so.1")
+        _call(driver, "cuMemGetInfo_v2", ctypes.byref(free), ctypes.byref(total))
+    return total.value - free.value
 
 
 def _call(driver: ctypes.CDLL, function: str, *arguments: object) -> None:

@@ -41,6 +41,9 @@ class EngineRuntime:
             instance: Instance = self._program.load(feeds)
         return instance
 
+    def call(self, instance: Instance, feeds: Arrays) -> object:
+        return self._program.run(feeds)
+
     def watch_run(self, instance: Instance) -> None:
         with self._tracer.watching():
             instance.launch()

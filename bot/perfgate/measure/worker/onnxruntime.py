@@ -63,6 +63,9 @@ class OrtInstance:
         names = [output.name for output in self._session.get_outputs()]
         return dict(zip(names, self._values, strict=True))
 
+    def call(self, feeds: Arrays) -> object:
+        return self._session.run(None, feeds)
+
     def close(self) -> None:
         self._session = None
 
@@ -113,6 +116,14 @@ class BoundInstance(OrtInstance):
         super().launch()
         return super().outputs()
 
+    def call(self, feeds: Arrays) -> object:
+        if not self._is_graph:
+            return super().call(feeds)
+        self.write(feeds)
+        self.launch()
+        self.synchronize()
+        return self.outputs()
+
     def close(self) -> None:
         self._binding = None
         super().close()
@@ -140,6 +151,9 @@ class OrtRuntime:
             instance.launch()
             refuse_cpu_work(self._provider, json.loads(Path(session.end_profiling()).read_bytes()))
         return instance
+
+    def call(self, instance: Any, feeds: Arrays) -> object:
+        return instance.call(feeds)
 
     def describe(self, instance: Instance) -> None:
         return None

@@ -49,6 +49,9 @@ class Runtime(Protocol):
 
     def load(self, feeds: Arrays) -> Instance: ...
 
+    def call(self, instance: Any, feeds: Arrays) -> object:
+        """What a user calls: from arrays on the host to arrays on the host."""
+
     def describe(self, instance: Instance) -> Message | None:
         """The compiled plan, where the runtime has one."""
 

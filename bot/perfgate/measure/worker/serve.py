@@ -15,8 +15,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from perfgate.measure.worker.arrays import flatten_outputs, read_arrays, write_arrays
-from perfgate.measure.worker.driver import identify_card
+from perfgate.measure.worker.arrays import Arrays, flatten_outputs, read_arrays, write_arrays
+from perfgate.measure.worker.driver import identify_card, used_card_bytes
 from perfgate.measure.worker.engine import EngineRuntime
 from perfgate.measure.worker.runtime import Instance, Job, Message, OnProgress, Runtime
 
@@ -27,6 +27,7 @@ class Session:
     _job: Job
     _runtime: Runtime
     _instance: Instance
+    _feeds: Arrays
 
     def __init__(self, on_progress: OnProgress) -> None:
         self._on_progress = on_progress
@@ -38,7 +39,7 @@ class Session:
         return self._runtime.origin
 
     def load(self, inputs: str) -> Message:
-        feeds = read_arrays(Path(inputs))
+        self._feeds = feeds = read_arrays(Path(inputs))
         started = time.perf_counter()
         self._instance = self._runtime.load(feeds)
         load_s = time.perf_counter() - started
@@ -86,17 +87,25 @@ class Session:
         self._instance.synchronize()
         return (time.perf_counter() - started) * 1e3 / runs
 
+    def calls(self, count: int) -> float:
+        """Milliseconds for one whole call, with its copies in and out."""
+        started = time.perf_counter()
+        for _ in range(count):
+            self._runtime.call(self._instance, self._feeds)
+        return (time.perf_counter() - started) * 1e3 / count
+
     def single_runs(self, runs: int) -> list[float]:
         """Milliseconds for each run, with a wait for the device after each."""
         return [self.burst(1) for _ in range(runs)]
 
     def peak_resident_bytes(self) -> int | None:
         """None off Linux. `getrusage` would not do: its peak includes the parent's."""
-        status = Path("/proc/self/status")
-        for line in status.read_bytes().splitlines() if status.exists() else ():
-            if line.startswith(b"VmHWM:"):
-                return int(line.split()[1]) * 1024
-        return None
+        return _status_bytes(b"VmHWM:")
+
+    def held_bytes(self) -> int:
+        """The memory in use now, on the host and on the card together."""
+        on_card = used_card_bytes() if self._job.target == "cuda" else 0
+        return (_status_bytes(b"VmRSS:") or 0) + on_card
 
     def profile(self) -> list[Message]:
         return self._runtime.profile(self._instance)
@@ -150,6 +159,14 @@ def _answer(session: Session, request: Message) -> Message:
         traceback.print_exc()
         sys.stderr.flush()
         return {"error": {"kind": type(error).__name__, "message": str(error)}}
+
+
+def _status_bytes(key: bytes) -> int | None:
+    status = Path("/proc/self/status")
+    for line in status.read_bytes().splitlines() if status.exists() else ():
+        if line.startswith(key):
+            return int(line.split()[1]) * 1024
+    return None
 
 
 def _open_runtime(job: Job, on_progress: OnProgress) -> Runtime:

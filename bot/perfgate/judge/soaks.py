@@ -1,0 +1,47 @@
+"""Whether an instance's memory or time grows as it gets older (docs/baselines.md)."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from perfgate.judge.rules import allowed_growth, governing_rules
+from perfgate.records import CaseRun, Cost, CostChange, CostStatus, Rules, Soak
+
+# Growth must show in this many processes in a row. One without it settles the case.
+_TO_GATE = 3
+# An allocator may take a few more pages long after it has warmed up.
+_LEAST_LEAK_BYTES = 1 << 20
+
+
+def judge_soaks(case: CaseRun, rules: Rules) -> tuple[CostChange, ...]:
+    soaks = case.head.soaks if case.head and not case.head.failure else ()
+    changes = (
+        _judge(Cost.SOAK_MEMORY, [_memory(soak) for soak in soaks], rules, _LEAST_LEAK_BYTES),
+        _judge(Cost.SOAK_TIME, [(soak.fresh_ms, soak.aged_ms) for soak in soaks], rules, 0),
+    )
+    return tuple(filter(None, changes))
+
+
+def wants_another_soak(case: CaseRun) -> bool:
+    if case.head is None or case.head.failure:
+        return False
+    changes = judge_soaks(case, governing_rules(case))
+    return not case.head.soaks or any(each.status is CostStatus.UNDECIDED for each in changes)
+
+
+def _judge(
+    cost: Cost, spans: Sequence[tuple[float, float]], rules: Rules, floor: float
+) -> CostChange | None:
+    """`spans` has each soak's early and late value."""
+    limit = allowed_growth(rules, cost)
+    if not (spans and all(late - early > max(limit * early, floor) for early, late in spans)):
+        return None
+    status = CostStatus.EXCEEDED if len(spans) >= _TO_GATE else CostStatus.UNDECIDED
+    early, late = min(spans, key=lambda span: span[1] - span[0])
+    return CostChange(cost=cost, status=status, base=early, head=late, limit=limit)
+
+
+def _memory(soak: Soak) -> tuple[float, float]:
+    """The first stretch is for warming up, and a single step up after it is no trend."""
+    held = soak.held_bytes[1:]
+    rises = sum(later > earlier for earlier, later in pairwise(held))
+    return (held[0], held[-1]) if rises > 1 else (0, 0)

@@ -1,0 +1,63 @@
+"""What a soak must show before a sweep fails."""
+
+from dataclasses import replace
+
+import pytest
+
+from perfgate.judge import condense, judge_runs, sweep_changes
+from perfgate.judge.soaks import judge_soaks, wants_another_soak
+from perfgate.records import Cost, CostLimit, Soak
+from tests.bot.runs import RULES, case, observed, run, side
+
+MIB = 1 << 20
+
+
+def soak(held_mib=(90, 100, 100, 100, 100), aged_ms=1.0):
+    held = tuple(int(each * MIB) for each in held_mib)
+    return Soak(calls=10_000, held_bytes=held, fresh_ms=1.0, aged_ms=aged_ms)
+
+
+def soaked(*soaks):
+    return case(base=None, head=side(soaks=soaks, observations=observed(1, 1, 1)))
+
+
+LEAKING, AGEING = soak((100, 101, 102, 103, 104)), soak(aged_ms=1.5)
+
+
+@pytest.mark.parametrize(("growing", "cost"), [(LEAKING, "soak_memory"), (AGEING, "soak_time")])
+def test_growth_fails_once_three_processes_have_shown_it(growing, cost):
+    assert wants_another_soak(soaked(growing, growing))
+    assert not wants_another_soak(soaked(*[growing] * 3))
+
+    report = judge_runs([condense(run(soaked(*[growing] * 3), kind="sweep"))])
+
+    assert (report.verdict, [each.cost for each in report.cases[0].costs]) == ("fail", [cost])
+    changes = sweep_changes(None, report)
+    assert [finding.kind for finding in changes.new] == ["grows"]
+    unsoaked = judge_runs([run(soaked(), kind="sweep")])
+    assert sweep_changes(changes.state, unsoaked).recovered == ()
+    mended = judge_runs([run(soaked(soak()), kind="sweep")])
+    assert sweep_changes(changes.state, mended).recovered == changes.new
+
+
+@pytest.mark.parametrize(
+    "soaks",
+    [
+        [soak((50, 100, 100, 100, 100))],
+        [soak((100, 100, 100, 164, 164))],
+        [soak((100, 100.1, 100.2, 100.3, 100.4))],
+        [soak(aged_ms=1.2)],
+        [LEAKING, soak()],
+        [AGEING, AGEING, soak()],
+    ],
+    ids=["warming up", "one step", "a few pages", "a little", "leaks once", "ages twice"],
+)
+def test_what_is_no_trend_or_does_not_repeat_is_settled(soaks):
+    assert judge_soaks(soaked(*soaks), RULES) == ()
+    assert not wants_another_soak(soaked(*soaks))
+
+
+def test_the_zoo_can_allow_growth():
+    rules = replace(RULES, cost_limits=(CostLimit(cost=Cost.SOAK_MEMORY, growth=0.1),))
+
+    assert judge_soaks(soaked(*[LEAKING] * 3), rules) == ()
