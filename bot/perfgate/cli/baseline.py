@@ -1,7 +1,7 @@
-"""`perfgate baseline`: pin this commit's rates, and show what is pinned."""
+"""`perfgate baseline`: pin this commit's rates, show what is pinned, and thin the store."""
 
 import os
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
@@ -120,6 +120,36 @@ def show_pins(
             show(line)
         for line in store.skipped:
             warn(line)
+
+
+@baseline.command()
+def thin(
+    keep_days: Annotated[
+        int, typer.Option(min=0, max=100_000, metavar="N", help="Keep every run of these days.")
+    ] = 90,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count what would go.")] = False,
+    branch: options.BranchOption = None,
+    zoo: options.ZooOption = options.DEFAULT_ZOO,
+    location: options.StoreOption = None,
+) -> None:
+    """Remove old runs from the store, down to one commit a week.
+
+    Pins stay, and so do the commits around each change point and each fault.
+    """
+    from perfgate.measure.history.lineages import stored_lineage
+    from perfgate.render.figures import counted
+    from perfgate.store import open_store
+    from perfgate.store.thinning import surplus_runs
+
+    with open_store(location, zoo.parent, os.environ) as store:
+        lineage = stored_lineage(store, zoo.parent, os.environ, branch)
+        surplus = surplus_runs(store, lineage, datetime.now(UTC) - timedelta(days=keep_days))
+        share = f"{len(surplus):,} of {counted(len(store.index()), 'run')}"
+        if not dry_run:
+            store.remove(surplus)
+    for line in store.skipped:
+        warn(line)
+    show(f"{'Would remove' if dry_run else 'Removed'} {share}.")
 
 
 def _matches(case: "CaseRun", pattern: str) -> bool:

@@ -22,12 +22,14 @@ def dashboard(
         typer.Option(metavar="URL", help="The repository that commits link to, if not origin."),
     ] = None,
     zoo: options.ZooOption = options.DEFAULT_ZOO,
+    branch: options.BranchOption = None,
 ) -> None:
     """Write every case's rate and error over commits as a static site.
 
     The site opens from its folder, with no network, and on GitHub Pages.
     """
-    from perfgate.render.dashboard import write_site
+    from perfgate.measure.history.lineages import stored_lineage
+    from perfgate.render.dashboard import ancestry_warning, write_site
     from perfgate.render.figures import counted
     from perfgate.store import open_store
     from perfgate.store.history import read_history
@@ -35,12 +37,15 @@ def dashboard(
     options.check_out(out)
     address = _repository_address(repo_url, zoo.parent, os.environ)
     with open_store(location, zoo.parent, os.environ) as store:
-        history = read_history(store)
+        lineage = stored_lineage(store, zoo.parent, os.environ, branch)
+        history = read_history(store, lineage)
     for line in store.skipped:
         warn(line)
     if not history:
         warn(f"{location or 'The store'} has no runs yet; perfgate baseline refresh adds one.")
-    write_site(history, out, address)
+    if doubt := ancestry_warning(history, lineage):
+        warn(doubt)
+    write_site(history, out, address, lineage.branch)
     show(f"Dashboard of {counted(len(history), 'case')}: {out / 'index.html'}")
 
 

@@ -51,6 +51,10 @@ RunnerOption = Annotated[
 ShardOption = Annotated[
     str, typer.Option("--shard", metavar="I/N", help="Run part I of N, counted from 1.")
 ]
+BranchOption = Annotated[
+    str | None,
+    typer.Option(metavar="REF", help="The branch whose history counts, if not the usual one."),
+]
 StoreOption = Annotated[
     str | None,
     typer.Option(

@@ -5,6 +5,7 @@ short-lived drop in years of commits.
 """
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -29,14 +30,20 @@ _OUTLIER_DEVIATIONS = 4
 _TRIMMED, _TRIMMED_MEAN = 0.2, 0.5586
 # Identical readings have no spread to scale by. No runner is steadier than this.
 _LEAST_NOISE = 1e-4
+# A place for a step is ruled out when the best one is a hundred times as likely.
+_RULED_OUT = 2 * math.log(100)
 
 
 @dataclass(frozen=True)
 class ChangePoint:
-    """`position` is the first commit at the new level, and `previous` the last at the old one."""
+    """`position` is most likely the first commit at the new level.
+
+    It may be any after `previous`, the last that is surely at the old level, up to `latest`.
+    """
 
     previous: int
     position: int
+    latest: int
     rate_before: float
     rate_after: float
 
@@ -52,13 +59,56 @@ def find_change_points(rates: Floats, threshold: float) -> list[ChangePoint]:
         return []
     values = np.log(rates[known])
     noise = _noise(values)
-    splits = _splits(_without_outliers(values, noise) / noise)
-    splits = _without_small_steps(values, splits, max(threshold * BIAS_ALLOWANCE, noise))
+    least = max(threshold * BIAS_ALLOWANCE, noise)
+    splits = _without_small_steps(values, _splits(_without_outliers(values, noise) / noise), least)
+    # The search keeps levels three commits long, so it puts a newer step too early.
+    splits = [best for _, best, _ in _places(values, splits, noise)]
+    splits = _without_small_steps(values, splits, least)
     levels = pairwise(map(math.exp, _levels(values, splits)))
     return [
-        ChangePoint(int(known[split - 1]), int(known[split]), before, after)
-        for split, (before, after) in zip(splits, levels, strict=True)
+        ChangePoint(int(known[first - 1]), int(known[best]), int(known[last]), *step)
+        for (first, best, last), step in zip(_places(values, splits, noise), levels, strict=True)
     ]
+
+
+def main_drop(
+    rates: Floats, steps: Sequence[ChangePoint], reference: float, threshold: float
+) -> ChangePoint | None:
+    """Of `steps`, the one that accounts for most of today's loss against `reference`.
+
+    What a later rise gave back does not count. The newest commit is too new for a change point, and
+    counts as one if it is past the threshold by itself.
+    """
+    known = np.flatnonzero(np.isfinite(rates))
+    drops = list(steps)
+    if len(known) > 1:
+        previous, newest = map(int, known[-2:])
+        last = ChangePoint(previous, newest, newest, float(rates[previous]), float(rates[newest]))
+        if last.change < -threshold and all(step.latest < newest for step in steps):
+            drops.append(last)
+
+    def lasting_loss(index: int) -> float:
+        best_since = max(step.rate_after for step in drops[index:])
+        return min(drops[index].rate_before, reference) / best_since
+
+    main = max(range(len(drops)), key=lasting_loss, default=None)
+    return drops[main] if main is not None and lasting_loss(main) > 1 else None
+
+
+def _places(values: Floats, splits: list[int], noise: float) -> Iterator[tuple[int, int, int]]:
+    """The first, the likeliest and the last place of each split, given the levels on its sides.
+
+    A value that is far from both levels speaks for neither.
+    """
+    start = 0
+    ends = [*splits, len(values)][1:]
+    for end, levels in zip(ends, pairwise(_levels(values, splits)), strict=True):
+        between = np.clip(values[start:end], min(levels), max(levels))
+        old, new = (np.minimum(abs(between - each) / noise, _OUTLIER_DEVIATIONS) for each in levels)
+        costs = np.cumsum(old**2 - new**2)[:-1]
+        likely = start + 1 + np.flatnonzero(costs <= costs.min() + _RULED_OUT)
+        start += 1 + int(costs.argmin())
+        yield int(likely[0]), start, int(likely[-1])
 
 
 def _noise(values: Floats) -> float:

@@ -1,6 +1,6 @@
 """Where commits stand towards one commit: in its past, on another branch, or lost to a rewrite."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -35,6 +35,24 @@ class Lineage:
     def order(self) -> Mapping[str | None, int]:
         """The same commits, counted as they landed: a merged branch comes just before its merge."""
         return self._ranks(self.tip, own_line_last=False)
+
+    def arrange(self, commits: Sequence[str | None]) -> list[int]:
+        """The indices of `commits`, which come in the order of measuring, in that of ancestry.
+
+        A commit of another branch follows the one that it forked from. One that git does not know
+        follows the furthest that was measured before it.
+        """
+        keys, furthest = [], -1
+        for commit in commits:
+            fork, steps = commit, 0
+            while fork and fork not in self.order and (parents := self.parents.get(fork)):
+                fork, steps = parents[0], steps + 1
+            if fork and fork in self.order:
+                keys.append((self.order[fork], steps))
+                furthest = furthest if steps else max(furthest, self.order[fork])
+            else:
+                keys.append((furthest, 1))
+        return sorted(range(len(commits)), key=keys.__getitem__)
 
     def is_orphan(self, commit: str | None) -> bool:
         return self.is_whole and commit is not None and commit not in self.parents

@@ -62,19 +62,29 @@ class Branch:
         return [_next_blob(answer) for _ in paths]
 
     def add(self, files: Mapping[str, bytes], message: str) -> None:
-        """Commit the files that the branch lacks. After a rejected push, fetch and do it again."""
         blobs = {
             path: self._git.run("hash-object", "-w", "--stdin", stdin=content).decode().strip()
             for path, content in files.items()
         }
+        self._push(blobs, (), message)
+
+    def remove(self, paths: Sequence[str], message: str) -> None:
+        self._push({}, paths, message)
+
+    def _push(self, added: Mapping[str, str], removed: Sequence[str], message: str) -> None:
+        """Commit the changes that the branch lacks. After a rejected push, fetch and repeat."""
         stalled, refusal = 0, ""
         for attempt in range(_ATTEMPTS):
-            missing = {path: blob for path, blob in blobs.items() if path not in self._listing()}
-            if not missing:
+            has = self._listing()
+            entries = [
+                f"100644 {blob}\t{path}\n" for path, blob in added.items() if path not in has
+            ]
+            entries += [f"0 {has[path]}\t{path}\n" for path in removed if path in has]
+            if not entries:
                 return
             parent = self._tip
             try:
-                commit = self._commit(missing, message)
+                commit = self._commit("".join(entries), message)
                 self._git.run(*_PUSH, "origin", f"{commit}:{self._ref}")
             except GitError as error:
                 refusal = error.message
@@ -107,9 +117,8 @@ class Branch:
         entries = (line.partition("\t") for line in lines.split("\0") if line)
         return {path: header.split()[2] for header, _, path in entries}
 
-    def _commit(self, blobs: Mapping[str, str], message: str) -> str:
+    def _commit(self, entries: str, message: str) -> str:
         self._git.run("read-tree", self._tip or "--empty")
-        entries = "".join(f"100644 {blob}\t{path}\n" for path, blob in blobs.items())
         self._git.run("update-index", "--index-info", stdin=entries.encode())
         tree = self._git.run("write-tree", "--missing-ok").decode().strip()
         parent = ("-p", self._tip) if self._tip else ()

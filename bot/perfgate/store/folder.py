@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,11 +28,8 @@ class Folder:
         for name, is_folder in children:
             yield from self.paths(f"{folder}/{name}") if is_folder else [f"{folder}/{name}"]
 
-    def read(self, paths: Sequence[str]) -> list[bytes]:
-        try:
-            return [(self.root / path).read_bytes() for path in paths]
-        except OSError as error:
-            raise RunError(f"cannot read {error.filename}: {error.strerror}") from error
+    def read(self, paths: Sequence[str]) -> list[bytes | None]:
+        return [_read(self.root / path) for path in paths]
 
     def add(self, files: Mapping[str, bytes], message: str) -> None:
         try:
@@ -45,3 +43,18 @@ class Folder:
             raise RunError(
                 f"cannot write to the store {self.root}: {error.strerror}; choose another --store"
             ) from error
+
+    def remove(self, paths: Sequence[str], message: str) -> None:
+        for path in paths:
+            (self.root / path).unlink(missing_ok=True)
+            with suppress(OSError):  # the day has other runs
+                (self.root / path).parent.rmdir()
+
+
+def _read(file: Path) -> bytes | None:
+    try:
+        return file.read_bytes()
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise RunError(f"cannot read {file}: {error.strerror}") from error

@@ -1,116 +1,143 @@
 """Every stored run, as a series for each case. This module imports pandas, which takes a while."""
 
-import math
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 
-import numpy as np
-import pandas as pd
-from scipy.special import stdtrit
-
-from perfgate.judge import violations
-from perfgate.judge.rules import widened
-from perfgate.judge.sequential import CONFIDENCE
-from perfgate.judge.series import Point, Series, Timeline
-from perfgate.judge.stalls import time_ratio
-from perfgate.records import AccuracyCheck, Environment, Rules
+from perfgate.judge.lineage import Lineage
+from perfgate.judge.series import Aside, Point, Series, Timeline
+from perfgate.records import Environment
 from perfgate.store.baselines import environment_changes
-from perfgate.store.outline import CaseOutline, RunOutline, SideOutline
+from perfgate.store.outline import RunOutline
+from perfgate.store.readings import Readings
 from perfgate.store.store import Store
 
+_Selection = tuple[str, str | None]  # a zoo and a suite
 
-def read_history(store: Store) -> list[Series]:
+
+def read_history(store: Store, lineage: Lineage) -> list[Series]:
     """By runner, then by case id. Runs of one commit in one environment are pooled."""
     pinned = {pin.run.id: {case.id for case in pin.run.cases} for pin in store.pins()}
     machines: dict[tuple[str, str, str], _Machine] = {}
     for run in store.outlines():
         key = (run["runner"], run["target"], run["environment"].device)
         if key not in machines:
-            machines[key] = _Machine(Timeline(*key, points=[]), run["environment"])
+            machines[key] = _Machine(key, lineage, run["environment"])
         machines[key].add(run, pinned.get(run["id"], set()))
     return [series for key in sorted(machines) for series in machines[key].series()]
 
 
 @dataclass
-class _Readings:
-    """What has been read of one case, by place on the timeline. `rates` has one per instance."""
+class _Slot:
+    """A point that does not know its place yet."""
 
-    precision: str
-    rules: Rules
-    rate_places: list[int] = field(default_factory=list)
-    rates: list[float] = field(default_factory=list)
-    errors: dict[int, float] = field(default_factory=dict)
-    problems: dict[int, str] = field(default_factory=dict)
-    pins: set[int] = field(default_factory=set)
+    commit: str | None
+    measured_at: datetime
+    environment: Environment
+    run_ids: list[str] = field(default_factory=list)
 
-    def add(self, place: int, case: CaseOutline, head: SideOutline) -> None:
-        checks = head.get("accuracy", ())
-        kinds = {(check.get("quantisation"), check.get("half_float")) for check in checks}
-        rounding = [AccuracyCheck(quantisation=q, half_float=h) for q, h in kinds if q or h]
-        self.precision, self.rules = case["precision"], widened(head["rules"], rounding)
-        for check in checks:
-            errors = check.get("errors", ())
-            for error in errors:
-                if error.l2 is not None:
-                    self.errors[place] = max(error.l2, self.errors.get(place, 0))
-            if wrong := violations(errors, self.rules):
-                self.problems[place] = wrong[0]
-        if failure := head.get("failure"):
-            self.problems[place] = failure["cause"]
-            return
-        seen = [*head.get("observations", ()), *(pair["head"] for pair in case.get("pairs", ()))]
-        self.rates += [1000 * case["batch"] / time_ratio(each["latencies_ms"]) for each in seen]
-        self.rate_places += [place] * len(seen)
 
-    def series(self, timeline: Timeline, case_id: str) -> Series:
-        places = sorted({*self.rate_places, *self.errors, *self.problems})
-        position = {place: index for index, place in enumerate(places)}
-        logs = pd.Series(np.log(self.rates), index=self.rate_places, dtype=float).groupby(level=0)
-        table = logs.agg(["median", "sem", "count"]).reindex(places)
-        counts, inverse = np.unique(table["count"].to_numpy(float), return_inverse=True)
-        return Series(
-            timeline=timeline,
-            case_id=case_id,
-            precision=self.precision,
-            rules=self.rules,
-            places=np.array(places, dtype=np.int64),
-            rates=np.exp(table["median"].to_numpy()),
-            margins=stdtrit(counts - 1, (1 + CONFIDENCE) / 2)[inverse] * table["sem"].to_numpy(),
-            errors=np.array([self.errors.get(place, math.nan) for place in places]),
-            problems={position[place]: problem for place, problem in self.problems.items()},
-            pins=tuple(sorted(position[place] for place in self.pins if place in position)),
-        )
+@dataclass
+class _Listing:
+    """The cases that the shards of one selection list at one commit, less the removed ones."""
+
+    total: int
+    present: set[str] = field(default_factory=set)
+    removed: set[str] = field(default_factory=set)
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.present) + len(self.removed) >= self.total
 
 
 @dataclass
 class _Machine:
-    """`places` has the commits that were measured since the environment last changed."""
+    """`open_slots` has the commits that were measured since the environment last changed."""
 
-    timeline: Timeline
+    key: tuple[str, str, str]
+    lineage: Lineage
     environment: Environment
-    places: dict[str, int] = field(default_factory=dict)
-    cases: dict[str, _Readings] = field(default_factory=dict)
+    slots: list[_Slot] = field(default_factory=list)
+    open_slots: dict[str, int] = field(default_factory=dict)
+    listings: dict[tuple[int, _Selection], _Listing] = field(default_factory=dict)
+    cases: dict[str, Readings] = field(default_factory=dict)
 
     def add(self, run: RunOutline, pinned: set[str]) -> None:
-        place = self._place(run)
+        slot, rank = self._slot(run), self.lineage.order.get(run["head"].commit, -1)
+        listing = _Listing(run["total_cases"])
+        if not run["patterns"]:
+            listing = self.listings.setdefault((slot, (run["zoo"], run["suite"])), listing)
         for case in run.get("cases", ()):
-            if head := case.get("head"):
-                if case["id"] not in self.cases:
-                    self.cases[case["id"]] = _Readings(case["precision"], head["rules"])
-                self.cases[case["id"]].add(place, case, head)
-                if case["id"] in pinned:
-                    self.cases[case["id"]].pins.add(place)
+            name, head = case["id"], case.get("head")
+            (listing.present if head else listing.removed).add(name)
+            if head:
+                if name not in self.cases:
+                    self.cases[name] = Readings(case["precision"], head["rules"], run["started_at"])
+                self.cases[name].add(slot, rank, run, case, head)
+                if name in pinned:
+                    self.cases[name].pins.add(slot)
 
-    def series(self) -> list[Series]:
-        every = (self.cases[name].series(self.timeline, name) for name in sorted(self.cases))
-        return [series for series in every if len(series.places)]
+    def series(self) -> Iterator[Series]:
+        order = self.lineage.arrange([slot.commit for slot in self.slots])
+        place_of = sorted(range(len(order)), key=order.__getitem__)
+        timeline = Timeline(*self.key, points=list(self._points(order)))
+        listings = [
+            (place_of[slot], selection, listing)
+            for (slot, selection), listing in self.listings.items()
+            if not timeline.points[place_of[slot]].aside
+        ]
+        listings.sort(key=lambda each: -each[0])
+        for name in sorted(self.cases):
+            series = self.cases[name].series(name, timeline, place_of, self.lineage)
+            if len(series.places):
+                yield replace(series, is_retired=_is_retired(series, listings))
 
-    def _place(self, run: RunOutline) -> int:
-        changes = environment_changes(self.environment, run["environment"])
+    def _slot(self, run: RunOutline) -> int:
+        if environment_changes(self.environment, run["environment"]):
+            self.open_slots.clear()
         self.environment = run["environment"]
-        if changes:
-            self.places.clear()
-        commit, points = run["head"].commit, self.timeline.points
-        place = self.places.setdefault(commit or run["id"], len(points))
-        if place == len(points):
-            points.append(Point(commit, run["started_at"], changes))
-        return place
+        commit = run["head"].commit
+        slot = self.open_slots.setdefault(commit or run["id"], len(self.slots))
+        if slot == len(self.slots):
+            self.slots.append(_Slot(commit, run["started_at"], self.environment))
+        self.slots[slot].run_ids.append(run["id"])
+        return slot
+
+    def _points(self, order: Sequence[int]) -> Iterator[Point]:
+        before = None
+        repeats: Counter[str] = Counter()
+        for slot in (self.slots[index] for index in order):
+            aside = self._aside(slot.commit)
+            changes: tuple[str, ...] = ()
+            if not aside:
+                changes = environment_changes(before or slot.environment, slot.environment)
+                before = slot.environment
+            name = slot.commit[:12] if slot.commit else slot.run_ids[0]
+            repeats[name] += 1
+            yield Point(
+                commit=slot.commit,
+                name=name if repeats[name] == 1 else f"{name}.{repeats[name]}",
+                measured_at=slot.measured_at,
+                run_ids=tuple(slot.run_ids),
+                number=self.lineage.order.get(slot.commit) if slot.commit else None,
+                aside=aside,
+                environment_changes=changes,
+            )
+
+    def _aside(self, commit: str | None) -> Aside | None:
+        if not self.lineage.is_whole or commit is None or commit in self.lineage.order:
+            return None
+        return Aside.ORPHAN if self.lineage.is_orphan(commit) else Aside.BRANCH
+
+
+def _is_retired(series: Series, listings: Sequence[tuple[int, _Selection, _Listing]]) -> bool:
+    """Whether the selection that last had the case has run without it. The newest come first."""
+    last = series.places[series.line[-1]] if series.line else -1
+    lacking = set()
+    for place, selection, listing in listings:
+        if series.case_id in listing.present:
+            return selection in lacking
+        if place > last and (listing.is_complete or series.case_id in listing.removed):
+            lacking.add(selection)
+    return False

@@ -10,7 +10,7 @@ data branch rewrites only small trees.
 import hashlib
 import re
 from dataclasses import dataclass
-from datetime import UTC
+from datetime import UTC, datetime
 
 from perfgate.records import Run
 
@@ -20,7 +20,7 @@ PINS = "pins"
 _NO_COMMIT = "none"
 _PATH = re.compile(
     r"\w+/[a-z0-9-]+/(?P<month>\d{4}-\d\d)/(?P<day>\d\d)/"
-    r"(?P<time>\d{12})_(?P<kind>[a-z]+)_(?P<commit>[0-9a-f]+|none)_[\w-]+\.json"
+    r"(?P<time>\d{12})_(?P<kind>[a-z]+)_(?P<commit>[0-9a-f]+|none)_(?P<id>[\w-]+)\.json"
 )
 
 
@@ -32,6 +32,7 @@ class Entry:
     path: str
     kind: str
     commit: str | None
+    run_id: str
 
 
 def runner_key(runner: str, target: str) -> str:
@@ -47,6 +48,11 @@ def path_of(section: str, run: Run) -> str:
     return f"{section}/{runner_key(run.runner, run.target)}/{moment:%Y-%m/%d}/{name}"
 
 
+def moment_of(time: datetime) -> str:
+    """As an `Entry` has it: text that sorts by time."""
+    return f"{time.astimezone(UTC):%Y-%m-%dT%H%M%S%f}"
+
+
 def parse_path(path: str) -> Entry | None:
     """None for a file that is no record, such as a README or a half-written scratch file."""
     match = _PATH.fullmatch(path)
@@ -57,4 +63,5 @@ def parse_path(path: str) -> Entry | None:
         path=path,
         kind=match["kind"],
         commit=None if match["commit"] == _NO_COMMIT else match["commit"],
+        run_id=match["id"],
     )

@@ -1,6 +1,6 @@
 """The part of a stored run that a history shows, read several times faster than the whole run.
 
-Years of runs are half a million cases, so they stay dictionaries until history.py tabulates them.
+Years of runs are half a million cases, so they stay dictionaries until readings.py tabulates them.
 """
 
 from functools import cache
@@ -18,6 +18,7 @@ from perfgate.records import (
     Revision,
     Rules,
     Run,
+    RunKind,
     from_json,
 )
 from perfgate.records.fields import LatencyMs, Ordinal
@@ -32,6 +33,7 @@ class _Pair(TypedDict):
 
 
 class _AccuracyCheck(TypedDict, total=False):
+    inputs: Annotated[str, Field(default="seed 0")]
     errors: list[OutputError]
     quantisation: Quantisation | None
     half_float: HalfFloat | None
@@ -60,11 +62,16 @@ class CaseOutline(TypedDict):
 class RunOutline(TypedDict):
     version: Literal[1]
     id: str
+    kind: Annotated[RunKind, Field(default=RunKind.CHECK)]
     started_at: AwareDatetime
     head: Revision
     runner: str
     target: str
     environment: Environment
+    zoo: Annotated[str, Field(default="models.yaml")]
+    suite: Annotated[str | None, Field(default=None)]
+    patterns: Annotated[tuple[str, ...], Field(default=())]
+    total_cases: int
     cases: NotRequired[list[CaseOutline]]
 
 

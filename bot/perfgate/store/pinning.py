@@ -9,7 +9,7 @@ from perfgate.records import Acceptance, CaseRun, Pin, Report, Run, RunKind, Run
 
 def is_worth_keeping(run: Run) -> bool:
     # A sweep's failures are worth keeping by themselves: later checks ask what it found.
-    has_result = run.kind is RunKind.SWEEP or any(map(has_rate, run.cases))
+    has_result = run.kind is RunKind.SWEEP or any(map(_tells_of_head, run.cases))
     is_of_a_commit = not (run.head.dirty or run.compared)
     return run.state is RunState.COMPLETE and is_of_a_commit and bool(run.cases) and has_result
 
@@ -42,6 +42,12 @@ def pins_of(report: Report, runs: Sequence[Run], acceptances: Sequence[Acceptanc
             cases = [case for case in run.cases if (names.get(run.id), case.id) in covered]
             pins.append(Pin(run=_only(run, cases), acceptances=tuple(acceptances)))
     return [pin for pin in pins if pin.run.cases]
+
+
+def _tells_of_head(case: CaseRun) -> bool:
+    """A crash beside a base that works is the commit's own, and not the runner's."""
+    base_works = case.base is not None and case.base.failure is None
+    return has_rate(case) or bool(base_works and case.head and case.head.failure)
 
 
 def _only(run: Run, cases: Sequence[CaseRun]) -> Run:

@@ -1,4 +1,4 @@
-"""Runs and pins, kept for ever: files are only ever added."""
+"""Runs and pins. Files are added and never changed; only thinning removes any."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -44,10 +44,13 @@ class Files(Protocol):
     def paths(self, folder: str) -> Iterable[str]:
         """Every file under `folder`, in descending order: for one runner, the newest first."""
 
-    def read(self, paths: Sequence[str]) -> list[bytes]: ...
+    def read(self, paths: Sequence[str]) -> Sequence[bytes | None]:
+        """None for a file that was removed since it was listed."""
 
     def add(self, files: Mapping[str, bytes], message: str) -> None:
         """Add each file whole, and leave alone any that is there. `message` says what they are."""
+
+    def remove(self, paths: Sequence[str], message: str) -> None: ...
 
 
 class Store:
@@ -96,7 +99,14 @@ class Store:
 
     def outlines(self) -> Iterator[RunOutline]:
         """Every run, oldest first, with only what a history shows."""
-        return self._read(reversed(list(self._entries(layout.RUNS, None))), read_outline)
+        return self._read(reversed(self.index()), read_outline)
+
+    def index(self) -> list[layout.Entry]:
+        """What the names of all runs say, newest first. No file is read."""
+        return list(self._entries(layout.RUNS, None))
+
+    def remove(self, runs: Sequence[layout.Entry]) -> None:
+        self._files.remove([entry.path for entry in runs], f"Thin out {len(runs)} old runs\n")
 
     def _entries(self, section: str, runner: tuple[str, str] | None) -> Iterator[layout.Entry]:
         folder = f"{section}/{layout.runner_key(*runner)}" if runner else section
@@ -110,7 +120,8 @@ class Store:
         while paths := [entry.path for entry in itertools.islice(entries, size)]:
             for path, content in zip(paths, self._files.read(paths), strict=True):
                 try:
-                    yield parse(content, f"the store's {path}")
+                    if content is not None:
+                        yield parse(content, f"the store's {path}")
                 except NewerFormatError:
                     raise
                 except UsageError as error:

@@ -6,7 +6,7 @@ from statistics import median
 import numpy as np
 import pytest
 
-from perfgate.judge.change_points import find_change_points
+from perfgate.judge.change_points import find_change_points, main_drop
 from tests.bot.judge.simulation import BURSTS, THRESHOLD, recorded
 
 
@@ -66,3 +66,48 @@ def test_a_drop_that_was_soon_reverted_is_found_in_a_long_series():
 )
 def test_only_a_level_that_lasts_and_matters_is_a_change(rates, expected):
     assert positions(rates) == expected
+
+
+@pytest.mark.parametrize("device", ["gpu", "cpu"])
+@pytest.mark.parametrize("commits_since", [2, 3, 4])
+def test_a_drop_that_has_just_landed_is_never_blamed_on_an_earlier_commit(device, commits_since):
+    landed, missed, exact = 60 - commits_since, 0, 0
+    for seed in range(100):
+        rates = flat(device, seed, commits=60)
+        rates[landed:] *= 0.9 if device == "gpu" else 0.5
+        for step in find_change_points(rates, THRESHOLD)[-1:]:
+            missed += not step.previous < landed <= step.latest
+            exact += step.position == landed
+    assert (missed, exact >= 90) == (0, True)
+
+
+def test_a_step_whose_place_is_in_doubt_has_a_range_that_holds_it():
+    def holds(seed):
+        rates = 100 + np.random.default_rng(seed).normal(0, 1, 200)
+        rates[120:] -= 2
+        (step,) = find_change_points(rates, THRESHOLD)
+        return step.previous < 120 <= step.latest, step.position == 120
+
+    in_range, exact = np.sum([holds(seed) for seed in range(100)], axis=0)
+    assert exact < 90 and in_range >= 98
+
+
+def test_a_level_too_short_to_mark_is_inside_the_range():
+    (step,) = find_change_points(np.array([100.0] * 20 + [90] * 2 + [50] * 20), THRESHOLD)
+    assert (step.previous, step.latest) == (19, 22)
+
+
+@pytest.mark.parametrize(
+    ("levels", "newest", "expected"),
+    [
+        ((100, 70, 67), [], 10),
+        ((100, 70, 100, 95), [], 30),
+        ((100, 140, 98, 90), [], 30),
+        ((100, 96), [60], 20),
+        ((100,), [], None),
+    ],
+)
+def test_the_main_drop_is_the_largest_that_is_still_lost(levels, newest, expected):
+    rates = np.array([*np.repeat(levels, 10), *newest], float)
+    drop = main_drop(rates, find_change_points(rates, THRESHOLD), 100, THRESHOLD)
+    assert (drop and drop.position) == expected

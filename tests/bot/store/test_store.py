@@ -13,6 +13,7 @@ from perfgate.store.baselines import environment_changes
 from tests.bot.runs import HEAD, MACHINE, RULES, acceptance_of, case, checked, observed, run, side
 
 RUNNER = ("NVIDIA H200", "cuda")
+CRASHED = side(failure=Failure(cause="crash"))
 MERGE = Revision(commit="e" * 40)
 
 
@@ -49,12 +50,18 @@ def test_the_default_store_lies_beside_the_zoo_and_ignores_itself(store, tmp_pat
         run(case(), state=RunState.INTERRUPTED),
         run(state=RunState.RUNNER_BROKEN),
         run(case(), head=Revision(commit=HEAD, dirty=True)),
-        run(case(head=side(failure=Failure(cause="crash")))),
+        run(case(head=CRASHED, base=CRASHED)),
+        run(case(head=CRASHED, base=None), kind=RunKind.BASELINE),
     ],
 )
 def test_a_run_without_a_commits_results_is_not_kept(store, unfit):
     store.record(judge_runs([unfit]))
     assert list(store.runs()) == []
+
+
+def test_a_merge_that_breaks_every_case_is_kept(store):
+    store.record(judge_runs([run(case(head=CRASHED))]))
+    assert len(list(store.runs())) == 1
 
 
 def test_a_partial_refresh_moves_only_its_own_cases(store):

@@ -1,62 +1,150 @@
-"""What the dashboard says about each series: its state now, and the events on the way there."""
+"""What the dashboard says about each series: its state now, and the main reason for it."""
 
 import hashlib
-import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from enum import StrEnum
-from itertools import pairwise
+from functools import cached_property
 
 import numpy as np
 
-from perfgate.judge.change_points import ChangePoint, find_change_points
+from perfgate.judge.change_points import ChangePoint, find_change_points, main_drop
+from perfgate.judge.faults import FaultKind, FaultSpan, find_faults
+from perfgate.judge.lineage import Lineage
 from perfgate.judge.series import Point, Series, Timeline
 from perfgate.render import figures
+from perfgate.render.dashboard.marks import Mark, marks_of, suspects
 
 _SPARK_COMMITS = 60
 _SPARK_WIDTH, _SPARK_HEIGHT = 100, 24
 # A sparkline spans at least this many thresholds, so that a quiet case looks flat.
 _LEAST_SPAN = 3
+# Even a weekly job has missed a turn by then.
+_STALE_AFTER = timedelta(days=14)
 
 
-class MarkKind(StrEnum):
-    DROP = "drop"
-    RISE = "rise"
-    FAULT = "fault"
-    BASELINE = "baseline"
-    ENVIRONMENT = "environment"
+class State(StrEnum):
+    """In the order of the list."""
+
+    WRONG = "wrong"
+    BROKEN = "broken"
+    SLOWER = "slower"
+    STALE = "stale"
+    FASTER = "faster"
+    STEADY = "steady"
+    RETIRED = "retired"
 
 
 @dataclass(frozen=True)
-class Mark:
-    """An event at one position of a series. `command` helps to look into it."""
+class Remark:
+    """A line about a case, in the colour of `state`. `detail` is too long for the list."""
 
-    position: int
-    kind: MarkKind
+    state: State
     text: str
-    command: str | None = None
+    detail: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Overview:
-    """`key` names the series in file names and links. `drift` is from the newest baseline."""
+    """`now` is when the store's newest run began."""
 
     series: Series
-    key: str
     machine: str
-    rate: float | None
-    drift: float | None
-    fault: str | None
-    change_points: list[ChangePoint]
-    marks: list[Mark]
-    sparkline: str
+    now: datetime
+
+    @cached_property
+    def key(self) -> str:
+        return key_of(self.series.timeline, self.series.case_id)
+
+    @cached_property
+    def change_points(self) -> list[ChangePoint]:
+        return find_change_points(self.series.line_rates, self.series.rules.threshold)
 
     @property
-    def is_slower(self) -> bool:
-        """Than the baseline; where there is none, than before the last change point."""
-        last_step = self.change_points[-1].change if self.change_points else 0
-        return (last_step if self.drift is None else self.drift) < -self.series.rules.threshold
+    def marks(self) -> list[Mark]:
+        return marks_of(self.series, self.change_points, self._faults)
+
+    @property
+    def rate(self) -> float | None:
+        return float(self.series.rates[self._rated[-1]]) if self._rated else None
+
+    @property
+    def outdated_on(self) -> datetime | None:
+        """The date of `rate`, unless that is still the case's rate."""
+        is_old = self.state in (State.BROKEN, State.STALE, State.RETIRED)
+        return self.series.point(self._rated[-1]).measured_at if is_old and self._rated else None
+
+    @property
+    def drift(self) -> float | None:
+        """From the baseline, or without one from the highest level that the case has had."""
+        return self.rate / self._reference - 1 if self.rate and self._reference else None
+
+    @cached_property
+    def state(self) -> State:
+        return self.remarks[0].state if self.remarks else State.STEADY
+
+    @cached_property
+    def remarks(self) -> list[Remark]:
+        """The gravest first."""
+        return list(self._remarks())
+
+    @property
+    def sparkline(self) -> str:
+        rates = self.series.rates[self._rated[-_SPARK_COMMITS:]]
+        return _sparkline(rates.tolist(), self.series.rules.threshold)
+
+    def _remarks(self) -> Iterator[Remark]:
+        series, last_run = self.series, f"last run on {self.series.last_run_at:%Y-%m-%d}"
+        if series.is_retired or not series.line:
+            what = "Retired" if series.line else "Not on this branch"
+            yield Remark(State.RETIRED, f"{what}; {last_run}")
+            return
+        standing = [fault for fault in self._faults if fault.end is None]
+        for fault in sorted(standing, key=lambda fault: fault.kind is FaultKind.WRONG):
+            since = suspects(series, fault.previous, fault.position)
+            text = f"{fault.kind.capitalize()} since {since}, {self._date(fault.position)}"
+            reason = series.crashes[series.line[-1]] if fault.kind is FaultKind.BROKEN else None
+            yield Remark(State(fault.kind), text, reason or fault.reason)
+        if self.now - series.last_run_at > _STALE_AFTER:
+            yield Remark(State.STALE, f"Stale; {last_run}")
+        elif self.drift and self._reference and series.line[-1] not in series.crashes:
+            if self.drift < -series.rules.threshold:
+                yield Remark(State.SLOWER, self._loss(self.drift, self._reference))
+            elif self.drift > series.rules.threshold and series.baseline is not None:
+                yield Remark(State.FASTER, f"{figures.percent(self.drift)} against the baseline")
+
+    def _loss(self, drift: float, reference: float) -> str:
+        series = self.series
+        against = "its best" if series.baseline is None else "the baseline"
+        text = f"{figures.percent(drift)} against {against}"
+        since = -1 if series.baseline is None else series.baseline
+        steps = [step for step in self.change_points if step.position > since]
+        drop = main_drop(series.line_rates, steps, reference, series.rules.threshold)
+        if drop is None:
+            return f"{text}, in small steps"
+        where = suspects(series, drop.previous, drop.latest)
+        return f"{text}; {figures.percent(drop.change)} at {where}, {self._date(drop.position)}"
+
+    def _date(self, position: int) -> str:
+        return f"{self.series.point(position).measured_at:%Y-%m-%d}"
+
+    @cached_property
+    def _reference(self) -> float | None:
+        if self.series.baseline is not None:
+            return float(self.series.rates[self.series.baseline])
+        levels = (max(step.rate_before, step.rate_after) for step in self.change_points)
+        return max(levels, default=None)
+
+    @cached_property
+    def _faults(self) -> list[FaultSpan]:
+        return find_faults(self.series)
+
+    @cached_property
+    def _rated(self) -> list[int]:
+        rates = self.series.line_rates if self.series.line else self.series.rates
+        return [int(position) for position in np.flatnonzero(np.isfinite(rates))]
 
 
 @dataclass(frozen=True)
@@ -65,96 +153,58 @@ class Step:
 
     point: Point
     machine: str
+    suspects: str
     changes: list[tuple[Overview, ChangePoint]]
 
 
 def overviews(history: Sequence[Series]) -> list[Overview]:
-    """Those that need a look come first."""
+    """By state, and in each the largest losses first."""
     timelines = dict.fromkeys(series.timeline for series in history)
     namesakes = Counter(timeline.runner for timeline in timelines)
-    cases = (_overview(each, is_only=namesakes[each.timeline.runner] == 1) for each in history)
-    return sorted(cases, key=lambda case: (not case.fault, not case.is_slower))
+
+    def machine(timeline: Timeline) -> str:
+        details = f"{timeline.target}, {timeline.device}".removesuffix(", ")
+        return timeline.runner + ("" if namesakes[timeline.runner] == 1 else f" ({details})")
+
+    def rank(case: Overview) -> tuple[int, float]:
+        has_lost = any(remark.state is State.SLOWER for remark in case.remarks)
+        return list(State).index(case.state), (case.drift or 0) if has_lost else 0
+
+    now = max((series.last_run_at for series in history), default=datetime.min)
+    cases = (Overview(series=each, machine=machine(each.timeline), now=now) for each in history)
+    return sorted(cases, key=rank)
 
 
 def newest_steps(cases: Sequence[Overview], count: int) -> list[Step]:
-    steps: dict[tuple[Point, str], Step] = {}
+    steps: dict[tuple[Point, str, str], Step] = {}
     changes = ((case, each) for case in cases for each in case.change_points)
     for case, each in sorted(changes, key=lambda change: change[1].change):
-        key = (case.series.point(each.position), case.machine)
+        where = suspects(case.series, each.previous, each.latest)
+        key = (case.series.point(each.position), case.machine, where)
         steps.setdefault(key, Step(*key, changes=[])).changes.append((case, each))
-    return sorted(steps.values(), key=lambda step: step.point.measured_at, reverse=True)[:count]
+
+    def recency(step: Step) -> tuple[int, datetime]:
+        return step.point.number or 0, step.point.measured_at
+
+    return sorted(steps.values(), key=recency, reverse=True)[:count]
+
+
+def ancestry_warning(history: Sequence[Series], lineage: Lineage) -> str | None:
+    """What git could not tell about the stored commits."""
+    timelines = {series.timeline for series in history}
+    commits = {point.commit for timeline in timelines for point in timeline.points if point.commit}
+    if not (unknown := commits - lineage.parents.keys()):
+        return None
+    lacked = f"{figures.counted(len(unknown), 'stored commit')} that no branch of this clone has"
+    if lineage.is_whole:
+        return f"Shown as orphaned: {lacked}. If the clone is only behind, run git fetch first."
+    return f"Shown in the order of measuring: {lacked}. Ancestry needs a whole clone."
 
 
 def key_of(timeline: Timeline, case_id: str = "") -> str:
     """Users' names never become file names, and a link to a case outlives a rebuild."""
     names = (timeline.runner, timeline.target, timeline.device, case_id)
     return hashlib.sha256(repr(names).encode()).hexdigest()[:12]
-
-
-def _overview(series: Series, *, is_only: bool) -> Overview:
-    timeline, known = series.timeline, series.rates[np.isfinite(series.rates)]
-    rate = float(known[-1]) if len(known) else None
-    pinned = float(series.rates[series.pins[-1]]) if series.pins else None
-    change_points = find_change_points(series.rates, series.rules.threshold)
-    marks = [
-        *(_change_mark(series, each) for each in change_points),
-        *(_pin_mark(series, position) for position in series.pins),
-        *_fault_marks(series),
-        *_environment_marks(series),
-    ]
-    details = f"{timeline.target}, {timeline.device}".removesuffix(", ")
-    return Overview(
-        series=series,
-        key=key_of(timeline, series.case_id),
-        machine=timeline.runner if is_only else f"{timeline.runner} ({details})",
-        rate=rate,
-        drift=rate / pinned - 1 if rate and pinned else None,
-        fault=series.problems.get(len(series.places) - 1),
-        change_points=change_points,
-        marks=sorted(marks, key=lambda mark: mark.position),
-        sparkline=_sparkline(known[-_SPARK_COMMITS:].tolist(), series.rules.threshold),
-    )
-
-
-def _change_mark(series: Series, step: ChangePoint) -> Mark:
-    before, after = figures.rate(step.rate_before), figures.rate(step.rate_after)
-    text = f"{figures.percent(step.change)}, from {before} to {after} a second"
-    if step.change > 0:
-        return Mark(step.position, MarkKind.RISE, text)
-    can_bisect = step.change < -series.rules.threshold
-    command = _bisect(series, step.previous, step.position) if can_bisect else None
-    return Mark(step.position, MarkKind.DROP, text, command)
-
-
-def _fault_marks(series: Series) -> Iterator[Mark]:
-    """Where each stretch of commits that were wrong or broken began."""
-    for position, problem in series.problems.items():
-        if position - 1 not in series.problems:
-            can_bisect = position > 0 and np.isfinite(series.rates[position])
-            command = _bisect(series, position - 1, position) if can_bisect else None
-            yield Mark(position, MarkKind.FAULT, problem, command)
-
-
-def _bisect(series: Series, before: int, after: int) -> str | None:
-    good, bad = series.point(before).commit, series.point(after).commit
-    if not good or not bad or good == bad:
-        return None
-    words = ["--good", good[:12], "--bad", bad[:12], "--model", series.case_id]
-    return shlex.join(["perfgate", "bisect", *words, "--target", series.timeline.target])
-
-
-def _pin_mark(series: Series, position: int) -> Mark:
-    rate = figures.rate(float(series.rates[position]))
-    return Mark(position, MarkKind.BASELINE, f"pinned at {rate} a second")
-
-
-def _environment_marks(series: Series) -> Iterator[Mark]:
-    """A change that came while this case was not run is marked where it next ran."""
-    points = series.timeline.points
-    for position, (last, place) in enumerate(pairwise(series.places.tolist()), 1):
-        since = points[last + 1 : place + 1]
-        if changes := [change for point in since for change in point.environment_changes]:
-            yield Mark(position, MarkKind.ENVIRONMENT, "; ".join(dict.fromkeys(changes)))
 
 
 def _sparkline(rates: Sequence[float], threshold: float) -> str:

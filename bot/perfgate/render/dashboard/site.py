@@ -1,12 +1,13 @@
-"""Writes the dashboard's files: one page, its static files, and a data file for each series.
+"""Makes the dashboard's files: one page, its static files, and a data file for each series.
 
 Data files are scripts, since a page that was opened from a folder may not fetch JSON. The page
 loads only the case that it shows, so it opens as fast with years of history as with a week.
 """
 
+import hashlib
 import json
 import math
-import shutil
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from importlib import resources
@@ -16,42 +17,41 @@ import jinja2
 import numpy as np
 from numpy.typing import NDArray
 
-from perfgate.errors import RunError
-from perfgate.files import make_ignored_dir, write_atomically
 from perfgate.judge.series import Series, Timeline
 from perfgate.render import figures
-from perfgate.render.dashboard.overview import Overview, key_of, newest_steps, overviews
+from perfgate.render.dashboard.folder import replace_site
+from perfgate.render.dashboard.overview import Overview, State, key_of, newest_steps, overviews
 
 _STEPS_SHOWN = 20
-_DATA_PREFIX = "perfgate-"
 
 
-def write_site(history: Sequence[Series], folder: Path, repository_url: str | None) -> None:
+def write_site(
+    history: Sequence[Series], folder: Path, repository_url: str | None, branch: str | None
+) -> None:
     """Commits link to their pages under `repository_url`, if there is one."""
     cases = overviews(history)
-    timelines = list(dict.fromkeys(series.timeline for series in history))
+    timelines = dict.fromkeys(series.timeline for series in history)
     documents = {key_of(timeline): _timeline_data(timeline) for timeline in timelines}
-    try:
-        make_ignored_dir(folder)
-        (folder / "data").mkdir(exist_ok=True)
-        for stale in folder.glob(f"data/{_DATA_PREFIX}*.js"):
-            stale.unlink()
-        for key, document in documents.items():
-            _write_data(folder, key, document)
-        for case in cases:
-            _write_data(folder, case.key, _series_data(case))
-        _copy_static(folder / "static")
-        (folder / ".nojekyll").touch()
-        write_atomically(folder / "index.html", _page(cases, timelines, repository_url))
-    except OSError as error:
-        raise RunError(
-            f"cannot write the dashboard to {folder}: {error.strerror}; choose another --out"
-        ) from error
+    documents |= {case.key: _series_data(case) for case in cases}
+    files = {f"data/perfgate-{key}.js": _script(key, each) for key, each in documents.items()}
+    files |= _static_files()
+    points = [point for timeline in timelines for point in timeline.points]
+    states = Counter(case.state for case in cases)
+    page = _template().render(
+        cases=cases,
+        counts={state: states[state] for state in State if states[state]},
+        steps=newest_steps(cases, _STEPS_SHOWN),
+        commits=len({point.commit or point.measured_at for point in points if not point.aside}),
+        # In each address, so that a browser never joins this page with files that it kept.
+        build=hashlib.sha256(b"".join(files.values())).hexdigest()[:12],
+        repository_url=repository_url,
+        branch=branch,
+        figures=figures,
+    )
+    replace_site(folder, files | {"index.html": page.encode()})
 
 
-def _page(
-    cases: Sequence[Overview], timelines: Sequence[Timeline], repository_url: str | None
-) -> str:
+def _template() -> jinja2.Template:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         undefined=jinja2.StrictUndefined,
@@ -59,35 +59,31 @@ def _page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    points = [point for timeline in timelines for point in timeline.points]
-    return templates.get_template("index.html.j2").render(
-        cases=cases,
-        steps=newest_steps(cases, _STEPS_SHOWN),
-        commits=len({point.commit or point.measured_at for point in points}),
-        updated_at=max((point.measured_at for point in points), default=None),
-        repository_url=repository_url,
-        figures=figures,
-    )
+    return templates.get_template("index.html.j2")
 
 
 def _timeline_data(timeline: Timeline) -> dict[str, object]:
     return {
         "commits": [point.commit for point in timeline.points],
+        "names": [point.name for point in timeline.points],
         "seconds": [int(point.measured_at.timestamp()) for point in timeline.points],
+        "asides": {at: point.aside for at, point in enumerate(timeline.points) if point.aside},
     }
 
 
 def _series_data(case: Overview) -> dict[str, object]:
     series = case.series
+    wrong = {at: next(iter(found.values())) for at, found in series.checks.wrong.items()}
     return {
         "timeline": key_of(series.timeline),
         "places": series.places.tolist(),
-        "rates": _rounded(series.rates, digits=5),
+        "rates": _rounded(series.rates, digits=6),
         "margins": _rounded(series.margins, digits=2),
         "errors": _rounded(series.errors, digits=3),
         "errorLimit": series.rules.l2,
         "threshold": series.rules.threshold,
-        "problems": series.problems,
+        "problems": {"wrong": wrong, "broken": series.crashes},
+        "remarks": [asdict(remark) for remark in case.remarks],
         "marks": [asdict(mark) for mark in case.marks],
     }
 
@@ -97,16 +93,11 @@ def _rounded(values: NDArray[np.float64], digits: int) -> list[float | None]:
     return [float(format(each, spec)) if math.isfinite(each) else None for each in values.tolist()]
 
 
-def _write_data(folder: Path, key: str, document: Mapping[str, object]) -> None:
-    content = json.dumps(document, separators=(",", ":"))
-    script = f'perfgateData["{key}"] = {content};\n'
-    (folder / "data" / f"{_DATA_PREFIX}{key}.js").write_text(script, encoding="ascii")
+def _script(key: str, document: Mapping[str, object]) -> bytes:
+    return f'perfgateData["{key}"] = {json.dumps(document, separators=(",", ":"))};\n'.encode()
 
 
-def _copy_static(target: Path) -> None:
-    """Contents only: installed files may be read-only, and the next build must replace these."""
+def _static_files() -> dict[str, bytes]:
     with resources.as_file(resources.files(__package__) / "static") as source:
-        for file in filter(Path.is_file, source.rglob("*")):
-            copy = target / file.relative_to(source)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, copy)
+        files = sorted(filter(Path.is_file, source.rglob("*")))
+        return {f"static/{f.relative_to(source).as_posix()}": f.read_bytes() for f in files}

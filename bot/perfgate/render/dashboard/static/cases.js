@@ -1,21 +1,21 @@
-// The list of cases with its filters, and which case the address asks for: #KEY or #KEY/POSITION.
+// The list of cases with its filters, and loading the case that the address asks for.
 "use strict";
 
 // Each data file adds its document here.
 const perfgateData = {};
+const NO_CASE = "This dashboard has no case at that address. Choose one from the list.";
 
 const links = [...document.querySelectorAll("#cases a")];
 const filters = document.getElementById("filters");
-let commitsInView = 200;
-let detail = null;
+const address = new Address(showView);
+let shown = { link: undefined, detail: null };
 
 function load(key) {
   return new Promise((resolve, reject) => {
     if (key in perfgateData) return resolve(perfgateData[key]);
     const script = document.createElement("script");
     script.src = `data/perfgate-${key}.js?${document.body.dataset.build}`;
-    script.onload = () => resolve(perfgateData[key]);
-    script.onerror = () => reject(new Error(`The file data/perfgate-${key}.js is missing; build the dashboard again.`));
+    script.onload = script.onerror = () => (key in perfgateData ? resolve(perfgateData[key]) : reject());
     document.head.append(script);
   });
 }
@@ -23,96 +23,138 @@ function load(key) {
 async function loadSeries(key) {
   const series = await load(key);
   const timeline = await load(series.timeline);
-  const own = (column) => series.places.map((place) => column[place]);
-  return { ...series, commits: own(timeline.commits), seconds: own(timeline.seconds) };
+  const own = (name) => [name, series.places.map((place) => timeline[name][place] ?? null)];
+  return { ...series, ...Object.fromEntries(["commits", "names", "seconds", "asides"].map(own)) };
 }
 
-function chosenLink() {
-  const [hash] = location.hash.split("/");
-  return links.find((link) => link.hash === hash) ?? links[0];
+function showView() {
+  const { key } = address.view;
+  showFilters();
+  const link = key ? (links.find((each) => each.dataset.key === key) ?? null) : (visibleLinks()[0] ?? links[0]);
+  // The list is one stop for the Tab key; arrows move inside it.
+  const stop = link && !link.parentNode.hidden ? link : visibleLinks()[0];
+  for (const each of links) {
+    each.ariaCurrent = each === link ? "true" : null;
+    each.tabIndex = each === stop ? 0 : -1;
+  }
+  for (const each of document.querySelectorAll("a[data-key]")) {
+    each.href = address.with({ key: each.dataset.key, from: "", to: "", at: each.dataset.at ?? "" });
+  }
+  if (link === shown.link) shown.detail?.show(address.view);
+  else showCase(link);
 }
 
-async function showChosen() {
-  const link = chosenLink();
-  const failure = document.getElementById("failure");
-  for (const each of links) each.ariaCurrent = each === link ? "true" : null;
-  setTabStop(link);
-  revealInList(link);
-  const series = await loadSeries(link.hash.slice(1)).catch((error) => error);
-  if (link !== chosenLink()) return;
-  document.getElementById("title").textContent = link.dataset.id;
-  document.getElementById("machine").textContent = link.dataset.machine;
-  detail?.charts.destroy();
-  detail = null;
-  failure.hidden = !(series instanceof Error);
-  failure.textContent = series.message ?? "";
-  if (!failure.hidden) return;
-  const position = location.hash.split("/")[1];
-  detail = new Detail(series, commitsInView, Number(position));
-  if (position) document.getElementById("detail").scrollIntoView();
+async function showCase(link) {
+  const panel = document.getElementById("detail");
+  const fail = (message) => {
+    panel.dataset.status = "failed";
+    document.getElementById("failure").textContent = message;
+  };
+  const previous = shown.detail;
+  const own = (shown = { link, detail: null });
+  panel.style.minHeight = `${panel.offsetHeight}px`; // the page must not jump while the case loads
+  panel.dataset.status = "loading";
+  previous?.destroy();
+  document.getElementById("title").textContent = link?.dataset.id ?? "No such case";
+  document.getElementById("machine").textContent = link?.dataset.runner ?? "";
+  document.getElementById("failure").textContent = "";
+  try {
+    if (!link) return fail(NO_CASE);
+    revealInList(link);
+    const series = await loadSeries(link.dataset.key);
+    if (own !== shown) return;
+    own.detail = new Detail(series, go, address.view);
+    panel.dataset.status = "shown";
+  } catch {
+    if (own === shown) fail("This case's data could not be loaded. Reload the page, or build the dashboard again.");
+  } finally {
+    if (own === shown) panel.style.minHeight = "";
+  }
+}
+
+function go(changes, options) {
+  address.go({ key: shown.link?.dataset.key ?? address.view.key, ...changes }, options);
 }
 
 // Scrolls the list alone, where scrollIntoView would move the page too.
 function revealInList(link) {
+  if (link.parentNode.hidden) return;
   const list = document.getElementById("cases");
   const [outer, inner] = [list, link].map((each) => each.getBoundingClientRect());
   list.scrollTop += Math.min(inner.top - outer.top, 0) + Math.max(inner.bottom - outer.bottom, 0);
+}
+
+// Where the charts are out of sight, as on a phone, choosing a case would seem to do nothing.
+function revealDetail() {
+  const panel = document.getElementById("detail");
+  const { top } = panel.getBoundingClientRect();
+  if (top < 0 || top > innerHeight / 2) panel.scrollIntoView();
 }
 
 function visibleLinks() {
   return links.filter((link) => !link.parentNode.hidden);
 }
 
-// The list is one stop for the Tab key; arrows move inside it.
-function setTabStop(link) {
-  const stop = link.parentNode.hidden ? visibleLinks()[0] : link;
-  for (const each of links) each.tabIndex = each === stop ? 0 : -1;
-}
-
-function applyFilters() {
-  const { text, machine, precision, flag } = Object.fromEntries(new FormData(filters));
+function showFilters() {
+  const { text, runner, precision, state } = address.view;
+  for (const control of filters.elements) {
+    const value = address.view[control.name];
+    // An old link may name a runner that is gone. The control must still say what hides the cases.
+    if (control.options && ![...control.options].some((option) => option.value === value)) {
+      control.add(new Option(value, value));
+    }
+    if (control.value !== value) control.value = value;
+  }
+  for (const button of document.querySelectorAll("#counts button")) button.ariaPressed = button.value === state;
   const words = text.toLowerCase().split(/\s+/);
   for (const { dataset, parentNode } of links) {
     parentNode.hidden = !(
       words.every((word) => dataset.id.toLowerCase().includes(word)) &&
-      ["", dataset.machine].includes(machine) &&
+      ["", dataset.runner].includes(runner) &&
       ["", dataset.precision].includes(precision) &&
-      dataset.flags.includes(flag)
+      ["", ...dataset.states.split(" ")].includes(state)
     );
   }
-  const shown = visibleLinks().length;
-  document.getElementById("count").textContent = shown ? `${shown} of ${links.length} shown` : "No case matches";
-  setTabStop(chosenLink());
+  const count = visibleLinks().length;
+  document.getElementById("count").textContent = count ? `${count} of ${links.length} shown` : "No case matches";
 }
 
-function choose(link) {
+function choose(link, options) {
   if (!link) return;
   link.focus();
-  location.replace(link.hash);
+  go({ key: link.dataset.key, from: "", to: "", at: "" }, options);
 }
 
-filters.addEventListener("input", applyFilters);
+filters.addEventListener("input", ({ target }) => {
+  go({ [target.name]: target.value }, { gesture: target.options ? null : "typing" });
+});
 filters.addEventListener("submit", (event) => {
   event.preventDefault();
   choose(visibleLinks()[0]);
 });
+document.getElementById("counts").addEventListener("click", ({ target }) => {
+  const state = target.closest("button")?.value;
+  if (state) go({ state: state === address.view.state ? "" : state });
+});
 document.getElementById("cases").addEventListener("keydown", (event) => {
-  const shown = visibleLinks();
-  const here = shown.indexOf(event.target);
-  const next = { ArrowUp: here - 1, ArrowDown: here + 1, Home: 0, End: shown.length - 1 }[event.key];
+  const visible = visibleLinks();
+  const here = visible.indexOf(event.target);
+  const next = { ArrowUp: here - 1, ArrowDown: here + 1, Home: 0, End: visible.length - 1 }[event.key];
   if (next === undefined) return;
   event.preventDefault();
-  choose(shown[next]);
+  choose(visible[next], { gesture: "list", isRapid: event.repeat });
 });
+document.querySelector("main").addEventListener("click", ({ target }) => target.closest("a[data-key]") && revealDetail());
 document.getElementById("ranges").addEventListener("click", ({ target }) => {
-  if (!target.value) return;
-  commitsInView = Number(target.value);
-  detail?.showNewest(commitsInView);
+  if (target.value) shown.detail?.showNewest(target.value);
 });
-document.getElementById("charts").addEventListener("keydown", (event) => detail?.press(event));
-addEventListener("resize", () => detail?.charts.resize());
-addEventListener("hashchange", showChosen);
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => detail?.draw());
+document.getElementById("reset").addEventListener("click", () => shown.detail?.reset());
+document.getElementById("charts").addEventListener("keydown", (event) => shown.detail?.press(event));
+addEventListener("keydown", ({ key, target }) => {
+  if (key === "Escape" && !(target.type === "search" && target.value)) shown.detail?.reset();
+});
+addEventListener("resize", () => shown.detail?.charts.resize());
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => shown.detail?.draw());
 
-applyFilters();
-showChosen();
+showView();
+if (address.view.key) revealDetail();

@@ -1,16 +1,16 @@
 // The rate and error charts of one series, drawn by uPlot. The x axis is the position in the series.
 "use strict";
 
-const MARK_SYMBOLS = { drop: "▼", rise: "▲", fault: "✕", baseline: "◆", environment: "■" };
+const MARK_SYMBOLS = { drop: "▼", rise: "▲", wrong: "✕", broken: "!", fixed: "✓", baseline: "◆", environment: "■", aside: "○" };
 // Marks of one commit sit in rows of their own, so that none hides another. Faults go below.
-const MARK_ROWS = { drop: 0, rise: 0, baseline: 1, environment: 2 };
+const MARK_ROWS = { drop: 0, rise: 0, fixed: 0, baseline: 1, environment: 2 };
 const ROW_HEIGHT = 11;
 // A log axis has no zero, so an exact match is drawn this far below the limit.
 const EXACT_ERROR = 1e-4;
 const WHOLE_STEPS = [1, 10, 100, 1e3, 1e4, 1e5].flatMap((power) => [power, 2 * power, 5 * power]);
 
 class Charts {
-  // `listeners` has hover(position or null), pick(position) and zoom(first, last).
+  // `listeners` has hover(position or null), and those of Gestures.
   constructor(series, listeners) {
     this.series = series;
     this.listeners = listeners;
@@ -43,10 +43,10 @@ class Charts {
     const bound = (sign) =>
       rates.map((rate, at) => (margins[at] === null ? null : rate * Math.exp(sign * margins[at])));
     const edge = { width: 0, points: { show: false }, auto: false };
-    return this.plot("rate", [rates, bound(1), bound(-1)], {
+    return this.plot("rate", rates, [bound(1), bound(-1)], {
       height: 290,
       topPadding: 3 * ROW_HEIGHT + 4,
-      series: [this.line(), edge, edge],
+      series: [edge, edge],
       bands: [{ series: [2, 3], fill: this.colour("band") }],
       scale: { range: (_, low, high) => this.rateRange(low, high) },
       axis: { values: (_, ticks) => ticks.map(format.rate) },
@@ -64,10 +64,10 @@ class Charts {
       10 ** Math.floor(Math.log10(Math.min(low ?? least, errorLimit || least) / 1.5)),
       10 ** Math.ceil(Math.log10(1.5 * Math.max(high ?? least, errorLimit))),
     ];
-    return this.plot("error", [errors.map((error) => (error === 0 ? least : error))], {
+    return this.plot("error", errors.map((error) => (error === 0 ? least : error)), [], {
       height: 150,
       topPadding: 8,
-      series: [this.line()],
+      series: [],
       scale: { distr: 3, range: (_, low, high) => decades(low, high) },
       axis: {
         splits: (_, axis, low, high) => Charts.powersOfTen(low, high),
@@ -97,11 +97,15 @@ class Charts {
     return { stroke: this.colour("line"), width: 1.5, points: { size: 5, fill: this.colour("line") } };
   }
 
-  plot(id, columns, { height, topPadding, series, bands, scale, axis, draw }) {
+  // The line passes by the commits that are aside: uPlot leaves no gap for undefined.
+  plot(id, values, further, { height, topPadding, series, bands, scale, axis, draw }) {
     const holder = document.getElementById(id);
     const grid = { stroke: this.colour("grid"), width: 1 };
     const common = { stroke: this.colour("muted"), font: "12px system-ui, sans-serif", grid, ticks: { show: false } };
     const positions = this.series.rates.map((_, at) => at);
+    const { asides } = this.series;
+    const hasLine = asides.includes(null);
+    const columns = [values, ...further].map((column) => column.map((value, at) => (hasLine && asides[at] ? undefined : value)));
     const commitAxis = {
       size: 44,
       gap: 9,
@@ -118,38 +122,31 @@ class Charts {
       cursor: {
         y: false,
         points: { show: false },
-        drag: { setScale: false },
+        drag: { x: false, setScale: false },
         sync: { key: "commits" },
-        bind: { dblclick: () => null },
+        bind: { dblclick: () => null, mousedown: () => null },
       },
       scales: { x: { time: false }, y: scale },
       axes: [
         { ...common, ...commitAxis },
         { ...common, size: 58, ...axis },
       ],
-      series: [{}, ...series],
+      series: [{}, this.line(), ...series],
       bands,
       hooks: {
         drawAxes: [(plot) => this.drawRules(plot)],
-        draw: [draw, (plot) => this.drawHeld(plot, columns[0])],
+        draw: [draw, (plot) => this.drawAsides(plot, values), (plot) => this.drawHeld(plot, values)],
         setCursor: [(plot) => this.listeners.hover(plot.cursor.idx ?? null)],
-        setSelect: [(plot) => this.zoomToSelection(plot)],
       },
     };
     const plot = new uPlot(options, [positions, ...columns], holder);
-    plot.over.addEventListener("click", (event) => this.listeners.pick(plot.posToIdx(event.offsetX)));
+    new Gestures(plot, this.listeners);
     return plot;
   }
 
   tick(position) {
     const { commits, seconds } = this.series;
     return position in seconds ? `${format.date(seconds[position])}\n${format.commit(commits[position])}` : "";
-  }
-
-  zoomToSelection(plot) {
-    const { left, width } = plot.select;
-    plot.setSelect({ left: 0, width: 0 }, false);
-    if (width > 4) this.listeners.zoom(plot.posToIdx(left), plot.posToIdx(left + width));
   }
 
   inView(plot, position) {
@@ -174,9 +171,19 @@ class Charts {
     this.stroke(plot, colour, dashes, [x, plot.bbox.top], [x, plot.bbox.top + plot.bbox.height]);
   }
 
+  // The commits among which an event lies.
+  drawSpan({ ctx, bbox, scales, valToPos }, previous, latest) {
+    const [left, right] = [previous, latest].map((at) => valToPos(clamp(at, scales.x.min, scales.x.max), "x", true));
+    ctx.save();
+    ctx.fillStyle = this.colour("span");
+    ctx.fillRect(left, bbox.top, right - left, bbox.height);
+    ctx.restore();
+  }
+
   drawRules(plot) {
-    for (const { position, kind } of this.series.marks) {
-      if (!["baseline", "fault"].includes(kind) && this.inView(plot, position)) {
+    for (const { position, kind, span } of this.series.marks) {
+      if (span) this.drawSpan(plot, ...span);
+      if (!["baseline", "fixed"].includes(kind) && this.inView(plot, position)) {
         this.drawRule(plot, position, kind, kind === "environment" ? [2, 3] : []);
       }
     }
@@ -192,7 +199,8 @@ class Charts {
 
   // Each baseline holds until the next.
   drawBaselines(plot) {
-    const pins = this.series.marks.filter(({ kind }) => kind === "baseline").map(({ position }) => position);
+    const { marks, asides } = this.series;
+    const pins = marks.filter(({ kind, position }) => kind === "baseline" && !asides[position]).map(({ position }) => position);
     pins.forEach((pin, at) => this.drawLevel(plot, this.series.rates[pin], pin, pins[at + 1] ?? Infinity, "baseline"));
   }
 
@@ -211,21 +219,41 @@ class Charts {
       const height = MARK_ROWS[kind] * ROW_HEIGHT * uPlot.pxRatio;
       if (kind in MARK_ROWS) write(MARK_SYMBOLS[kind], kind, position, bbox.top - height);
     }
-    for (const position of Object.keys(this.series.problems)) write(MARK_SYMBOLS.fault, "fault", +position, bbox.top + bbox.height);
+    for (const [kind, texts] of Object.entries(this.series.problems)) {
+      let free = -Infinity;
+      for (const position of Object.keys(texts).map(Number)) {
+        const x = plot.valToPos(position, "x");
+        if (x < free) continue;
+        write(MARK_SYMBOLS[kind], kind, position, bbox.top + bbox.height);
+        free = x + ROW_HEIGHT;
+      }
+    }
     ctx.restore();
+  }
+
+  // A value outside the axis sits on its edge, since a commit that is aside does not widen it.
+  drawDot(plot, position, value, fill, outline) {
+    if (value === null || !this.inView(plot, position)) return;
+    const { ctx, scales } = plot;
+    const centre = [plot.valToPos(position, "x", true), plot.valToPos(clamp(value, scales.y.min, scales.y.max), "y", true)];
+    ctx.save();
+    ctx.fillStyle = this.colour(fill);
+    ctx.strokeStyle = this.colour(outline);
+    ctx.lineWidth = uPlot.pxRatio;
+    ctx.beginPath();
+    ctx.arc(...centre, 3.5 * uPlot.pxRatio, 0, 2 * Math.PI);
+    ctx.fill();
+    ctx.stroke();
+    ctx.restore();
+  }
+
+  drawAsides(plot, values) {
+    this.series.asides.forEach((aside, at) => aside && this.drawDot(plot, at, values[at], "panel", "muted"));
   }
 
   drawHeld(plot, values) {
     if (this.held === null || !this.inView(plot, this.held)) return;
     this.drawRule(plot, this.held, "muted", [1, 2]);
-    if (values[this.held] === null) return;
-    const { ctx } = plot;
-    const centre = [plot.valToPos(this.held, "x", true), plot.valToPos(values[this.held], "y", true)];
-    ctx.save();
-    ctx.fillStyle = this.colour("text");
-    ctx.beginPath();
-    ctx.arc(...centre, 4 * uPlot.pxRatio, 0, 2 * Math.PI);
-    ctx.fill();
-    ctx.restore();
+    this.drawDot(plot, this.held, values[this.held], "text", "text");
   }
 }

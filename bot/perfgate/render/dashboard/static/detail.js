@@ -1,14 +1,15 @@
 // One case in detail: which commits are in view, which one is held, and the text beside the charts.
 "use strict";
 
-const MARK_NAMES = { drop: "Drop", rise: "Rise", fault: "Fault", baseline: "Baseline", environment: "Environment" };
-const EVENTS_SHOWN = 100;
+const USUAL_IN_VIEW = 200;
 const FEWEST_IN_VIEW = 5;
 
 class Detail {
-  // `count` commits are in view: the newest, or those around `held` if that is given.
-  constructor(series, count, held) {
+  // `go` changes the address, which comes back through `show`.
+  constructor(series, go, view) {
     this.series = series;
+    this.go = go;
+    this.view = view;
     this.end = series.rates.length - 1;
     this.slider = document.getElementById("charts");
     this.slider.setAttribute("aria-valuemax", this.end);
@@ -16,9 +17,15 @@ class Detail {
     document.getElementById("limit").textContent = isChecked
       ? `relative L2 against the reference; the limit of ${format.error(series.errorLimit)} is dashed`
       : "none was recorded for this case";
-    this.held = held in series.rates ? held : this.end;
-    this.setRange(this.held - count / 2, count);
-    this.listEvents();
+    const remarks = series.remarks.map(({ state, text, detail }) =>
+      element("li", state, ...phrases(text), ...(detail ? [element("small", "", detail)] : [])),
+    );
+    document.getElementById("remarks").replaceChildren(...remarks);
+    const rows = eventRows(series, (position) => {
+      this.hold(position);
+      this.slider.focus();
+    });
+    document.getElementById("events").replaceChildren(...rows);
     this.draw();
   }
 
@@ -28,53 +35,91 @@ class Detail {
     this.charts = new Charts(this.series, {
       hover: (position) => this.describe(position ?? this.held),
       pick: (position) => this.hold(position),
-      zoom: (first, last) => this.zoom(first, last - first + 1),
+      zoom: (first, last, options) => this.zoom(first, last - first + 1, options),
+      reset: () => this.reset(),
     });
-    this.hold(this.held);
+    this.show(this.view);
+  }
+
+  destroy() {
+    this.charts.destroy();
+    for (const id of ["remarks", "readout", "events", "limit", "missing"]) document.getElementById(id).replaceChildren();
+  }
+
+  show(view) {
+    this.view = view;
+    const [from, to, at] = [view.from, view.to, view.at].map((name) => this.series.names.indexOf(name));
+    const newest = view.last === "all" ? Infinity : Number(view.last) || USUAL_IN_VIEW;
+    [this.first, this.last] = from >= 0 && to >= 0 ? this.range(from, to - from + 1) : this.range(Infinity, newest);
+    if (at >= 0) [this.first, this.last] = this.rangeWith(at);
+    const { asides } = this.series;
+    const newestOwn = asides.findLastIndex((aside, position) => !aside && position <= this.last);
+    this.held = at >= 0 ? at : newestOwn >= this.first ? newestOwn : this.last;
+    const unknown = [view.from, view.to, view.at].find((name) => name && !this.series.names.includes(name));
+    document.getElementById("missing").textContent = unknown ? `This case has no stored run of commit ${unknown}.` : "";
+    this.charts.show(this.first, this.last, this.held);
+    this.slider.setAttribute("aria-valuenow", this.held);
+    this.slider.setAttribute("aria-valuetext", this.describe(this.held));
+    for (const button of document.querySelectorAll("#ranges [value]")) {
+      const count = button.value === "all" ? Infinity : Number(button.value);
+      button.hidden = count > this.end && count !== Infinity;
+      button.ariaPressed = this.last === this.end && this.count === Math.min(count, this.end + 1);
+    }
+    document.getElementById("reset").disabled = !(view.last || view.from || view.to || view.at);
   }
 
   get count() {
     return this.last - this.first + 1;
   }
 
-  setRange(first, count) {
+  // The first and last of `count` commits from `first`, moved to where there are any.
+  range(first, count) {
     const size = Math.min(Math.max(Math.round(count), FEWEST_IN_VIEW), this.end + 1);
-    this.first = Math.min(Math.max(Math.round(first), 0), this.end + 1 - size);
-    this.last = this.first + size - 1;
+    const start = clamp(Math.round(first), 0, this.end + 1 - size);
+    return [start, start + size - 1];
   }
 
-  zoom(first, count) {
-    this.setRange(first, count);
-    this.hold(Math.min(Math.max(this.held, this.first), this.last));
+  rangeWith(position) {
+    const isInView = this.first <= position && position <= this.last;
+    return isInView ? [this.first, this.last] : this.range(position - this.count / 2, this.count);
   }
 
-  showNewest(count) {
-    this.zoom(this.end + 1 - count, count);
+  zoom(first, count, options) {
+    const { names } = this.series;
+    const [start, end] = this.range(first, count);
+    const at = this.view.at && names[clamp(this.held, start, end)];
+    this.go({ last: "", from: names[start], to: names[end], at }, options);
   }
 
-  hold(position) {
-    this.held = Math.min(Math.max(position, 0), this.end);
-    if (this.held < this.first || this.held > this.last) this.setRange(this.held - this.count / 2, this.count);
-    this.charts.show(this.first, this.last, this.held);
-    this.slider.setAttribute("aria-valuenow", this.held);
-    this.slider.setAttribute("aria-valuetext", this.describe(this.held));
-    for (const button of document.querySelectorAll("#ranges button")) {
-      const count = Number(button.value);
-      button.hidden = count > this.end && count !== Infinity;
-      button.setAttribute("aria-pressed", this.last === this.end && this.count === Math.min(count, this.end + 1));
-    }
+  showNewest(last) {
+    const staysInView = last === "all" || this.held > this.end - last;
+    this.go({ last, from: "", to: "", at: staysInView ? this.view.at : "" });
+  }
+
+  hold(wanted, options) {
+    const { names } = this.series;
+    const position = clamp(wanted, 0, this.end);
+    const [first, last] = this.rangeWith(position);
+    const range = last === this.end && first === this.first && !this.view.from ? {} : { last: "", from: names[first], to: names[last] };
+    this.go({ ...range, at: names[position] }, options);
+  }
+
+  reset() {
+    this.go({ last: "", from: "", to: "", at: "" });
   }
 
   press(event) {
+    const options = { gesture: "keys", isRapid: event.repeat };
     const marked = this.series.marks.map(({ position }) => position);
-    const scale = (factor) => this.zoom(this.held - (this.count * factor) / 2, this.count * factor);
+    const hold = (position) => this.hold(position ?? this.held, options);
+    const scale = (factor) => this.zoom(this.held - (this.count * factor) / 2, this.count * factor, options);
     const action = {
-      ArrowLeft: () => this.hold(this.held - 1),
-      ArrowRight: () => this.hold(this.held + 1),
-      PageUp: () => this.hold(marked.findLast((position) => position < this.held) ?? this.held),
-      PageDown: () => this.hold(marked.find((position) => position > this.held) ?? this.held),
-      Home: () => this.hold(0),
-      End: () => this.hold(this.end),
+      ArrowLeft: () => hold(this.held - 1),
+      ArrowRight: () => hold(this.held + 1),
+      PageUp: () => hold(marked.findLast((position) => position < this.held)),
+      PageDown: () => hold(marked.find((position) => position > this.held)),
+      Home: () => hold(0),
+      End: () => hold(this.end),
       "+": () => scale(0.5),
       "=": () => scale(0.5),
       "-": () => scale(2),
@@ -86,36 +131,21 @@ class Detail {
 
   // Shows one commit's figures under the charts, and returns them as a sentence.
   describe(position) {
-    const { commits, seconds, rates, margins, errors, problems, marks } = this.series;
+    const { commits, seconds, asides, rates, margins, errors, problems, marks } = this.series;
+    if (!(position in rates)) return "";
     const [rate, margin, error] = [rates[position], margins[position], errors[position]];
     const parts = [commitLink(commits[position]), element("time", "", format.date(seconds[position]))];
+    const add = (kind, text) => parts.push(element("span", kind, ...phrases(`${MARK_SYMBOLS[kind]}\u00a0${text}`)));
+    if (asides[position]) add("aside", asides[position]);
     if (rate !== null) {
       const ends = [-margin, margin].map((shift) => format.rate(rate * Math.exp(shift)));
-      const interval = margin === null ? "one instance" : ends.join(" to ");
-      parts.push(element("span", "", element("b", "", format.rate(rate)), ` a second (${interval})`));
+      const interval = element("span", "whole", `(${margin === null ? "one instance" : ends.join(" to ")})`);
+      parts.push(element("span", "", element("b", "whole", format.rate(rate)), " a second ", interval));
     }
-    if (error !== null) parts.push(element("span", "", `error ${format.error(error)}`));
-    if (position in problems) parts.push(element("span", "fault", `${MARK_SYMBOLS.fault} ${problems[position]}`));
-    for (const { kind, text } of marks.filter((mark) => mark.position === position && mark.kind !== "fault")) {
-      parts.push(element("span", kind, `${MARK_SYMBOLS[kind]} ${text}`));
-    }
+    if (error !== null) parts.push(element("span", "whole", `error ${format.error(error)}`));
+    for (const [kind, texts] of Object.entries(problems)) if (position in texts) add(kind, texts[position]);
+    for (const mark of marks) if (mark.position === position && !(mark.kind in problems)) add(mark.kind, mark.text);
     document.getElementById("readout").replaceChildren(...parts);
     return parts.map((part) => part.textContent).join(", ");
-  }
-
-  listEvents() {
-    const { commits, seconds, marks } = this.series;
-    const rows = marks.slice(-EVENTS_SHOWN).reverse().map(({ position, kind, text, command }) => {
-      const button = element("button", kind, `${MARK_SYMBOLS[kind]} ${MARK_NAMES[kind]}`);
-      button.addEventListener("click", () => {
-        this.hold(position);
-        this.slider.focus();
-      });
-      const said = element("span", "", button, ` ${text}`, ...(command ? [element("code", "", command)] : []));
-      return element("li", "", element("time", "", format.date(seconds[position])), commitLink(commits[position]), said);
-    });
-    if (marks.length > EVENTS_SHOWN) rows.push(element("li", "none", "Older events are marked in the chart."));
-    if (!marks.length) rows.push(element("li", "none", "Nothing has happened to this case."));
-    document.getElementById("events").replaceChildren(...rows);
   }
 }
