@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from perfgate.cli import options
+from perfgate.cli.cache import using_caches
 from perfgate.cli.terminal import show, warn
 from perfgate.errors import RunError
-from perfgate.upkeep.lock import cache_in_use
 
 if TYPE_CHECKING:
     from perfgate.records import CaseRun
@@ -25,7 +25,7 @@ baseline = typer.Typer(
 
 
 @baseline.command()
-@cache_in_use()
+@using_caches()
 def refresh(
     zoo: options.ZooOption = options.DEFAULT_ZOO,
     suite: options.SuiteOption = None,

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from perfgate.cli import options
+from perfgate.cli.cache import using_caches
 from perfgate.cli.terminal import show
 from perfgate.text import format_names, format_table
-from perfgate.upkeep.lock import cache_in_use
 
 if TYPE_CHECKING:
     from perfgate.measure.plans import TimedStep
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _ARITHMETIC_KINDS = ("attention", "conv", "matmul")
 
 
-@cache_in_use()
+@using_caches()
 def bench(
     model: options.ModelArgument,
     profile: Annotated[

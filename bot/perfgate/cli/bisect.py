@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from perfgate.cli import options
+from perfgate.cli.cache import using_caches
 from perfgate.cli.terminal import show
 from perfgate.errors import PerfgateError, RunError, UsageError
-from perfgate.upkeep.lock import cache_in_use
 
 if TYPE_CHECKING:
     from perfgate.measure.history.bisect import Answer
     from perfgate.records import Report
 
 
-@cache_in_use()
+@using_caches()
 def bisect(
     good: Annotated[str, typer.Option(metavar="REF", help="A commit from before the fault.")],
     bad: Annotated[

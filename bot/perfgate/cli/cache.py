@@ -1,7 +1,10 @@
 """`perfgate cache`: see what the caches hold, and trim them."""
 
+import os
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -9,13 +12,23 @@ import typer
 from perfgate.cli.terminal import format_size, show, warn
 from perfgate.errors import UsageError
 from perfgate.text import format_table
-from perfgate.upkeep.caches import Cache, choose_surplus, list_entries, remove_entry, total_bytes
-from perfgate.upkeep.lock import cache_alone
+from perfgate.upkeep.caches import (
+    Cache,
+    choose_surplus,
+    keep_within,
+    list_entries,
+    remove_entry,
+    total_bytes,
+)
+from perfgate.upkeep.lock import cache_alone, cache_in_use
 
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?) ?([KMGT])(I)?B?")
 _DAY_S = 24 * 3600
 # No file is older, and a much larger number would not fit a float.
 _MAX_DAYS = 100_000
+_LIMIT_VARIABLE = "PERFGATE_CACHE_SIZE"
+# Room for a zoo of large models with their references, on a disk that CI runners commonly have.
+_USUAL_LIMIT = "50GB"
 
 cache = typer.Typer(
     no_args_is_help=True,
@@ -59,7 +72,7 @@ def trim(
 
     They are made again when they are needed. The store is never touched.
     """
-    max_bytes = None if max_size is None else parse_size(max_size)
+    max_bytes = None if max_size is None else parse_size(max_size, "--max-size")
     with cache_alone(lambda: warn("Waiting for other perfgate commands to finish")):
         chosen = [each for each in Cache if not caches or each in caches]
         entries = [entry for each in chosen for entry in list_entries(each)]
@@ -72,12 +85,31 @@ def trim(
     show(f"Removed {len(surplus)} of {len(entries)} entries: {sizes}")
 
 
-def parse_size(text: str) -> int:
+@contextmanager
+def using_caches() -> Iterator[None]:
+    """For a command that fills the caches: no trim starts during it, and one may follow it."""
+    limit = os.environ.get(_LIMIT_VARIABLE) or _USUAL_LIMIT
+    max_bytes, started = parse_size(limit, _LIMIT_VARIABLE), time.time()
+    is_interrupted = False
+    try:
+        with cache_in_use():
+            yield
+    except KeyboardInterrupt:
+        is_interrupted = True
+        raise
+    finally:
+        if not is_interrupted and (freed := keep_within(max_bytes, spare_since=started)):
+            warn(
+                f"Freed {format_size(freed)} to keep the caches within {limit} ({_LIMIT_VARIABLE})."
+            )
+
+
+def parse_size(text: str, origin: str) -> int:
     # A bare 20 is hardly meant as bytes, and reading it so would empty the caches.
     if text == "0":
         return 0
     size = _SIZE.fullmatch(text.strip().upper())
     if size is None:
-        raise UsageError(f"cannot use --max-size {text}; write a size with its unit, such as 20GB")
+        raise UsageError(f"cannot use {origin} {text}; write a size with its unit, such as 20GB")
     number, prefix, binary = size.groups()
     return int(float(number) * (1024 if binary else 1000) ** ("KMGT".index(prefix) + 1))

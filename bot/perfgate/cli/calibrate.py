@@ -6,15 +6,15 @@ from typing import Annotated
 import typer
 
 from perfgate.cli import options
+from perfgate.cli.cache import using_caches
 from perfgate.cli.terminal import show
 from perfgate.errors import RunError
-from perfgate.upkeep.lock import cache_in_use
 
 # Four checks' worth on a quiet runner, and a deviation that is known to about a fifth.
 _DEFAULT_PAIRS = 12
 
 
-@cache_in_use()
+@using_caches()
 def calibrate(
     pairs: Annotated[
         int, typer.Option(min=3, max=1000, metavar="N", help="Pairs to measure for each case.")

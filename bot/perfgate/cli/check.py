@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from perfgate.cli import options
-from perfgate.upkeep.lock import cache_in_use
+from perfgate.cli.cache import using_caches
 
 if TYPE_CHECKING:
     from perfgate.measure.checkouts.revisions import Refs
@@ -21,7 +21,7 @@ class BaselineChoice(StrEnum):
     STORED = "stored"
 
 
-@cache_in_use()
+@using_caches()
 def check(
     base: Annotated[
         str | None,

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from perfgate.cli import options
+from perfgate.cli.cache import using_caches
 from perfgate.cli.terminal import format_size, show
 from perfgate.text import format_names, format_table
-from perfgate.upkeep.lock import cache_in_use
 
 if TYPE_CHECKING:
     from perfgate.measure.plans import CompiledPlan
 
 
-@cache_in_use()
+@using_caches()
 def compile_(
     model: options.ModelArgument,
     dry_run: Annotated[

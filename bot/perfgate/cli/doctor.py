@@ -4,12 +4,12 @@ import os
 import textwrap
 
 from perfgate.cli import options
+from perfgate.cli.cache import using_caches
 from perfgate.cli.terminal import show
 from perfgate.errors import RunError
-from perfgate.upkeep.lock import cache_in_use
 
 
-@cache_in_use()
+@using_caches()
 def doctor(zoo: options.ZooOption = options.DEFAULT_ZOO) -> None:
     """Try what perfgate needs, and say how to fix what does not work.
 

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from perfgate.cli import options
+from perfgate.cli.cache import using_caches
 from perfgate.cli.terminal import show
-from perfgate.upkeep.lock import cache_in_use
 
 if TYPE_CHECKING:
     from perfgate.records import Report
     from perfgate.store import Store
 
 
-@cache_in_use()
+@using_caches()
 def sweep(
     strict: options.StrictOption = False,
     zoo: options.ZooOption = options.DEFAULT_ZOO,

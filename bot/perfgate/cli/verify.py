@@ -11,8 +11,8 @@ from typing import Annotated, Any
 import typer
 
 from perfgate.cli import options
+from perfgate.cli.cache import using_caches
 from perfgate.errors import UsageError
-from perfgate.upkeep.lock import cache_in_use
 
 
 class VerifyTarget(StrEnum):
@@ -30,7 +30,7 @@ def _flag(name: str, meaning: str) -> Any:
     return typer.Option(name, help=meaning)
 
 
-@cache_in_use()
+@using_caches()
 def verify(
     model: Annotated[
         str | None,

@@ -4,6 +4,7 @@ import os
 import secrets
 import shutil
 import stat
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -12,10 +13,13 @@ from enum import StrEnum
 from pathlib import Path
 
 from perfgate.cache import cache_dir
+from perfgate.upkeep.lock import cache_if_idle
 
 # Files that belong to the entry whose name they extend.
 _COMPANIONS = (".lock", ".sha256")
 _UNFINISHED = ".partial"
+# Sizing the kept builds visits every file in them, which can take seconds.
+_SIZING_INTERVAL_S = 3600
 
 
 class Cache(StrEnum):
@@ -62,6 +66,25 @@ def choose_surplus(
         surplus.append(wanted.pop())
         size_bytes -= surplus[-1].size_bytes
     return surplus
+
+
+def keep_within(max_bytes: int, *, spare_since: float) -> int:
+    """Remove the least recently used entries, down to `max_bytes`. Returns the bytes freed.
+
+    It is housekeeping: it waits for no command, and a cache that cannot be changed is no error.
+    """
+    with suppress(OSError, NotImplementedError), cache_if_idle() as is_idle:
+        stamp = cache_dir("locks") / f"sized-{max_bytes}"
+        was_sized = stamp.exists() and 0 <= time.time() - stamp.stat().st_mtime < _SIZING_INTERVAL_S
+        if is_idle and not was_sized:
+            stamp.touch()
+            entries = [entry for cache in Cache for entry in list_entries(cache)]
+            surplus = choose_surplus(entries, used_since=0, max_bytes=max_bytes)
+            surplus = [entry for entry in surplus if entry.used_at < spare_since]
+            for entry in surplus:
+                remove_entry(entry)
+            return total_bytes(surplus)
+    return 0
 
 
 def total_bytes(entries: Sequence[CacheEntry]) -> int:

@@ -35,14 +35,21 @@ def cache_in_use() -> Iterator[None]:
 
 
 @contextmanager
-def cache_alone(on_wait: Callable[[], None]) -> Iterator[None]:
-    """Wait until no command uses the caches, and keep new ones waiting until the block ends."""
+def cache_if_idle() -> Iterator[bool]:
+    """Whether no command uses the caches. If so, new ones wait until the block ends."""
     from filelock import FileLock
 
     folder = cache_dir("locks")
+    with FileLock(folder / _ENTRANCE):
+        yield all(map(_remove_if_free, folder.glob("command-*.lock")))
+
+
+@contextmanager
+def cache_alone(on_wait: Callable[[], None]) -> Iterator[None]:
+    """Wait until no command uses the caches, and keep new ones waiting until the block ends."""
     for attempt in itertools.count():
-        with FileLock(folder / _ENTRANCE):
-            if all(map(_remove_if_free, folder.glob("command-*.lock"))):
+        with cache_if_idle() as is_idle:
+            if is_idle:
                 yield
                 return
         if attempt == 0:

@@ -8,9 +8,10 @@ import pytest
 
 from perfgate.cache import cache_dir
 from perfgate.upkeep.caches import Cache
+from perfgate.upkeep.lock import cache_in_use
 from perfgate.zoo.model_cache import cached_model
 from perfgate_engine.tuning.cache import Cache as EngineCache
-from tests.e2e.project import prints, shell, wait_until
+from tests.e2e.project import prints, scripted, shell, wait_until
 
 
 def plant(name, *, days=0, size=1000):
@@ -68,6 +69,35 @@ def test_an_unclear_size_removes_nothing(folder, size):
 
     assert (outcome.code, file.exists()) == (2, True)
     assert "such as 20GB" in outcome.stderr
+
+
+@pytest.mark.parametrize("entry", [scripted("a", 1), shell("broken", "exit 1")])
+def test_a_command_trims_the_caches_past_their_size_once_it_is_alone(folder, monkeypatch, entry):
+    monkeypatch.setenv("PERFGATE_CACHE_SIZE", "25MB")
+    files = [plant(f"models/{days}/m", days=days, size=10**7) for days in (1, 2, 90)]
+    folder.zoo(entry)
+    with cache_in_use():
+        code = folder.check().code
+    assert remaining(*files) == files
+
+    checked = folder.check()
+
+    assert (checked.code, remaining(*files)) == (code, files[:2])
+    assert "to keep the caches within 25MB" in checked.stderr
+
+
+def test_a_command_never_trims_what_it_has_just_used(folder, monkeypatch):
+    monkeypatch.setenv("PERFGATE_CACHE_SIZE", "0")
+    used, unused = plant("models/a/m", days=9), plant("models/b/m", days=1)
+    folder.zoo(shell("a", f"touch {shlex.quote(str(used))}; {prints(1)}"))
+    folder.check()
+    assert remaining(used, unused) == [used]
+
+
+def test_an_unclear_limit_is_refused_before_the_work(folder, monkeypatch):
+    monkeypatch.setenv("PERFGATE_CACHE_SIZE", "20")
+    outcome = folder.perfgate("check", "--target", "cpu")
+    assert (outcome.code, "PERFGATE_CACHE_SIZE 20" in outcome.stderr) == (2, True)
 
 
 def test_trim_follows_no_link_and_gets_past_protected_folders(folder):

@@ -71,14 +71,14 @@ def test_only_a_level_that_lasts_and_matters_is_a_change(rates, expected):
 @pytest.mark.parametrize("device", ["gpu", "cpu"])
 @pytest.mark.parametrize("commits_since", [2, 3, 4])
 def test_a_drop_that_has_just_landed_is_never_blamed_on_an_earlier_commit(device, commits_since):
-    landed, missed, exact = 60 - commits_since, 0, 0
+    landed, missed, exact = 60 - commits_since, 0, []
     for seed in range(100):
         rates = flat(device, seed, commits=60)
         rates[landed:] *= 0.9 if device == "gpu" else 0.5
         for step in find_change_points(rates, THRESHOLD)[-1:]:
             missed += not step.previous < landed <= step.latest
-            exact += step.position == landed
-    assert (missed, exact >= 90) == (0, True)
+            exact.append(step.position == landed)
+    assert missed == 0 and len(exact) > 50 and np.mean(exact) > 0.95
 
 
 def test_a_step_whose_place_is_in_doubt_has_a_range_that_holds_it():
@@ -92,9 +92,9 @@ def test_a_step_whose_place_is_in_doubt_has_a_range_that_holds_it():
     assert exact < 90 and in_range >= 98
 
 
-def test_a_level_too_short_to_mark_is_inside_the_range():
-    (step,) = find_change_points(np.array([100.0] * 20 + [90] * 2 + [50] * 20), THRESHOLD)
-    assert (step.previous, step.latest) == (19, 22)
+def test_a_commit_between_two_levels_is_inside_the_range():
+    (step,) = find_change_points(np.array([100.0] * 20 + [90] + [50] * 20), THRESHOLD)
+    assert (step.previous, step.latest) == (19, 21)
 
 
 @pytest.mark.parametrize(

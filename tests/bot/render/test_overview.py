@@ -1,6 +1,7 @@
 """What the dashboard says of a case, after each kind of history."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 
@@ -14,7 +15,7 @@ from tests.bot.runs import RULES, case, checked, observed, run, side
 
 MAIN = [f"{number:07}" for number in range(30)]
 RELEASE, LOST = "aaaaaaa", "bbbbbbb"
-PARENTS = {new: (old,) for old, new in zip(MAIN, MAIN[1:], strict=False)}
+PARENTS = {new: (old,) for old, new in pairwise(MAIN)}
 LINEAGE = Lineage(tip=MAIN[-1], parents=PARENTS | {MAIN[0]: (), RELEASE: (MAIN[1],)})
 SWEEP, REFRESH = {"kind": RunKind.SWEEP}, {"kind": RunKind.BASELINE}
 RIGHT, WRONG = {}, {"accuracy": checked(0.5)}
