@@ -73,12 +73,30 @@ models:
   - name: resnet50-int8
     source: recipe:resnet50-int8
     batch: 8
+    precision: [fp32, fp16]
     suites: nightly
 
   # Language and speech.
   - {<<: *nightly, name: bert-large, source: "recipe:bert-large", inputs: *padded}
+  - <<: *nightly
+    name: bert-base-int8
+    source: recipe:bert-base-int8
+    inputs: *padded
+    # One rounding of the embeddings moves ONNX Runtime's own outputs by 0.03, and 0.055 at worst.
+    tolerance: {l2: 0.05, worst: 0.1}
+  - <<: *nightly
+    name: bert-base-fp8
+    source: recipe:bert-base-fp8
+    inputs: *padded
+    # Here it moves them by 0.05, and 0.08 at worst.
+    tolerance: {l2: 0.08, worst: 0.15}
+  - <<: *nightly
+    name: bert-base-dynamic-int8
+    source: recipe:bert-base-dynamic-int8
+    inputs: *padded
   - {<<: *nightly, name: tinyllama-prefill, source: "recipe:tinyllama-prefill", batch: 1}
   - {<<: *nightly, name: tinyllama-step, source: "recipe:tinyllama-step", batch: [1, 8]}
+  - {<<: *nightly, name: tinyllama-step-int4, source: "recipe:tinyllama-step-int4", batch: 1}
   - {<<: *nightly, name: whisper-encoder, source: "recipe:whisper-encoder", batch: 1}
   - {<<: *nightly, name: whisper-decoder, source: "recipe:whisper-decoder", batch: 1}
   - {<<: *nightly, name: gru, source: "recipe:gru", batch: [1, 64]}

@@ -11,7 +11,7 @@ import perfgate_engine
 from benchmarks.models import cases_of, prepare
 from benchmarks.timing import meets
 
-COLD_SECONDS, WARM_SECONDS = 15, 2
+COLD_SECONDS, WARM_SECONDS = 15, 1.5
 
 
 def compile_seconds(case_id: str, cache: Path) -> float:
@@ -26,17 +26,17 @@ def compile_seconds(case_id: str, cache: Path) -> float:
     return time.perf_counter() - start
 
 
-def main() -> int:
+def report(patterns: list[str]) -> bool:
     met = []
-    for case in cases_of("bench", sys.argv[1:] or ["resnet50", "bert-base"]):
+    for case in cases_of("bench", patterns or ["resnet50", "bert-base"]):
         with tempfile.TemporaryDirectory() as cache:
             os.environ["CUDA_CACHE_PATH"] = cache  # The driver and NVRTC keep a cache of their own.
             for state, most in (("empty", COLD_SECONDS), ("warm", WARM_SECONDS)):
                 with multiprocessing.get_context("spawn").Pool(1) as process:
                     seconds = process.apply(compile_seconds, (case.id, Path(cache)))
                 met.append(meets(f"{case.id}, {state} caches, seconds", seconds, most=most))
-    return int(not all(met))
+    return all(met)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(not report(sys.argv[1:]))

@@ -20,14 +20,22 @@ import onnxruntime
 import perfgate_engine
 from benchmarks.models import ROOT, cases_of, prepare, session
 from benchmarks.ort_peers import OrtPeers
-from benchmarks.rates_report import COMPILED, EAGER, ENGINE, meets_targets, table
+from benchmarks.rates_report import AUTOTUNED, COMPILED, EAGER, ENGINE, meets_targets, table
 from benchmarks.timing import Contender, race
 from perfgate.zoo import RecipeSource
 from perfgate.zoo.recipes import torch_module
 
+TRANSFORMERS = {"bert-base": "bert", "vit-base": "vit", "distilgpt2": "gpt2"}
+"""What ONNX Runtime's offline optimiser calls them."""
+
 
 def measure(
-    case_id: str, results: Path, ready: Event, turn: Event, ceilings: MutableSequence[float]
+    case_id: str,
+    results: Path,
+    autotunes: bool,
+    ready: Event,
+    turn: Event,
+    ceilings: MutableSequence[float],
 ) -> None:
     import torch
 
@@ -41,7 +49,7 @@ def measure(
         module = torch_module(case.entry.source.name)
         path, feeds = prepared.result()
         reference = background.submit(session(path, 2).run, None, feeds)
-        ort_peers = OrtPeers(path, feeds)
+        ort_peers = OrtPeers(path, feeds, TRANSFORMERS.get(case.entry.name))
         seconds: dict[str, float] = {}
 
         def wait_for_the_card() -> None:
@@ -59,6 +67,8 @@ def measure(
     torch.cuda.empty_cache()
     mebibytes = {COMPILED: torch.cuda.memory_reserved() / 2**20}
     contenders[EAGER] = peers.captured(*peers.on_gpu(module, feeds, case.precision))
+    if autotunes:
+        contenders[AUTOTUNED] = peers.captured(peers.autotuned(network), inputs)
 
     free, started = torch.cuda.mem_get_info()[0], time.perf_counter()
     instance = perfgate_engine.compile(path, target="cuda", precision=case.precision).load(feeds)
@@ -89,13 +99,14 @@ def measure(
     os._exit(0)  # The next case waits for this one, and torch takes seconds to shut down.
 
 
-def run(case_ids: list[str], results: Path) -> bool:
+def run(case_ids: list[str], results: Path, autotunes: bool) -> bool:
     context = multiprocessing.get_context("spawn")
     ceilings, workers = context.Array("d", 2), []
     for case_id in case_ids:
         (results / f"{case_id}.json").unlink(missing_ok=True)
         ready, turn = context.Event(), context.Event()
-        process = context.Process(target=measure, args=(case_id, results, ready, turn, ceilings))
+        arguments = (case_id, results, autotunes, ready, turn, ceilings)
+        process = context.Process(target=measure, args=arguments)
         process.start()
         workers.append((process, ready, turn))
     for process, ready, _ in workers:
@@ -109,19 +120,25 @@ def run(case_ids: list[str], results: Path) -> bool:
     return not any(process.exitcode for process, _, _ in workers)
 
 
+def report(patterns: list[str], results: Path, autotunes: bool) -> bool:
+    """Measure these cases, and print the table of all that `results` then holds."""
+    finished = run([case.id for case in cases_of("bench", patterns)], results, autotunes)
+    paths = {case.id: results / f"{case.id}.json" for case in cases_of("bench", [])}
+    records = {key: json.loads(path.read_text()) for key, path in paths.items() if path.exists()}
+    if not records:
+        return False
+    print(table(records))
+    return meets_targets(records) and finished
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", help="globs over names or ids; default: all")
     parser.add_argument("--results", type=Path, default=ROOT / "reports/latest/gpu_rates")
+    parser.add_argument("--quick", action="store_true", help="leave out max-autotune")
     arguments = parser.parse_args()
     arguments.results.mkdir(parents=True, exist_ok=True)
-    finished = run([case.id for case in cases_of("bench", arguments.patterns)], arguments.results)
-    paths = {case.id: arguments.results / f"{case.id}.json" for case in cases_of("bench", [])}
-    records = {key: json.loads(path.read_text()) for key, path in paths.items() if path.exists()}
-    if not records:
-        return 1
-    print(table(records))
-    return 0 if meets_targets(records) and finished else 1
+    return int(not report(arguments.patterns, arguments.results, not arguments.quick))
 
 
 if __name__ == "__main__":

@@ -4,16 +4,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import onnx
 import onnxruntime
+from onnx.helper import tensor_dtype_to_np_dtype
 from onnxruntime.tools.onnx_model_utils import make_input_shape_fixed
 from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxruntime.transformers.optimizer import optimize_model
 
 from benchmarks.timing import Contender
 from perfgate.measure.worker.onnxruntime import start_session
 from perfgate.measure.worker.providers import CUDA, TENSORRT
 from perfgate_engine.ir.types import Array
+
+BASE_SIZE = (12, 768)
+"""The heads and the width of every transformer in the `bench` suite."""
 
 
 @dataclass(frozen=True)
@@ -21,11 +25,14 @@ class Provider:
     title: str
     name: str
     options: Mapping[str, object]
+    is_optimised: bool = False
+    """Whether it gets the model from ONNX Runtime's offline optimiser for transformers."""
 
 
 # With a CUDA graph, a session that would leave work to the CPU does not start.
 PROVIDERS = (
     Provider("ORT CUDA", CUDA, {"prefer_nhwc": 1, "enable_cuda_graph": 1}),
+    Provider("ORT CUDA, optimised", CUDA, {"enable_cuda_graph": 1}, is_optimised=True),
     Provider("ORT TensorRT", TENSORRT, {"trt_fp16_enable": True, "trt_cuda_graph_enable": True}),
 )
 
@@ -33,10 +40,20 @@ PROVIDERS = (
 class OrtPeers:
     """Making one converts the model, and needs no GPU."""
 
-    def __init__(self, path: Path, feeds: Mapping[str, Array]) -> None:
+    def __init__(
+        self, path: Path, feeds: Mapping[str, Array], transformer: str | None = None
+    ) -> None:
+        """`transformer` is the model's type for the offline optimiser, if that knows it."""
         listed = onnxruntime.get_available_providers()
-        self._providers = [provider for provider in PROVIDERS if provider.name in listed]
-        self._model, self._feeds = in_fp16(path, feeds) if self._providers else (b"", {})
+        self._providers = [
+            provider
+            for provider in PROVIDERS
+            if provider.name in listed and (transformer or not provider.is_optimised)
+        ]
+        self._models = {
+            is_optimised: in_fp16(path, feeds, transformer if is_optimised else None)
+            for is_optimised in {provider.is_optimised for provider in self._providers}
+        }
 
     def start(self) -> tuple[dict[str, Contender], dict[str, str]]:
         """The providers that run, and why each other one does not.
@@ -54,9 +71,10 @@ class OrtPeers:
     def _bound(self, provider: Provider) -> Contender:
         settings = onnxruntime.SessionOptions()
         settings.intra_op_num_threads = 1
-        session = start_session(self._model, settings, provider.name, provider.options, tf32=True)
+        model, feeds = self._models[provider.is_optimised]
+        session = start_session(model, settings, provider.name, provider.options, tf32=True)
         binding = session.io_binding()
-        for name, array in self._feeds.items():
+        for name, array in feeds.items():
             on_card = onnxruntime.OrtValue.ortvalue_from_numpy(array, "cuda")
             binding.bind_ortvalue_input(name, on_card)
         for output in session.get_outputs():
@@ -71,10 +89,21 @@ class OrtPeers:
         )
 
 
-def in_fp16(path: Path, feeds: Mapping[str, Array]) -> tuple[bytes, dict[str, Array]]:
+def in_fp16(
+    path: Path, feeds: Mapping[str, Array], transformer: str | None = None
+) -> tuple[bytes, dict[str, Array]]:
     """The model with its shapes fixed to the inputs', and both narrowed."""
     model = onnx.load(path)
+    if transformer:
+        optimised = optimize_model(model, transformer, *BASE_SIZE, opt_level=0, use_gpu=True)
+        optimised.convert_float_to_float16(keep_io_types=False)
+        optimised.topological_sort()
+        model = optimised.model
     for name, array in feeds.items():
         make_input_shape_fixed(model.graph, name, list(array.shape))
-    narrowed = {k: x.astype(np.float16) if x.dtype == np.float32 else x for k, x in feeds.items()}
-    return convert_float_to_float16(model).SerializeToString(), narrowed
+    if not transformer:
+        model = convert_float_to_float16(model)
+    types = {x.name: x.type.tensor_type.elem_type for x in model.graph.input}
+    # The optimiser may change the type of a model's token inputs.
+    narrowed = {k: x.astype(tensor_dtype_to_np_dtype(types[k])) for k, x in feeds.items()}
+    return model.SerializeToString(), narrowed

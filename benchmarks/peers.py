@@ -1,7 +1,7 @@
 """PyTorch as the engine's peer on a GPU, and the card's own ceilings."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -37,6 +37,30 @@ def compiled(module: Any, before_first_run: Callable[[], None]) -> Any:
         return function
 
     return torch.compile(module, backend=backend, fullgraph=True, dynamic=False)
+
+
+def autotuned(module: Any) -> Any:
+    """torch.compile at its most thorough. It times kernels as it compiles, on the card."""
+    torch._inductor.config.freezing = True
+    return torch.compile(module, mode="max-autotune-no-cudagraphs", fullgraph=True, dynamic=False)
+
+
+def int4_products(layers: Sequence[tuple[Array, Array]], x: Array, block: int) -> Contender:
+    """A chain of products by MatMulNBits' packed weights and scales. torch's kernel takes bf16."""
+    prepared = []
+    for packed, scales in layers:
+        pairs = torch.tensor(packed.reshape(len(packed), -1)).cuda()
+        # ONNX puts the first of two weights in the low half of a byte, and torch in the high half.
+        weights = torch._convert_weight_to_int4pack((pairs << 4) | (pairs >> 4), 8)
+        factors = torch.tensor(scales.T).to("cuda", torch.bfloat16)
+        prepared.append((weights, torch.stack([factors, factors * 0], -1).contiguous()))
+
+    def run(y: Any) -> tuple[Any]:
+        for weights, factors in prepared:
+            y = torch._weight_int4pack_mm(y, weights, block, factors)
+        return (y,)
+
+    return captured(run, [torch.tensor(x).to("cuda", torch.bfloat16)])
 
 
 def captured(function: Any, inputs: list[Any]) -> Contender:

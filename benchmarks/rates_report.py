@@ -12,7 +12,7 @@ from perfgate.zoo import Precision
 
 Record = Mapping[str, Any]
 
-ENGINE, EAGER, COMPILED = "engine", "eager", "compiled"
+ENGINE, EAGER, COMPILED, AUTOTUNED = "engine", "eager", "compiled", "max-autotune"
 ERROR_LIMIT = L2_LIMITS[Precision.FP16]
 
 OVER_EAGER = {"resnet50-b64-fp16": 1.0, "bert-base-b64-fp16": 0.7}
@@ -22,7 +22,20 @@ OVER_COMPILED = {
     "resnet50-b1-fp16": 1.0,
     "bert-base-b1-fp16": 1.0,
 }
-GEOMETRIC_MEAN, LOWEST = 1.10, 0.85
+GEOMETRIC_MEAN, LOWEST = 1.75, 0.85
+RELEASED_OVER_COMPILED = {
+    "resnet50": (1.67, 1.44),
+    "bert-base": (1.26, 1.20),
+    "resnext50": (1.61, 1.51),
+    "densenet121": (2.71, 1.33),
+    "inception-v3": (1.95, 1.28),
+    "mobilenet-v2": (3.01, 1.56),
+    "vit-base": (1.20, 1.26),
+    "distilgpt2": (1.22, 1.27),
+}
+"""Release 0.1.0 over torch.compile's default mode on an H200, at batches 1 and 64."""
+OF_RELEASED = 0.97
+"""The zoo's threshold for a slowdown."""
 ARENA_OVER_LIVE = 1.15
 
 
@@ -39,7 +52,7 @@ def table(records: Mapping[str, Record]) -> str:
 
 def meets_targets(records: Mapping[str, Record]) -> bool:
     def over(peer: str) -> dict[str, float]:
-        return {case_id: r["ms"][peer] / r["ms"][ENGINE] for case_id, r in records.items()}
+        return {case_id: _best_ms(r, peer) / r["ms"][ENGINE] for case_id, r in records.items()}
 
     met = [
         meets(f"{case_id} over {peer}", over(peer)[case_id], least=least)
@@ -47,6 +60,11 @@ def meets_targets(records: Mapping[str, Record]) -> bool:
         for case_id, least in targets.items()
         if case_id in records
     ]
+    for name, figures in RELEASED_OVER_COMPILED.items():
+        for batch, released in zip((1, 64), figures, strict=True):
+            if record := records.get(case_id := f"{name}-b{batch}-fp16"):
+                share = record["ms"][COMPILED] / record["ms"][ENGINE] / released
+                met.append(meets(f"{case_id} over the release's ratio", share, least=OF_RELEASED))
     ratios = over(COMPILED).values()
     mean = statistics.geometric_mean(ratios)
     errors = [record["error"][ENGINE] / ERROR_LIMIT for record in records.values()]
@@ -58,6 +76,13 @@ def meets_targets(records: Mapping[str, Record]) -> bool:
         meets("largest arena over live bytes", max(arenas), most=ARENA_OVER_LIVE),
     ]
     return all(met)
+
+
+def _best_ms(record: Record, peer: str) -> float:
+    """torch.compile counts at the quicker of its settings, unless that one's result is wrong."""
+    ms = record["ms"]
+    counts = peer == COMPILED and AUTOTUNED in ms and record["error"][AUTOTUNED] <= ERROR_LIMIT
+    return float(min(ms[peer], ms[AUTOTUNED]) if counts else ms[peer])
 
 
 def _cells(record: Record, providers: list[str]) -> list[str]:

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.models import session
 from benchmarks.ort_peers import OrtPeers, in_fp16
-from benchmarks.rates_report import table
+from benchmarks.rates_report import AUTOTUNED, meets_targets, table
 from benchmarks.timing import race
 from tests.e2e import models
 
@@ -75,6 +75,14 @@ def test_the_table_has_a_ratio_only_for_a_provider_that_ran_and_was_right():
     assert column[0] == "x ORT (its error)"
     assert column[2:] == ["2.50 (1.0e-03)", "wrong (3.0e-01)", "wrong (nan)", ""]
     assert lines[-1] == "ORT is left out of refused: no kernel"
+
+
+@pytest.mark.parametrize(("error", "ratio"), [(1e-3, "1.50"), (0.3, "2.00")])
+def test_torch_compile_counts_at_its_best_setting_that_is_right(error, ratio, capsys):
+    met = meets_targets({"case": record(**{AUTOTUNED: (1.5, error)}) | {"arena_over_live": 1}})
+
+    assert f"geometric mean of 1: {ratio}" in capsys.readouterr().out
+    assert met == (ratio == "2.00")
 
 
 @pytest.mark.provider

@@ -13,6 +13,7 @@ from perfgate.zoo import RecipeSource, fetch_model, find_case, load_zoo, make_in
 from perfgate.zoo.building import recipe_module, recipe_names
 from perfgate.zoo.recipes import torch_module
 from perfgate.zoo.recipes.llama import LlamaSize, write_llama
+from perfgate.zoo.recipes.quantised_products import FP8, INT8, quantise_products
 from tests.bot.zoo.samples import case_of
 
 ROOT = Path(__file__).parents[3]
@@ -26,7 +27,9 @@ FROM_TORCH = [
     *("inception-v4", "dpn92", "nasnet", "mask-rcnn"),
     *("bert-base", "bert-large", "distilgpt2", "whisper-encoder", "whisper-decoder"),
 ]
+QUANTISED = ["resnet50-int8", "bert-base-int8", "bert-base-fp8", "bert-base-dynamic-int8"]
 TINY_LLAMA = LlamaSize(2, width=64, heads=4, kv_heads=2, feed_forward_width=96, vocabulary=20_000)
+INT4_LLAMA = replace(TINY_LLAMA, int4_block=32)
 
 
 def run(path, *feeds):
@@ -102,7 +105,7 @@ def test_the_encoders_mask_hides_the_padding(tmp_path):
     assert distance(unmasked, plain) > MIN_MOVEMENT
 
 
-@pytest.mark.parametrize("size", [TINY_LLAMA, replace(TINY_LLAMA, kv_heads=4)])
+@pytest.mark.parametrize("size", [TINY_LLAMA, replace(TINY_LLAMA, kv_heads=4), INT4_LLAMA])
 def test_a_llama_step_from_the_cache_equals_a_longer_prefill(size, tmp_path):
     write_llama(size, tmp_path / "whole.onnx", length=6)
     write_llama(size, tmp_path / "start.onnx", length=5)
@@ -127,6 +130,23 @@ def test_streamed_weights_are_external_repeatable_and_have_no_gaps(tmp_path):
     assert embeddings.astype(np.float32).std(axis=1).min() > 0.5
 
 
+@pytest.mark.parametrize(("dtype", "most"), [(INT8, 0.05), (FP8, 0.15)])
+def test_quantised_products_have_narrow_weights_and_nearly_the_same_result(dtype, most, tmp_path):
+    path, narrow = write("small-encoder", tmp_path / "model.onnx"), tmp_path / "narrow.onnx"
+    case = find_case("small-encoder", ROOT / "models.yaml", batch=2)
+    model = onnx.load(path)
+    quantise_products(model, dtype, make_inputs(case, path, ROOT, 1))
+    # fp8 came with these versions.
+    model.ir_version, model.opset_import[0].version = 9, 19
+    onnx.checker.check_model(model, full_check=True)
+    onnx.save(model, narrow)
+
+    weights = map(onnx.numpy_helper.to_array, model.graph.initializer)
+    assert sum(each.dtype == dtype and each.ndim == 2 for each in weights) == 4 * 6 + 1
+    (before,), (after,) = (run(each, make_inputs(case, path, ROOT)) for each in (path, narrow))
+    assert all(1e-3 < distance(after[name], before[name]) < most for name in before)
+
+
 @pytest.mark.zoo
 @pytest.mark.parametrize("name", FROM_TORCH)
 def test_an_export_follows_its_inputs_and_agrees_with_its_torch_module(name):
@@ -143,7 +163,7 @@ def test_an_export_follows_its_inputs_and_agrees_with_its_torch_module(name):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param("resnet50-int8", marks=pytest.mark.zoo),
+        *(pytest.param(name, marks=pytest.mark.zoo) for name in QUANTISED),
         *(pytest.param(name, marks=pytest.mark.hub) for name in ("minilm", "minilm-int8", "piper")),
     ],
 )

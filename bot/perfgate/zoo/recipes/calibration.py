@@ -26,7 +26,9 @@ def calibrate(model: onnx.ModelProto, random: np.random.Generator) -> NDArray[np
     size = [dim.dim_value for dim in image.type.tensor_type.shape.dim[1:]]
     noise = random.standard_normal((conditioning.STATISTICS_BATCH, *size), np.float32)
     names = [name for node in norms for name in node.input[3:]]
-    output, *statistics = _session(_measuring_copy(model, names)).run(None, {image.name: noise})
+    output, *statistics = repeatable_session(_measuring_copy(model, names)).run(
+        None, {image.name: noise}
+    )
     for name, values in zip(names, statistics, strict=True):
         set_values(weights[name], values)
     return np.asarray(output)
@@ -60,7 +62,7 @@ def _measure(x: str, mean: str, variance: str) -> list[onnx.NodeProto]:
     ]
 
 
-def _session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
+def repeatable_session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     # One thread sums in one order, so the weights do not depend on the number of cores.
     options.intra_op_num_threads = 1

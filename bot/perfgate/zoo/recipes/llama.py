@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 
 from perfgate.zoo.recipes.graph_builder import GraphBuilder
+from perfgate.zoo.recipes.int4_products import int4_product
 from perfgate.zoo.recipes.streaming_builder import StreamingBuilder
 from perfgate.zoo.recipes.transformer_layers import attend, silu, split_heads
 
@@ -22,6 +23,8 @@ class LlamaSize:
     kv_heads: int
     feed_forward_width: int
     vocabulary: int = 32_000
+    int4_block: int | None = None
+    """With one, the products' weights have 4 bits, and a scale for each block of so many."""
 
     @property
     def head_width(self) -> int:
@@ -45,7 +48,7 @@ def write_llama(size: LlamaSize, path: Path, *, length: int, past: int = 0) -> N
         x = graph.op("Add", x, attended)
         x = graph.op("Add", x, _feed_forward(graph, _rms_norm(graph, x, size), size))
     last = _rms_norm(graph, graph.op("Gather", x, graph.ints(length - 1), axis=1), size)
-    logits = _project(graph, last, size.width, size.vocabulary)
+    logits = _project(graph, last, size, size.width, size.vocabulary)
     graph.output("logits", logits, ["batch", 1, size.vocabulary])
     graph.save()
 
@@ -69,7 +72,9 @@ def _positions(graph: GraphBuilder, size: LlamaSize, length: int, past: int) -> 
     return _Positions(length, past, cos, sin, graph.constant(future) if length > 1 else None)
 
 
-def _project(graph: GraphBuilder, x: str, inputs: int, outputs: int) -> str:
+def _project(graph: StreamingBuilder, x: str, size: LlamaSize, inputs: int, outputs: int) -> str:
+    if size.int4_block:
+        return int4_product(graph, x, inputs, outputs, size.int4_block)
     return graph.op("MatMul", x, graph.weight(inputs, outputs, std=inputs**-0.5))
 
 
@@ -81,24 +86,26 @@ def _rms_norm(graph: GraphBuilder, x: str, size: LlamaSize) -> str:
     return graph.op("Mul", normal, graph.weight(size.width, std=0.1, mean=1.0))
 
 
-def _feed_forward(graph: GraphBuilder, x: str, size: LlamaSize) -> str:
-    gate = silu(graph, _project(graph, x, size.width, size.feed_forward_width))
-    hidden = graph.op("Mul", gate, _project(graph, x, size.width, size.feed_forward_width))
-    return _project(graph, hidden, size.feed_forward_width, size.width)
+def _feed_forward(graph: StreamingBuilder, x: str, size: LlamaSize) -> str:
+    gate = silu(graph, _project(graph, x, size, size.width, size.feed_forward_width))
+    hidden = graph.op("Mul", gate, _project(graph, x, size, size.width, size.feed_forward_width))
+    return _project(graph, hidden, size, size.feed_forward_width, size.width)
 
 
 def _attention(
-    graph: GraphBuilder, x: str, size: LlamaSize, positions: _Positions, layer: int
+    graph: StreamingBuilder, x: str, size: LlamaSize, positions: _Positions, layer: int
 ) -> str:
     query, key, value = (
-        split_heads(graph, _project(graph, x, size.width, heads * size.head_width), size.head_width)
+        split_heads(
+            graph, _project(graph, x, size, size.width, heads * size.head_width), size.head_width
+        )
         for heads in (size.heads, size.kv_heads, size.kv_heads)
     )
     query, key = _rotate(graph, query, positions), _rotate(graph, key, positions)
     key = _share_heads(graph, _cache(graph, key, f"{layer}.key", size, positions), size)
     value = _share_heads(graph, _cache(graph, value, f"{layer}.value", size, positions), size)
     context = attend(graph, query, key, value, size.head_width, positions.causal_bias)
-    return _project(graph, context, size.width, size.width)
+    return _project(graph, context, size, size.width, size.width)
 
 
 def _rotate(graph: GraphBuilder, x: str, positions: _Positions) -> str:

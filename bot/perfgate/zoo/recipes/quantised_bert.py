@@ -1,0 +1,25 @@
+"""The `bert-base` recipe's model with static scales, calibrated on random tokens."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+from numpy.typing import DTypeLike
+
+from perfgate.zoo.recipes.catalog import bert_base
+from perfgate.zoo.recipes.quantised_products import quantise_products
+
+_CALIBRATION_SHAPE = (4, 128)
+_VOCABULARY = 30_522
+
+
+def write_quantised_bert(dtype: DTypeLike, path: Path) -> None:
+    bert_base.write(path)
+    model, random = onnx.load(path), np.random.default_rng(0)
+    calibration = {
+        "input_ids": random.integers(0, _VOCABULARY, _CALIBRATION_SHAPE),
+        "attention_mask": np.ones(_CALIBRATION_SHAPE, np.int64),
+        "token_type_ids": random.integers(0, 2, _CALIBRATION_SHAPE),
+    }
+    quantise_products(model, dtype, calibration)
+    onnx.save(model, path)
