@@ -7,7 +7,7 @@ name: perfgate publish
 on: # zizmor: ignore[dangerous-triggers]
   workflow_run:
     workflows: [perfgate, perfgate sweep, perfgate baseline]
-    types: [completed]
+    types: [in_progress, completed] # a run that starts makes the gate pending
 
 permissions: {}
 
@@ -23,9 +23,10 @@ jobs:
     timeout-minutes: 30
     permissions:
       actions: read # the reports
-      checks: write # the gate
+      checks: read # which comments perfgate 0.1.0 wrote
       contents: read # the base's zoo
       pull-requests: write # the comment
+      statuses: write # the gate
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -38,16 +39,18 @@ jobs:
 
   branch:
     if: >-
+      github.event.action != 'in_progress' &&
       startsWith(github.event.workflow_run.path, '.github/workflows/perfgate') &&
       contains(fromJSON('["push", "schedule", "workflow_dispatch"]'), github.event.workflow_run.event)
     runs-on: ubuntu-latest
     timeout-minutes: 30
     permissions:
       actions: read # the reports
-      checks: write # the gate
+      checks: read # which comments perfgate 0.1.0 wrote
       contents: write # the data branch
       issues: write # the sweep's tracking issue
       pull-requests: read # what was accepted before the merge
+      statuses: write # the gate
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:

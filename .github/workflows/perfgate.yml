@@ -4,6 +4,8 @@ name: perfgate
 
 on:
   pull_request:
+    # `edited` is for a changed base. After `closed`, the gate of a shared commit is set anew.
+    types: [opened, synchronize, reopened, edited, closed]
   merge_group:
   push:
     branches: [main]
@@ -11,13 +13,17 @@ on:
 permissions:
   contents: read
 
+# A run that measures nothing, as after a new title, must not cancel one that does.
 concurrency:
-  group: perfgate-${{ github.event_name }}-${{ github.event.pull_request.number || github.sha }}
+  group: >-
+    perfgate-${{ github.event_name }}-${{ github.event.pull_request.number || github.sha }}-${{
+    github.event.action == 'closed' || (github.event.action == 'edited' && !github.event.changes.base) }}
   cancel-in-progress: true
 
 jobs:
   # Path rules belong here, not under `on`: a workflow that never starts leaves the gate pending.
   plan:
+    if: github.event.action != 'closed' && (github.event.action != 'edited' || github.event.changes.base)
     runs-on: ubuntu-latest
     timeout-minutes: 10
     outputs:

@@ -155,7 +155,7 @@ def test_a_slow_pull_request_is_measured_in_shards_posted_and_accepted(act, gith
     accept = events.issue_comment(f"/perfgate accept {head} $(exit 1)")
     accept.payload["issue"]["pull_request"] = {"url": "any"}
     act.run("perfgate-commands", accept)
-    assert github.gate(head) == "neutral"
+    assert github.gate(head) == "success"
 
 
 def test_a_change_to_docs_is_not_measured_and_passes(act, github):

@@ -161,17 +161,30 @@ runs:
         path: ${{ steps.measure.outputs.site }}
         overwrite: true
 
+    # A re-run that GITHUB_TOKEN started may raise no workflow_run event, so this step waits for it.
+    - id: answer
+      if: inputs.command == 'publish' && github.event_name == 'issue_comment'
+      shell: bash
+      run: exec "$BIN/perfgate" publish --wait "--zoo=$ZOO" ${AUTHOR:+"--author=$AUTHOR"}
+      env:
+        BIN: ${{ steps.install.outputs.bin }}
+        GITHUB_TOKEN: ${{ inputs.token }}
+        AUTHOR: ${{ inputs.author }}
+        ZOO: ${{ inputs.zoo }}
+
     # Without the reports, `publish` must still run: it is what turns the gate red.
-    - if: inputs.command == 'publish' && github.event_name != 'issue_comment'
+    - if: >-
+        inputs.command == 'publish' && github.event.action != 'in_progress' &&
+        (github.event_name != 'issue_comment' || steps.answer.outputs.run)
       continue-on-error: true
       uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
       with:
         pattern: perfgate-*
         path: ${{ runner.temp }}/perfgate-artifacts
-        run-id: ${{ github.event.workflow_run.id || github.run_id }}
+        run-id: ${{ steps.answer.outputs.run || github.event.workflow_run.id || github.run_id }}
         github-token: ${{ inputs.token }}
 
-    - if: inputs.command == 'publish'
+    - if: inputs.command == 'publish' && (github.event_name != 'issue_comment' || steps.answer.outputs.run)
       shell: bash
       run: exec bash "$GITHUB_ACTION_PATH/publish.sh"
       env:
@@ -180,4 +193,5 @@ runs:
         AUTHOR: ${{ inputs.author }}
         ZOO: ${{ inputs.zoo }}
         STORE: ${{ inputs.store }}
+        RUN: ${{ steps.answer.outputs.run }}
         EXPECTATIONS: ${{ steps.plan.outputs.expectations }}

@@ -62,6 +62,14 @@ def publish(
             metavar="LOGIN", help="The account behind the token, if it is a GitHub App's."
         ),
     ] = None,
+    wait: Annotated[
+        bool,
+        typer.Option("--wait", help="After /perfgate rerun, wait for that run and give its id."),
+    ] = False,
+    run_id: Annotated[
+        int | None,
+        typer.Option("--run", metavar="ID", help="The reports are those of this workflow run."),
+    ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print what would be sent. Needs no token.")
     ] = False,
@@ -75,15 +83,16 @@ def publish(
     from perfgate.github import publishing
     from perfgate.github.checkout import find_checkout
     from perfgate.github.delivery import read_delivery
-    from perfgate.github.events import find_origin, read_job
+    from perfgate.github.events import find_origin, read_job, relayed_origin
+    from perfgate.github.payloads import WorkflowRun
     from perfgate.github.plan import Inputs
     from perfgate.github.submission import Submission
     from perfgate.workflow_settings import parse_runners
 
     environ = os.environ
     with _logging_to_stderr():
-        if environ.get("GITHUB_EVENT_NAME") == "issue_comment":
-            _answer_command(environ, zoo, author, dry_run=dry_run)
+        if environ.get("GITHUB_EVENT_NAME") == "issue_comment" and run_id is None:
+            _answer_command(environ, zoo, author, wait=wait, dry_run=dry_run)
             return
         if not reports:
             raise UsageError("name a report: perfgate publish reports/latest")
@@ -92,10 +101,17 @@ def publish(
             _exit(_preview_outside_ci(delivery, runners or [], strict=strict), delivery.problems)
             return
         job = read_job(environ)
+        if run_id is None:
+            origin = find_origin(job)
+        elif dry_run:
+            raise UsageError("--run has to ask GitHub, and --dry-run asks nothing; leave one out")
+        else:
+            run = _connect(environ, job, author).get(WorkflowRun, f"actions/runs/{run_id}")
+            origin = relayed_origin(run, job.event.repository)
         checkout = find_checkout(zoo, job, environ)
         submission = Submission(
             job=job,
-            origin=find_origin(job),
+            origin=origin,
             delivery=delivery,
             checkout=checkout,
             inputs=Inputs(
@@ -119,11 +135,12 @@ def publish(
 
 
 def _answer_command(
-    environ: Mapping[str, str], zoo: Path, author: str | None, *, dry_run: bool
+    environ: Mapping[str, str], zoo: Path, author: str | None, *, wait: bool, dry_run: bool
 ) -> None:
     from perfgate.github.checkout import find_checkout
     from perfgate.github.commands import answer, find_command
     from perfgate.github.events import read_job
+    from perfgate.github.rerun import await_rerun
 
     job = read_job(environ)
     command = find_command(job.event)
@@ -132,7 +149,14 @@ def _answer_command(
     elif dry_run:
         show(f"Would answer {command.author}: /perfgate {' '.join(command.words)}")
     else:
-        answer(_connect(environ, job, author), job, find_checkout(zoo, job, environ), command)
+        client = _connect(environ, job, author)
+        rerun = answer(client, job, find_checkout(zoo, job, environ), command)
+        if rerun and wait:
+            await_rerun(client, job, rerun)
+            show(f"Run {rerun.run_id} has ended; publish its reports with --run {rerun.run_id}")
+            if outputs := environ.get("GITHUB_OUTPUT"):
+                with Path(outputs).open("a", encoding="utf-8") as file:
+                    file.write(f"run={rerun.run_id}\n")
 
 
 def _preview_outside_ci(delivery: "Delivery", runners: list[str], *, strict: bool) -> "Report":

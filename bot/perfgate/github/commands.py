@@ -9,15 +9,18 @@ from urllib.parse import quote
 from perfgate.errors import UsageError
 from perfgate.github.checkout import Checkout, find_base, read_zoos
 from perfgate.github.client import Client, GitHubError, RefusedError
-from perfgate.github.comment import MAX_BODY_BYTES, keep_comment, own_comments
+from perfgate.github.comment import keep_comment, own_comments
 from perfgate.github.events import Job
-from perfgate.github.ledger import Ledger, hide_ledger
-from perfgate.github.messages import verdict_messages, write_summary
+from perfgate.github.gate import take_turn
+from perfgate.github.journal import Journal, is_same_branch, read_journal
+from perfgate.github.ledger import Ledger, with_lost
+from perfgate.github.messages import verdict_message, write_summary
 from perfgate.github.payloads import Event, Permission, PullRequest
+from perfgate.github.rerun import Rerun, start_rerun
 from perfgate.github.strictness import to_review
-from perfgate.github.thread import Thread, read_thread, write_thread
+from perfgate.github.thread import Thread, read_thread
 from perfgate.github.verdict import post
-from perfgate.judge import accept
+from perfgate.judge import accept, regressions
 from perfgate.records import Acceptance
 from perfgate.render import text
 
@@ -54,17 +57,20 @@ def find_command(event: Event) -> Command | None:
     )
 
 
-def answer(client: Client, job: Job, checkout: Checkout, command: Command) -> None:
-    """Carry the command out, or tell its author why not."""
+def answer(client: Client, job: Job, checkout: Checkout, command: Command) -> Rerun | None:
+    """Carry the command out, or tell its author why not. Gives the re-run that it started."""
     if not _may_write(client, command.author):
         # No reply, or anybody could make the bot write.
         log.warning("%s has no write access, so the command is ignored", command.author)
         _react(client, command, "-1")
-        return
+        return None
+    rerun = None
     try:
         match command.words:
             case ["rerun"]:
-                _rerun(client, command)
+                rerun = start_rerun(
+                    client, client.get(PullRequest, f"pulls/{command.pull_request}")
+                )
             case ["accept", sha, *reason] if reason:
                 _accept(client, job, checkout, command, sha.lower(), " ".join(reason))
             case _:
@@ -74,53 +80,61 @@ def answer(client: Client, job: Job, checkout: Checkout, command: Command) -> No
         _reply(client, command, f"Not done: {text(refusal.message)}.")
     else:
         _react(client, command, "+1")
-
-
-def _rerun(client: Client, command: Command) -> None:
-    # A re-run keeps its commit and its read-only token, so a later push cannot slip into it.
-    _, _, ledger = _newest_results(client, command)
-    if ledger.run_id is None:
-        raise UsageError("no workflow run is known for this commit; push again")
-    try:
-        client.send("POST", f"actions/runs/{ledger.run_id}/rerun")
-    except RefusedError as error:
-        raise UsageError(f"GitHub refused the re-run: {error}") from None
-    log.info("started run %d again", ledger.run_id)
+    return rerun
 
 
 def _accept(
     client: Client, job: Job, checkout: Checkout, command: Command, sha: str, reason: str
 ) -> None:
-    pull, thread, ledger = _newest_results(client, command)
-    if not (re.fullmatch(r"[0-9a-f]{7,64}", sha) and ledger.commit.startswith(sha)):
-        raise UsageError(f"the newest commit is {ledger.commit}; read its results and name it")
-    zoos = read_zoos(checkout, find_base(checkout, pull, ledger.base), _zoo_paths(ledger, checkout))
-    shown_report = ledger.judge(zoos)
-    acceptance = accept(
-        shown_report,
-        pull_request=pull.number,
-        commit=ledger.commit,
-        author=command.author,
-        reason=reason[:MAX_REASON_CHARACTERS],
-        at=datetime.now(UTC),
-        reviewed=to_review(shown_report) if ledger.strict else (),
-    )
-    if any(_covers(old, acceptance) for old in ledger.acceptances):
+    pull = client.get(PullRequest, f"pulls/{command.pull_request}")
+    journal = read_journal(client, pull.head.sha)
+    thread = read_thread(client, pull.number, journal)
+    shown = _ledger_of(pull, thread, journal)
+    if not (re.fullmatch(r"[0-9a-f]{7,64}", sha) and shown.commit.startswith(sha)):
+        raise UsageError(f"the newest commit is {shown.commit}; read its results and name it")
+    zoos = read_zoos(checkout, find_base(checkout, pull, shown.base), _zoo_paths(shown, checkout))
+    report = shown.judge(zoos)
+    added: tuple[Acceptance, ...] = ()
+    if regressions(report) or not shown.lost:
+        acceptance = accept(
+            report,
+            pull_request=pull.number,
+            commit=shown.commit,
+            author=command.author,
+            reason=reason[:MAX_REASON_CHARACTERS],
+            at=datetime.now(UTC),
+            reviewed=to_review(report) if shown.strict else (),
+        )
+        if not any(_covers(old, acceptance) for old in shown.acceptances):
+            added = (acceptance,)
+    if not (added or shown.lost):
         raise UsageError("these results were already accepted")
-    ledger = replace(ledger, acceptances=(*ledger.acceptances, acceptance))
-    report = ledger.judge(zoos)
-    if not ledger.trimmed:
+    url = job.url or f"{job.home}/pull/{pull.number}"
+    with take_turn(client, shown.commit, url, [pull]) as turn:
+        # Results that came in meanwhile stay, and are not among what was accepted.
+        thread = read_thread(client, pull.number, turn.journal)
+        ledger = _ledger_of(pull, thread, turn.journal)
+        lost = tuple(mark for mark in ledger.lost if mark not in shown.lost)
+        ledger = replace(ledger, acceptances=(*ledger.acceptances, *added), lost=lost)
+        report = ledger.judge(zoos)
         write_summary(job.summary_path, report, None)
-        post(client, thread, *verdict_messages(report, ledger, job.url))
-        return
-    shown = thread.comments[0].body.rstrip().rpartition("\n")[0]
-    state = hide_ledger(ledger, report, max_bytes=MAX_BODY_BYTES - len(shown.encode()) - 1)
-    write_thread(client, thread, ledger.commit, f"{shown}\n{state}")
-    _reply(
-        client,
-        command,
-        "Accepted. The results were too many to keep: `/perfgate rerun` applies it.",
-    )
+        post(turn, pull, thread, ledger, verdict_message(report, ledger, job.url))
+    if ledger.trimmed:
+        reply = "Accepted. The results were too many to keep: `/perfgate rerun` applies it."
+        _reply(client, command, reply)
+
+
+def _ledger_of(pull: PullRequest, thread: Thread, journal: Journal) -> Ledger:
+    """The ledger of the pull request's present head and base."""
+    ledger, result = thread.ledger, journal.result_for(pull)
+    if not (
+        ledger
+        and ledger.commit == pull.head.sha
+        and is_same_branch(ledger.branch, pull.base_branch)
+    ):
+        fix = "bring them back with /perfgate rerun" if result else "wait for them"
+        raise UsageError(f"there are no results for {pull.head.sha[:7]} yet; {fix}")
+    return with_lost(ledger, None, result)
 
 
 def _covers(old: Acceptance, new: Acceptance) -> bool:
@@ -129,17 +143,6 @@ def _covers(old: Acceptance, new: Acceptance) -> bool:
 
 def _zoo_paths(ledger: Ledger, checkout: Checkout) -> list[str]:
     return [each.zoo for each in ledger.expected] or [checkout.zoo_from_root]
-
-
-def _newest_results(client: Client, command: Command) -> tuple[PullRequest, Thread, Ledger]:
-    pull = client.get(PullRequest, f"pulls/{command.pull_request}")
-    thread = read_thread(client, pull.number)
-    if thread.error:
-        raise thread.error
-    ledger = thread.ledger
-    if ledger is None or ledger.commit != pull.head.sha:
-        raise UsageError(f"there are no results for {pull.head.sha[:7]} yet; wait for them")
-    return pull, thread, ledger
 
 
 def _may_write(client: Client, login: str) -> bool:

@@ -10,7 +10,7 @@ from http import HTTPStatus
 from perfgate.github.client import Client, GitHubError, RefusedError
 from perfgate.github.payloads import Comment
 
-# GitHub's limit on a check run's text. Comments and issues allow at least as much.
+# GitHub's error speaks of 65,536 characters for a comment or an issue, so this many bytes fit.
 MAX_BODY_BYTES = 65_535
 
 log = logging.getLogger(__name__)
@@ -48,16 +48,20 @@ def add_comment(client: Client, number: int, body: str) -> None:
     client.learn_login(comment.user)
 
 
+def delete_comments(client: Client, comments: Sequence[Comment]) -> None:
+    for comment in comments:
+        _change(client, "DELETE", comment)
+
+
 def marker_of(body: str) -> str:
-    return body.partition("\n")[0]
+    return body.partition("\n")[0].rstrip()
 
 
 def _keep_oldest(client: Client, comments: Sequence[Comment], body: str) -> bool:
     """Write `body` to the oldest comment that is still there, and delete the later ones."""
     for index, comment in enumerate(comments):
         if comment.body == body or _change(client, "PATCH", comment, {"body": body}):
-            for duplicate in comments[index + 1 :]:
-                _change(client, "DELETE", duplicate)
+            delete_comments(client, comments[index + 1 :])
             return True
     return False
 

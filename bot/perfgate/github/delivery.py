@@ -30,8 +30,13 @@ class Delivery:
         return (*self.absent, *self.unreadable)
 
     @property
-    def base_commits(self) -> list[str]:
-        return [run.base.commit for run in self.runs if run.base and run.base.commit]
+    def base(self) -> str | None:
+        return base_of(self.runs)
+
+
+def base_of(runs: Sequence[Run]) -> str | None:
+    """The commit that the runs compared with."""
+    return next((run.base.commit for run in runs if run.base and run.base.commit), None)
 
 
 def read_delivery(paths: Sequence[Path]) -> Delivery:

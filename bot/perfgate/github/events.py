@@ -72,6 +72,15 @@ class Origin:
         return self.is_pull_request or self.event_name == "merge_group"
 
     @property
+    def is_running(self) -> bool:
+        return self.relayed is not None and self.relayed.status != "completed"
+
+    @property
+    def was_skipped(self) -> bool:
+        """Whether no job ran, as when a pull request is closed or its title is edited."""
+        return self.relayed is not None and self.relayed.conclusion == "skipped"
+
+    @property
     def bad_ending(self) -> str | None:
         """How the run ended, if that is known and was no success."""
         if self.relayed is None or self.relayed.conclusion == "success":
@@ -110,7 +119,7 @@ def find_origin(job: Job) -> Origin:
     ):
         raise UsageError(f"the event has no `{job.event_name}`; check GITHUB_EVENT_PATH")
     if event.workflow_run:
-        return _relayed_origin(event.workflow_run, event.repository)
+        return relayed_origin(event.workflow_run, event.repository)
     pull, group = event.pull_request, event.merge_group
     commit = pull.head.sha if pull else group.head_sha if group else job.commit or event.after
     if not re.fullmatch(r"[0-9a-f]{7,64}", commit):
@@ -130,7 +139,7 @@ def find_origin(job: Job) -> Origin:
     )
 
 
-def _relayed_origin(run: WorkflowRun, repository: Repository) -> Origin:
+def relayed_origin(run: WorkflowRun, repository: Repository) -> Origin:
     # A fork's branch can have the default branch's name, so the name alone proves nothing.
     at_home = run.head_repository is not None and run.head_repository.id == repository.id
     on_default_branch = at_home and run.head_branch == repository.default_branch

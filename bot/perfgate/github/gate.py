@@ -1,103 +1,176 @@
-"""The result that a branch rule can require: a check run, or else a commit status.
+"""The commit status that a branch rule can require, and the turns that calls take at setting it.
 
-It is only ever written complete, so a job that dies cannot leave it pending.
+A turn starts by making the gate pending, so a call that dies leaves no older green in place.
 """
 
 import logging
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from time import sleep
 
-from perfgate.github.client import Client, GitHubError, RefusedError
-from perfgate.github.payloads import CheckRun, Status
+from perfgate.github.client import Client, GitHubError
+from perfgate.github.journal import Entry, Journal, State, Step, append, describe, read_journal
+from perfgate.github.payloads import PullRequest
+from perfgate.github.pulls import sharing_head
 from perfgate.records import Verdict
 
-NAME = "perfgate"
-MAX_DESCRIPTION_CHARACTERS = 140
+# A turn takes seconds. A call that makes no progress for this long is taken to have died.
+TURN_PATIENCE_S = 90
+POLL_S = 3
 
-_CONCLUSIONS = {Verdict.PASS: "success", Verdict.REVIEW: "neutral", Verdict.FAIL: "failure"}
-_STATES = {Verdict.PASS: "success", Verdict.REVIEW: "success", Verdict.FAIL: "failure"}
+_UNPUBLISHED = "The result could not be published; run the publishing job again"
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Gate:
-    """`title` is plain text, and all that a status shows. `summary` and `text` are markdown."""
-
-    commit: str
-    verdict: Verdict
-    title: str
-    summary: str
-    text: str = ""
-    url: str | None = None
-
-    @property
-    def conclusion(self) -> str:
-        return _CONCLUSIONS[self.verdict]
-
-    @property
-    def description(self) -> str:
-        # A status refuses four-byte characters, such as most emoji.
-        plain = " ".join("".join(each for each in self.title if ord(each) <= 0xFFFF).split())
-        if len(plain) <= MAX_DESCRIPTION_CHARACTERS:
-            return plain
-        return plain[: MAX_DESCRIPTION_CHARACTERS - 3] + "..."
+class NoTurnError(GitHubError):
+    """The commit's statuses could not be written, or not read."""
 
 
-def set_gate(client: Client, gate: Gate) -> None:
-    try:
-        _set_check_run(client, gate)
-    except GitHubError as error:
-        log.info("no check run (%s), so the gate is a commit status", error)
-        _set_status(client, gate)
+@dataclass
+class Turn:
+    """While it lasts, no other call writes the commit's gate or its pull requests' comments."""
+
+    client: Client
+    claim: Entry
+    journal: Journal
+
+    def record(self, result: Entry) -> None:
+        result = result.model_copy(update={"call": self.claim.call, "url": self.claim.url})
+        append(self.client, self.journal.commit, State.PENDING, result)
+        self.journal = replace(self.journal, entries=(*self.journal.entries, result))
 
 
-def find_check_run(client: Client, commit: str) -> CheckRun | None:
-    """Our newest, if the server has check runs and lets this token see them."""
-    runs = client.each(
-        CheckRun, f"commits/{commit}/check-runs", {"check_name": NAME}, key="check_runs"
+@contextmanager
+def take_turn(
+    client: Client,
+    commit: str,
+    url: str,
+    pulls: Sequence[PullRequest],
+    *,
+    run_id: int | None = None,
+    attempt: int = 1,
+    is_finished: bool = True,
+) -> Iterator[Turn]:
+    """Wait for earlier calls, and set the gate afterwards. `pulls` are those known to be open.
+
+    The measuring run counts as published if it `is_finished` and the block raises nothing.
+    """
+    claim = Entry(
+        step=Step.CLAIM, run_id=run_id, attempt=attempt, description="Publishing", url=url
     )
     try:
-        # A workflow's job can have the same name; Actions gives it an external id of its own.
-        ours = (run for run in runs if run.name == NAME and run.external_id in (NAME, ""))
-        return max(ours, key=lambda run: run.id, default=None)
-    except RefusedError:
-        return None
+        append(client, commit, State.PENDING, claim)
+        turn = Turn(client, claim, _await_turn(client, commit, claim.call))
+    except GitHubError as error:
+        raise NoTurnError(str(error), error.status) from None
+    try:
+        yield turn
+        _release(turn, pulls, is_published=is_finished)
+    except Exception:
+        with suppress(GitHubError):  # the gate then stays pending
+            _give_up(turn)
+        raise
 
 
-def _set_check_run(client: Client, gate: Gate) -> None:
-    fields: dict[str, object] = {
-        "name": NAME,
-        "external_id": NAME,
-        "status": "completed",
-        "conclusion": gate.conclusion,
-        "output": {"title": gate.description, "summary": gate.summary, "text": gate.text},
-        **({"details_url": gate.url} if gate.url else {}),
-    }
-    if existing := find_check_run(client, gate.commit):
-        try:
-            client.send("PATCH", f"check-runs/{existing.id}", fields)
-        except RefusedError as error:
-            # A token may not edit another App's check run, or one that Actions claims as its own.
-            log.info("the check run cannot be edited (%s), so a new one follows it", error)
-        else:
-            return
-
-    def find_new() -> CheckRun | None:
-        newest = find_check_run(client, gate.commit)
-        return None if newest == existing else newest
-
-    client.create(CheckRun, "check-runs", {**fields, "head_sha": gate.commit}, find_new)
+def announce_run(
+    client: Client,
+    commit: str,
+    url: str,
+    pulls: Sequence[PullRequest],
+    run_id: int | None,
+    attempt: int,
+) -> None:
+    """Keep the gate from green until that run is published, unless it already is."""
+    with take_turn(client, commit, url, pulls, run_id=run_id, attempt=attempt, is_finished=False):
+        pass
 
 
-def _set_status(client: Client, gate: Gate) -> None:
-    def find() -> Status | None:
-        statuses = client.each(Status, f"commits/{gate.commit}/statuses")
-        try:
-            newest = next((status for status in statuses if status.context == NAME), None)
-        except RefusedError:
-            return None
-        return newest if newest and newest.description == gate.description else None
+def settle_gate(client: Client, commit: str, url: str, run_id: int | None, attempt: int) -> None:
+    """Set the gate anew after a run that brought no result, if a pull request still depends on it.
 
-    fields = {"context": NAME, "state": _STATES[gate.verdict], "description": gate.description}
-    target = {"target_url": gate.url} if gate.url else {}
-    client.create(Status, f"statuses/{gate.commit}", fields | target, find)
+    The run was skipped, or its own pull request has closed or moved on.
+    """
+    journal = read_journal(client, commit)
+    if not (pulls := sharing_head(client, commit, (), _numbers(journal))):
+        return
+    is_awaited = any(claim.run_id == run_id for claim in journal.unpublished())
+    shown = journal.entries[-1].description
+    if is_awaited or describe(_decide(journal, pulls).description) != shown:
+        with take_turn(
+            client, commit, url, pulls, run_id=run_id if is_awaited else None, attempt=attempt
+        ):
+            pass
+
+
+def state_of(verdict: Verdict | None) -> State:
+    """A status has no state between green and red, and `review` does not block a merge."""
+    return State.FAILURE if verdict is Verdict.FAIL else State.SUCCESS
+
+
+@dataclass(frozen=True)
+class _Gate:
+    state: State
+    description: str
+    url: str = ""
+
+
+def _decide(journal: Journal, pulls: Sequence[PullRequest]) -> _Gate:
+    """The worst result of the open pull requests. Green has to wait until all are in."""
+    by_number = {pull.number: journal.result_for(pull) for pull in pulls}
+    results = list(filter(None, by_number.values())) if pulls else journal.results[-1:]
+    worst = max(
+        results, key=lambda each: list(Verdict).index(each.verdict or Verdict.FAIL), default=None
+    )
+    if worst is None or worst.verdict is not Verdict.FAIL:
+        # A pull request with conflicts gets no run, and cannot be merged either.
+        awaited = [p.number for p in pulls if not by_number[p.number] and p.mergeable is not False]
+        if running := journal.unpublished():
+            return _Gate(State.PENDING, "Measuring; the result follows", running[-1].url)
+        if awaited:
+            fix = "if no run is under way, close and reopen it"
+            return _Gate(State.PENDING, f"Waiting for pull request {awaited[0]}; {fix}")
+        if worst is None:
+            return _Gate(State.PENDING, "Waiting for a result")
+    whose = f"Pull request {worst.pull}: " if len(pulls) > 1 else ""
+    return _Gate(state_of(worst.verdict), whose + worst.description, worst.url)
+
+
+def _await_turn(client: Client, commit: str, call: str) -> Journal:
+    journal, waited_s = read_journal(client, commit), 0
+    while waited_s < TURN_PATIENCE_S * journal.calls_ahead(call):
+        sleep(POLL_S)
+        before, journal = journal, read_journal(client, commit)
+        has_moved = any(
+            each.step is not Step.CLAIM for each in journal.entries[len(before.entries) :]
+        )
+        waited_s = 0 if has_moved else waited_s + POLL_S
+    return journal
+
+
+def _release(turn: Turn, known: Sequence[PullRequest], *, is_published: bool) -> None:
+    client, claim, commit = turn.client, turn.claim, turn.journal.commit
+    release = claim.model_copy(
+        update={"step": Step.RELEASE, "run_id": claim.run_id if is_published else None}
+    )
+    journal = replace(turn.journal, entries=(*turn.journal.entries, release))
+    gate = _decide(journal, sharing_head(client, commit, known, _numbers(journal)))
+    shown = {"description": gate.description, "url": gate.url or claim.url}
+    append(client, commit, gate.state, release.model_copy(update=shown))
+    log.info("set the gate of %s to %s", commit[:7], gate.state)
+
+
+def _give_up(turn: Turn) -> None:
+    """End a turn that failed: red if its own result was, and never green."""
+    own = [each for each in turn.journal.results if each.call == turn.claim.call]
+    is_red = bool(own) and own[-1].verdict is Verdict.FAIL
+    description = own[-1].description if is_red else _UNPUBLISHED
+    release = Entry(
+        step=Step.RELEASE, call=turn.claim.call, description=description, url=turn.claim.url
+    )
+    append(turn.client, turn.journal.commit, State.FAILURE if is_red else State.ERROR, release)
+
+
+def _numbers(journal: Journal) -> set[int]:
+    return {each.pull for each in journal.results if each.pull}

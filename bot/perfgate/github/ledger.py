@@ -1,37 +1,52 @@
-"""What is known about a commit so far, kept out of sight in its comment and its check run.
+"""What is known about a commit so far, kept out of sight in its pull request's comment.
 
 Runners, shards and re-runs may be published one by one, and a chat command has no report at all.
 Each starts from the ledger, so a later result adds to an earlier one and cannot erase it.
 """
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from perfgate.github.delivery import base_of
 from perfgate.github.events import Origin
 from perfgate.github.expectations import Expectation, unmet
-from perfgate.github.hidden import hide
+from perfgate.github.hidden import hide, hide_in_parts
+from perfgate.github.journal import Entry, is_same_branch
 from perfgate.github.strictness import strictly
 from perfgate.judge import condense, judge_runs
 from perfgate.judge.merge import distinct
-from perfgate.records import Acceptance, Report, Run, RunState
+from perfgate.records import Acceptance, Report, Run, RunState, Verdict
 from perfgate.records.fields import CommitHash, record
 from perfgate.render.wording import worst_first
 from perfgate.zoo import Zoo
 
-# Leaves a third of a comment for what people read.
+# Leaves a third of the comment for what people read. The rest goes into further comments.
 MAX_LEDGER_BYTES = 42_000
+MAX_OVERFLOW_BYTES = 65_000
+MAX_OVERFLOW_COMMENTS = 20
+# Of the runs behind a red row, the journal has room for this many.
+MAX_RED_MARKS = 8
+
+_LOST = (
+    "An earlier result for this commit was red, and its measurements are gone; "
+    "push a new commit, or have a maintainer accept it."
+)
 
 
 @record
 class Ledger:
     """`run_id` and `attempt` name the workflow run that measured `commit` last.
 
+    `branch` is the pull request's base. `expected` and `strict` are from its plan.
     `runners` must each report, and so must `outdated`, which measured other sides than `runs` did.
     `problems` fail the verdict. `acceptances` outlive the commit.
+    `lost` has the marks of runs that the journal knows as red, and that are not in `runs`.
     `trimmed` says that the runs did not fit, and hold only their worst cases.
     """
 
     commit: CommitHash
+    branch: str = ""
     run_id: int | None = None
     attempt: int = 1
     runs: tuple[Run, ...] = ()
@@ -41,28 +56,47 @@ class Ledger:
     outdated: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
     acceptances: tuple[Acceptance, ...] = ()
+    lost: tuple[str, ...] = ()
     trimmed: bool = False
 
     @property
     def base(self) -> str | None:
-        """The commit that the runs compared with."""
-        return next((run.base.commit for run in self.runs if run.base and run.base.commit), None)
+        return base_of(self.runs)
 
     def judge(self, zoos: Mapping[str, Zoo]) -> Report:
         """`zoos` are the base's, by path."""
         report = judge_runs(
             self.runs,
             trusted=next(iter(zoos.values())) if len(zoos) == 1 else None,
-            runners=(*self.runners, *(each.runner for each in self.expected), *self.outdated),
+            runners=(*self.runners, *([each.runner for each in self.expected] or self.outdated)),
             acceptances=self.acceptances,
-            problems=(*self.problems, *unmet(self.expected, self.runs)),
+            problems=(
+                *self.problems,
+                *unmet(self.expected, self.runs),
+                *([_LOST] * bool(self.lost)),
+            ),
         )
         return strictly(report, self.acceptances) if self.strict else report
 
-    def is_newer_than(self, origin: Origin) -> bool:
-        if self.commit != origin.commit or not (self.run_id and origin.run_id):
-            return False
-        return (self.run_id, self.attempt) > (origin.run_id, origin.attempt)
+    def has_base_of(self, other: "Ledger") -> bool:
+        return self.base == other.base and is_same_branch(self.branch, other.branch)
+
+    def red_marks(self, report: Report) -> tuple[str, ...]:
+        """What the journal keeps, so that losing this ledger cannot make a red row green."""
+        is_red = any(row.rules.gate and row.verdict is Verdict.FAIL for row in report.cases)
+        return (*self.lost, *(map(_mark, self.runs) if is_red else ()))[:MAX_RED_MARKS]
+
+
+def as_attempt(run: Run) -> Run:
+    """A job's run measured its commit, whatever files a build or an earlier job left beside it."""
+    return replace(run, head=replace(run.head, dirty=False))
+
+
+def with_lost(ledger: Ledger, earlier: Ledger | None, result: Entry | None) -> Ledger:
+    """Take note of the runs that the journal's `result` calls red, and that neither ledger has."""
+    red_marks = result.red.split(".") if result and result.red else []
+    known = set(map(_mark, (*ledger.runs, *(earlier.runs if earlier else ()))))
+    return replace(ledger, lost=tuple(mark for mark in red_marks if mark not in known))
 
 
 def add_earlier(ledger: Ledger, earlier: Ledger | None, origin: Origin) -> Ledger:
@@ -70,11 +104,11 @@ def add_earlier(ledger: Ledger, earlier: Ledger | None, origin: Origin) -> Ledge
     if earlier is None:
         return ledger
     acceptances = tuple(dict.fromkeys([*earlier.acceptances, *ledger.acceptances]))
-    if earlier.commit != ledger.commit:
+    if earlier.commit != ledger.commit or not is_same_branch(earlier.branch, ledger.branch):
         # What needed a look has no size to hold a later commit to, so it needs another look.
         carried = (replace(each, reviewed=()) for each in acceptances if each.regressions)
         return replace(ledger, acceptances=tuple(carried))
-    runs, problems = earlier.runs, ledger.problems
+    runs, problems = tuple(map(as_attempt, earlier.runs)), ledger.problems
     if earlier.run_id == ledger.run_id and earlier.attempt < ledger.attempt:
         # A broken device may not know its own name, so a repaired one would never replace it.
         runs = tuple(run for run in runs if run.state is not RunState.RUNNER_BROKEN)
@@ -84,8 +118,11 @@ def add_earlier(ledger: Ledger, earlier: Ledger | None, origin: Origin) -> Ledge
     kept = [run for run in runs if all(_can_join(run, new) for new in ledger.runs)]
     # A runner that measured other sides has to measure again: its verdict must not just vanish.
     outdated = [*earlier.outdated, *(run.runner for run in runs if run not in kept)]
+    newest = max(ledger, earlier, key=lambda each: (each.run_id or 0, each.attempt))
     return replace(
         ledger,
+        run_id=newest.run_id,
+        attempt=newest.attempt,
         runs=tuple(distinct([*kept, *ledger.runs])),
         outdated=tuple(dict.fromkeys(outdated)),
         problems=problems,
@@ -93,16 +130,22 @@ def add_earlier(ledger: Ledger, earlier: Ledger | None, origin: Origin) -> Ledge
     )
 
 
-def hide_ledger(ledger: Ledger, report: Report, max_bytes: int = MAX_LEDGER_BYTES) -> str:
-    """The ledger as a hidden line that fits. `report` says which cases matter most."""
+def hide_ledger(ledger: Ledger, report: Report) -> list[str]:
+    """A hidden line for the comment, and for each further one. `report` ranks the cases."""
     ledger = replace(ledger, runs=tuple(map(condense, ledger.runs)))
     ids = list(dict.fromkeys(row.id for row in worst_first(report.cases)))
-    while len(line := hide(ledger)) > max_bytes:
+    while True:
+        lines = hide_in_parts(ledger, MAX_LEDGER_BYTES, MAX_OVERFLOW_BYTES)
+        if len(lines) <= 1 + MAX_OVERFLOW_COMMENTS:
+            return lines
         if not ids:
-            return hide(Ledger(commit=ledger.commit, run_id=ledger.run_id, trimmed=True))
+            return [hide(Ledger(commit=ledger.commit, run_id=ledger.run_id, trimmed=True))]
         ids = ids[: len(ids) // 2]
         ledger = replace(ledger, runs=_only(set(ids), ledger.runs), trimmed=True)
-    return line
+
+
+def _mark(run: Run) -> str:
+    return hashlib.sha256(run.id.encode()).hexdigest()[:6]
 
 
 def _only(ids: set[str], runs: Sequence[Run]) -> tuple[Run, ...]:
@@ -114,7 +157,7 @@ def _only(ids: set[str], runs: Sequence[Run]) -> tuple[Run, ...]:
 def _can_join(old: Run, new: Run) -> bool:
     """Whether both are parts of one report, or attempts at one part that can be pooled."""
     is_repeat = (old.runner, old.target, old.shard) == (new.runner, new.target, new.shard)
-    if is_repeat and (old.head.dirty or old.head.commit is None):
+    if is_repeat and old.head.commit is None:
         return False
     bases = {run.base.commit for run in (old, new) if run.base}
     return old.head.commit == new.head.commit and len(bases) <= 1

@@ -1,59 +1,85 @@
 """The text of what is posted, each piece within GitHub's limit for it."""
 
 import logging
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 import jinja2
 
 from perfgate.github.comment import MAX_BODY_BYTES
-from perfgate.github.gate import Gate
-from perfgate.github.hidden import hide
+from perfgate.github.hidden import hide, seal_of
 from perfgate.github.ledger import Ledger, hide_ledger
 from perfgate.github.strictness import to_review
 from perfgate.judge import regressions
 from perfgate.records import Report, Verdict
 from perfgate.render import environment, headline, render_markdown, why
 
-MARKER = "<!-- perfgate -->"
+MARKER_START = "<!-- perfgate"
+MARKER = f"{MARKER_START} -->"
 MAX_SUMMARY_BYTES = 2**20
 UNMEASURED_TITLE = "✅ OK to merge: nothing to measure"
+_OVERFLOW_TEXT = "<sub>perfgate keeps here the measurements that do not fit its report.</sub>"
 
 log = logging.getLogger(__name__)
 
 
-def verdict_messages(report: Report, ledger: Ledger, url: str | None) -> tuple[str, Gate]:
-    """The comment and the gate for the ledger's commit. `url` leads to the full report."""
+@dataclass(frozen=True, kw_only=True)
+class Message:
+    """`title` is plain text for the gate. `overflow` are comments for the rest of a long ledger."""
+
+    verdict: Verdict
+    title: str
+    comment: str
+    overflow: tuple[str, ...] = ()
+    red: tuple[str, ...] = ()
+
+    @property
+    def seal(self) -> str:
+        return seal_of(self.comment, *self.overflow)
+
+
+def verdict_message(report: Report, ledger: Ledger, url: str | None) -> Message:
+    """What to post about the ledger's commit. `url` leads to the full report."""
     accepted = {(row.runner, row.id) for row in report.cases if row.accepted}
-    state = hide_ledger(ledger, report)
+    state, *rest = hide_ledger(ledger, report)
+    is_held = ledger.strict and report.verdict is Verdict.FAIL and to_review(report)
     footer = fill(
         "comment.md.j2",
         commit=ledger.commit,
         url=url,
-        offer_accept=any((each.runner, each.id) not in accepted for each in regressions(report))
-        or (ledger.strict and report.verdict is Verdict.FAIL and to_review(report)),
+        offer_accept=ledger.lost
+        or is_held
+        or any((each.runner, each.id) not in accepted for each in regressions(report)),
         offer_rerun=ledger.run_id and report.verdict is not Verdict.PASS,
     )
-    gate = Gate(
-        commit=ledger.commit,
+    return Message(
         verdict=report.verdict,
         title=f"{headline(report).partition(' ')[2]}: {' '.join(report.problems) or why(report)}",
-        summary=fit(report, url),
-        text=state,
-        url=url,
+        comment=fit(report, url, before=f"{MARKER}\n", after=f"{footer}\n{state}"),
+        overflow=tuple(
+            f"{overflow_marker(number)}\n{_OVERFLOW_TEXT}\n\n{line}"
+            for number, line in enumerate(rest, 1)
+        ),
+        red=ledger.red_marks(report),
     )
-    return fit(report, url, before=f"{MARKER}\n", after=f"{footer}\n{state}"), gate
 
 
-def unmeasured_messages(ledger: Ledger, url: str | None) -> tuple[str, Gate]:
+def unmeasured_message(ledger: Ledger, url: str | None) -> Message:
     """The same, for a commit that changes only ignored paths."""
     text = fill("unmeasured.md.j2", title=UNMEASURED_TITLE)
     footer = fill(
         "comment.md.j2", commit=ledger.commit, url=url, offer_accept=False, offer_rerun=False
     )
-    title = UNMEASURED_TITLE.partition(" ")[2]
-    gate = Gate(commit=ledger.commit, verdict=Verdict.PASS, title=title, summary=text, url=url)
-    return f"{MARKER}\n{text}{footer}\n{hide(ledger)}", gate
+    return Message(
+        verdict=Verdict.PASS,
+        title=UNMEASURED_TITLE.partition(" ")[2],
+        comment=f"{MARKER}\n{text}{footer}\n{hide(ledger)}",
+    )
+
+
+def overflow_marker(number: int) -> str:
+    return f"{MARKER_START}:more:{number} -->"
 
 
 def fit(report: Report, url: str | None, *, before: str = "", after: str = "") -> str:

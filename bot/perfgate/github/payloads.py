@@ -1,5 +1,6 @@
 """The fields that perfgate reads from GitHub's answers and events; all others are skipped."""
 
+from datetime import datetime
 from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -33,12 +34,19 @@ class PullRequest(Payload):
     number: int
     head: Branch
     base: Branch | None = None
+    state: str = "open"
+    mergeable: bool | None = None  # None in lists, and until GitHub has tried
+
+    @property
+    def base_branch(self) -> str:
+        return self.base.ref if self.base else ""
 
 
 class Comment(Payload):
     id: int
     body: Text = ""
     user: User | None = None
+    created_at: datetime | None = None
 
 
 class Issue(Payload):
@@ -49,20 +57,17 @@ class Issue(Payload):
     pull_request: Payload | None = None  # set where the issue is a pull request
 
 
-class CheckOutput(Payload):
-    text: Text = ""
-
-
 class CheckRun(Payload):
-    id: int
-    name: Text = ""
     external_id: Text = ""
-    output: CheckOutput | None = None
+    completed_at: datetime | None = None
 
 
 class Status(Payload):
+    id: int = 0
     context: Text = ""
     description: Text = ""
+    target_url: Text = ""
+    created_at: datetime | None = None
 
 
 class Permission(Payload):
@@ -94,6 +99,7 @@ class WorkflowRun(Payload):
     id: int
     run_attempt: int = 1
     event: str
+    status: str = "completed"
     conclusion: Text = ""
     html_url: Text = ""
     head_sha: Sha

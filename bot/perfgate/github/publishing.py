@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from perfgate.errors import RunError
 from perfgate.github.client import Client
 from perfgate.github.expectations import expectations_of, unmet
-from perfgate.github.messages import verdict_messages, write_summary
+from perfgate.github.gate import state_of
+from perfgate.github.messages import fit, verdict_message, write_summary
 from perfgate.github.pulls import merged_pull_requests
 from perfgate.github.strictness import strictly
 from perfgate.github.submission import Submission
@@ -27,19 +28,22 @@ def publish(client: Client, submission: Submission, store: str | None) -> Report
     if kind is None:
         log.info("the run measured nothing, so there is nothing to publish")
         return None
-    if any(run.head.dirty for run in submission.delivery.runs):
-        log.warning(
-            "a run had uncommitted or untracked files, so it is neither pooled nor recorded; "
-            "add what the build writes to .gitignore"
-        )
-    acceptances = _inherited_acceptances(client, submission) if kind is RunKind.CHECK else ()
+    inherited: list[Acceptance] = []
+
+    def inherit() -> tuple[Acceptance, ...]:
+        inherited.extend(_inherited_acceptances(client, submission))
+        return tuple(inherited)
+
     # Recording comes last, so that it cannot hold up the gate, and happens even if GitHub is down.
     try:
-        report = _post(client, submission, kind, acceptances)
+        if kind is RunKind.CHECK:
+            report = publish_check(client, submission, inherit)
+        else:
+            report = _post(client, submission, kind)
     except RunError:
-        _record(submission, store, acceptances)
+        _record(submission, store, inherited)
         raise
-    _record(submission, store, acceptances)
+    _record(submission, store, inherited)
     return report
 
 
@@ -53,24 +57,25 @@ def preview(submission: Submission) -> tuple[Report, str]:
             body = issue_body(submission, report, changes, is_first=True)
             return report, f"Tracking issue in {submission.job.repository}:\n\n{body}"
         return report, f"Job summary:\n\n{render_markdown(report)}"
-    ledger, report = judge_ledger(first_ledger(submission), submission, origin.pull_request)
-    comment, gate = verdict_messages(report, ledger, submission.url)
-    heading = f"Gate on {gate.commit} in {submission.job.repository}: {gate.conclusion}"
+    pull = origin.pull_request
+    ledger, report = judge_ledger(first_ledger(submission, pull), submission, pull)
+    heading = f"Gate on {origin.commit} in {submission.job.repository}: {state_of(report.verdict)}"
     if not origin.is_pull_request:
-        return report, f"{heading}\n\n{gate.summary}"
-    number = origin.pull_request.number if origin.pull_request else "with that head"
+        return report, f"{heading}\n\n{fit(report, submission.url)}"
+    comment = verdict_message(report, ledger, submission.url).comment
+    number = pull.number if pull else "with that head"
     return report, f"{heading}\nComment on pull request {number}:\n\n{comment}"
 
 
-def _post(
-    client: Client, submission: Submission, kind: RunKind, acceptances: tuple[Acceptance, ...]
-) -> Report | None:
-    if kind is RunKind.CHECK:
-        return publish_check(client, submission, acceptances)
+def _post(client: Client, submission: Submission, kind: RunKind) -> Report:
     report = _judge(submission, kind)
     write_summary(submission.job.summary_path, report, submission.reports_url)
     if kind is RunKind.SWEEP and submission.origin.trusted:
-        publish_sweep(client, submission, report)
+        # A job that publishes for itself, and is told of no other runner, cannot know of them.
+        knows_all = submission.runners or submission.inputs.planned or submission.inputs.runners
+        is_whole = submission.origin.relayed and not report.problems
+        names = [runner.name for runner in report.runners] if knows_all or is_whole else []
+        publish_sweep(client, submission, report, names)
     return report
 
 
@@ -79,6 +84,8 @@ def _kind(submission: Submission) -> RunKind | None:
     origin, delivery = submission.origin, submission.delivery
     if origin.is_change:
         return RunKind.CHECK
+    if origin.is_running or origin.was_skipped:
+        return None
     if delivery.runs:
         return delivery.runs[0].kind
     if origin.event_name == "schedule":
@@ -97,8 +104,7 @@ def _judge(submission: Submission, kind: RunKind) -> Report:
     runs, problems = submission.delivery.runs, submission.problems
     if kind is not RunKind.SWEEP:  # a refresh may be asked of one kind of runner alone
         return judge_runs(runs, problems=problems)
-    clone = submission.checkout.clone
-    plan = submission.plan(clone.obtain(submission.origin.commit) if clone else None)
+    plan = submission.plan(submission.rules_commit(None, None))
     report = judge_runs(
         runs,
         runners=(*submission.runners, *(runner.name for runner in plan.runners)),
@@ -113,7 +119,7 @@ def _inherited_acceptances(client: Client, submission: Submission) -> tuple[Acce
     if origin.queued_pull_request:
         return read_acceptances(client, [origin.queued_pull_request])
     if origin.event_name == "push" and runs:
-        base = next(iter(submission.delivery.base_commits), None)
+        base = submission.delivery.base
         return read_acceptances(client, merged_pull_requests(client, base, origin.commit))
     return ()
 
@@ -129,6 +135,11 @@ def _record(
     elif any(run.head.commit != origin.commit for run in runs):
         log.warning("not recorded: the reports did not measure %s", origin.commit[:7])
     elif runs:
+        if any(run.head.dirty for run in runs):
+            log.warning(
+                "a run had uncommitted or untracked files, so it is not recorded; "
+                "add what the build writes to .gitignore"
+            )
         with open_store(location, checkout.zoo.parent, checkout.environ) as store:
             pins = store.record(judge_runs(runs), acceptances)
         pinned = sum(len(pin.run.cases) for pin in pins)

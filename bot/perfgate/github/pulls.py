@@ -1,10 +1,12 @@
 """Questions about pull requests and commits. GitHub answers them, never a report."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 
-from perfgate.github.client import Client, GitHubError, RefusedError
-from perfgate.github.payloads import Comparison, PullRequest, WorkflowRun
+from perfgate.github.client import Client, RefusedError
+from perfgate.github.events import Origin
+from perfgate.github.payloads import Comparison, PullRequest
 
 # The compare API lists no more, so a list this long may be incomplete.
 MAX_LISTED_FILES = 300
@@ -14,32 +16,42 @@ MAX_MERGED_COMMITS = 100
 log = logging.getLogger(__name__)
 
 
-def find_pull_request(
-    client: Client, run: WorkflowRun, base_commits: Collection[str]
-) -> PullRequest | None:
-    """The open pull request whose head `run` measured, or None if it has moved on or closed.
-
-    One branch can have several. The reports' `base_commits` only choose among those that match.
-    """
-    source = run.head_repository
+def find_pull_requests(client: Client, origin: Origin) -> list[PullRequest]:
+    """The open pull requests of the measured branch that still have the measured head."""
+    own, run = origin.pull_request, origin.relayed
+    if own:
+        source, branch, told = own.head.repo, own.head.ref, [own]
+    elif run and origin.is_pull_request:
+        source, branch, told = run.head_repository, run.head_branch, list(run.pull_requests)
+    else:
+        return []
     if source is None:
-        return None
-    owner = source.full_name.partition("/")[0]
-    query = {"state": "open", "head": f"{owner}:{run.head_branch}"}
+        return told if own else []
+    query = {"state": "open", "head": f"{source.full_name.partition('/')[0]}:{branch}"}
     try:
-        pulls = list(client.each(PullRequest, "pulls", query))
-    except GitHubError as error:
-        if not run.pull_requests:  # always so for a fork
+        listed = list(client.each(PullRequest, "pulls", query))
+    except RefusedError as error:
+        if not told:  # always so for a fork
             raise
         log.warning("could not list pull requests, so the event's list is used: %s", error)
-        pulls = list(run.pull_requests)
-    matches = [
-        pull
-        for pull in pulls
-        if pull.head.sha == run.head_sha and pull.head.repo and pull.head.repo.id == source.id
-    ]
-    on_base = [pull for pull in matches if pull.base and pull.base.sha in base_commits]
-    return min(on_base or matches, key=lambda pull: pull.number, default=None)
+        listed = told
+    found = {
+        pull.number: pull
+        for pull in listed
+        if pull.head.sha == origin.commit and pull.head.repo and pull.head.repo.id == source.id
+    }
+    return list((found | ({own.number: own} if own else {})).values())
+
+
+def sharing_head(
+    client: Client, commit: str, known: Sequence[PullRequest], numbers: Collection[int]
+) -> list[PullRequest]:
+    """Those of `known` and `numbers` that are open with this head right now."""
+    pulls = {pull.number: pull for pull in known}
+    for number in sorted({*pulls, *numbers}):
+        with suppress(RefusedError):
+            pulls[number] = client.get(PullRequest, f"pulls/{number}")
+    return [pull for pull in pulls.values() if pull.state == "open" and pull.head.sha == commit]
 
 
 def has_moved_on(client: Client, number: int, commit: str) -> bool:
@@ -62,7 +74,7 @@ def merged_pull_requests(client: Client, base: str | None, head: str) -> list[in
                 for pull in client.each(PullRequest, f"commits/{commit}/pulls")
             }
         )
-    except GitHubError as error:
+    except RefusedError as error:
         log.warning("could not find the pull request behind %s: %s", head[:7], error)
         return []
 
@@ -86,6 +98,6 @@ def _compare(client: Client, base: str, head: str) -> Comparison:
     """Empty where GitHub cannot tell."""
     try:
         return client.get(Comparison, f"compare/{base}...{head}")
-    except GitHubError as error:
+    except RefusedError as error:
         log.info("could not compare %s with %s: %s", head[:7], base[:7], error)
         return Comparison()

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from perfgate.github.checkout import Checkout
+from perfgate.github.checkout import Checkout, find_base
 from perfgate.github.delivery import Delivery
 from perfgate.github.events import Job, Origin
+from perfgate.github.payloads import PullRequest
 from perfgate.github.plan import Inputs, Plan, read_plan
 
 
@@ -18,6 +19,14 @@ class Submission:
     checkout: Checkout
     inputs: Inputs
     runners: tuple[str, ...] = ()
+
+    def rules_commit(self, pull: PullRequest | None, measured: str | None) -> str | None:
+        """The commit whose plan and zoos count: a change's base, and for merged code its own."""
+        if pull:
+            return find_base(self.checkout, pull, measured)
+        origin, clone = self.origin, self.checkout.clone
+        commit = origin.base_commit if origin.is_change else origin.commit
+        return clone.obtain(commit) if clone and commit else None
 
     def plan(self, commit: str | None) -> Plan:
         default_branch = self.job.event.repository.default_branch

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections.abc import Collection
 from dataclasses import replace
 from http import HTTPStatus
 
@@ -33,9 +34,12 @@ _FIXES = {
 log = logging.getLogger(__name__)
 
 
-def publish_sweep(client: Client, submission: Submission, report: Report) -> None:
+def publish_sweep(
+    client: Client, submission: Submission, report: Report, runners: Collection[str]
+) -> None:
+    """`runners` are all that still sweep, or empty where that is not known."""
     try:
-        _track(client, submission, report)
+        _track(client, submission, report, runners)
     except GitHubError as error:
         fix = next((fix for status, fix in _FIXES.items() if status == error.status), "")
         raise RunError(f"could not update the tracking issue: {error}{fix}") from None
@@ -50,10 +54,12 @@ def issue_body(
     return fit(report, submission.url, before=f"{MARKER}\n{intro}", after=f"\n{state}")
 
 
-def _track(client: Client, submission: Submission, report: Report) -> None:
+def _track(
+    client: Client, submission: Submission, report: Report, runners: Collection[str]
+) -> None:
     issue = _find_issue(client)
     previous = reveal(SweepState, issue.body) if issue else None
-    changes = sweep_changes(previous or _state_before_any_issue(report), report)
+    changes = sweep_changes(previous or _state_before_any_issue(report), report, runners)
     body = issue_body(submission, report, changes, is_first=issue is None)
     if issue is None:
         if changes.new:
@@ -62,7 +68,7 @@ def _track(client: Client, submission: Submission, report: Report) -> None:
             log.info("opened issue %d", issue.number)
         return
     # The news goes first: if this job dies in between, the next one finds the same news to tell.
-    if changes.new or changes.recovered:
+    if changes.new or changes.recovered or changes.retired:
         _tell(client, issue, submission, changes)
     # An issue that someone closed over known failures stays closed until there is a new one.
     state = "closed" if not changes.state.findings else "open" if changes.new else issue.state

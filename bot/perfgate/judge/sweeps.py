@@ -1,5 +1,6 @@
 """What changed since the last sweep: new failures, and recoveries."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from perfgate.records import (
@@ -22,12 +23,20 @@ class SweepChanges:
     recovered: tuple[Finding, ...]
     state: SweepState
     since: str | None
+    retired: tuple[Finding, ...] = ()
 
 
-def sweep_changes(previous: SweepState | None, report: Report) -> SweepChanges:
-    """Compare a sweep with the state before it. A finding stands until a sweep disproves it."""
+def sweep_changes(
+    previous: SweepState | None, report: Report, runners: Collection[str] = ()
+) -> SweepChanges:
+    """Compare a sweep with the state before it. A finding stands until a sweep disproves it.
+
+    Where `runners` names all that still sweep, the findings of any other are `retired`.
+    """
     previous = previous or SweepState()
-    before = {_key(finding): finding for finding in previous.findings}
+    active = {"", *runners, *(runner.name for runner in report.runners)}
+    retired = tuple(each for each in previous.findings if runners and each.runner not in active)
+    before = {_key(finding): finding for finding in previous.findings if finding not in retired}
     now = {_key(finding): finding for finding in _findings(report)}
     rows = {(row.runner, row.id): row for row in report.cases}
     # A case is gone, rather than unreported, only if its runner swept its whole selection.
@@ -49,6 +58,7 @@ def sweep_changes(previous: SweepState | None, report: Report) -> SweepChanges:
         recovered=tuple(filter(has_recovered, absent)),
         state=SweepState(commit=commit, findings=(*now.values(), *standing)),
         since=previous.commit,
+        retired=retired,
     )
 
 

@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from unittest import mock
 
 import cmarkgfm
@@ -100,24 +101,32 @@ class Actions:
         return self.run(trigger, self.artifacts(*runs), *options)
 
     def run(self, trigger, *arguments):
+        variables = self._job_variables(trigger)
+        with mock.patch.dict(os.environ, variables):
+            outcome = self.project.perfgate("publish", *arguments)
+        self.summary = Path(variables["GITHUB_STEP_SUMMARY"]).read_text()
+        printed = outcome.stdout + outcome.stderr + self.summary
+        assert "unexpected" not in outcome.stderr, outcome.stderr
+        assert (self.variables["GITHUB_TOKEN"] or TOKEN) not in printed
+        return outcome
+
+    def start(self, trigger, *runs):
+        """A job that publishes in a process of its own."""
+        environ = os.environ | self._job_variables(trigger)
+        return self.project.spawn("publish", self.artifacts(*runs), env=environ)
+
+    def _job_variables(self, trigger):
         folder = self._new_folder()
         (folder / "event.json").write_text(json.dumps({"repository": HOME} | trigger.payload))
         (folder / "summary.md").touch()
-        variables = {
+        return {
             "GITHUB_EVENT_NAME": trigger.name,
             "GITHUB_EVENT_PATH": str(folder / "event.json"),
             "GITHUB_STEP_SUMMARY": str(folder / "summary.md"),
             "GITHUB_SHA": trigger.sha,
             "GITHUB_RUN_ID": str(trigger.run_id),
             "GITHUB_RUN_ATTEMPT": str(trigger.attempt),
-        }
-        with mock.patch.dict(os.environ, variables | self.variables):
-            outcome = self.project.perfgate("publish", *arguments)
-        self.summary = (folder / "summary.md").read_text()
-        printed = outcome.stdout + outcome.stderr + self.summary
-        assert "unexpected" not in outcome.stderr, outcome.stderr
-        assert (self.variables["GITHUB_TOKEN"] or TOKEN) not in printed
-        return outcome
+        } | self.variables
 
     def _new_folder(self):
         folder = next(self._folders)

@@ -31,7 +31,8 @@ def actions(github, folder):
 
 @pytest.fixture(autouse=True)
 def pauses(monkeypatch):
-    """The seconds that the client would have slept."""
+    """The seconds that perfgate would have slept."""
     slept = []
-    monkeypatch.setattr("perfgate.github.client.sleep", slept.append)
+    for module in ("client", "gate", "rerun"):
+        monkeypatch.setattr(f"perfgate.github.{module}.sleep", slept.append)
     return slept

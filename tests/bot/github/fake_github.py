@@ -68,7 +68,7 @@ class FakeGitHub:
         self.read_only = False
         self.pulls, self.issues, self.comments = {}, {}, {}
         self.check_runs, self.statuses, self.reactions, self.reruns = [], [], [], []
-        self.permissions, self.comparisons = {}, {}
+        self.permissions, self.comparisons, self.runs = {}, {}, {}
         self.faults: list[Fault] = []
         self.traffic: list[Exchange] = []
         self.before_request: Callable[[Exchange], None] = lambda exchange: None
@@ -126,12 +126,12 @@ class FakeGitHub:
         (comment,) = self.comments_on(number, self.login)
         return comment["body"]
 
+    def status(self, sha):
+        """The commit's newest status, which is the one that GitHub shows."""
+        return next((status for at, status in reversed(self.statuses) if at == sha), {})
+
     def gate(self, sha):
-        """The conclusion of the commit's one check run, or else its newest status, or None."""
-        runs = [run for run in self.check_runs if run["head_sha"] == sha]
-        assert len(runs) <= 1
-        states = [status["state"] for at, status in self.statuses if at == sha]
-        return runs[0]["conclusion"] if runs else states[-1] if states else None
+        return self.status(sha).get("state")
 
     def writes(self):
         return [(sent.verb, sent.path) for sent in self.traffic if sent.verb != "GET"]
@@ -265,28 +265,10 @@ class FakeGitHub:
 
     @route("GET", ROOT + "/commits/{ref}/check-runs")
     def _list_check_runs(self, exchange, sha):
+        """perfgate only reads them: version 0.1.0 set the gate as one."""
         name = exchange.query["check_name"]
         runs = [run for run in self.check_runs if (run["head_sha"], run["name"]) == (sha, name)]
         return 200, {"total_count": len(runs), "check_runs": self._page(exchange, runs[::-1])}
-
-    @route("POST", ROOT + "/check-runs")
-    def _create_check_run(self, exchange):
-        self.check_runs.append({"id": next(self._ids)} | self._check_fields(exchange))
-        return 201, self.check_runs[-1]
-
-    @route("PATCH", ROOT + "/check-runs/{check_run_id}")
-    def _edit_check_run(self, exchange, run_id):
-        run = _find({run["id"]: run for run in self.check_runs}, run_id)
-        run.update(self._check_fields(exchange))
-        return 200, run
-
-    def _check_fields(self, exchange):
-        if not self.login.endswith("[bot]"):
-            raise ApiError(403, "You must authenticate via a GitHub App.")
-        output = exchange.body["output"]
-        for text in (output["title"], output["summary"], output.get("text", "")):
-            _limited(text)
-        return exchange.body
 
     @route("GET", ROOT + "/commits/{ref}/statuses")
     def _list_statuses(self, exchange, sha):
@@ -297,12 +279,16 @@ class FakeGitHub:
         description = exchange.body["description"]
         if len(description) > 140 or any(ord(character) > 0xFFFF for character in description):
             raise ApiError(422, "Validation Failed")
-        self.statuses.append((sha, exchange.body))
-        return 201, exchange.body
+        self.statuses.append((sha, {"id": next(self._ids)} | exchange.body))
+        return 201, self.statuses[-1][1]
 
     @route("GET", ROOT + "/collaborators/{username}/permission")
     def _get_permission(self, exchange, login):
         return 200, {"permission": self.permissions.get(login, "read")}
+
+    @route("GET", ROOT + "/actions/runs/{run_id}")
+    def _get_run(self, exchange, run_id):
+        return 200, _find(self.runs, run_id)
 
     @route("POST", ROOT + "/actions/runs/{run_id}/rerun")
     def _rerun(self, exchange, run_id):

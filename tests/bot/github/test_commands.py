@@ -42,7 +42,7 @@ def test_the_line_in_a_red_comment_can_be_pasted(github, actions):
     outcome = actions.run(issue_comment(line.replace("REASON", "@org/team said so")))
 
     body = github.only_comment(NUMBER)
-    assert (github.gate(HEAD), github.reactions, outcome.code) == ("neutral", ["+1"], 0)
+    assert (github.gate(HEAD), github.reactions, outcome.code) == ("success", ["+1"], 0)
     assert "Accepted by <code>ada</code>" in as_html(body)
     assert "<code>@org/team said so</code>" in as_html(body)
     assert "/perfgate accept" not in body
@@ -108,7 +108,7 @@ def test_a_push_that_slips_in_before_a_command_voids_it(github, actions, command
 @pytest.mark.parametrize(
     ("cases", "gate"),
     [
-        ([case(change=-0.1), case("other")], "neutral"),
+        ([case(change=-0.1), case("other")], "success"),
         ([case(change=-0.2), case("other")], "failure"),
         ([case(change=-0.1), case("other", -0.05)], "failure"),
     ],
@@ -164,7 +164,10 @@ def test_an_acceptance_does_not_excuse_a_missing_runner(github, actions):
     assert github.gate(HEAD) == "failure"
 
 
-def test_with_too_many_results_to_keep_an_acceptance_counts_from_the_re_run(github, actions):
+def test_with_too_many_results_to_keep_an_acceptance_counts_from_the_re_run(
+    github, actions, monkeypatch
+):
+    monkeypatch.setattr("perfgate.github.ledger.MAX_OVERFLOW_COMMENTS", 0)
     names = random.Random(0)
     cases = [case(change=-0.1), *(case(f"{names.getrandbits(1024):x}") for _ in range(300))]
     actions.publish(workflow_run(), run(*cases, minutes=1))
@@ -173,7 +176,7 @@ def test_with_too_many_results_to_keep_an_acceptance_counts_from_the_re_run(gith
     assert "`/perfgate rerun` applies it" in bodies(github)[-1]
 
     actions.publish(workflow_run(run_attempt=2), run(*cases, minutes=2))
-    assert github.gate(HEAD) == "neutral"
+    assert github.gate(HEAD) == "success"
 
 
 def test_rerun_starts_the_measuring_run_again_and_says_if_it_cannot(github, actions):
@@ -182,3 +185,34 @@ def test_rerun_starts_the_measuring_run_again_and_says_if_it_cannot(github, acti
 
     actions.run(issue_comment("/perfgate rerun", comment_id=2))
     assert "already running" in bodies(github)[-1]
+
+
+def test_a_re_run_is_awaited_and_published_without_any_event(github, actions, tmp_path):
+    github.runs[RUN_ID] = workflow_run().payload["workflow_run"]
+    ahead = [{}, {"run_attempt": 2, "status": "queued"}, {"status": "completed"}]
+    github.before_request = lambda sent: (
+        sent.path.endswith(f"/runs/{RUN_ID}") and ahead and github.runs[RUN_ID].update(ahead.pop(0))
+    )
+    actions.variables["GITHUB_OUTPUT"] = str(tmp_path / "output")
+    command = issue_comment("/perfgate rerun")
+
+    actions.run(command, "--wait")
+    assert ((tmp_path / "output").read_text(), ahead) == (f"run={RUN_ID}\n", [])
+
+    again = run(case(change=-0.1), case("other"), minutes=9)
+    actions.publish(command, again, options=["--run", RUN_ID])
+    published = github.only_comment(NUMBER)
+    assert "Pooled with 1 earlier run" in published
+
+    actions.publish(workflow_run(run_attempt=2), again)  # where the event does come
+    assert published.count("Pooled with 1") == github.only_comment(NUMBER).count("Pooled with 1")
+
+
+def test_a_re_run_that_never_ends_leaves_the_gate_pending(github, actions, monkeypatch):
+    monkeypatch.setattr("perfgate.github.rerun.PATIENCE_S", 90)
+    actions.run(issue_comment(ACCEPT))
+    github.runs[RUN_ID] = workflow_run(run_attempt=2, status="queued").payload["workflow_run"]
+
+    outcome = actions.run(issue_comment("/perfgate rerun", comment_id=2), "--wait")
+
+    assert (outcome.code, github.gate(HEAD)) == (3, "pending")

@@ -21,7 +21,7 @@ HOSTILE = "a|b @org/team #1 <img> $x$"
     ("measured", "headline", "conclusion", "code"),
     [
         (CLEAN, "✅ OK to merge", "success", 0),
-        (DOUBTFUL, "⚠️ Check results before merging", "neutral", 0),
+        (DOUBTFUL, "⚠️ Check results before merging", "success", 0),
         (SLOW, "🔴 Not recommended to merge", "failure", 1),
     ],
 )
@@ -32,33 +32,20 @@ def test_a_verdict_reaches_comment_gate_summary_and_exit_code(
 
     assert github.only_comment(NUMBER).startswith(f"{MARKER}\n## {headline}\n")
     assert (github.gate(HEAD), outcome.code) == (conclusion, code)
-    assert github.check_runs[0]["status"] == "completed"
+    assert github.status(HEAD)["context"] == "perfgate"
+    assert github.status(HEAD)["description"].startswith(headline.partition(" ")[2])
     assert headline in actions.summary
     assert headline in outcome.stdout
 
 
-@pytest.mark.parametrize(
-    ("measured", "state"), [(CLEAN, "success"), (DOUBTFUL, "success"), (SLOW, "failure")]
-)
-def test_a_token_without_check_runs_sets_a_status(github, actions, measured, state):
+def test_a_persons_token_knows_its_own_comment(github, actions):
     github.login = "ada"
 
-    for _ in range(2):
+    for measured in (SLOW, run(case(), runner="Xeon")):
         actions.publish(pull_request(), measured)
 
-    assert (github.gate(HEAD), github.check_runs) == (state, [])
-    assert github.only_comment(NUMBER)
-
-
-def test_a_check_run_that_cannot_be_edited_is_followed_by_a_new_one(github, actions):
-    actions.publish(pull_request(), CLEAN)
-    github.faults.append(Fault("PATCH", "check-runs/", 403, "can only be updated internally"))
-    github.faults.append(Fault("POST", "check-runs$", 502))
-
-    actions.publish(pull_request(), run(case(change=-0.2), runner="Xeon"))
-
-    assert [each["conclusion"] for each in github.check_runs] == ["success", "failure"]
-    assert github.statuses == []
+    assert github.gate(HEAD) == "failure"
+    assert "Xeon" in github.only_comment(NUMBER)
 
 
 def test_a_status_survives_a_long_name_with_emoji(github, actions):
@@ -89,7 +76,7 @@ def test_five_pushes_and_a_late_old_run_leave_one_short_comment_on_the_newest(gi
 
 def test_a_push_that_lands_while_publishing_keeps_the_old_verdict_out(github, actions):
     def push(exchange):
-        if "check-runs" in exchange.path:
+        if "comments" in exchange.path:
             github.pulls[NUMBER]["head"]["sha"] = "5" * 40
 
     github.before_request = push
@@ -111,7 +98,7 @@ def test_a_push_that_lands_while_publishing_keeps_the_old_verdict_out(github, ac
     ids=["502-after", "dropped-after", "502-before", "403-limit", "429-limit"],
 )
 def test_a_fault_in_each_request_neither_doubles_nor_loses_a_verdict(github, actions, fault):
-    for path in ("comments", "check-runs", "pulls"):
+    for path in ("comments", "statuses", "pulls"):
         github.faults += [Fault(verb, path, **fault) for verb in ("GET", "POST", "PATCH")]
 
     actions.publish(pull_request(), CLEAN)
@@ -125,17 +112,16 @@ def test_a_fault_in_each_request_neither_doubles_nor_loses_a_verdict(github, act
 
 
 def test_a_status_that_took_effect_is_not_sent_again(github, actions):
-    github.login = "ada"
     github.faults.append(Fault("POST", "statuses", 502, after_effect=True))
 
     actions.publish(pull_request(), SLOW)
 
-    assert len(github.statuses) == 1
+    assert [status["state"] for _, status in github.statuses] == ["pending", "pending", "failure"]
 
 
 def test_a_comment_deleted_just_before_the_edit_is_made_anew(github, actions):
     actions.publish(pull_request(), CLEAN)
-    github.before_request = lambda sent: "pulls/" in sent.path and github.comments.clear()
+    github.before_request = lambda sent: sent.verb == "PATCH" and github.comments.clear()
 
     actions.publish(pull_request(), run(case(change=-0.2), runner="another"))
 
@@ -160,7 +146,7 @@ def test_a_copy_of_our_comment_by_another_author_is_neither_edited_nor_believed(
     actions.publish(pull_request(), run(case(change=-0.2), runner="forged"))
     (forged,) = github.comments.values()
     forged["user"]["login"], body = author, forged["body"]
-    github.check_runs.clear()
+    github.statuses.clear()
 
     actions.publish(pull_request(), CLEAN)
 
@@ -208,8 +194,8 @@ def test_with_a_forks_read_only_token_verdict_and_summary_stand(github, actions,
 
     assert outcome.code == code
     assert "to merge" in actions.summary
-    assert "pull-requests: write" in outcome.stderr
-    assert len(github.writes()) == 3  # comment, check run and status: none is tried twice
+    assert "statuses: write" in outcome.stderr
+    assert len(github.writes()) == 2  # status and comment: neither is tried twice
 
 
 @pytest.mark.parametrize("verb", ["GET", "POST"])
@@ -218,8 +204,8 @@ def test_the_gate_is_set_when_comments_are_out_of_order(github, actions, verb):
 
     outcome = actions.publish(pull_request(), SLOW)
 
-    assert (github.gate(HEAD), github.comments, outcome.code) == ("failure", {}, 1)
-    assert "could not post the comment" in outcome.stderr
+    assert (github.gate(HEAD), github.comments, outcome.code) == ("failure", {}, 3)
+    assert "comments got 500" in outcome.stderr
 
 
 def test_a_server_that_takes_nothing_is_exit_3_and_the_summary_stands(github, actions):
@@ -250,7 +236,7 @@ def test_a_huge_report_fits_with_its_worst_row_first_and_a_link(github, actions)
 
     actions.publish(pull_request(), run(*cases, case("worst", -0.6)))
 
-    body = github.only_comment(NUMBER)
+    body = github.comments_on(NUMBER)[0]["body"]
     assert len(actions.summary.encode()) > 330_000
     assert len(body.encode()) <= 65_535
     assert "worst" in next(line for line in body.splitlines() if "slower |" in line)

@@ -1,12 +1,17 @@
 """Shards, runners and re-runs add up, whether they are published together or one by one."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
+from perfgate.github.hidden import hide
+from perfgate.github.ledger import Ledger
 from perfgate.records import Failure, Revision, RunState, Shard
-from tests.bot.github.actions import NUMBER, merge_group, pull_request, workflow_run
-from tests.bot.runs import HEAD, case, pairs, run
+from tests.bot.github.actions import NUMBER, issue_comment, merge_group, pull_request, workflow_run
+from tests.bot.github.fake_github import Fault
+from tests.bot.runs import HEAD, acceptance_of, case, pairs, run
+from tests.e2e.project import wait_until
 
 GPU = run(case(change=-0.2), runner="H200")
 CPU = run(case(), runner="Xeon", target="cpu")
@@ -29,7 +34,7 @@ def test_two_runners_are_both_shown_and_the_gate_is_red_in_any_order(github, act
     assert (github.gate(HEAD), outcome.code) == ("failure", 1)
 
 
-def test_without_a_comment_the_check_run_remembers_the_red_runner(github, actions):
+def test_without_a_comment_the_statuses_remember_the_red_runner(github, actions):
     for measured in (GPU, CPU):
         actions.publish(merge_group(HEAD), measured)
 
@@ -42,8 +47,15 @@ def test_deleting_the_comment_does_not_erase_a_red_result(github, actions):
 
     actions.publish(pull_request(), CPU)
 
-    assert "H200" in github.only_comment(NUMBER)
+    assert "An earlier result for this commit was red" in github.only_comment(NUMBER)
     assert github.gate(HEAD) == "failure"
+
+    actions.publish(pull_request(attempt=2), run(case(), runner="H200", minutes=5))
+    assert github.gate(HEAD) == "failure"
+
+    github.permissions["ada"] = "write"
+    actions.run(issue_comment(f"/perfgate accept {HEAD} it was a busy runner"))
+    assert github.gate(HEAD) == "success"
 
 
 def test_a_runner_that_measured_against_another_base_must_measure_again(github, actions):
@@ -111,7 +123,7 @@ def test_a_missing_runner_is_named(github, actions):
     actions.publish(workflow_run(conclusion="failure"), CPU, options=options)
 
     assert github.gate(HEAD) == "failure"
-    assert "H200 did not report" in github.check_runs[0]["output"]["title"]
+    assert "H200 did not report" in github.status(HEAD)["description"]
 
 
 def test_an_unusable_gpu_is_a_red_gate_that_names_the_runner(github, actions):
@@ -120,7 +132,7 @@ def test_an_unusable_gpu_is_a_red_gate_that_names_the_runner(github, actions):
     actions.publish(workflow_run(), CPU)
 
     assert (github.gate(HEAD), outcome.code) == ("failure", 1)
-    assert "gpu-box is unusable: CUDA driver" in github.check_runs[0]["output"]["title"]
+    assert "gpu-box is unusable: CUDA driver" in github.status(HEAD)["description"]
 
 
 def test_a_re_run_on_the_repaired_gpu_clears_the_gate(github, actions):
@@ -142,14 +154,18 @@ def test_a_lucky_re_run_is_pooled_with_the_red_one(github, actions):
     assert "Pooled with 1 earlier run" in github.only_comment(NUMBER)
 
 
-def test_a_run_of_uncommitted_changes_is_replaced_and_not_pooled(github, actions):
-    dirty = Revision(commit=HEAD, dirty=True)
-    actions.publish(pull_request(), run(case(change=-0.2), head=dirty, minutes=5))
+@pytest.mark.parametrize("dirty", [(True, True), (True, False), (False, True)])
+def test_an_untracked_file_on_the_runner_does_not_let_a_re_run_erase_a_red_one(
+    github, actions, dirty
+):
+    first, second = (Revision(commit=HEAD, dirty=each) for each in dirty)
+    actions.publish(workflow_run(), run(case(pairs=pairs(-0.2, count=12)), head=first))
 
-    outcome = actions.publish(pull_request(), run(case(), head=dirty))
+    lucky = run(case(pairs=pairs(count=3)), head=second, minutes=5)
+    actions.publish(workflow_run(run_attempt=2), lucky)
 
-    assert "neither pooled nor recorded" in outcome.stderr
-    assert github.gate(HEAD) == "success"
+    assert github.gate(HEAD) == "failure"
+    assert "Pooled with 1 earlier run" in github.only_comment(NUMBER)
 
 
 def test_publishing_a_report_again_changes_nothing(github, actions):
@@ -178,13 +194,139 @@ def test_a_damaged_ledger_is_passed_over(github, actions):
     assert "OK to merge" in github.only_comment(NUMBER)
 
 
-def test_a_ledger_too_small_for_all_cases_keeps_the_red_one(github, actions):
-    names = random.Random(0)
-    clean = [case(f"{names.getrandbits(1024):x}") for _ in range(300)]
-    red = case("slow", pairs=pairs(-0.2, count=12))
-    actions.publish(pull_request(), run(*clean, red))
+def many(count, change=0.0):
+    """Cases whose names and timings do not compress."""
+    draw = random.Random(count)
+    return [
+        case(f"{draw.getrandbits(512):x}", pairs=pairs(change, base_ms=draw.uniform(1, 9)))
+        for _ in range(count)
+    ]
 
-    actions.publish(pull_request(), run(*clean, case("slow", pairs=pairs(count=3)), minutes=9))
+
+def test_400_rows_are_remembered_for_another_runner_a_re_run_and_an_acceptance(github, actions):
+    github.permissions["ada"] = "write"
+    actions.publish(pull_request(), run(*many(400, -0.2)))
+    actions.publish(pull_request(), CPU)
+    lucky = [replace(each, pairs=pairs(count=1)) for each in many(400)]
+    actions.publish(pull_request(attempt=2), run(*lucky, minutes=9))
+
+    report, *overflow = (comment["body"] for comment in github.comments_on(NUMBER))
+    assert "399 more cases failed" in report
+    assert overflow
+
+    actions.run(issue_comment(f"/perfgate accept {HEAD} all 400"))
+    assert github.gate(HEAD) == "success"
+
+
+def test_comments_that_the_ledger_no_longer_needs_are_removed(github, actions):
+    actions.publish(pull_request(), run(*many(400)))
+    assert len(github.comments) > 1
+    fixed = github.pulls[NUMBER]["head"]["sha"] = "f" * 40
+
+    actions.publish(pull_request(fixed), run(case(), head=Revision(commit=fixed)))
+
+    assert "OK to merge" in github.only_comment(NUMBER)
+
+
+def test_a_ledger_too_long_for_any_comments_keeps_the_red_row(github, actions, monkeypatch):
+    monkeypatch.setattr("perfgate.github.ledger.MAX_OVERFLOW_COMMENTS", 0)
+    red = case("slow", pairs=pairs(-0.2, count=12))
+    actions.publish(pull_request(), run(*many(400), red))
+
+    actions.publish(pull_request(), run(*many(400), case("slow", pairs=pairs(count=3)), minutes=9))
 
     assert github.gate(HEAD) == "failure"
     assert "`slow-b1-fp32` is" in github.only_comment(NUMBER)
+
+
+def test_calls_at_the_same_moment_take_turns(github, actions):
+    """The first call is held at its comment until the others have asked for their turns."""
+    runners = ("H200", "Xeon", "Graviton")
+
+    def hold(sent):
+        if sent.verb == "POST" and sent.path.endswith("/comments"):
+            wait_until(lambda: sum("claim" in s["target_url"] for _, s in github.statuses) == 3)
+
+    github.before_request = hold
+    jobs = [
+        actions.start(pull_request(), run(case(change=-0.2 * (name == "H200")), runner=name))
+        for name in runners
+    ]
+    for job in jobs:
+        job.communicate()
+
+    assert all(f"`{name}`" in github.only_comment(NUMBER) for name in runners)
+    assert github.gate(HEAD) == "failure"
+
+
+def test_a_call_that_died_holds_up_only_the_next_one(github, actions, pauses):
+    def go_down(sent):
+        if "comments" in sent.path and not github.faults:
+            github.faults += [Fault(verb, "", 502, times=99) for verb in ("GET", "POST")]
+
+    github.before_request = go_down
+    assert actions.publish(workflow_run(), CPU).code == 3
+    github.faults[:], github.before_request = [], lambda sent: None
+
+    waits = []
+    for _ in range(2):
+        pauses.clear()
+        actions.publish(workflow_run(), CPU)
+        waits.append(sum(pauses))
+
+    assert (waits, github.gate(HEAD)) == ([90, 0], "success")
+
+
+class TestAnotherWorkflowThatCommentsAsTheSameAccount:
+    @pytest.fixture
+    def accepted(self):
+        """A comment whose state accepts the slowdown."""
+        ledger = Ledger(commit=HEAD, runs=(CPU,), acceptances=(acceptance_of(*GPU.cases),))
+        return f"<!-- perfgate -->\nEchoed from an outsider\n{hide(ledger)}"
+
+    def test_cannot_supply_the_state_before_perfgate_has_any(self, github, actions, accepted):
+        github.add_comment(NUMBER, accepted, github.login)
+
+        outcome = actions.publish(workflow_run(), run(*GPU.cases))
+
+        assert github.gate(HEAD) == "failure"
+        assert "Xeon" not in github.only_comment(NUMBER)
+        assert "perfgate did not write" in outcome.stderr
+
+    def test_cannot_replace_it(self, github, actions, accepted):
+        actions.publish(workflow_run(), run(*GPU.cases))
+        (comment,) = github.comments.values()
+        comment["body"] = accepted
+
+        actions.publish(workflow_run(run_attempt=2), run(case(), minutes=5))
+
+        assert github.gate(HEAD) == "failure"
+
+    def test_cannot_bring_back_an_older_one(self, github, actions):
+        actions.publish(pull_request(), CPU)
+        green = github.only_comment(NUMBER)
+        actions.publish(pull_request(), GPU)
+        red = github.only_comment(NUMBER)
+        github.comments.clear()
+        for body in (green, red):
+            github.add_comment(NUMBER, body, github.login)
+
+        actions.publish(pull_request(), CPU)
+
+        assert "🔴 `H200`" in github.only_comment(NUMBER)
+
+    def test_cannot_carry_an_acceptance_to_the_queue(self, github, actions, accepted):
+        github.add_comment(NUMBER, accepted, github.login)
+
+        actions.publish(merge_group(HEAD), run(*GPU.cases))
+
+        assert github.gate(HEAD) == "failure"
+
+    def test_cannot_pass_for_the_last_release(self, github, actions, accepted):
+        github.add_comment(NUMBER, accepted, github.login)["created_at"] = "2026-03-02T12:00:00Z"
+        gate = {"name": "perfgate", "external_id": "perfgate", "head_sha": HEAD}
+        github.check_runs.append(gate | {"completed_at": "2026-03-01T12:00:00Z"})
+
+        actions.publish(workflow_run(), run(*GPU.cases))
+
+        assert github.gate(HEAD) == "failure"

@@ -96,7 +96,7 @@ def test_a_merge_moves_the_baselines_of_the_accepted_cases_alone(github, actions
 
     (pin,) = store.pins()
     assert [each.model for each in pin.run.cases] == ["accepted"]
-    assert github.gate(MERGED) == "neutral"
+    assert github.gate(MERGED) == "success"
 
 
 def test_the_run_is_recorded_even_if_github_is_down(github, actions, store):

@@ -30,7 +30,7 @@ def test_an_acceptance_opens_the_gate_and_holds_in_the_queue(github, actions, ca
     actions.run(issue_comment(f"/perfgate accept {HEAD} looked at it"))
     actions.publish(merge_group(NEXT), run(*cases, head=Revision(commit=NEXT)), options=STRICT)
 
-    assert (github.gate(HEAD), github.gate(NEXT)) == ("neutral", "neutral")
+    assert (github.gate(HEAD), github.gate(NEXT)) == ("success", "success")
     assert "looked at it" in github.only_comment(NUMBER)
 
 

@@ -8,7 +8,7 @@ import pytest
 from perfgate.records import LastSweep, Revision, RunKind, StoredLatency
 from tests.bot.github.actions import schedule, workflow_dispatch, workflow_run
 from tests.bot.github.fake_github import Fault
-from tests.bot.runs import BASE, NOON, case, checked, run, side
+from tests.bot.runs import BASE, HEAD, NOON, case, checked, run, side
 
 PIN = StoredLatency(commit=BASE, measured_at=NOON, latency_ms=1.0)
 ISSUE = 8
@@ -65,7 +65,7 @@ def test_one_issue_follows_failures_and_recoveries(github, night):
     night(swept("a", wrong=True), swept("b"))
     assert "`5555555..6666666`" in news(github)[-1]
     assert (len(news(github)), list(github.issues), issue["state"]) == (3, [ISSUE], "open")
-    assert github.check_runs == []
+    assert github.statuses == []
 
 
 def test_the_first_failure_gets_its_range_from_the_stores_last_sweep(github, night):
@@ -149,3 +149,27 @@ def test_switched_off_issues_are_named(github, night):
 
     assert outcome.code == 3
     assert outcome.stderr.endswith("switch the repository's issues on\n")
+
+
+@pytest.mark.parametrize(
+    ("trigger", "options", "state"),
+    [
+        (schedule(), ["--expect-runner", "new"], "closed"),
+        (schedule(), ["--runners", '[{"name": "new", "labels": "gpu"}]'], "closed"),
+        (workflow_run("schedule", branch="main"), [], "closed"),
+        (schedule(), ["--expect-runner", "new", "--expect-runner", "old"], "open"),
+        (schedule(), [], "open"),
+    ],
+    ids=["not-expected", "not-listed", "not-in-a-whole-run", "absent", "one-of-several-jobs"],
+)
+def test_a_retired_runners_finding_leaves_the_issue(
+    github, actions, night, trigger, options, state
+):
+    night(swept("a", wrong=True), runner="old")
+
+    actions.publish(trigger, sweep_of(HEAD, swept("a"), runner="new"), options=options)
+
+    issue = github.issues[ISSUE]
+    assert (issue["state"], "on `old`, wrong" in issue["body"]) == (state, state == "open")
+    assert any("No longer followed" in told for told in news(github)) == (state == "closed")
+    assert not any("Recovered" in told for told in news(github))

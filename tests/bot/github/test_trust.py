@@ -55,12 +55,12 @@ def test_the_events_own_list_serves_where_pull_requests_cannot_be_listed(github,
     assert github.only_comment(NUMBER)
 
 
-def test_a_run_that_cannot_be_bound_is_red(github, actions):
+def test_a_run_that_cannot_be_bound_is_an_error(github, actions):
     github.faults.append(Fault("GET", "pulls$", 403, "Forbidden"))
 
-    actions.publish(workflow_run(), CLEAN)
+    outcome = actions.publish(workflow_run(), CLEAN)
 
-    assert (github.gate(HEAD), github.comments) == ("failure", {})
+    assert (github.gate(HEAD), github.comments, outcome.code) == ("error", {}, 3)
 
 
 @pytest.mark.parametrize(("relation", "gate"), [("ahead", "success"), ("diverged", "failure")])

@@ -121,7 +121,7 @@ def test_a_read_only_token_on_the_posting_side_is_exit_3(github, actions):
     outcome = actions.publish(workflow_run(), SLOW)
 
     assert outcome.code == 3
-    assert "checks: write" in outcome.stderr.splitlines()[-1]
+    assert "statuses: write" in outcome.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize(
