@@ -29,7 +29,7 @@ jobs:
         with:
           persist-credentials: false
       - id: plan
-        uses: ./.github/actions/perfgate
+        uses: ./.github/actions/perfgate # zizmor: ignore[self-repository] actionlint refuses `$/`
         with:
           command: plan
           only-runner: ${{ inputs.runner }}
@@ -47,7 +47,7 @@ jobs:
         with:
           fetch-depth: 0
           persist-credentials: false
-      - uses: ./.github/actions/perfgate
+      - uses: ./.github/actions/perfgate # zizmor: ignore[self-repository] actionlint refuses `$/`
         with:
           command: refresh
           runner: ${{ matrix.name }}
@@ -67,6 +67,6 @@ jobs:
         with:
           fetch-depth: 0
           persist-credentials: false
-      - uses: ./.github/actions/perfgate
+      - uses: ./.github/actions/perfgate # zizmor: ignore[self-repository] actionlint refuses `$/`
         with:
           command: show

@@ -26,6 +26,6 @@ jobs:
           fetch-depth: 0
           filter: blob:none
           persist-credentials: false
-      - uses: ./.github/actions/perfgate
+      - uses: ./.github/actions/perfgate # zizmor: ignore[self-repository] actionlint refuses `$/`
         with:
           command: publish

@@ -25,7 +25,7 @@ jobs:
         with:
           persist-credentials: false
       - id: plan
-        uses: ./.github/actions/perfgate
+        uses: ./.github/actions/perfgate # zizmor: ignore[self-repository] actionlint refuses `$/`
         with:
           command: plan
 
@@ -42,7 +42,7 @@ jobs:
         with:
           fetch-depth: 0
           persist-credentials: false
-      - uses: ./.github/actions/perfgate
+      - uses: ./.github/actions/perfgate # zizmor: ignore[self-repository] actionlint refuses `$/`
         with:
           command: sweep
           runner: ${{ matrix.name }}
@@ -61,6 +61,6 @@ jobs:
         with:
           fetch-depth: 0
           persist-credentials: false
-      - uses: ./.github/actions/perfgate
+      - uses: ./.github/actions/perfgate # zizmor: ignore[self-repository] actionlint refuses `$/`
         with:
           command: dashboard

@@ -36,7 +36,7 @@ jobs:
           filter: blob:none
           persist-credentials: false
       - id: plan
-        uses: ./.github/actions/perfgate
+        uses: ./.github/actions/perfgate # zizmor: ignore[self-repository] actionlint refuses `$/`
         with:
           command: plan
 
@@ -54,7 +54,7 @@ jobs:
         with:
           fetch-depth: 0
           persist-credentials: false
-      - uses: ./.github/actions/perfgate
+      - uses: ./.github/actions/perfgate # zizmor: ignore[self-repository] actionlint refuses `$/`
         with:
           command: check
           runner: ${{ matrix.name }}

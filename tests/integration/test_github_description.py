@@ -7,36 +7,49 @@ from pathlib import Path
 import pytest
 from openapi_schema_validator import OAS30Validator
 
+from perfgate.github.hidden import hide
+from perfgate.github.ledger import Ledger
 from perfgate.records import Revision, RunKind, Shard
 from tests.bot.github import actions as events
-from tests.bot.github.actions import NUMBER, Trigger
+from tests.bot.github.actions import NUMBER, RUN_ID, Trigger
 from tests.bot.github.fake_github import ROUTES, Fault
 from tests.bot.runs import BASE, HEAD, case, checked, run, side
 
 pytestmark = pytest.mark.integration
 
-NOT_IN_THE_SUBSET = {
-    ("GET", "/user"),
-    ("POST", "/repos/{owner}/{repo}/actions/runs/{run_id}/rerun"),
-}
 
-
-@pytest.fixture(scope="module")
-def published():
+def read_published(name):
     if not (folder := os.environ.get("PERFGATE_GITHUB_SPEC")):
-        pytest.skip("PERFGATE_GITHUB_SPEC names no folder with openapi-subset.json and events/")
-    return Path(folder).resolve()
+        pytest.fail("Octokit's files are missing; run `make test-integration`")
+    return json.loads(Path(folder, name).read_bytes())
 
 
 @pytest.fixture(scope="module")
-def description(published):
-    return json.loads((published / "openapi-subset.json").read_bytes())
+def description():
+    return read_published("api.github.com.json")
+
+
+@pytest.fixture(scope="module")
+def example():
+    """Gives the first example of an event, such as `pull_request.opened`."""
+    examples = {event["name"]: event["examples"] for event in read_published("index.json")}
+
+    def find(kind):
+        name, _, action = kind.partition(".")
+        return next(
+            each
+            for each in examples[name]
+            if each.get("action", "") == action and "refs/tags" not in each.get("ref", "")
+        )
+
+    return find
 
 
 def use_every_endpoint(github, actions):
     github.permissions["ada"] = "write"
+    unsealed = f"<!-- perfgate -->\n{hide(Ledger(commit=HEAD))}"
     for index in range(101):
-        github.add_comment(NUMBER, "<!-- perfgate -->", github.login if index > 98 else "eve")
+        github.add_comment(NUMBER, unsealed, github.login if index > 98 else "eve")
     github.comparisons[f"{BASE}...{HEAD}"] = {
         "status": "ahead",
         "commits": [{"sha": HEAD}],
@@ -46,6 +59,8 @@ def use_every_endpoint(github, actions):
     actions.publish(events.workflow_run(), run(case(change=-0.2)))
     for command in ("rerun", f"accept {HEAD} fine", "nonsense"):
         actions.run(events.issue_comment(f"/perfgate {command}"))
+    github.runs[RUN_ID] = events.workflow_run().payload["workflow_run"]
+    actions.publish(events.issue_comment("/perfgate rerun"), options=["--run", RUN_ID])
     github.pulls[NUMBER]["merge_commit_sha"] = HEAD
     github.login = "ada"
     github.faults.append(Fault("POST", "statuses", 502))
@@ -73,6 +88,8 @@ def tightened(description, schema, *, partial):
         schema["properties"] = (
             schema.get("properties", {}) | resolve(description, part)["properties"]
         )
+    if partial and "oneOf" in schema:
+        schema["anyOf"] = [tighten(one) for one in schema.pop("oneOf")]
     if "items" in schema:
         schema["items"] = tighten(schema["items"])
     if "properties" in schema:
@@ -94,7 +111,7 @@ def mistakes(description, exchange):
         )
         return [f"{error.json_path}: {error.message}" for error in validator.iter_errors(value)]
 
-    parameters = [resolve(description, one) for one in operation["parameters"]]
+    parameters = [resolve(description, one) for one in operation.get("parameters", ())]
     allowed = {one["name"]: one["schema"] for one in parameters if one["in"] == "query"}
     found = [
         f"parameter {name}={value}"
@@ -115,14 +132,13 @@ def test_all_traffic_matches_the_description(github, actions, description):
 
     served = [sent for sent in github.traffic if sent.status != 502]
     assert {(sent.verb, sent.template) for sent in served} == set(ROUTES)
-    described = [sent for sent in served if (sent.verb, sent.template) not in NOT_IN_THE_SUBSET]
-    assert [one for sent in described for one in mistakes(description, sent)] == []
+    assert [one for sent in served for one in mistakes(description, sent)] == []
 
 
-@pytest.mark.parametrize("change", [{"conclusion": "red"}, {"colour": "red"}, {"output": {}}])
+@pytest.mark.parametrize("change", [{"state": "neutral"}, {"colour": "red"}, {"context": 3}])
 def test_a_wrong_request_would_be_noticed(github, actions, description, change):
     actions.publish(events.push(), run(case()))
-    (sent,) = (sent for sent in github.traffic if sent.verb == "POST")
+    sent = next(sent for sent in github.traffic if sent.verb == "POST")
     sent.body = sent.body | change
 
     assert mistakes(description, sent)
@@ -140,10 +156,10 @@ def test_a_wrong_request_would_be_noticed(github, actions, description, change):
     ],
 )
 def test_an_example_event_is_published(
-    github, actions, folder, published, file, commit, is_commented, is_recorded
+    github, actions, folder, example, file, commit, is_commented, is_recorded
 ):
-    payload = json.loads((published / f"events/{file}.json").read_bytes())
-    github.add_pull(2, commit, BASE)
+    payload = example(file)
+    github.add_pull(2, commit, BASE, target="master")
     trigger = Trigger(file.partition(".")[0], payload, sha=HEAD)
     slow = run(case(change=-0.2), head=Revision(commit=commit))
 
@@ -154,7 +170,7 @@ def test_an_example_event_is_published(
     assert (folder.root / "store").exists() == is_recorded
 
 
-def test_the_example_comment_is_no_command(github, actions, published):
-    payload = json.loads((published / "events/issue_comment.created.json").read_bytes())
+def test_the_example_comment_is_no_command(github, actions, example):
+    payload = example("issue_comment.created")
 
     assert (actions.run(Trigger("issue_comment", payload)).code, github.traffic) == (0, [])

@@ -1,5 +1,6 @@
 """The workflows and the action, as their linters see them."""
 
+import re
 import subprocess
 
 import pytest
@@ -22,13 +23,16 @@ def test_shellcheck_passes():
     assert_passes("shellcheck", ".ci/integration", *ROOT.glob(".github/actions/*/*.sh"))
 
 
-def test_zizmor_passes_with_one_ignore():
+def test_zizmor_passes_with_only_these_ignores():
     assert_passes("zizmor", "--offline", "--strict-collection", ".github")
 
-    ignores = [
-        (file.name, line)
+    ignores = {
+        (file.name, audit) if audit != "self-repository" else audit
         for file in ROOT.glob(".github/**/*.yml")
-        for line in file.read_text().splitlines()
-        if "zizmor:" in line
-    ]
-    assert ignores == [("perfgate-publish.yml", "on: # zizmor: ignore[dangerous-triggers]")]
+        for audit in re.findall(r"zizmor: ignore\[(.*?)\]", file.read_text())
+    }
+    assert ignores == {
+        ("perfgate-commands.yml", "dangerous-triggers"),
+        ("perfgate-publish.yml", "dangerous-triggers"),
+        "self-repository",
+    }

@@ -73,7 +73,8 @@ class Origin:
 
     @property
     def is_running(self) -> bool:
-        return self.relayed is not None and self.relayed.status != "completed"
+        run = self.relayed
+        return run is not None and run.status != "completed" and not run.conclusion
 
     @property
     def was_skipped(self) -> bool:

@@ -50,16 +50,16 @@ def await_rerun(client: Client, job: Job, rerun: Rerun) -> None:
     path, pull = f"actions/runs/{rerun.run_id}", rerun.pull
     announce_run(client, pull.head.sha, f"{job.home}/{path}", [pull], rerun.run_id, rerun.attempt)
     for _ in range(int(PATIENCE_S / POLL_S)):
-        sleep(POLL_S)
         try:
             found = client.get(WorkflowRun, path)
         except RefusedError:
             raise
         except GitHubError as error:
             log.warning("could not ask about run %d: %s", rerun.run_id, error)
-            continue
-        if found.run_attempt >= rerun.attempt and found.status == "completed":
-            return
+        else:
+            if found.run_attempt >= rerun.attempt and found.status == "completed":
+                return
+        sleep(POLL_S)
     raise RunError(f"run {rerun.run_id} has not ended; check its runners, and ask for it again")
 
 

@@ -14,6 +14,7 @@ ACTION_FOLDER = ".github/actions/perfgate"
 
 _COPIES = Path(__file__).parent / "copies"
 _ACTION = re.compile(r"(?P<repository>[\w.-]+/[\w.-]+)@(?P<ref>[\w./-]+)")
+_OWN_ACTION = re.compile(rf"uses: \./{ACTION_FOLDER}.*")
 _GITHUB_URL = re.compile(r"https://github\.com/([\w.-]+/[\w.-]+?)(?:\.git)?/?")
 # The checkout of a job that measures is the one that takes the history with all its files.
 _MEASURING_CHECKOUT = re.compile(r"^( +)fetch-depth: 0\n(?! +filter:)", re.MULTILINE)
@@ -66,7 +67,7 @@ def _fitted(workflow: str, hosting: Hosting) -> str:
         pattern = _BRANCH_FILTER_CHARACTER.sub(r"\\\g<0>", hosting.branch)
         workflow = workflow.replace("branches: [main]", f"branches: [{json.dumps(pattern)}]")
     if hosting.action:
-        workflow = workflow.replace(f"uses: ./{ACTION_FOLDER}", f"uses: {_uses(hosting.action)}")
+        workflow = _OWN_ACTION.sub(f"uses: {_uses(hosting.action)}", workflow)
     settings = {"lfs: true": hosting.has_lfs, "submodules: recursive": hosting.has_submodules}
     added = "".join(rf"\1{setting}\n" for setting, wanted in settings.items() if wanted)
     return _MEASURING_CHECKOUT.sub(rf"\g<0>{added}", workflow)
