@@ -17,7 +17,7 @@ _TO_INFORM = 3
 _TO_GATE = 8
 # With twelve it is 1 time in 208,000, which suits limits that every case has unasked.
 _TO_GATE_BY_DEFAULT = 12
-# An instance may show no cost at all, so the asking must end.
+# An instance may show no cost at all, so the asking must end: this many beyond the pairs.
 _MAX_INSTANCES = 16
 
 
@@ -73,7 +73,9 @@ def judge_costs(case: CaseRun, rules: Rules) -> tuple[CostChange, ...]:
 
 def wants_another_usage(case: CaseRun) -> bool:
     """Whether one more instance of each side should load, to weigh it."""
-    if not (case.head and _is_comparable(case)) or len(case.head.usages) >= _MAX_INSTANCES:
+    if not (case.head and _is_comparable(case)):
+        return False
+    if len(case.head.usages) >= len(case.pairs) + _MAX_INSTANCES:
         return False
     # A screen makes no pair, and so has weighed nothing yet.
     return not case.head.usages or any(_is_in_doubt(case, cost) for cost in _SCALES)
@@ -81,11 +83,13 @@ def wants_another_usage(case: CaseRun) -> bool:
 
 def wants_sample(case: CaseRun, cost: Cost) -> bool:
     """For a cost that takes time to measure: whether it is still unknown, or looks grown."""
+    return not all(_samples(case, cost)) or looks_grown(case, cost)
+
+
+def looks_grown(case: CaseRun, cost: Cost) -> bool:
     old, new = _samples(case, cost)
-    if not (old and new):
-        return True
     bars = (_notable(cost), _limit(case, governing_rules(case), cost))
-    return any(bar.is_past(min(old), min(new)) for bar in bars if bar)
+    return any(bar.is_past(min(old), min(new)) for bar in bars if bar and old and new)
 
 
 def _judge(case: CaseRun, rules: Rules, cost: Cost) -> CostChange | None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import quantiles
 
 from perfgate.judge import governing_rules
-from perfgate.judge.costs import wants_sample
+from perfgate.judge.costs import looks_grown, wants_sample
 from perfgate.judge.speed import is_identical
 from perfgate.measure.backends.model_worker import ModelWorker
 from perfgate.measure.bursts import runs_in_burst
@@ -24,7 +24,7 @@ _CALLS_MS = 50.0
 
 def measure_usages(workers: Sequence[ModelWorker], case: CaseRun, timeout_s: float) -> list[Usage]:
     """One for each worker."""
-    if governing_rules(case).limit(Cost.P99) is not None:
+    if governing_rules(case).limit(Cost.P99) is not None or looks_grown(case, Cost.P99):
         limit_s = timeout_s / 4
     else:
         limit_s = 0 if is_identical(case) else _UNASKED_S

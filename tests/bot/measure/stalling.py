@@ -92,11 +92,9 @@ def statuses(machine, head, trials, base=None):
 
 
 if __name__ == "__main__":
-    for pauses, pause_ms in [(0, 0), (0.2, 300), (2, 100), (10, 20)]:
-        for device in ("cpu", "gpu"):
-            machine = Machine(device, pauses, pause_ms)
-            clean = statuses(machine, Program(), 100 * CASES)
-            print(machine, "equal code:", {str(status): n for status, n in clean.items()})
-            for head in Program(3, 20, 1), Program(3, 200, 1), Program(3, 100, 0.2):
-                caught = statuses(machine, head, 100)[SpeedStatus.SLOWER]
-                print(f"  {head}: slower in {caught} of 100", flush=True)
+    for machine in Machine("cpu"), Machine("cpu", 0.2, 300), Machine("cpu", 2, 100):
+        clean = statuses(machine, Program(), 50 * CASES)
+        print(machine, "equal code:", {str(status): count for status, count in clean.items()})
+        for head in Program(3, 20, 1), Program(3, 200, 1), Program(3, 100, 0.2):
+            caught = statuses(machine, head, 40)[SpeedStatus.SLOWER]
+            print(f"  {head}: slower in {caught} of 40", flush=True)
