@@ -75,7 +75,8 @@ def _gap(results: RunnerResults, shards: Sequence[Run], trusted: Zoo | None) -> 
     if breakdowns(results):
         return None
     expected = select_cases(trusted, run.suite, run.patterns) if trusted else []
-    if omitted := [case.id for case in expected if case.id not in results.sources]:
+    found = {*results.sources, *(case.renamed_from for case in results.cases)}
+    if omitted := [case.id for case in expected if case.id not in found]:
         return f"Runner {results.name} did not report on {format_names(omitted, 1)}."
     if (reported := len({case.id for each in shards for case in each.cases})) < run.total_cases:
         return f"Runner {results.name} reported on only {reported} of {run.total_cases} cases."

@@ -7,6 +7,7 @@ from perfgate.judge.drift import environment_cost
 from perfgate.judge.merge import RunnerResults
 from perfgate.judge.rules import governing_rules, loosenings, rounding_of, widened
 from perfgate.records import CaseRun, Rules, Run, RunKind
+from perfgate.text import format_names
 
 
 def notes_on(merged: Sequence[RunnerResults], trusted: Mapping[str, Rules]) -> tuple[str, ...]:
@@ -18,6 +19,7 @@ def notes_on(merged: Sequence[RunnerResults], trusted: Mapping[str, Rules]) -> t
         return tuple(dict.fromkeys([*notes, *filter(None, map(environment_cost, cases))]))
     if runs and runs[0].kind is RunKind.CHECK and all(run.same_code for run in runs):
         notes.insert(0, "Both sides are the same code, so any difference in rate is noise.")
+    notes += _interface_notes(cases)
     notes += _limit_notes(cases, trusted) + _loosening_notes(cases, trusted)
     return tuple(dict.fromkeys(notes))
 
@@ -30,6 +32,18 @@ def shard_notes(runs: Iterable[Run]) -> list[str]:
         for run in runs
         if run.shard.count > 1
     ]
+
+
+def _interface_notes(cases: Iterable[CaseRun]) -> list[str]:
+    notes = []
+    for case in cases:
+        old, new = ([each.name for each in s.inputs] if s else [] for s in (case.base, case.head))
+        if old and new and len(old) != len(new):
+            notes.append(
+                f"This change takes the inputs of {case.model} from {format_names(old, 8)} to "
+                f"{format_names(new, 8)}."
+            )
+    return notes
 
 
 def _limit_notes(cases: Iterable[CaseRun], trusted: Mapping[str, Rules]) -> list[str]:

@@ -109,7 +109,14 @@ def _speed(case: CaseRun, rules: Rules, run: Run, total_cases: int) -> tuple[Spe
             if run.compared
             else judge_speed(case, rules, total_cases, screened=screened)
         )
-        if speed.status is SpeedStatus.ERROR and case.base and case.base.failure:
+        if case.ignored_pin and speed.status not in _SPEED_VERDICTS:
+            reason = (
+                f"{case.ignored_pin} pins another ONNX Runtime, which was not measured; have the "
+                "zoo's `setup` install it, and set `python`, as perfgate init does"
+            )
+            speed = replace(speed, status=SpeedStatus.NO_BASELINE, reason=reason, identical=False)
+        is_foreign = speed.failure is not None and speed.failure.foreign_code
+        if speed.status is SpeedStatus.ERROR and case.base and case.base.failure and not is_foreign:
             return speed, Verdict.REVIEW
     return speed, _SPEED_VERDICTS.get(speed.status, Verdict.PASS)
 

@@ -1,5 +1,6 @@
 """A case's speed status, and whether it needs more measuring."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -84,19 +85,27 @@ def judge_speed(case: CaseRun, rules: Rules, total_cases: int, *, screened: bool
 
 
 def incomparability(base: SideRun, head: SideRun) -> str | None:
-    """Why the two sides do different work, if they do."""
+    """Why a stored rate says nothing about another run's, if it does not."""
+    if base.threads != head.threads:
+        return f"the thread count changed from {base.threads} to {head.threads}"
+    if base.inputs and head.inputs and len(base.inputs) != len(head.inputs):
+        return "the model's inputs changed"
+    return _other_work(base, head)
+
+
+def _other_work(base: SideRun, head: SideRun) -> str | None:
+    """Why two sides cannot be compared. Threads, options and added inputs belong to the change."""
     if base.backend != head.backend:
         return f"the backend changed from {base.backend} to {head.backend}"
     if base.device and head.device and base.device != head.device:
         return f"the device changed from {base.device} to {head.device}"
-    if base.threads != head.threads:
-        return f"the thread count changed from {base.threads} to {head.threads}"
     old, new = ({each.name: list(each.shape) for each in side.inputs} for side in (base, head))
     for name, shape in new.items():
         if old.get(name, shape) != shape:
             return f"the shape of input {name} changed from {old[name]} to {shape}"
     # An input that was only renamed does the same work.
-    if old and new and sorted(old.values()) != sorted(new.values()):
+    before, after = (Counter(each.shape for each in side.inputs) for side in (base, head))
+    if not (before <= after or after <= before or old.keys() & new.keys()):
         return "the model's inputs changed"
     return None
 
@@ -146,7 +155,7 @@ def obstacle(case: CaseRun) -> Speed | None:
     if base.model_origin is ModelOrigin.UNPINNED:
         reason = "git does not track the model file; commit it, or pin it with sha256"
         return unpaired(case, SpeedStatus.NO_BASELINE, reason)
-    if difference := incomparability(base, head):
+    if difference := _other_work(base, head):
         return unpaired(case, SpeedStatus.NO_BASELINE, difference)
     return None
 

@@ -79,8 +79,9 @@ class Schedule:
                     soak_once(account.trial)
 
     def _prepare(self) -> None:
-        preparer = Preparer(self._workspace)
         trials = [account.trial for account in self._accounts]
+        planned = (each for trial in trials if trial.record.head for each in trial.cases.items())
+        preparer = Preparer(self._workspace, planned)
         self._workspace.progress.advance("Preparing models and inputs", 0.0, None)
         examiner = Examiner(preparer, self._workspace)
         for trial in trials:

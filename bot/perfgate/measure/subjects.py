@@ -1,6 +1,7 @@
 """Makes one side of a case ready to run: builds it, finds its model and writes its inputs."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from perfgate.errors import UsageError
 from perfgate.measure.checkouts.builds import Builder, find_python
+from perfgate.measure.checkouts.own_code import own_environ
 from perfgate.measure.checkouts.sides import Role, Side
 from perfgate.measure.system.digests import digest_values
 from perfgate.measure.system.workspace import Workspace
@@ -106,9 +108,9 @@ class Preparer:
     Its methods raise PerfgateError for a model that cannot be had or fed.
     """
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, planned: Iterable[tuple[Side, Case]] = ()) -> None:
         self._workspace = workspace
-        self._builder = Builder(workspace)
+        self._builder = Builder(workspace, ((side, case.entry) for side, case in planned))
         self._models: dict[tuple[object, ...], ModelFile] = {}
         self._downloads: dict[object, ModelFile] = {}
         self._makers: dict[str, InputMaker] = {}
@@ -229,7 +231,7 @@ class Preparer:
             case.entry,
             side.checkout.folder,
             checkout=side.checkout.find_above("bot/perfgate"),
-            env=self._workspace.worker_environ | side.python_environ,
+            env=own_environ(side, self._workspace, self._workspace.worker_environ),
             tokens=self._workspace.tokens,
             on_progress=self._workspace.progress.note,
         )

@@ -9,6 +9,7 @@ from perfgate.measure.accuracy.exam import Exam
 from perfgate.measure.approach import Approach
 from perfgate.measure.backends.parsers import Reading
 from perfgate.measure.checkouts.sides import Role, Side
+from perfgate.measure.checkouts.zoo_changes import ignored_pin
 from perfgate.measure.crew import Crew
 from perfgate.measure.fingerprint import engines_differ
 from perfgate.measure.placement import named_device
@@ -38,7 +39,7 @@ class Trial:
         self, cases: Mapping[Side, Case], workspace: Workspace, total_cases: int, approach: Approach
     ) -> None:
         self.approach = approach
-        self._cases = cases
+        self.cases = cases
         self.workspace = workspace
         self.total_cases = total_cases
         self.timeout_s = min(case.entry.timeout for case in cases.values())
@@ -51,9 +52,12 @@ class Trial:
         self.changed_code: tuple[str, ...] = ()
         self.readings: dict[Role, list[Reading]] = {}
         sides = {side.role: _blank_side(side, case) for side, case in cases.items()}
-        case = next(iter(cases.values()))
+        by_role = {side.role: case for side, case in cases.items()}
+        case = by_role.get(Role.HEAD) or by_role[Role.BASE]
+        base_id = by_role.get(Role.BASE, case).id
         self.record = CaseRun(
             id=case.id,
+            renamed_from=None if base_id == case.id else base_id,
             model=case.entry.name,
             batch=case.batch,
             precision=case.precision,
@@ -64,12 +68,13 @@ class Trial:
     def prepare(self, preparer: Preparer) -> None:
         if self.record.head is None:
             return
-        for side, case in self._cases.items():
+        for side, case in self.cases.items():
             if self.side(side.role).failure is None:
                 self._prepare_side(side, case, preparer)
         models = self.models()
         self.crew = Crew(models, self.workspace, traced=engines_differ(models))
-        self.record = replace(self.record, stored=self.approach.find_stored(self.record))
+        stored, pin = self.approach.find_stored(self.record), ignored_pin(self.cases, self.record)
+        self.record = replace(self.record, stored=stored, ignored_pin=pin)
 
     def wrong_subject(self) -> ModelSubject | None:
         """Head's subject, on the first inputs that it got wrong, if its nodes have a reference."""
@@ -84,13 +89,14 @@ class Trial:
     def fail(self, role: Role, failure: Failure) -> None:
         """Give up on one side."""
         prepared = self.subjects.pop(role, None) is not None
-        if any(side.role is role for side in self._cases):
+        if any(side.role is role for side in self.cases):
             self.update(role, failure=self._as_shown(role, failure), prepared=prepared)
 
     def _as_shown(self, role: Role, failure: Failure) -> Failure:
         """Paths inside the side's checkout become relative, as users know them."""
-        root = next(f"{side.checkout.root}/" for side in self._cases if side.role is role)
-        return Failure(cause=failure.cause.replace(root, ""), log=failure.log.replace(root, ""))
+        root = next(f"{side.checkout.root}/" for side in self.cases if side.role is role)
+        cause, log = (text.replace(root, "") for text in (failure.cause, failure.log))
+        return replace(failure, cause=cause, log=log)
 
     def _prepare_side(self, side: Side, case: Case, preparer: Preparer) -> None:
         try:

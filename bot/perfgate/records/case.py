@@ -83,10 +83,14 @@ class Pair:
 
 @record
 class Failure:
-    """Why something gave no result: one line of `cause`, and the end of its raw `log`."""
+    """Why something gave no result: one line of `cause`, and the end of its raw `log`.
+
+    `foreign_code` says that the side was stopped, since it would have run code that is not its own.
+    """
 
     cause: str
     log: str = ""
+    foreign_code: bool = False
 
 
 class Doubt(StrEnum):
@@ -248,6 +252,8 @@ class CaseRun:
     `lost_pin` is the case's newest pin, if a rewrite took its commit away.
     `slowdown` and `fault_search` are set where the case was found slower, or wrong.
     `recent_rates` are the newest stored rates of a case that needs a look, the oldest first.
+    `renamed_from` is the base's id, if that is another. `ignored_pin` names a file in which the
+    change pins another runtime, which the case did not run on.
     """
 
     id: str
@@ -264,6 +270,8 @@ class CaseRun:
     slowdown: Slowdown | None = None
     fault_search: FaultSearch | None = None
     recent_rates: tuple[Rate, ...] = ()
+    renamed_from: str | None = None
+    ignored_pin: str | None = None
 
     def __post_init__(self) -> None:
         if self.base is None and self.head is None:

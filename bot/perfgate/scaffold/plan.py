@@ -8,6 +8,7 @@ from pathlib import Path
 
 from perfgate.errors import UsageError
 from perfgate.measure.checkouts.git import Repository, find_repository
+from perfgate.measure.checkouts.pins import PIN_FILES, runtime_pins
 from perfgate.measure.checkouts.revisions import default_branch
 from perfgate.scaffold.discovery import Proposal, propose_entries
 from perfgate.scaffold.workflows import (
@@ -44,13 +45,14 @@ def plan_scaffold(folder: Path, action: str | None, environ: Mapping[str, str]) 
         set(repository.working_files(tracked=each) if repository else ()) for each in (True, False)
     )
     models = propose_entries(root, tracked | others if repository else None)
+    pin_file = next((name for name in PIN_FILES if runtime_pins(root / name)), None)
     hosting = Hosting(
         branch=_branch_name(repository) if repository else "main",
         action=action or installed_action(),
         has_lfs=_has_lfs(root, tracked | others),
         has_submodules=(root / ".gitmodules").exists(),
     )
-    files = {"models.yaml": format_zoo(models).encode(), **workflow_files(hosting)}
+    files = {"models.yaml": format_zoo(models, pin_file).encode(), **workflow_files(hosting)}
     files |= settings_files(root)
     files |= {} if hosting.action else action_files()
     sources = (model.source.removeprefix("./") for model in models if model.problem is None)

@@ -13,7 +13,8 @@ _PLAIN = re.compile(r"[^\W\d][\w./-]*")
 _KEYWORDS = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
 
 
-def format_zoo(proposals: Sequence[Proposal]) -> str:
+def format_zoo(proposals: Sequence[Proposal], pin_file: str | None = None) -> str:
+    """`pin_file` is the one that says which ONNX Runtime the project uses, if any does."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("perfgate.scaffold"),
         undefined=jinja2.StrictUndefined,
@@ -26,6 +27,7 @@ def format_zoo(proposals: Sequence[Proposal]) -> str:
     return environment.get_template("models.yaml.j2").render(
         models=[each for each in proposals if each.problem is None],
         unusable=[each for each in proposals if each.problem],
+        pin_file=pin_file,
         free_size=FREE_SIZE,
     )
 

@@ -101,19 +101,3 @@ def test_sequences_and_maps_become_arrays():
     flat = flatten_outputs({"scores": [{"b": 2.0, "a": 1.0}], "absent": None})
 
     assert {name: array.tolist() for name, array in flat.items()} == {"scores[0]": [1.0, 2.0]}
-
-
-def test_an_engine_in_a_tree_that_must_stay_clean_keeps_its_bytecode_elsewhere(tmp_path):
-    engine, scratch = tmp_path / "tree/perfgate_engine", tmp_path / "scratch"
-    (engine / "inner").mkdir(parents=True)
-    scratch.mkdir()
-    (engine / "__init__.py").write_text("import perfgate_engine.inner.part")
-    (engine / "inner/part.py").write_text("VALUE = 1")
-    places = {"PYTHONPATH": str(engine.parent), "TMPDIR": str(scratch)}
-    environ = os.environ | places | {"PYTHONDONTWRITEBYTECODE": "1"}
-
-    with Channel(cwd=tmp_path, environ=environ, timeout_s=60) as channel:
-        channel.call("open", job={"backend": "engine", "model": "", "options": {}})
-
-    assert not list(engine.rglob("*.pyc"))
-    assert [file.name.partition(".")[0] for file in scratch.rglob("*.pyc")] == ["part"]

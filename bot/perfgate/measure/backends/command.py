@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from perfgate.measure.backends.parsers import Reading, find_failed_line, parse_output
+from perfgate.measure.checkouts.own_code import as_own
 from perfgate.measure.subjects import CommandSubject, Inputs
 from perfgate.measure.system.channel import thread_environ
 from perfgate.measure.system.failure import SideError, blaming
@@ -87,20 +88,18 @@ def _run(
         "inputs": _as_npz(inputs) if inputs and subject.backend.uses("inputs") else None,
         "outputs": outputs,
     }
-    return run_program(
-        fill_placeholders(subject.backend.command, values),
-        noun="the command",
-        folder=subject.side.checkout.folder,
-        environ={
-            **workspace.environ,
-            **subject.side.python_environ,
-            **thread_environ(entry.threads),
-            **entry.env,
-        },
-        timeout_s=entry.timeout,
-        peak_file=workspace.scratch / "peak" if weigh else None,
-        find_failure=find_failed_line,
-    )
+    side = subject.side
+    environ = {**workspace.environ, **thread_environ(entry.threads), **entry.env}
+    with as_own(side, subject.backend.command, environ, workspace) as (argv, own):
+        return run_program(
+            fill_placeholders(argv, values),
+            noun="the command",
+            folder=side.checkout.folder,
+            environ=own,
+            timeout_s=entry.timeout,
+            peak_file=workspace.scratch / "peak" if weigh else None,
+            find_failure=find_failed_line,
+        )
 
 
 def _as_argument(option: object) -> str:

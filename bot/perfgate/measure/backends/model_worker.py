@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from pydantic import TypeAdapter
 
+from perfgate.measure.checkouts.own_code import own_environ
 from perfgate.measure.engine_code import Footprint
 from perfgate.measure.plans import CompiledPlan, TimedStep, read_plan, read_profile
 from perfgate.measure.subjects import FoundModel, Inputs, ModelSubject
@@ -223,8 +224,7 @@ def _environ(subject: FoundModel, workspace: Workspace) -> dict[str, str]:
     if side.engine_root and subject.backend is BuiltinBackend.ENGINE:
         paths = (str(side.engine_root), environ.get("PYTHONPATH"))
         environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-        environ |= side.python_environ
-    return environ
+    return own_environ(side, workspace, environ)
 
 
 def _require_own_engine(subject: FoundModel, origin: Path) -> None:

@@ -84,6 +84,27 @@ class Repository:
         lines = map(str.split, self._run("rev-list", "--parents", *refs, "--").splitlines())
         return {commit: tuple(parents) for commit, *parents in lines}
 
+    def tags(self) -> str:
+        """A line for each tag, as in git's packed-refs."""
+        return self._run("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
+
+    def changed_files(self, base: str, head: str | None) -> frozenset[str]:
+        """The paths in which two commits differ. None stands for the working tree."""
+        options = ("-z", "--no-renames", "--ignore-submodules=none")
+        names = self._run("diff-tree", "-r", "--name-only", *options, base, head or "HEAD").split(
+            "\0"
+        )
+        if head is None:
+            edits = self._run("status", "--porcelain", "--untracked-files=all", *options)
+            names += [*(line[3:] for line in edits.split("\0")), *self._hidden_edits()]
+        return frozenset(filter(None, names))
+
+    def moved_files(self, base: str, head: str | None) -> dict[str, str]:
+        """The old path of each file that git takes for a moved one. None stands for the index."""
+        command = ("diff-tree", "-r", base, head) if head else ("diff-index", "--cached", base)
+        words = self._run(*command, "-z", "-M", "--diff-filter=R", "--name-status").split("\0")
+        return dict(zip(words[2::3], words[1::3], strict=True))
+
     def tracked_files(self, commit_hash: str | None = None) -> frozenset[str]:
         """Paths from the root that the commit holds, or else the index."""
         if commit_hash is None:
@@ -143,8 +164,7 @@ class Repository:
         borrower = Repository(folder, {**self.environ, "GIT_DEFAULT_REF_FORMAT": "files"})
         hashes = self._ask("rev-parse", "--show-object-format")
         borrower._run("init", "--quiet", "--template=", f"--object-format={hashes}")
-        tags = self._run("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
-        (folder / ".git/packed-refs").write_bytes(os.fsencode(tags))
+        (folder / ".git/packed-refs").write_bytes(os.fsencode(self.tags()))
         (folder / ".git/objects/info/alternates").write_bytes(bytes(self._git_path("objects")))
         if self.is_shallow():
             shutil.copyfile(self._git_path("shallow"), folder / ".git/shallow")
@@ -164,7 +184,19 @@ class Repository:
                 yield Repository(copy, {**self.environ, **places})
 
     def _has_status(self, *options: str) -> bool:
-        return bool(self._run("status", "--porcelain", *options))
+        return bool(self._run("status", "--porcelain", *options) or self._hidden_edits())
+
+    def _hidden_edits(self) -> list[str]:
+        """Edited files that git was told to overlook, by assume-unchanged or skip-worktree."""
+        edited = []
+        for line in filter(None, self._run("ls-files", "-z", "-v", "--stage").split("\0")):
+            description, _, name = line.partition("\t")
+            flag, _, blob, _ = description.split()
+            path = self.root / name
+            is_overlooked = (flag.islower() or flag == "S") and not path.is_symlink()
+            if is_overlooked and path.is_file() and self._ask("hash-object", "--", name) != blob:
+                edited.append(name)
+        return edited
 
     def _git_path(self, name: str) -> Path:
         return self.root / self._run("rev-parse", "--git-path", name).removesuffix("\n")

@@ -1,11 +1,13 @@
-"""Reads each side's zoo, and joins the cases that a run measures by id."""
+"""Reads each side's zoo, and joins the cases that a run measures by id or by source."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from perfgate.errors import UsageError
+from perfgate.measure.checkouts.renames import find_renames
 from perfgate.measure.checkouts.sides import Role, Side, Sides
+from perfgate.measure.checkouts.zoo_changes import change_notes, changed_settings, unlisted_notes
 from perfgate.records import Failure, Shard
 from perfgate.zoo import Case, Zoo, check_selection, load_zoo, parse_zoo, select_cases
 from perfgate.zoo.cases import expand_cases
@@ -36,8 +38,11 @@ def select(sides: Sides, zoo: Path, suite: str | None, patterns: Sequence[str]) 
         notes.append(f"The base has no {sides.zoo.as_posix()}, so both sides use head's.")
         base = head
     check_selection([head, base], suite, patterns)
-    cases = _join(base, head, suite, patterns)
-    notes += _keep_references(cases, head) + _dropped_outputs(cases)
+    renames = find_renames(base, head, sides)
+    cases = _join(base, head, renames, suite, patterns)
+    notes += change_notes(cases) + _hold_threads(cases, sides)
+    notes += _keep_references(cases, head, renames) + _dropped_outputs(cases)
+    notes += unlisted_notes(head, sides)
     return Selection(cases=cases, base_failure=failure, notes=tuple(notes))
 
 
@@ -57,26 +62,59 @@ def read_zoo(side: Side, zoo: Path) -> Zoo | None:
 
 
 def _join(
-    base: Zoo, head: Zoo, suite: str | None, patterns: Sequence[str]
+    base: Zoo, head: Zoo, renames: Mapping[str, Case], suite: str | None, patterns: Sequence[str]
 ) -> dict[str, dict[Role, Case]]:
     """A case that enters the suite meets its old self; one that leaves it shows as removed."""
-    in_base = {case.id: case for entry in base.models for case in expand_cases(entry)}
+    in_base = {case.id: case for entry in base.models for case in expand_cases(entry)} | dict(
+        renames
+    )
     cases = {case.id: {Role.HEAD: case} for case in select_cases(head, suite, patterns)}
     for case_id in cases.keys() & in_base.keys():
         cases[case_id][Role.BASE] = in_base[case_id]
+    paired = {sides[Role.BASE].id for sides in cases.values() if Role.BASE in sides}
     for case in select_cases(base, suite, patterns):
-        cases.setdefault(case.id, {Role.BASE: case})
+        if case.id not in paired:
+            cases[case.id] = {Role.BASE: case}
     return cases
 
 
-def _keep_references(cases: dict[str, dict[Role, Case]], head: Zoo) -> list[str]:
+def _hold_threads(cases: dict[str, dict[Role, Case]], sides: Sides) -> list[str]:
+    """More threads could hide a slowdown, so they are measured only in a change of their own."""
+    notes, only_zoo = [], sides.head.changed <= {sides.zoo.as_posix()}
+    for pair in cases.values():
+        old, new = pair.get(Role.BASE), pair.get(Role.HEAD)
+        if old is None or new is None or new.entry.threads <= old.entry.threads:
+            continue
+        if not (only_zoo and changed_settings(old.entry, new.entry) == ["threads"]):
+            held = new.entry.model_copy(update={"threads": old.entry.threads})
+            pair[Role.HEAD] = replace(new, entry=held)
+            notes.append(
+                f"{new.entry.name} ran with the base's thread count on both sides, so that more "
+                "threads hide no slowdown. The new count applies once this is merged."
+            )
+    return list(dict.fromkeys(notes))
+
+
+def _keep_references(
+    cases: dict[str, dict[Role, Case]], head: Zoo, renames: Mapping[str, Case]
+) -> list[str]:
     """Hold head to the base's `reference`, as to its tolerances. Returns a note for each model."""
     in_head = {entry.name: entry for entry in head.models if entry.source}
+    in_head |= {
+        renames[case.id].entry.name: entry
+        for entry in in_head.values()
+        for case in expand_cases(entry)
+        if case.id in renames
+    }
     notes = []
     for sides in cases.values():
         old, new = sides.get(Role.BASE), sides.get(Role.HEAD)
         wanted = old.entry.reference_entry if old else None
-        if wanted is None or new is None or new.entry.reference == wanted.name:
+        if (
+            wanted is None
+            or new is None
+            or new.entry.reference == in_head.get(wanted.name, wanted).name
+        ):
             continue
         note = f"This change takes {wanted.name} away as the reference of {new.entry.name}."
         if kept := in_head.get(wanted.name):

@@ -1,7 +1,7 @@
 """The two checkouts that are compared, and where each finds its files and its engine."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 
@@ -52,12 +52,18 @@ class Checkout:
 
 @dataclass(frozen=True, kw_only=True)
 class Side:
-    """`checkout` is the user's `working_tree` itself, or a copy: of a commit, or for `setup`."""
+    """`checkout` is the user's `working_tree` itself, or a copy: of a commit, or for `setup`.
+
+    `changed` has the paths, from the root, in which the two sides differ. A side in a kept copy has
+    `built_at`: when the run's first build ended, after which nothing that both use may change.
+    """
 
     role: Role
     revision: Revision
     checkout: Checkout
     working_tree: Checkout
+    changed: frozenset[str] = frozenset()
+    built_at: float | None = None
 
     @property
     def engine_root(self) -> Path | None:
@@ -66,9 +72,9 @@ class Side:
         return project / "engine" if project else None
 
     @property
-    def python_environ(self) -> dict[str, str]:
-        """Variables for a Python that imports this side's code, to keep the user's tree clean."""
-        return {"PYTHONDONTWRITEBYTECODE": "1"} if self.checkout is self.working_tree else {}
+    def must_be_told_apart(self) -> bool:
+        """Whether it matters whose code a process gets: not if the working tree is all there is."""
+        return bool(self.changed) or self.checkout is not self.working_tree
 
     def locate(self, path: str) -> Path:
         """A file that the zoo names. What git does not track exists only in the working tree."""
@@ -78,12 +84,16 @@ class Side:
 
 @dataclass(frozen=True, kw_only=True)
 class Sides:
-    """`zoo` is the zoo's path from the root. With `same_code`, nothing differs between the two."""
+    """`zoo` is the zoo's path from the root. With `same_code`, nothing differs between the two.
+
+    `moved` has the base's path for each of head's files that has another there.
+    """
 
     base: Side
     head: Side
     zoo: Path
     same_code: bool
+    moved: Mapping[str, str] = field(default_factory=dict)
 
 
 def open_working_tree(zoo: Path, environ: Mapping[str, str]) -> Side:
@@ -110,9 +120,13 @@ def open_sides(zoo: Path, refs: Refs, environ: Mapping[str, str], scratch: Path)
     base_commit = repository.commit(find_base(repository, head_commit, refs))
     same_code = base_commit.tree == head_commit.tree and not head.revision.dirty
     base = replace(head, role=Role.BASE, revision=Revision(commit=base_commit.hash))
-    if not same_code:
-        base = copy_side(repository, base_commit.hash, base, scratch)
-    return Sides(base=base, head=head, zoo=zoo, same_code=same_code)
+    if same_code:
+        return Sides(base=base, head=head, zoo=zoo, same_code=True)
+    commits = base_commit.hash, head_hash if refs.head else None
+    changed, moved = repository.changed_files(*commits), repository.moved_files(*commits)
+    base = copy_side(repository, base_commit.hash, replace(base, changed=changed), scratch)
+    head = replace(head, changed=changed)
+    return Sides(base=base, head=head, zoo=zoo, same_code=False, moved=moved)
 
 
 def _zoo_folder(zoo: Path) -> Path:

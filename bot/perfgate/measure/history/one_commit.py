@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from perfgate.measure.approach import Approach, in_pairs
 from perfgate.measure.checkouts.git import find_repository
 from perfgate.measure.checkouts.selection import shard_ids
-from perfgate.measure.checkouts.sides import Side, open_working_tree
+from perfgate.measure.checkouts.sides import Side, copy_side, open_working_tree
 from perfgate.measure.history.past import Past
 from perfgate.measure.job import Job, Request
 from perfgate.measure.system.workspace import Progress, open_workspace
@@ -40,9 +41,10 @@ def open_commit(
     check_selection([zoo], request.suite, request.patterns)
     selected = {case.id: case for case in select_cases(zoo, request.suite, request.patterns)}
     cases = [selected[case_id] for case_id in shard_ids(list(selected), request.shard)]
-    head = _without_stray_files(open_working_tree(request.zoo, environ), environ)
+    head = open_working_tree(request.zoo, environ)
     zoo_path = (head.checkout.folder / request.zoo.name).relative_to(head.checkout.root)
     with open_workspace(request.target, environ, progress) as workspace:
+        head = _as_committed(head, environ, workspace.scratch)
         job = Job(kind, request, workspace, head.revision, zoo_path)
         job.heading = replace(job.heading, total_cases=len(selected))
         commit = OneCommit(job, head, cases, Past(job, store, head, environ))
@@ -50,9 +52,9 @@ def open_commit(
         yield commit
 
 
-def _without_stray_files(head: Side, environ: Mapping[str, str]) -> Side:
-    """Untracked files, such as builds and downloaded models, still leave this the same commit."""
+def _as_committed(head: Side, environ: Mapping[str, str], scratch: Path) -> Side:
+    """A copy of the commit, so that no old build in the working tree is stored as its rate."""
     repository = find_repository(head.checkout.folder, environ)
-    if repository is None or not head.revision.dirty or repository.has_edits():
+    if repository is None or head.revision.commit is None or repository.has_edits():
         return head
-    return replace(head, revision=replace(head.revision, dirty=False))
+    return copy_side(repository, head.revision.commit, head, scratch)

@@ -52,6 +52,8 @@ class SideError(Exception):
 
 def failure_of(error: Exception) -> Failure:
     """An exception of this process as a record. Only an unforeseen one logs its traceback."""
+    if isinstance(error, SideError):
+        return error.failure
     if isinstance(error, PerfgateError):
         return SideError(error.message, log="\n".join(getattr(error, "__notes__", ()))).failure
     log = "".join(traceback.format_exception(error))

@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import Any
 
 from perfgate.measure.worker.arrays import Arrays
-from perfgate.measure.worker.bytecode import cache_elsewhere
 from perfgate.measure.worker.runtime import Instance, Job, Message, OnProgress, Runtime
 from perfgate.measure.worker.tracing import Tracer
 
@@ -14,7 +13,6 @@ from perfgate.measure.worker.tracing import Tracer
 class EngineRuntime:
     def __init__(self, job: Job, on_progress: OnProgress) -> None:
         self._tracer = Tracer(enabled=job.traced)
-        cache_elsewhere("perfgate_engine")
         # Each side brings its own version of the engine, so the installed one's types say nothing.
         with self._tracer.watching():
             self._engine = importlib.import_module("perfgate_engine")

@@ -1,0 +1,108 @@
+"""The version of ONNX Runtime that a project's dependency files ask for."""
+
+import re
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from perfgate.errors import UsageError
+from perfgate.text import decode
+
+# The most exact first: a lock file says what the others resolve to.
+PIN_FILES = ("uv.lock", "poetry.lock", "requirements.txt", "pyproject.toml")
+
+_LISTS = ("*requirements*.txt", "*requirements*.in", "constraints*.txt")
+_RUNTIME = re.compile(r"onnxruntime(?:[-_](?:gpu|openvino|directml|rocm|migraphx|qnn))?", re.I)
+_REQUIREMENT = re.compile(r"\s*(?P<name>[\w.-]+)\s*(\[[^]]*\])?\s*(?P<version>[^;]*)(?P<when>;.*)?")
+
+
+@dataclass(frozen=True, order=True)
+class Pin:
+    """`version` is as pip reads it, such as ==1.23.2. `when` is a marker, with its semicolon."""
+
+    name: str
+    version: str
+    when: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.name}{self.version}{self.when}"
+
+    @property
+    def is_exact(self) -> bool:
+        return self.version.startswith("==") and "*" not in self.version
+
+
+def is_pin_file(path: PurePosixPath) -> bool:
+    is_list = any(fnmatchcase(path.name, each) for each in _LISTS)
+    is_in_folder = path.parent.name == "requirements" and path.suffix in (".txt", ".in")
+    return path.name in PIN_FILES or is_list or is_in_folder
+
+
+def runtime_pins(file: Path) -> list[Pin]:
+    """What the file says of the runtime's version. Nothing if it is absent or cannot be read."""
+    return sorted({pin for pin in _pins(file) if _RUNTIME.fullmatch(pin.name) and pin.version})
+
+
+def pinned_requirements(folder: Path) -> list[str]:
+    """What `{pinned}` stands for: the runtime, and NumPy, since old runtimes need an old one."""
+    for file in (folder / name for name in PIN_FILES):
+        if runtime := runtime_pins(file):
+            # All builds of the runtime install the same module, so one must be chosen.
+            chosen = [pin for pin in runtime if pin.name == runtime[0].name]
+            numpy = sorted({pin for pin in _pins(file) if pin.name == "numpy"})
+            return [str(pin) for pin in (*chosen, *numpy)]
+    raise UsageError(
+        f"`setup` uses {{pinned}}, but none of {', '.join(PIN_FILES)} beside the zoo gives a "
+        "version of onnxruntime; pin one, or remove `setup` and `python`"
+    )
+
+
+def _pins(file: Path, seen: frozenset[Path] = frozenset()) -> list[Pin]:
+    try:
+        text = decode(file.read_bytes())
+        if file.suffix == ".lock":
+            return list(map(_locked, tomllib.loads(text).get("package", ())))
+        if file.suffix == ".toml":
+            return list(_declared(tomllib.loads(text)))
+    except (OSError, ValueError, KeyError):
+        return []
+    pins = []
+    for line in re.sub(r"(?m)(^|\s)#.*", "", re.sub(r"\\\r?\n", " ", text)).splitlines():
+        if included := re.match(r"\s*(?:-[rc]|--requirement|--constraint)[\s=]*(\S+)", line):
+            if (other := (file.parent / included[1]).resolve()) not in seen:
+                pins += _pins(other, seen | {other})
+        elif pin := _parse(line.partition(" --")[0]):
+            pins.append(pin)
+    return pins
+
+
+def _parse(requirement: str) -> Pin | None:
+    found = _REQUIREMENT.fullmatch(requirement)
+    if found is None:
+        return None
+    name, version = found["name"].lower().replace("_", "-"), re.sub(r"[\s()]", "", found["version"])
+    return Pin(name, version, (found["when"] or "").strip())
+
+
+def _locked(package: dict[str, Any]) -> Pin:
+    """A lock file has a version for each range of Pythons that needs its own."""
+    markers = " or ".join(f"({each})" for each in package.get("resolution-markers", ()))
+    version = f"=={package['version']}" if "version" in package else ""
+    return Pin(package["name"], version, markers and f"; {markers}")
+
+
+def _declared(document: dict[str, Any]) -> Iterator[Pin]:
+    project, poetry = document.get("project", {}), document.get("tool", {}).get("poetry", {})
+    groups = (
+        project.get("dependencies", ()),
+        *project.get("optional-dependencies", {}).values(),
+        *document.get("dependency-groups", {}).values(),
+    )
+    texts = (each for group in groups for each in group if isinstance(each, str))
+    yield from filter(None, map(_parse, texts))
+    for name, version in poetry.get("dependencies", {}).items():
+        if isinstance(version, str):
+            yield Pin(name, re.sub(r"^\^", "~=", re.sub(r"^(?=\d)", "==", version)).strip("*"))
