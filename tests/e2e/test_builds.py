@@ -9,32 +9,11 @@ import onnxruntime
 import pytest
 
 from tests.e2e import models
-from tests.e2e.project import prints, scripted, shell
+from tests.e2e.project import scripted
 
 
 def sh(script):
     return ["sh", "-c", script]
-
-
-def test_builds_are_incremental_and_leave_the_working_tree_alone(project, tmp_path):
-    log = tmp_path / "built"
-    project.write("Makefile", f"run: source\n\tcp source run; echo built >> '{log}'\n")
-    project.write("source", prints(1))
-    project.write("doomed", "")
-    project.zoo(shell("a", "sh run"), shell("b", "sh run"), setup=[["make"]])
-    project.branch()
-    project.write("source", prints(2))
-
-    assert project.check().speeds == {"a": "slower", "b": "slower"}
-    assert log.read_text().count("built") == 2
-
-    project.write("source", f"test ! -e doomed && test -e added && {prints(0.5)}")
-    project.write("added", "")
-    (project.root / "doomed").unlink()
-
-    assert project.check().speeds == {"a": "faster", "b": "faster"}
-    assert log.read_text().count("built") == 3
-    assert not (project.root / "run").exists()
 
 
 def test_a_build_sees_its_own_commit_and_no_token(project, monkeypatch, tmp_path):

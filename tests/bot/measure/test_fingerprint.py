@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from perfgate.cli.progress import Lines
-from perfgate.measure.checkouts.sides import open_working_tree
+from perfgate.measure.checkouts.revisions import Refs
+from perfgate.measure.checkouts.sides import open_sides, open_working_tree
 from perfgate.measure.fingerprint import fingerprint
 from perfgate.measure.subjects import Preparer
 from perfgate.measure.system.workspace import open_workspace
@@ -56,3 +57,28 @@ def test_the_model_the_engine_and_every_setting_change_it(folder, take):
 
 def test_a_side_that_brings_in_other_code_has_none(take):
     assert take(env={"LD_PRELOAD": "build/libfast.so"}) is None
+
+
+@pytest.mark.parametrize(
+    ("engine", "changed", "is_known"),
+    [
+        ("import math", "src/fastmath/core.py", True),
+        ("from fastmath import core", "src/fastmath/core.py", False),
+        ("from fastmath import core", "README.md", True),
+        ("open('../config/tiles.json')", "config/tiles.json", False),
+        ("", "sitecustomize.py", False),
+    ],
+)
+def test_a_changed_file_that_the_engine_may_use_leaves_none(project, engine, changed, is_known):
+    project.write("m.onnx", models.dense())
+    project.write("engine/perfgate_engine/__init__.py", engine)
+    project.write("src/fastmath/__init__.py", "")
+    project.zoo({"name": "m", "source": "m.onnx"})
+    project.branch()
+    project.write(changed, "new")
+    zoo = project.root / "models.yaml"
+
+    with open_workspace("cpu", os.environ, Lines()) as workspace:
+        head = open_sides(zoo, Refs(), os.environ, workspace.scratch).head
+        subject = Preparer(workspace).prepare(head, *select_cases(load_zoo(zoo)))
+        assert bool(fingerprint(subject, Path("unused"), workspace.target)) == is_known

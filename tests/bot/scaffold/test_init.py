@@ -142,3 +142,21 @@ def test_the_runners_are_written_once_with_a_word_on_githubs_gpu(project):
     project.perfgate(*INIT, "--force")
 
     assert settings.read_text() == "runners: [self-hosted]"
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "last"),
+    [
+        ("requirements.txt", "onnxruntime==1.23.2", "requirements.txt"),
+        ("pyproject.toml", "[project]\ndependencies = ['onnxruntime==1.23.2']", "{pinned}"),
+        ("uv.lock", "[[package]]\nname = 'onnxruntime'\nversion = '1.23.2'", "{pinned}"),
+    ],
+)
+def test_each_side_installs_the_runtime_that_the_project_pins(project, file, text, last):
+    project.write("m.onnx", models.dense())
+    project.write(file, text)
+
+    assert project.perfgate("init").code == 0
+
+    (entry,) = load_zoo(project.root / "models.yaml").models
+    assert (entry.python, entry.setup[-1][-1]) == (".venv/bin/python", last)
