@@ -3,7 +3,6 @@
 import os
 from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
-from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -27,7 +26,7 @@ baseline = typer.Typer(
 @baseline.command()
 @using_caches()
 def refresh(
-    zoo: options.ZooOption = options.DEFAULT_ZOO,
+    zoo: options.ZoosOption = None,
     suite: options.SuiteOption = None,
     models: options.ModelsOption = None,
     shard: options.ShardOption = "1/1",
@@ -43,27 +42,29 @@ def refresh(
     nothing could be measured.
     """
     from perfgate.cli.outcome import exit_with_verdict, measure_and_report
+    from perfgate.cli.zoos import open_zoos, reports_by_zoo
     from perfgate.measure.history.refresh import run_refresh
     from perfgate.measure.job import Request
     from perfgate.render.figures import counted
-    from perfgate.store import open_store
 
     request = Request(
-        zoo=zoo,
+        zoo=options.DEFAULT_ZOO,
         suite=suite,
         patterns=tuple(models or ()),
         shard=options.parse_shard(shard),
         target=target,
         runner=runner,
     )
-    with open_store(location, zoo.parent, os.environ) as store:
-        report = measure_and_report(partial(run_refresh, request, store, os.environ), out)
+    with open_zoos(request, zoo or [request.zoo], location) as parts:
+        report = measure_and_report(run_refresh, parts, out)
         if report.cases and all(row.speed.rate_head is None for row in report.cases):
             raise RunError("no case could be measured, so nothing was pinned")
         if no_record:
             show("Nothing is pinned yet: give report.json to perfgate publish --store.")
         else:
-            pinned = sum(len(pin.run.cases) for pin in store.record(report))
+            reports = zip(parts, reports_by_zoo(report), strict=True)
+            pins = [pin for (_, store), own in reports for pin in store.record(own)]
+            pinned = sum(len(pin.run.cases) for pin in pins)
             show(f"Pinned {pinned} of {counted(len(report.cases), 'case')}.")
     exit_with_verdict(report)
 

@@ -3,8 +3,8 @@
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from enum import StrEnum
-from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -39,7 +39,7 @@ def check(
     no_shortcut: Annotated[
         bool, typer.Option("--no-shortcut", help="Measure in full where both sides are the same.")
     ] = False,
-    zoo: options.ZooOption = options.DEFAULT_ZOO,
+    zoo: options.ZoosOption = None,
     suite: options.SuiteOption = None,
     models: options.ModelsOption = None,
     shard: options.ShardOption = "1/1",
@@ -54,13 +54,13 @@ def check(
     input, and 3 if it was interrupted or nothing could be measured.
     """
     from perfgate.cli.outcome import exit_with_verdict, measure_and_report
+    from perfgate.cli.zoos import open_zoos
     from perfgate.measure.check import CheckRequest, run_check
     from perfgate.records import BaselineMode
-    from perfgate.store import open_store
 
     options.check_budget(budget)
     request = CheckRequest(
-        zoo=zoo,
+        zoo=options.DEFAULT_ZOO,
         refs=_refs(base, head, os.environ),
         suite=suite,
         patterns=tuple(models or ()),
@@ -68,12 +68,13 @@ def check(
         runner=runner,
         shard=options.parse_shard(shard),
         baseline=BaselineMode(baseline),
-        budget_s=budget,
         fingerprints=not no_shortcut,
         causes_out=out,
     )
-    with open_store(location, zoo.parent, os.environ) as store:
-        report = measure_and_report(partial(run_check, request, store, os.environ), out)
+    with open_zoos(request, zoo or [request.zoo], location) as parts:
+        share_s = budget and budget / len(parts)
+        parts = [(replace(each, budget_s=share_s), store) for each, store in parts]
+        report = measure_and_report(run_check, parts, out)
     exit_with_verdict(report, strict=strict)
 
 

@@ -25,6 +25,15 @@ class TargetChoice(StrEnum):
 ZooOption = Annotated[
     Path, typer.Option("--zoo", metavar="FILE", help="The zoo: the models, and how to judge them.")
 ]
+ZoosOption = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--zoo",
+        metavar="FILE",
+        show_default=str(DEFAULT_ZOO),
+        help="The zoo: the models, and how to judge them. Repeatable.",
+    ),
+]
 SuiteOption = Annotated[
     str | None,
     typer.Option("--suite", metavar="NAME", help="The suite to run, if not the zoo's default."),

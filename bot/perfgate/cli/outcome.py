@@ -1,6 +1,7 @@
 """What check, refresh and sweep do around measuring: the report, the summary and the exit code."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import typer
@@ -8,34 +9,48 @@ import typer
 from perfgate.cli.options import check_report_out
 from perfgate.cli.progress import open_progress
 from perfgate.cli.terminal import show
+from perfgate.cli.zoos import AnyRequest
 from perfgate.errors import RunError
 from perfgate.judge import judge_runs
 from perfgate.measure.system.workspace import Progress
 from perfgate.records import Report, Run, RunState, Verdict
 from perfgate.render import render_summary, write_report
+from perfgate.store import Store
 
-Measure = Callable[[Progress, Callable[[Run], None]], Run]
+Measure = Callable[[AnyRequest, Store, Mapping[str, str], Progress, Callable[[Run], None]], Run]
 
 
-def measure_and_report(measure: Measure, out: Path) -> Report:
-    """Measure, judge, write and print. Raises RunError, after all that, if the run broke off."""
+def measure_and_report(
+    measure: Measure[AnyRequest], parts: Sequence[tuple[AnyRequest, Store]], out: Path
+) -> Report:
+    """Measure each zoo, judge, write and print. Raises RunError, after that, if a run broke off."""
     check_report_out(out)
+    runs: list[Run] = []
+
+    def judge(*latest: Run) -> Report:
+        waiting = parts[len(runs) + len(latest) :]
+        problems = [f"The zoo {request.zoo} was not measured." for request, _ in waiting]
+        return judge_runs([*runs, *latest], problems=problems, partial=True)
 
     def replace_old_report(run: Run) -> None:
         """If this process is killed, the last run's pass must not be taken for this one's."""
-        write_report(judge_runs([run], partial=True), out)
+        write_report(judge(run), out)
 
     try:
-        with open_progress() as progress:
-            run = measure(progress, replace_old_report)
+        for request, store in parts:
+            with open_progress() as progress:
+                runs.append(measure(request, store, os.environ, progress, replace_old_report))
+            if runs[-1].state is not RunState.COMPLETE:
+                break
     except KeyboardInterrupt:
-        write_report(judge_runs([], problems=["The run was interrupted."]), out)
+        write_report(judge_runs(runs, problems=["The run was interrupted."], partial=True), out)
         raise
-    report = judge_runs([run], partial=True)
+    report = judge()
     write_report(report, out)
     show(render_summary(report))
     show(f"Report: {out / 'report.md'}")
-    _require_measurements(run, report)
+    for run in reversed(runs):
+        _require_measurements(run, report)
     return report
 
 

@@ -21,9 +21,9 @@ def format_pins(
     blocks = []
     for runner, group in itertools.groupby(sorted(pins, key=_runner), key=_runner):
         own = list(group)
-        latest = {each.case.id: each for each in latest_cases(store, runner, past)}
+        latest = {each.key: each for each in latest_cases(store, runner, past)}
         rows = [
-            _cells(pin, latest.get(pin.case.id), past, now)
+            _cells(pin, latest.get(pin.key), past, now)
             for pin in sorted(own, key=lambda pin: pin.case.id)
         ]
         blocks.append(f"{_title(own[0])}\n{format_table([_HEADING, *rows], '<><<<>>')}")

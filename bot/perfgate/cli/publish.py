@@ -73,7 +73,7 @@ def publish(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print what would be sent. Needs no token.")
     ] = False,
-    zoo: options.ZooOption = options.DEFAULT_ZOO,
+    zoo: options.ZoosOption = options.DEFAULT_ZOOS,
 ) -> None:
     """Merge reports, and post the comment, the gate, the summary or the sweep's issue.
 
@@ -115,7 +115,7 @@ def publish(
             delivery=delivery,
             checkout=checkout,
             inputs=Inputs(
-                zoo=checkout.zoo_from_root,
+                zoos=checkout.zoos_from_root,
                 planned=planned,
                 runners=parse_runners(listed_runners) if listed_runners else (),
                 ignore_paths=tuple(ignore_paths or ()),
@@ -135,7 +135,7 @@ def publish(
 
 
 def _answer_command(
-    environ: Mapping[str, str], zoo: Path, author: str | None, *, wait: bool, dry_run: bool
+    environ: Mapping[str, str], zoo: list[Path], author: str | None, *, wait: bool, dry_run: bool
 ) -> None:
     from perfgate.github.checkout import find_checkout
     from perfgate.github.commands import answer, find_command

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @using_caches()
 def sweep(
     strict: options.StrictOption = False,
-    zoo: options.ZooOption = options.DEFAULT_ZOO,
+    zoo: options.ZoosOption = None,
     suite: options.SuiteOption = None,
     models: options.ModelsOption = None,
     shard: options.ShardOption = "1/1",
@@ -44,12 +44,12 @@ def sweep(
     than its pinned baseline.
     """
     from perfgate.cli.outcome import exit_with_verdict, measure_and_report
+    from perfgate.cli.zoos import open_zoos, reports_by_zoo
     from perfgate.measure.history.sweep import run_sweep
     from perfgate.measure.job import Request
-    from perfgate.store import open_store
 
     request = Request(
-        zoo=zoo,
+        zoo=options.DEFAULT_ZOO,
         suite=suite,
         patterns=tuple(models or ()),
         shard=options.parse_shard(shard),
@@ -57,15 +57,14 @@ def sweep(
         runner=runner,
         causes_out=out,
     )
-    with open_store(location, zoo.parent, os.environ) as store:
-        report = measure_and_report(
-            partial(run_sweep, request, store, os.environ, soak_s=soak), out
-        )
-        _show_changes(report, store, zoo.parent)
+    with open_zoos(request, zoo or [request.zoo], location) as parts:
+        report = measure_and_report(partial(run_sweep, soak_s=soak), parts, out)
+        for (each, store), own in zip(parts, reports_by_zoo(report), strict=True):
+            _show_changes(own, store, each.zoo.parent)
+            if not no_record:
+                store.record(own)
         if report.runs[0].head.dirty:
             show("Not recorded: the working tree has uncommitted changes.")
-        elif not no_record:
-            store.record(report)
     exit_with_verdict(report, strict=strict)
 
 

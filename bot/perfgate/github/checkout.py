@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,12 +20,12 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Checkout:
-    """`zoo` is the zoo's path, and `environ` the environment to run git in.
+    """`zoos` are the zoos' paths, and `environ` the environment to run git in.
 
     `is_default_branch` says that the files on disk are merged code, and not the change's.
     """
 
-    zoo: Path
+    zoos: Sequence[Path]
     environ: Mapping[str, str]
     clone: Clone | None
     is_default_branch: bool
@@ -35,18 +35,19 @@ class Checkout:
         return self.clone.root if self.clone else Path.cwd()
 
     @property
-    def zoo_from_root(self) -> str:
-        return Path(os.path.relpath(self.zoo.resolve(), self.root)).as_posix()
+    def zoos_from_root(self) -> tuple[str, ...]:
+        paths = (os.path.relpath(zoo.resolve(), self.root) for zoo in self.zoos)
+        return tuple(Path(path).as_posix() for path in paths)
 
 
-def find_checkout(zoo: Path, job: Job, environ: Mapping[str, str]) -> Checkout:
+def find_checkout(zoos: Sequence[Path], job: Job, environ: Mapping[str, str]) -> Checkout:
     environ = with_token(environ, job.server_url)
     try:
         clone = find_clone(Path.cwd(), environ)
     except PerfgateError as error:
         log.warning("could not read this job's clone: %s", error.message)
         clone = None
-    return Checkout(zoo, environ, clone, job.event_name in ("workflow_run", "issue_comment"))
+    return Checkout(zoos, environ, clone, job.event_name in ("workflow_run", "issue_comment"))
 
 
 def with_token(environ: Mapping[str, str], server_url: str) -> dict[str, str]:

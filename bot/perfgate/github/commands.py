@@ -142,7 +142,7 @@ def _covers(old: Acceptance, new: Acceptance) -> bool:
 
 
 def _zoo_paths(ledger: Ledger, checkout: Checkout) -> list[str]:
-    return [each.zoo for each in ledger.expected] or [checkout.zoo_from_root]
+    return [each.zoo for each in ledger.expected] or list(checkout.zoos_from_root)
 
 
 def _may_write(client: Client, login: str) -> bool:

@@ -18,6 +18,7 @@ from perfgate.judge import condense, judge_runs
 from perfgate.judge.merge import distinct
 from perfgate.records import Acceptance, Report, Run, RunState, Verdict
 from perfgate.records.fields import CommitHash, record
+from perfgate.records.row_ids import row_ids
 from perfgate.render.wording import worst_first
 from perfgate.zoo import Zoo
 
@@ -67,7 +68,7 @@ class Ledger:
         """`zoos` are the base's, by path."""
         report = judge_runs(
             self.runs,
-            trusted=next(iter(zoos.values())) if len(zoos) == 1 else None,
+            trusted=zoos,
             runners=(*self.runners, *([each.runner for each in self.expected] or self.outdated)),
             acceptances=self.acceptances,
             problems=(
@@ -150,7 +151,7 @@ def _mark(run: Run) -> str:
 
 def _only(ids: set[str], runs: Sequence[Run]) -> tuple[Run, ...]:
     return tuple(
-        replace(run, cases=tuple(case for case in run.cases if case.id in ids)) for run in runs
+        replace(run, cases=tuple(case for case in run.cases if ids & {*row_ids(run, case)})) for run in runs
     )
 
 

@@ -14,10 +14,10 @@ from perfgate.workflow_settings import Runner, WorkflowSettings, find_settings
 class Inputs:
     """What a workflow's step says itself, which goes before the settings file.
 
-    `zoo` is the zoo of runners that name none. Without `planned`, the file is not read.
+    `zoos` are those of runners that name none. Without `planned`, the file is not read.
     """
 
-    zoo: str
+    zoos: tuple[str, ...]
     planned: bool = True
     runners: tuple[Runner, ...] = ()
     ignore_paths: tuple[str, ...] = ()
@@ -62,8 +62,8 @@ def read_plan(inputs: Inputs, clone: Clone | None, commit: str | None, default_b
         runners = runners or settings.runners
         ignore_paths = ignore_paths or settings.ignore_paths
         strict = strict or settings.strict
-    runners = tuple(each.model_copy(update={"zoo": each.zoo or (inputs.zoo,)}) for each in runners)
-    zoos = tuple(dict.fromkeys(zoo for runner in runners for zoo in runner.zoo)) or (inputs.zoo,)
+    runners = tuple(each.model_copy(update={"zoo": each.zoo or inputs.zoos}) for each in runners)
+    zoos = tuple(dict.fromkeys(zoo for runner in runners for zoo in runner.zoo)) or inputs.zoos
     return Plan(runners=runners, zoos=zoos, ignore_paths=ignore_paths, strict=strict)
 
 

@@ -140,7 +140,7 @@ def _record(
                 "a run had uncommitted or untracked files, so it is not recorded; "
                 "add what the build writes to .gitignore"
             )
-        with open_store(location, checkout.zoo.parent, checkout.environ) as store:
+        with open_store(location, checkout.zoos[0].parent, checkout.environ) as store:
             pins = store.record(judge_runs(runs), acceptances)
         pinned = sum(len(pin.run.cases) for pin in pins)
         log.info("the store is up to date; cases pinned: %d", pinned)

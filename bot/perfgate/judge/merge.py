@@ -1,12 +1,13 @@
 """Shards, runners and repeated attempts, put together into one list of cases for each runner."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from perfgate.errors import UsageError
 from perfgate.judge.crashes import with_earlier_crashes
 from perfgate.records import CaseRun, Revision, Run, RunState, SideRun
+from perfgate.records.row_ids import shared_ids, zoo_id
 from perfgate.text import format_names
 from perfgate.zoo import Zoo, select_cases
 
@@ -16,7 +17,8 @@ class RunnerResults:
     """All that one kind of runner measured.
 
     `runs` has the newest attempt at each shard of each selection, and `pooled` the earlier ones
-    that add to `cases`. `sources` has the newest of `runs` for each case id.
+    that add to `cases`. `sources` has the newest of `runs` for each of their ids, which name the
+    zoo where several use one.
     """
 
     name: str
@@ -36,9 +38,10 @@ def merge(runs: Sequence[Run]) -> list[RunnerResults]:
     groups: dict[tuple[str, str], list[Run]] = defaultdict(list)
     for run in distinct(runs):
         groups[run.runner, run.target].append(run)
+    shared = shared_ids(runs)
     labels = [runner for runner, _ in groups]
     return [
-        _merge_runner(f"{runner} ({target})" if labels.count(runner) > 1 else runner, own)
+        _merge_runner(f"{runner} ({target})" if labels.count(runner) > 1 else runner, own, shared)
         for (runner, target), own in sorted(groups.items())
     ]
 
@@ -61,9 +64,11 @@ def breakdowns(results: RunnerResults) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def gaps(results: RunnerResults, trusted: Zoo | None) -> list[str]:
+def gaps(results: RunnerResults, trusted: Mapping[str, Zoo]) -> list[str]:
     """A sentence for each selection that lacks shards or cases, those of `trusted` included."""
-    found = (_gap(results, shards, trusted) for shards in _by_selection(results.runs))
+    found = (
+        _gap(results, shards, trusted.get(shards[-1].zoo)) for shards in _by_selection(results.runs)
+    )
     return list(dict.fromkeys(filter(None, found)))
 
 
@@ -75,7 +80,8 @@ def _gap(results: RunnerResults, shards: Sequence[Run], trusted: Zoo | None) -> 
     if breakdowns(results):
         return None
     expected = select_cases(trusted, run.suite, run.patterns) if trusted else []
-    found = {*results.sources, *(case.renamed_from for case in results.cases)}
+    cases = (case for each in results.runs if each.zoo == run.zoo for case in each.cases)
+    found = {name for case in cases for name in (case.id, case.renamed_from)}
     if omitted := [case.id for case in expected if case.id not in found]:
         return f"Runner {results.name} did not report on {format_names(omitted, 1)}."
     if (reported := len({case.id for each in shards for case in each.cases})) < run.total_cases:
@@ -108,16 +114,19 @@ def _refuse_different(side: str, revisions: Sequence[Revision]) -> None:
         )
 
 
-def _merge_runner(name: str, runs: Sequence[Run]) -> RunnerResults:
+def _merge_runner(name: str, runs: Sequence[Run], shared: Collection[str]) -> RunnerResults:
+    def row_id(run: Run, case: CaseRun) -> str:
+        return zoo_id(run.zoo, case.id) if case.id in shared else case.id
+
     current = [run for attempts in _by_selection(runs) for run in _newest_shards(attempts)]
     current_ids = {run.id for run in current}
     pooled = [run for run in runs if run.id not in current_ids and _can_pool(run, runs[-1])]
     attempts: dict[str, list[tuple[Run, CaseRun]]] = defaultdict(list)
     for run in (*pooled, *distinct(current)):
         for case in run.cases:
-            attempts[case.id].append((run, case))
+            attempts[row_id(run, case)].append((run, replace(case, id=row_id(run, case))))
     cases, sources = [], {}
-    for case_id in _ids_in_turn(current):
+    for case_id in dict.fromkeys(row_id(*each) for each in _in_turn(current)):
         *earlier, (source, newest) = attempts[case_id]
         cases.append(_pool(newest, [each for each in earlier if _can_pool(each[0], source)]))
         sources[case_id] = source
@@ -131,10 +140,10 @@ def _newest_shards(attempts: Sequence[Run]) -> list[Run]:
     return [latest[index] for index in sorted(latest)]
 
 
-def _ids_in_turn(runs: Sequence[Run]) -> list[str]:
-    """The shards' cases, taken in turn as they were dealt, which restores the zoo's order."""
-    placed = [(place, case.id) for run in runs for place, case in enumerate(run.cases)]
-    return list(dict.fromkeys(case_id for _, case_id in sorted(placed, key=lambda item: item[0])))
+def _in_turn(runs: Sequence[Run]) -> list[tuple[Run, CaseRun]]:
+    """Each zoo's cases, taken from its shards in turn as they were dealt: the zoo's own order."""
+    placed = [(place, run, case) for run in runs for place, case in enumerate(run.cases)]
+    return [(run, case) for _, run, case in sorted(placed, key=lambda item: (item[1].zoo, item[0]))]
 
 
 def _can_pool(one: Run, other: Run) -> bool:

@@ -95,9 +95,8 @@ def governing_rules(case: CaseRun, trusted: Mapping[str, Rules] | None = None) -
 
     `trusted` has rules by case id that were read from the base's zoo, and not from a run.
     """
-    for case_id in filter(None, (case.id, case.renamed_from)):
-        if trusted and case_id in trusted:
-            return trusted[case_id]
+    if trusted and case.id in trusted:
+        return trusted[case.id]
     side = case.base or case.head
     assert side is not None
     return side.rules

@@ -9,6 +9,7 @@ from perfgate.judge.notes import notes_on, shard_notes
 from perfgate.judge.rows import explain_row, has_run, judge_row, severity
 from perfgate.judge.rules import governing_rules, rules_of
 from perfgate.records import Acceptance, CaseResult, Report, Rules, Run, RunnerResult, Verdict
+from perfgate.records.row_ids import cases_by_row
 from perfgate.zoo import Zoo
 from perfgate.zoo.cases import expand_cases
 
@@ -16,7 +17,7 @@ from perfgate.zoo.cases import expand_cases
 def judge_runs(
     runs: Sequence[Run],
     *,
-    trusted: Zoo | None = None,
+    trusted: Mapping[str, Zoo] | None = None,
     runners: Sequence[str] = (),
     acceptances: Sequence[Acceptance] = (),
     problems: Sequence[str] = (),
@@ -24,14 +25,14 @@ def judge_runs(
 ) -> Report:
     """Merge shards and runners, pool repeated attempts, and judge every case.
 
-    `trusted` is the base's zoo, read by the caller. Its rules replace those in the runs, and its
-    cases must all be there. `runners` must each have reported. Each of `problems` is a sentence
-    about something that went wrong outside the runs, and fails the verdict. With `partial`, one
-    shard is judged by itself, and the others are not missed.
+    `trusted` has the base's zoos by path, read by the caller. Their rules replace those in the
+    runs, and their cases must all be there. `runners` must each have reported. Each of `problems`
+    is a sentence about something that went wrong outside the runs, and fails the verdict. With
+    `partial`, one shard is judged by itself, and the others are not missed.
     """
     merged = merge(runs)
-    entries = trusted.models if trusted else ()
-    rules = {case.id: rules_of(case) for entry in entries for case in expand_cases(entry)}
+    zoos = _governing_zoos(runs, trusted or {})
+    rules = _trusted_rules(runs, zoos)
     reported = {run.runner for run in runs}
     absent = [name for name in dict.fromkeys(runners) if name not in reported]
     found = [*problems, *(f"Runner {name} did not report." for name in absent)]
@@ -41,7 +42,7 @@ def judge_runs(
     outcomes = [RunnerResult(name=name, verdict=Verdict.FAIL) for name in absent]
     for results in merged:
         own_rows = _apply_acceptances(_judge_runner(results, rules), acceptances)
-        own_problems = _runner_problems(results, own_rows, trusted, partial=partial)
+        own_problems = _runner_problems(results, own_rows, zoos, partial=partial)
         verdict, ids = _verdict(own_rows, own_problems), tuple(run.id for run in results.runs)
         outcomes.append(RunnerResult(name=results.name, verdict=verdict, run_ids=ids))
         rows += own_rows
@@ -57,6 +58,28 @@ def judge_runs(
         runs=tuple(distinct(run for results in merged for run in results.runs)),
         earlier_runs=tuple(distinct(run for results in merged for run in results.pooled)),
     )
+
+
+def _governing_zoos(runs: Sequence[Run], trusted: Mapping[str, Zoo]) -> Mapping[str, Zoo]:
+    """A change that has another zoo measured in place of the only trusted one is held to that."""
+    if len(trusted) == 1 and not any(run.zoo in trusted for run in runs):
+        return dict.fromkeys((run.zoo for run in runs), *trusted.values())
+    return trusted
+
+
+def _trusted_rules(runs: Sequence[Run], zoos: Mapping[str, Zoo]) -> dict[str, Rules]:
+    """By row id."""
+    cases = {
+        (path, case.id): case
+        for path, zoo in zoos.items()
+        for entry in zoo.models
+        for case in expand_cases(entry)
+    }
+    return {
+        row_id: rules_of(known)
+        for row_id, (run, case) in cases_by_row(runs).items()
+        if (known := cases.get((run.zoo, case.id)) or cases.get((run.zoo, case.renamed_from or "")))
+    }
 
 
 def _verdict(rows: Sequence[CaseResult], problems: Sequence[str]) -> Verdict:
@@ -79,7 +102,7 @@ def _judge_runner(results: RunnerResults, trusted: Mapping[str, Rules]) -> list[
 
 
 def _runner_problems(
-    results: RunnerResults, rows: Sequence[CaseResult], trusted: Zoo | None, *, partial: bool
+    results: RunnerResults, rows: Sequence[CaseResult], trusted: Mapping[str, Zoo], *, partial: bool
 ) -> list[str]:
     found = breakdowns(results)
     if partial and results.newest.shard.count > 1:

@@ -66,7 +66,7 @@ def run_check(
                 same_code=sides.same_code,
             ).run()
             if any(map(_has_known_failure, job.trials)):
-                _recall_last_sweep(job, store, past)
+                _recall_last_sweep(job, store.of_zoo(job.heading.zoo), past)
             recall_trends(job, past)
             job.notes += store.skipped
 

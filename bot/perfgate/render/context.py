@@ -4,7 +4,8 @@ import shlex
 from collections.abc import Sequence
 from datetime import timedelta
 
-from perfgate.records import CaseResult, HostStep, Report, Revision, Run, RunKind, Verdict
+from perfgate.records import CaseResult, CaseRun, HostStep, Report, Revision, Run, RunKind, Verdict
+from perfgate.records.row_ids import cases_by_row
 from perfgate.render import figures
 from perfgate.render.escape import cell, code
 
@@ -17,14 +18,14 @@ _COMMANDS = {
 
 def reproductions(rows: Sequence[CaseResult], runs: Sequence[Run]) -> list[str]:
     """The command for each red one of a runner's rows."""
-    sources = {case.id: run for run in runs for case in run.cases}
-    return [_reproduction(row, sources[row.id]) for row in rows if row.verdict is Verdict.FAIL]
+    sources = cases_by_row(runs)
+    return [_reproduction(*sources[row.id]) for row in rows if row.verdict is Verdict.FAIL]
 
 
-def _reproduction(row: CaseResult, run: Run) -> str:
+def _reproduction(run: Run, case: CaseRun) -> str:
     if run.compared:
         return shlex.join(["perfgate", "compare", *run.compared])
-    words = ["perfgate", *_COMMANDS[run.kind], "--model", row.id, "--target", run.target]
+    words = ["perfgate", *_COMMANDS[run.kind], "--model", case.id, "--target", run.target]
     if run.zoo != "models.yaml":
         words += ["--zoo", run.zoo]
     if run.base and run.base.commit:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from perfgate.records import CaseResult, Run
+from perfgate.records.row_ids import cases_by_row
 from perfgate.render.figures import short_commit
 
 # Enough to tell a step from a slide or a noisy case, and still one short line.
@@ -26,7 +27,9 @@ class Trend:
 
 def of_rows(rows: Sequence[CaseResult], runs: Sequence[Run]) -> list[Trend]:
     """A trend for each row that has a rate, and at least two stored ones."""
-    recent = {case.id: case.recent_rates[-TREND_COMMITS:] for run in runs for case in run.cases}
+    recent = {
+        name: case.recent_rates[-TREND_COMMITS:] for name, (_, case) in cases_by_row(runs).items()
+    }
     return [
         _trend(row, recent[row.id], row.speed.rate_head)
         for row in rows

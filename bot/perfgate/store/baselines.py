@@ -21,6 +21,8 @@ from perfgate.records import (
 from perfgate.store.pinning import has_rate
 from perfgate.store.store import RECENT_RUNS, Store
 
+Key = tuple[str, str, str, str]
+
 
 @dataclass(frozen=True)
 class StoredCase:
@@ -30,9 +32,9 @@ class StoredCase:
     case: CaseRun
 
     @property
-    def key(self) -> tuple[str, str, str]:
-        """What a baseline is kept for: a case on a kind of runner."""
-        return self.run.runner, self.run.target, self.case.id
+    def key(self) -> Key:
+        """What a baseline is kept for: a zoo's case on a kind of runner."""
+        return self.run.runner, self.run.target, self.run.zoo, self.case.id
 
     def latency(self, now: Environment) -> StoredLatency:
         return StoredLatency(
@@ -76,8 +78,8 @@ def pinned_cases(
 def lost_pins(store: Store, runner: tuple[str, str] | None, past: Lineage) -> list[StoredCase]:
     """Each case's newest pin that a rewrite took away, unless a later one has replaced it."""
     lost: list[StoredCase] = []
-    replaced: set[tuple[str, str, str]] = set()
-    renewed: set[tuple[tuple[str, str, str], str]] = set()
+    replaced: set[Key] = set()
+    renewed: set[tuple[Key, str]] = set()
     for run in (pin.run for pin in store.pins(runner)):
         is_lost = past.has_lost(run.head.commit, run.branch)
         for stored in _cases([run]):
@@ -142,7 +144,7 @@ def _recency(run: Run, past: Lineage | None) -> tuple[int, datetime]:
 
 
 def _first_of_each(cases: Iterable[StoredCase]) -> list[StoredCase]:
-    first: dict[tuple[str, str, str], StoredCase] = {}
+    first: dict[Key, StoredCase] = {}
     for stored in cases:
         first.setdefault(stored.key, stored)
     return list(first.values())

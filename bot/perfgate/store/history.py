@@ -8,6 +8,7 @@ from datetime import datetime
 from perfgate.judge.lineage import Lineage
 from perfgate.judge.series import Aside, Point, Series, Timeline
 from perfgate.records import Environment
+from perfgate.records.row_ids import zoo_id
 from perfgate.store.baselines import environment_changes
 from perfgate.store.outline import RunOutline
 from perfgate.store.readings import Readings
@@ -62,6 +63,7 @@ class _Machine:
     open_slots: dict[str, int] = field(default_factory=dict)
     listings: dict[tuple[int, _Selection], _Listing] = field(default_factory=dict)
     cases: dict[str, Readings] = field(default_factory=dict)
+    first_zoos: dict[str, str] = field(default_factory=dict)  # a later zoo's namesake names its zoo
 
     def add(self, run: RunOutline, pinned: set[str]) -> None:
         slot, rank = self._slot(run), self.lineage.order.get(run["head"].commit, -1)
@@ -70,12 +72,14 @@ class _Machine:
             listing = self.listings.setdefault((slot, (run["zoo"], run["suite"])), listing)
         for case in run.get("cases", ()):
             name, head = case["id"], case.get("head")
+            if self.first_zoos.setdefault(name, run["zoo"]) != run["zoo"]:
+                name = zoo_id(run["zoo"], name)
             (listing.present if head else listing.removed).add(name)
             if head:
                 if name not in self.cases:
                     self.cases[name] = Readings(case["precision"], head["rules"], run["started_at"])
                 self.cases[name].add(slot, rank, run, case, head)
-                if name in pinned:
+                if case["id"] in pinned:
                     self.cases[name].pins.add(slot)
 
     def series(self) -> Iterator[Series]:

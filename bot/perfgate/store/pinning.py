@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from perfgate.judge import condense, covered_rows, head_observations
 from perfgate.records import Acceptance, CaseRun, Pin, Report, Run, RunKind, RunState, SpeedStatus
+from perfgate.records.row_ids import row_ids
 
 
 def is_worth_keeping(run: Run) -> bool:
@@ -33,13 +34,17 @@ def pins_of(report: Report, runs: Sequence[Run], acceptances: Sequence[Acceptanc
         if regression.change is not None
     }
     sound = {(row.runner, row.id) for row in report.cases if row.speed.status is SpeedStatus.NEW}
+
+    def rows_of(run: Run, case: CaseRun) -> set[tuple[str | None, str]]:
+        return {(names.get(run.id), name) for name in row_ids(run, case)}
+
     pins = []
     for run in runs:
         if run.kind is RunKind.BASELINE:
-            cases = [case for case in run.cases if (names.get(run.id), case.id) in sound]
+            cases = [case for case in run.cases if sound & rows_of(run, case)]
             pins.append(Pin(run=_only(run, cases)))
         elif run.kind is RunKind.CHECK:
-            cases = [case for case in run.cases if (names.get(run.id), case.id) in covered]
+            cases = [case for case in run.cases if covered & rows_of(run, case)]
             pins.append(Pin(run=_only(run, cases), acceptances=tuple(acceptances)))
     return [pin for pin in pins if pin.run.cases]
 

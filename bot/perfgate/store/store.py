@@ -56,9 +56,16 @@ class Files(Protocol):
 class Store:
     """`skipped` gains a sentence for each damaged file that a search passed over."""
 
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: Files, zoo: str | None = None) -> None:
         self._files = files
+        self._zoo = zoo
         self.skipped: list[str] = []
+
+    def of_zoo(self, zoo: str) -> "Store":
+        """This store, with only that zoo's runs and pins: another's cases may have the same ids."""
+        view = Store(self._files, zoo)
+        view.skipped = self.skipped
+        return view
 
     def record(self, report: Report, acceptances: Sequence[Acceptance] = ()) -> list[Pin]:
         """Keep the runs of a trusted report, never a pull request's, and return what that pinned.
@@ -88,14 +95,16 @@ class Store:
         With `past`, only runs of its commits, and of each `RECENT_RUNS` the nearest first.
         """
         entries = (each for each in self._entries(layout.RUNS, runner) if kind in (None, each.kind))
-        return self._read(_nearest_first(entries, past, RECENT_RUNS), partial(from_json, Run))
+        runs = self._read(_nearest_first(entries, past, RECENT_RUNS), partial(from_json, Run))
+        return (run for run in runs if self._zoo in (None, run.zoo))
 
     def pins(
         self, runner: tuple[str, str] | None = None, *, past: Lineage | None = None
     ) -> Iterator[Pin]:
         """Newest first. With `past`, only pins of its commits, the nearest first."""
         entries = _nearest_first(self._entries(layout.PINS, runner), past, None)
-        return self._read(entries, partial(from_json, Pin))
+        pins = self._read(entries, partial(from_json, Pin))
+        return (pin for pin in pins if self._zoo in (None, pin.run.zoo))
 
     def outlines(self) -> Iterator[RunOutline]:
         """Every run, oldest first, with only what a history shows."""

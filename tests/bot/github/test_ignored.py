@@ -18,7 +18,7 @@ def skips(project):
         base = project.commit()
         project.write(path, "new")
         clone = find_clone(project.root, os.environ)
-        plan = read_plan(Inputs(zoo=zoo, ignore_paths=ignored), clone, base, "main")
+        plan = read_plan(Inputs(zoos=(zoo,), ignore_paths=ignored), clone, base, "main")
         return plan.skips(clone, base, project.commit())
 
     return change

@@ -142,13 +142,13 @@ def test_a_trusted_zoo_overrides_the_rules_that_an_artifact_claims():
     forged = replace(WRONG, rules=replace(RULES, threshold=0.9, l2=9, worst=9, gate=False))
     artifact = [run(case(change=-0.1, base=replace(forged, accuracy=()), head=forged))]
     assert judge_runs(artifact).verdict == "pass"
-    report = judge_runs(artifact, trusted=zoo("threshold: 5%"))
+    report = judge_runs(artifact, trusted={"models.yaml": zoo("threshold: 5%")})
     assert (report.cases[0].speed.status, report.cases[0].accuracy.status) == ("slower", "fail")
     assert report.verdict == "fail"
 
 
 def test_a_case_of_the_trusted_zoo_cannot_be_left_out():
-    report = judge_runs([run(case())], trusted=zoo("batch: [1, 64]"))
+    report = judge_runs([run(case())], trusted={"models.yaml": zoo("batch: [1, 64]")})
     assert report.problems == ("Runner NVIDIA H200 did not report on net-b64-fp32.",)
 
 

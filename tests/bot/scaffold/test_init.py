@@ -4,6 +4,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 from onnx import helper
 
 from perfgate.zoo import fetch_model, input_shapes, load_zoo, select_cases

@@ -32,7 +32,7 @@ class Past:
 
     def __init__(self, job: Job, store: Store, side: Side, environ: Mapping[str, str]) -> None:
         self._job = job
-        self._store = store
+        self._store = store.of_zoo(job.heading.zoo)
         self._side = side
         self._environ = environ
         self._copies: dict[str, tuple[Side, dict[str, Case] | None]] = {}

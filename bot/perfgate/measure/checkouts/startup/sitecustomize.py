@@ -6,7 +6,6 @@ variables. Any Python from 3.7 may run this.
 """
 
 # A start may be timed, so this imports next to nothing, and no pathlib.
-# ruff: noqa: PTH
 
 from __future__ import annotations
 
@@ -26,6 +25,7 @@ _COPIES = os.environ.get("PERFGATE_SIDE_COPIES", "")
 _REFUSAL = os.environ.get("PERFGATE_SIDE_REFUSAL", "")
 _BUILT_AT = float(os.environ.get("PERFGATE_SIDE_BUILT_AT", "inf"))
 _BYTECODE = os.environ.get("PYTHONPYCACHEPREFIX")
+_REAL_FOLDERS: dict[str, str] = {}
 _STANDARD_LIBRARY = os.path.realpath(os.path.dirname(os.__file__))
 
 
@@ -39,9 +39,19 @@ def _is_library(path: str) -> bool:
     return is_installed or _is_under(path, _STANDARD_LIBRARY)
 
 
+def _real(path: str) -> str:
+    """Like os.path.realpath, which would look at each folder again for each import."""
+    folder, name = os.path.split(path)
+    if os.path.islink(path) or name in ("", ".", "..") or not os.path.isabs(path):
+        return os.path.realpath(path)
+    if folder not in _REAL_FOLDERS:
+        _REAL_FOLDERS[folder] = os.path.realpath(folder)
+    return os.path.join(_REAL_FOLDERS[folder], name)
+
+
 def _own_place(path: str) -> str | None:
     """Where this side has a file of the project. None for any other file."""
-    place = os.path.realpath(path)
+    place = _real(path)
     if _is_library(place):
         return None
     if _is_under(place, _OWN):
@@ -102,13 +112,12 @@ class _OwnCodeFinder:
             return _with_own_folders(spec)
         if _REFUSAL:
             self._refuse_shared(name, spec.origin)
-        # Of a library, only the top can be a link into the project.
-        own = None if "." in name and _is_library(spec.origin) else _own_place(spec.origin)
+        own = _own_place(spec.origin)
         if _BYTECODE:
             # Libraries have their bytecode already, which a prefix would hide.
             sys.pycache_prefix = _BYTECODE if own else None
         # A worker is the same program on both sides, also where the project is perfgate.
-        if own is None or own == os.path.realpath(spec.origin) or name.startswith("perfgate."):
+        if own is None or own == _real(spec.origin) or name.startswith("perfgate."):
             return spec
         if not os.path.exists(own):
             fix = "if it is built, build it in the zoo's `setup`"
@@ -137,7 +146,7 @@ def _with_own_folders(spec: ModuleSpec) -> ModuleSpec:
 
 def _own_or_same(path: str) -> str:
     own = _own_place(path) if os.path.exists(path) else None
-    return path if own is None or own == os.path.realpath(path) else own
+    return path if own is None or own == _real(path) else own
 
 
 def _run_hidden_sitecustomize() -> None:
