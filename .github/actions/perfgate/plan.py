@@ -21,7 +21,7 @@ def main() -> None:
     if strict not in ("", "true", "false"):
         raise UsageError("set the action's `strict` to true or false")
     inputs = Inputs(
-        zoo=posixpath.normpath(os.environ.get("ZOO") or "models.yaml"),
+        zoos=(posixpath.normpath(os.environ.get("ZOO") or "models.yaml"),),
         runners=parse_runners(runners) if runners else (),
         ignore_paths=tuple(
             filter(None, map(str.strip, os.environ.get("IGNORE_PATHS", "").split("\n")))

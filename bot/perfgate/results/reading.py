@@ -109,7 +109,7 @@ def _from_runs(runs: tuple[Run, ...], name: str) -> Results:
         name=name,
         cases=tuple(_head_alone(case, case.head, run) for case in found.cases if case.head),
         run=run,
-        gaps=tuple(f"{name}: {gap}" for gap in (*breakdowns(found), *gaps(found, None))),
+        gaps=tuple(f"{name}: {gap}" for gap in (*breakdowns(found), *gaps(found, {}))),
     )
 
 
