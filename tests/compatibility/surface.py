@@ -59,6 +59,9 @@ def _command(path, command):
 def _usage(parameter):
     if getattr(parameter, "is_flag", False):
         return "switch"
+    if parameter.multiple and parameter.default:
+        # An option that may repeat also takes one value, with the same default.
+        return f"value, default {' '.join(map(str, parameter.default))}"
     count = "values" if parameter.multiple or parameter.nargs == -1 else "value"
     if parameter.required:
         return f"{count}, required"

@@ -26,7 +26,7 @@ baseline = typer.Typer(
 @baseline.command()
 @using_caches()
 def refresh(
-    zoo: options.ZoosOption = None,
+    zoo: options.ZoosOption = options.DEFAULT_ZOOS,
     suite: options.SuiteOption = None,
     models: options.ModelsOption = None,
     shard: options.ShardOption = "1/1",
@@ -48,14 +48,14 @@ def refresh(
     from perfgate.render.figures import counted
 
     request = Request(
-        zoo=options.DEFAULT_ZOO,
+        zoo=zoo[0],
         suite=suite,
         patterns=tuple(models or ()),
         shard=options.parse_shard(shard),
         target=target,
         runner=runner,
     )
-    with open_zoos(request, zoo or [request.zoo], location) as parts:
+    with open_zoos(request, zoo, location) as parts:
         report = measure_and_report(run_refresh, parts, out)
         if report.cases and all(row.speed.rate_head is None for row in report.cases):
             raise RunError("no case could be measured, so nothing was pinned")

@@ -39,7 +39,7 @@ def check(
     no_shortcut: Annotated[
         bool, typer.Option("--no-shortcut", help="Measure in full where both sides are the same.")
     ] = False,
-    zoo: options.ZoosOption = None,
+    zoo: options.ZoosOption = options.DEFAULT_ZOOS,
     suite: options.SuiteOption = None,
     models: options.ModelsOption = None,
     shard: options.ShardOption = "1/1",
@@ -60,7 +60,7 @@ def check(
 
     options.check_budget(budget)
     request = CheckRequest(
-        zoo=options.DEFAULT_ZOO,
+        zoo=zoo[0],
         refs=_refs(base, head, os.environ),
         suite=suite,
         patterns=tuple(models or ()),
@@ -71,7 +71,7 @@ def check(
         fingerprints=not no_shortcut,
         causes_out=out,
     )
-    with open_zoos(request, zoo or [request.zoo], location) as parts:
+    with open_zoos(request, zoo, location) as parts:
         share_s = budget and budget / len(parts)
         parts = [(replace(each, budget_s=share_s), store) for each, store in parts]
         report = measure_and_report(run_check, parts, out)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from perfgate.records import Shard
 
 DEFAULT_ZOO = Path("models.yaml")
+DEFAULT_ZOOS = [DEFAULT_ZOO]
 DEFAULT_OUT = Path("reports/latest")
 
 
@@ -26,11 +27,10 @@ ZooOption = Annotated[
     Path, typer.Option("--zoo", metavar="FILE", help="The zoo: the models, and how to judge them.")
 ]
 ZoosOption = Annotated[
-    list[Path] | None,
+    list[Path],
     typer.Option(
         "--zoo",
         metavar="FILE",
-        show_default=str(DEFAULT_ZOO),
         help="The zoo: the models, and how to judge them. Repeatable.",
     ),
 ]

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @using_caches()
 def sweep(
     strict: options.StrictOption = False,
-    zoo: options.ZoosOption = None,
+    zoo: options.ZoosOption = options.DEFAULT_ZOOS,
     suite: options.SuiteOption = None,
     models: options.ModelsOption = None,
     shard: options.ShardOption = "1/1",
@@ -49,7 +49,7 @@ def sweep(
     from perfgate.measure.job import Request
 
     request = Request(
-        zoo=options.DEFAULT_ZOO,
+        zoo=zoo[0],
         suite=suite,
         patterns=tuple(models or ()),
         shard=options.parse_shard(shard),
@@ -57,7 +57,7 @@ def sweep(
         runner=runner,
         causes_out=out,
     )
-    with open_zoos(request, zoo or [request.zoo], location) as parts:
+    with open_zoos(request, zoo, location) as parts:
         report = measure_and_report(partial(run_sweep, soak_s=soak), parts, out)
         for (each, store), own in zip(parts, reports_by_zoo(report), strict=True):
             _show_changes(own, store, each.zoo.parent)

@@ -151,7 +151,8 @@ def _mark(run: Run) -> str:
 
 def _only(ids: set[str], runs: Sequence[Run]) -> tuple[Run, ...]:
     return tuple(
-        replace(run, cases=tuple(case for case in run.cases if ids & {*row_ids(run, case)})) for run in runs
+        replace(run, cases=tuple(case for case in run.cases if ids & {*row_ids(run, case)}))
+        for run in runs
     )
 
 

@@ -229,7 +229,7 @@ class Settings(Section):
     env: dict[Annotated[Name, AfterValidator(_variable_name)], Text] = Field(default_factory=dict)
     """Environment variables for the worker."""
     setup: _Setup = ()
-    """Argument lists that each side runs first, in a copy of itself that is kept between runs."""
+    """Argument lists that each side runs first, in a clean copy of itself."""
     setup_timeout: PositiveFloat = 3600.0
     """Seconds allowed for one command of setup, or of the source."""
     python: _Path | None = None

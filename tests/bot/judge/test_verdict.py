@@ -57,7 +57,7 @@ def screened(latency_ms, **fields):
         (case(base=None, head=NEVER_RAN), "inconclusive", "review"),
         (case(pairs=pairs(-0.5, count=2)), "inconclusive", "review"),
         (case(change=1, base=shaped(1, 128), head=shaped(1, 64)), "no_baseline", "review"),
-        (case(change=1, head=side(threads=2)), "no_baseline", "review"),
+        (case(change=1, head=side(backend="command")), "no_baseline", "review"),
         (case(change=1, head=side(backend="onnxruntime")), "no_baseline", "review"),
         (case(base=side(model_origin=ModelOrigin.UNPINNED)), "no_baseline", "review"),
     ],
@@ -190,7 +190,9 @@ def test_situation_14_a_screen_without_a_comparable_run_has_no_baseline(stored):
     assert (row.speed.status, row.speed.rate_head) == ("no_baseline", 1000)
 
 
-@pytest.mark.parametrize("fields", [{"base": None}, {"head": CRASHED}, {"head": side(threads=2)}])
+@pytest.mark.parametrize(
+    "fields", [{"base": None}, {"head": CRASHED}, {"head": side(backend="command")}]
+)
 def test_no_pair_is_wanted_where_none_could_be_judged(fields):
     assert wants_another_pair(case(pairs=()), 1)
     assert not wants_another_pair(case(pairs=(), **fields), 1)
