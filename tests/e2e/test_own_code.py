@@ -97,8 +97,15 @@ def test_a_setup_that_installs_where_both_sides_look_is_red(project, packages):
     assert_refused(project.check(), "one side's setup replaced the mylib")
 
 
-def test_an_isolated_python_with_an_editable_install_is_red(project, packages):
-    slow_down_library(project, ["python", "-I", "bench.py"])
+def test_a_script_may_replace_the_pythonpath_with_its_own_code(project, packages):
+    slow_down_library(project, ["sh", "-c", "PYTHONPATH=./src python bench.py"])
+    (packages / "mylib.pth").write_text(str(project.root / "src"))
+    assert_four_times_slower(project.check())
+
+
+@pytest.mark.parametrize("python", ["python -I", "PYTHONPATH=tools python"])
+def test_a_python_whose_imports_cannot_be_corrected_is_red(project, packages, python):
+    slow_down_library(project, ["sh", "-c", f"{python} bench.py"])
     (packages / "mylib.pth").write_text(str(project.root / "src"))
     assert_refused(project.check(), "mylib.pth leads to the working tree's src")
 

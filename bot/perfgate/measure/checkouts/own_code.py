@@ -29,6 +29,7 @@ _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta", ".package-lock.json")
 _CODE_SUFFIXES = (".sh", ".py", ".so", ".jar")
 # With these flags Python ignores PYTHONPATH, and so the correction of its imports.
 _ISOLATED_PYTHON = re.compile(r"python[\d.}\"']* +(-\w+ +)*-[A-Za-z]*[IE]")
+_NEW_PYTHONPATH = re.compile(r"""\bPYTHONPATH=(?!\S*PYTHONPATH)(\S*)""")
 _LARGEST_SCRIPT_BYTES = 1 << 20
 
 
@@ -108,10 +109,13 @@ def _own_arguments(side: Side, argv: Sequence[str], environ: Mapping[str, str]) 
     for file in filter(Path.is_absolute, files):
         _refuse_shared_program(side, file)
     scripts = [side.checkout.folder / file for file in files]
-    if _ISOLATED_PYTHON.search(" ".join([*arguments, *map(_script_text, scripts)])):
-        scripts += _path_files(side, scripts, environ)
     for script in scripts:
-        _refuse_spelled_path(side, script)
+        if place := next(_spelled_sources(side, script), None):
+            raise _foreign(
+                f"{script.name} leads to the working tree's {place} by its full path, so both "
+                "sides would use that; give the path from the zoo's folder"
+            )
+    _refuse_uncorrected_imports(side, arguments, scripts, environ)
     return arguments
 
 
@@ -185,15 +189,33 @@ def _refuse_shared_program(side: Side, file: Path) -> None:
         )
 
 
-def _refuse_spelled_path(side: Side, script: Path) -> None:
+def _refuse_uncorrected_imports(
+    side: Side, arguments: Sequence[str], scripts: Sequence[Path], environ: Mapping[str, str]
+) -> None:
+    """Refuse a Python that would skip `startup`, if an editable install then gives it head's code."""
+    text = " ".join([*arguments, *map(_script_text, scripts)])
+    is_isolated, paths = _ISOLATED_PYTHON.search(text), _NEW_PYTHONPATH.findall(text)
+    if not (is_isolated or paths):
+        return
+    # Such a PYTHONPATH comes before the install, so what it holds is safe.
+    listed = re.sub(r"""["']|\$\{?PWD}?/?|\$\(pwd\)/?""", "", ":".join(paths)).split(":")
+    first = set() if is_isolated else {Path(each) for each in listed}
+    for file in _path_files(side, scripts, environ):
+        for place in _spelled_sources(side, file):
+            if not first & {place, place.parent}:
+                raise _foreign(
+                    f"{file.name} leads to the working tree's {place}, so both sides would import "
+                    "that; start Python without -I or -E, and keep $PYTHONPATH in a new PYTHONPATH"
+                )
+
+
+def _spelled_sources(side: Side, script: Path) -> Iterator[Path]:
+    """The working tree's files and folders whose full path is in `script`, from the root."""
     tree = side.working_tree.root
     for path in _paths_into(tree).findall(_script_text(script)):
         place = Path(os.path.realpath(path))
         if place.is_relative_to(tree) and _is_source(side, place):
-            raise _foreign(
-                f"{script.name} leads to the working tree's {place.relative_to(tree)} by its full "
-                "path, so both sides would use that; give the path from the zoo's folder"
-            )
+            yield place.relative_to(tree)
 
 
 def _script_text(file: Path) -> str:
