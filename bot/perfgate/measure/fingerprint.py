@@ -120,5 +120,5 @@ def _project_modules(subject: ModelSubject, engine: Path) -> set[str]:
     found = set()
     for file in (each for each in files if not (checkout.root / each).is_relative_to(engine)):
         top = next((folder for folder in reversed(file.parents) if folder in packages), None)
-        found |= {top.name} if top else {file.name.partition(".")[0], *file.parent.parts}
+        found |= {top.name} if top else {file.name.partition(".")[0], *file.parent.parts[:2]}
     return found - sys.stdlib_module_names - {"perfgate_engine"}

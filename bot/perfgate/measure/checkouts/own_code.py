@@ -192,7 +192,7 @@ def _refuse_shared_program(side: Side, file: Path) -> None:
 def _refuse_uncorrected_imports(
     side: Side, arguments: Sequence[str], scripts: Sequence[Path], environ: Mapping[str, str]
 ) -> None:
-    """Refuse a Python that would skip `startup`, if an editable install then gives it head's code."""
+    """Refuse a Python that would skip `startup`, where an editable install leads to head."""
     text = " ".join([*arguments, *map(_script_text, scripts)])
     is_isolated, paths = _ISOLATED_PYTHON.search(text), _NEW_PYTHONPATH.findall(text)
     if not (is_isolated or paths):
