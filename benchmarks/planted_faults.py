@@ -46,12 +46,8 @@ class Planted:
 
 FAULTS = {
     "lost-epilogue": Planted(
-        # The test is now too strict: no product that has a bias takes an activation.
-        edit=Edit(
-            "passes/fuse_epilogue.py",
-            "found[1].epilogue.activation is not before:",
-            "found[1].epilogue != Epilogue(activation=before):",
-        ),
+        # The limit is now too low: no product that has a bias takes an activation.
+        edit=Edit("plan/anchors.py", "MAX_RESULT_NODES = 40", "MAX_RESULT_NODES = 2"),
         cpu=_model("squeezenet", "fp16"),
         cuda=_model("resnet50", "fp16", 64),
         operators=("Conv", "Relu"),
@@ -78,7 +74,7 @@ FAULTS = {
         step="pool",
     ),
     "slow-depthwise": Planted(
-        edit=Edit("ops/window.py", "and self.groups > 1\n", "and self.groups < 1\n"),
+        edit=Edit("ops/window.py", "and self.groups > 1:", "and self.groups < 1:"),
         cpu=_model("shufflenet"),
         operators=("Conv",),
         change=StepChange.SAME_STEP,
@@ -103,10 +99,17 @@ FAULTS = {
         operators=("AveragePool",),
     ),
     "residual-dropped": Planted(
-        edit=Edit("ops/epilogue.py", "for addend in inputs[2:]:", "for addend in inputs[2:3]:"),
+        # A sum that overwrites one of two whole tensors leaves the other out.
+        edit=Edit(
+            "ops/pointwise.py",
+            "        if self is MAX and inputs[1].size == 1",
+            "        if self is ADD and inputs[0].shape == inputs[1].shape != spare.shape[:2]:\n"
+            "            return spare\n"
+            "        if self is MAX and inputs[1].size == 1",
+        ),
         cpu=_model("resnet50-opset9"),
         operators=("Sum",),
-        step="residual",
+        step="conv",
     ),
     "softmax-axis": Planted(
         edit=Edit(

@@ -11,6 +11,7 @@ from perfgate_engine.ir.types import Array, DType, Shape, TensorType, widen, wit
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.linalg import MatMul
 from perfgate_engine.ops.movement import Broadcast, Concat, Pad, Reindex, Reshape, Slice, Transpose
+from perfgate_engine.ops.quantise import Dequantise, Quantise
 from perfgate_engine.ops.reduce import Reduce
 from perfgate_engine.ops.window import Unfold, Window
 
@@ -79,6 +80,8 @@ class Builder:
         known = [value for value in values if value is not None]
         if not known or len(known) < len(values):
             return None
+        if holds_quantised_weights(node):
+            return None
         if isinstance(node.op, Broadcast | Transpose | Slice):
             return self.constant(node.op.evaluate(*known))
         nbytes = node.size * node.dtype.itemsize
@@ -145,6 +148,9 @@ class Builder:
     def cast(self, x: Node, dtype: DType) -> Node:
         return self.apply(pw.Cast(dtype), x)
 
+    def on_grid(self, op: Quantise | Dequantise, x: Node, scale: Node, zero: Node) -> Node:
+        return self.apply(op, x, self.with_rank(scale, x.rank), self.with_rank(zero, x.rank))
+
     # Movement. Axes may be negative.
 
     def reshape(self, x: Node, shape: Iterable[int]) -> Node:
@@ -209,6 +215,13 @@ class Builder:
             product = self.apply(MatMul(), rows, b)
             return self.reshape(product, (*batch, a.shape[-2], b.shape[-1]))
         return self.apply(MatMul(), *(self.broadcast(x, batch + x.shape[-2:]) for x in (a, b)))
+
+
+def holds_quantised_weights(node: Node) -> bool:
+    """Whether it dequantises a constant that a product or a lookup might read as it is."""
+    if not isinstance(node.op, Dequantise) or node.rank < 2 or node.size <= SHARED_CONSTANT_SIZE:
+        return False
+    return node.inputs[0].dtype.itemsize == 1 and all(x.value is not None for x in node.inputs)
 
 
 def axis_of(x: Node, axis: int) -> int:

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from perfgate_engine.frontend.load import ModelSource, load_model
 from perfgate_engine.garbage import collection_paused
 from perfgate_engine.instance import Instance
 from perfgate_engine.ir.types import Array, TensorType, is_float
-from perfgate_engine.options import Options, Precision, Target, read_choice, read_options
+from perfgate_engine.options import Target, read_choice, read_options
 from perfgate_engine.specialise import Specialiser, summarise
 from perfgate_engine.summary import PlanSummary
 
@@ -63,7 +62,7 @@ def compile(
     The options are `tuning`, `fast_math`, `fp32_nodes`, `cudnn_pooling`, `cache_dir` and
     `on_tuning`; `Options` describes them.
     """
-    specialiser = _specialiser(model, read_options(target, precision, **options))
+    specialiser = Specialiser(load_model(model), read_options(target, precision, **options))
     if shapes is not None:
         specialiser.anticipate(input_types(specialiser.model, shapes))
     return Program(specialiser)
@@ -84,7 +83,7 @@ def dry_run(
     Where a shape or a branch depends on values, the plan is the one for `feeds`, or else for
     made-up inputs. Only `feeds` can show the values that must stay float32 for the data's sake.
     """
-    specialiser = _specialiser(model, read_options(target, precision, **options))
+    specialiser = Specialiser(load_model(model), read_options(target, precision, **options))
     if feeds is not None:
         return summarise(specialiser.rehearse(check_feeds(specialiser.model, feeds), examines=True))
     types = input_types(specialiser.model, shapes or {})
@@ -100,14 +99,6 @@ def dry_run(
 def check_device(target: str) -> None:
     """Raise DeviceError unless a kernel really runs on the target."""
     compiler.check_device(read_choice(Target, target))
-
-
-def _specialiser(source: ModelSource, options: Options) -> Specialiser:
-    model = load_model(source)
-    # A quantised model has chosen its own precision, and 16 bits would not hold its scales.
-    return Specialiser(
-        model, replace(options, precision=Precision.FP32) if model.is_quantised else options
-    )
 
 
 def _made_up(types: Mapping[str, TensorType]) -> dict[str, Array]:

@@ -121,7 +121,7 @@ def test_a_slow_pooling_kernel_is_named_and_other_models_get_one_pair(engine):
 
 def test_a_pass_that_changes_the_plan_counts_though_it_runs_only_while_compiling(engine):
     start(engine, {"thresholds": {"steps": "0%"}}, cnn=cnn())
-    Edit("passes/fuse_epilogue.py", "node.op is pw.ADD:", "node.op is None:").apply(engine.root)
+    Edit("plan/anchors.py", "MAX_RESULT_NODES = 40", "MAX_RESULT_NODES = 1").apply(engine.root)
 
     checked = engine.check(*ACCURACY_ONLY)
 

@@ -1,13 +1,15 @@
 """Build small graphs in tests, and run them on each target."""
 
 import numpy as np
+from ml_dtypes import iinfo
 
 from perfgate_engine.builder import Builder
 from perfgate_engine.compiler import load_plan, plan_graph
 from perfgate_engine.ir.evaluate import evaluate
 from perfgate_engine.ir.graph import Graph, Node
-from perfgate_engine.ir.types import FLOAT32, TensorType, is_float
+from perfgate_engine.ir.types import FLOAT32, INT8, TensorType, is_float
 from perfgate_engine.ops import pointwise as pw
+from perfgate_engine.ops.quantise import Dequantise, Quantise
 from perfgate_engine.ops.window import Conv, Pool, Window
 from perfgate_engine.options import Options, Precision, Target
 
@@ -56,6 +58,19 @@ class Sketch(Builder):
     def linear(self, x, width):
         weights = self.w(x.shape[-1], width, scale=x.shape[-1] ** -0.5)
         return self.add(self.matmul(x, weights), self.w(width))
+
+    def quantised(self, x, scale, zero=0, dtype=INT8):
+        """`x` after a round trip through the grid."""
+        grid = self.constant(scale, FLOAT32), self.constant(zero, dtype)
+        return self.on_grid(Dequantise(FLOAT32), self.on_grid(Quantise(dtype), x, *grid), *grid)
+
+    def narrow_w(self, *shape, dtype=INT8, grid=(), zero=0, scale=2.0**-9):
+        """Dequantised weights. Scales are powers of two, so that sums are exact in any order."""
+        limits = (-8, 9) if is_float(dtype) else (iinfo(dtype).min, iinfo(dtype).max + 1)
+        values = self.constant(self.rng.integers(*limits, shape).astype(dtype))
+        scales = self.constant(scale * 2.0 ** self.rng.integers(-1, 2, grid), FLOAT32)
+        zeros = self.rng.integers(*limits, grid) if zero is None else np.array(zero)
+        return self.on_grid(Dequantise(FLOAT32), values, scales, self.constant(zeros.astype(dtype)))
 
     def norm(self, x, axes=(-1,)):
         centred = self.sub(x, self.mean(x, axes))

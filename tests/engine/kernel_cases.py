@@ -3,12 +3,27 @@
 import ml_dtypes
 import numpy as np
 
-from perfgate_engine.ir.types import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT32, INT64
+from perfgate_engine.ir.types import (
+    BFLOAT16,
+    BOOL,
+    FLOAT8,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT8,
+    INT32,
+    INT64,
+    UINT4,
+    UINT8,
+)
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.host import Determinant
 from perfgate_engine.ops.indexing import Accumulate, Scatter, TopIndices
 from perfgate_engine.ops.movement import Gather, GatherElements
+from perfgate_engine.ops.quantise import Quantise
 from perfgate_engine.ops.reduce import ArgReduce
+from perfgate_engine.ops.window import Conv
+from tests.engine.graphs import window
 
 CASES = {}
 
@@ -312,3 +327,148 @@ def attention_over_several_tiles(b):
 @case("fp16")
 def attention_of_one_query(b):
     return b.attend(b.x(2, 1, 128), b.x(2, 17, 128), b.x(2, 17, 128))
+
+
+# Result graphs
+
+
+@case("fp32", "bf16", "fp16")
+def any_work_after_a_convolution(b):
+    x = b.biased(b.conv(b.x(2, 16, 7, 6), 32, 3, pad=1))
+    x = b.mul(x, b.map(pw.SIGMOID, x))
+    x = b.map(pw.MIN, b.map(pw.MAX, b.add(b.mul(b.conv(x, 24, 1), 4), 0.5), -1), 3)
+    return b.conv(b.mul(b.conv(x, 8, 3, stride=2, pad=1), b.x(2, 8, 1, 1)), 8, 1)
+
+
+@case()
+def gates_and_masks_after_a_product(b):
+    x, keep = b.x(2, 9, 32), b.x(2, 9, 1, dtype=BOOL, low=0, high=2)
+    gate = b.matmul(x, b.swap_last_axes(b.w(40, 32, scale=0.2)))
+    gated = b.mul(b.mul(gate, b.map(pw.SIGMOID, gate)), b.linear(b.x(2, 9, 16), 40))
+    rows = b.apply(Gather(0), b.w(8, 16), b.x(2, 9, dtype=INT64))
+    scores = b.map(pw.TANH, b.matmul(b.x(2, 3, 5, 16), b.swap_last_axes(b.x(2, 3, 8, 16))))
+    return [b.where(keep, b.mul(b.linear(gated, 16), rows), -2), scores]
+
+
+@case()
+def norms_before_convolutions(b):
+    def layer(x, **options):
+        scaled = b.mul(x, b.w(x.shape[1], 1, 1))
+        return b.conv(b.relu(b.biased(scaled)), 16, 1, **options)
+
+    features = [b.conv(b.x(2, 8, 6, 7), filters, 1) for filters in (280, 8, 16)]
+    features.append(layer(b.concat(features, 1)))
+    return [layer(b.concat(features, 1), stride=2), layer(features[2])]
+
+
+# Narrow types
+
+
+def whole_numbers(b, *shape):
+    return b.given(lambda rng: rng.integers(-300, 300, shape).astype(FLOAT32) / 2)
+
+
+def narrow_conv(b, x, filters, size, dtype=INT8, zero=0, **options):
+    weights = b.narrow_w(
+        filters, x.shape[1], size, size, dtype=dtype, grid=(filters, 1, 1, 1), zero=zero
+    )
+    bias = b.constant(b.rng.integers(-99, 99, (filters, 1, 1)) / 8, FLOAT32)
+    return b.add(b.apply(Conv(window(x, size, **options)), x, weights), bias)
+
+
+@case()
+def quantising_to_each_type(b):
+    x = b.given(
+        lambda rng: rng.choice([np.inf, -np.inf, *np.arange(-600, 600) / 4], (6, 64)).astype(
+            FLOAT32
+        )
+    )
+    scales = b.constant(2.0 ** b.rng.integers(-2, 9, 64), FLOAT32)
+    grids = [
+        (INT8, -3),
+        (UINT8, 7),
+        (np.dtype(np.int16), 1),
+        (np.dtype(np.uint16), 40000),
+        (FLOAT8, 0),
+    ]
+    return [
+        *(b.on_grid(Quantise(dtype), x, scales, b.constant(zero, dtype)) for dtype, zero in grids),
+        *(b.quantised(x, 0.5, zero, dtype) for dtype, zero in grids),
+        b.cast(b.cast(b.mul(x, 4), FLOAT8), FLOAT32),
+    ]
+
+
+@case()
+def int8_residual_block(b):
+    x = b.quantised(whole_numbers(b, 2, 3, 20, 18), 1, 5)
+    x = b.quantised(narrow_conv(b, x, 32, 7, stride=2, pad=3), 2, -128)
+    x = b.quantised(b.pool(pw.MAX, x, 3, pad=1), 2, -128)
+    y = b.quantised(narrow_conv(b, x, 16, 1), 2, -128)
+    y = b.quantised(narrow_conv(b, y, 32, 3, pad=1), 4, 3)
+    y = b.quantised(b.relu(b.add(x, y)), 4, 0, UINT8)
+    return b.quantised(narrow_conv(b, y, 64, 1, stride=2), 8, -7)
+
+
+@case()
+def int8_with_zero_points_in_the_weights(b):
+    x = b.quantised(whole_numbers(b, 1, 5, 6, 5), 2, 100, UINT8)
+    rows = b.quantised(whole_numbers(b, 2, 5, 40), 2, -9)
+    keys = b.quantised(whole_numbers(b, 2, 40, 7), 2, 130, UINT8)
+    return [
+        b.quantised(narrow_conv(b, x, 6, 3, UINT8, None, pad=1), 16),
+        b.quantised(b.matmul(rows, b.narrow_w(40, 12, grid=(12,), zero=None)), 4),
+        b.quantised(b.matmul(rows, keys), 1024),
+    ]
+
+
+@case("fp32")
+def integer_convolutions_in_groups_and_3_d(b):
+    def conv(shape, filters, groups):
+        x = b.x(*shape, dtype=UINT8, low=0, high=256)
+        weights = b.rng.integers(-128, 128, (filters, shape[1] // groups, *[2] * (x.rank - 2)))
+        return b.apply(Conv(window(x, 2, pad=1), groups), x, b.constant(weights, INT8))
+
+    shapes = [
+        ((2, 6, 4, 5), 6, 6),
+        ((2, 6, 4, 5), 4, 2),
+        ((1, 32, 5), 16, 2),
+        ((1, 3, 2, 3, 4), 5, 1),
+    ]
+    return [conv(*each) for each in shapes]
+
+
+@case()
+def fp8_products(b):
+    x = b.quantised(b.given(tied(2, 35, 48)), 0.5, 0, FLOAT8)
+    heads = [b.matmul(x, b.narrow_w(48, 32, dtype=FLOAT8, scale=0.25)) for _ in range(2)]
+    image = b.quantised(b.given(tied(1, 16, 5, 5)), 0.5, 0, FLOAT8)
+    heads.append(narrow_conv(b, image, 8, 3, FLOAT8, pad=1))
+    return [b.quantised(y, 2.0**-n, 0, FLOAT8) for n, y in enumerate(heads)]
+
+
+def blocked(b, columns, depth, block, dtype, zero):
+    weights = b.narrow_w(
+        columns, depth // block, block, dtype=dtype, grid=(columns, depth // block, 1), zero=zero
+    )
+    return b.swap_last_axes(b.reshape(weights, (columns, depth)))
+
+
+@case("fp32", "bf16", "fp16")
+def four_bit_weights(b):
+    x = b.x(1, 1312)
+    return [
+        b.add(b.matmul(x, blocked(b, 21, 1312, 32, UINT4, None)), b.w(21)),
+        b.map(pw.TANH, b.matmul(b.x(11, 384), blocked(b, 16, 384, 128, UINT4, 8))),
+        b.apply(
+            Gather(0), b.narrow_w(9, 24, dtype=UINT4, grid=(9, 1), zero=None), b.x(5, dtype=INT64)
+        ),
+    ]
+
+
+@case("fp32", "fp16", "bf16")
+def eight_bit_weights(b):
+    return [
+        b.matmul(b.x(2, 2624), blocked(b, 8, 2624, 64, UINT8, None)),
+        b.matmul(b.x(35, 96), b.narrow_w(96, 24, grid=(24,), zero=3)),
+        b.matmul(b.x(3, 64), b.narrow_w(64, 8, dtype=FLOAT8)),
+    ]

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from perfgate_engine.codegen.source import computed_type, literal, stored_type
 from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.index import Index, Position, dot, variable
-from perfgate_engine.ir.types import DType, Shape
+from perfgate_engine.ir.types import BYTES, UINT4, DType, Shape
 from perfgate_engine.ops.movement import (
     Concat,
     Gather,
@@ -23,6 +23,7 @@ from perfgate_engine.ops.movement import (
     broadcast_source,
 )
 from perfgate_engine.ops.pointwise import Cast, Pointwise
+from perfgate_engine.ops.quantise import Dequantise, Quantise
 from perfgate_engine.plan.steps import Step
 from perfgate_engine.plan.views import View
 
@@ -38,7 +39,7 @@ class Emitter:
     def __init__(self, step: Step, lanes: int) -> None:
         self.step, self.lanes = step, lanes
         self.lane = variable("lane", lanes)
-        self.views = dict(zip(step.body.inputs.values(), step.inputs, strict=True))
+        self.views = step.views
         sizes = [view.span for view in (*step.inputs, step.output)]
         sizes += [node.size for node in step.body.nodes]
         self.index_type = "int" if max(sizes) < INT_LIMIT else "int64"
@@ -50,15 +51,17 @@ class Emitter:
         self._known: ChainMap[Hashable, str] = ChainMap()
         self._names = 0
 
-    def function(self, threads: int) -> str:
-        """The kernel whose body has been written."""
+    @property
+    def parameters(self) -> str:
         inputs = [
             f"const {stored_type(self.views[x].dtype)}* {p}" for x, p in self._pointers.items()
         ]
         alarm = ["int* alarm"] * self.step.reads_indices
-        parameters = ", ".join([*inputs, f"{stored_type(self.step.output.dtype)}* y", *alarm])
-        head = f'extern "C" __global__ void __launch_bounds__({threads}) kernel({parameters}) {{'
-        return "\n".join([head, "  wait_for_previous_kernel();", *self._lines, "}", ""])
+        return ", ".join([*inputs, f"{stored_type(self.step.output.dtype)}* y", *alarm])
+
+    def function(self, head: str) -> str:
+        """The function whose body has been written."""
+        return "\n".join([f"{head} {{", *self._lines, "}", ""])
 
     # Statements
 
@@ -123,6 +126,8 @@ class Emitter:
             case Cast(dtype):
                 x = self.value(node.inputs[0], position, guard)
                 return self.define(c_type, f"widen(convert<{stored_type(dtype)}>({x}))")
+            case Quantise() | Dequantise():
+                return self._on_grid(node, position, guard)
             case Reindex():
                 (x_node,) = node.inputs
                 return self.value(x_node, op.source(position, x_node.shape), guard)
@@ -133,6 +138,23 @@ class Emitter:
             case Gather(axis) | GatherElements(axis):
                 return self._gather(node, axis, position, guard)
         raise AssertionError(f"{op} is no part of a generated kernel")
+
+    def _on_grid(self, node: Node, position: Position, guard: Guard) -> str:
+        x, *grid = node.inputs
+        c_type, function = computed_type(node.dtype), repr(node.op)
+        if (
+            isinstance(node.op, Dequantise)
+            and isinstance(x.op, Quantise)
+            and [*x.inputs[1:]] == grid
+        ):
+            node, function = x, "round_trip"
+        elif self._is_rounded_by_storing(node):
+            c_type, function = "OnGrid", "on_grid"
+        operands = (self.value(x, broadcast_source(position, x.shape), guard) for x in node.inputs)
+        return self.define(c_type, f"{function}({', '.join(operands)})")
+
+    def _is_rounded_by_storing(self, node: Node) -> bool:
+        return node is self.step.root and isinstance(node.op, Quantise) and node.dtype in BYTES
 
     def _pad(self, node: Node, pad: Pad, position: Position, guard: Guard) -> str:
         (x,) = node.inputs
@@ -196,14 +218,18 @@ class Emitter:
         self.loads.append((view, offset))
         valid, otherwise = " && ".join(guard), literal(fill, node.dtype)
         first = self._first_of_run(offset)
+        narrow = view.dtype == UINT4
+        if narrow and (guard or self.lanes != 8 or not (first and first.is_multiple_of(8))):
+            first = None
         if first is None or varies(valid):
-            element = f"widen({pointer}[{offset}])"
+            element = f"nibble({pointer}, {offset})" if narrow else f"widen({pointer}[{offset}])"
             return self.define(c_type, f"{valid} ? {element} : {otherwise}" if guard else element)
         arguments = f"{pointer} + ({first})" + (f", {valid}, {otherwise}" if guard else "")
         if arguments not in self._known:
             name = self.fresh("v")
             self.line(f"{c_type} {name}[{self.lanes}];")
-            self.line(f"load<{self._width(view, first)}>({name}, {arguments});")
+            whole = f"load<{self._width(view, first)}>({name}, {arguments});"
+            self.line(f"load_nibbles({name}, {pointer}, {first});" if narrow else whole)
             self._known[arguments] = f"{name}[lane]"
         return self._known[arguments]
 
@@ -215,7 +241,8 @@ class Emitter:
             self.for_lanes(f"y[{offset}] = convert<{stored_type(view.dtype)}>({value});")
             return
         name = self.fresh("v")
-        self.line(f"{computed_type(dtype)} {name}[{self.lanes}];")
+        c_type = "OnGrid" if self._is_rounded_by_storing(self.step.root) else computed_type(dtype)
+        self.line(f"{c_type} {name}[{self.lanes}];")
         self.for_lanes(f"{name}[lane] = {value};")
         self.line(f"store<{self._width(view, first)}>(y + ({first}), {name});")
 

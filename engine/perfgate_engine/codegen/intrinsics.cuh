@@ -3,6 +3,7 @@
 
 struct half { unsigned short bits; };
 struct bfloat { unsigned short bits; };
+struct fp8 { unsigned char bits; };
 
 inline float widen(half x) {
   float y;
@@ -22,6 +23,40 @@ inline unsigned pack(bfloat, float low, float high) {
   asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(y) : "f"(high), "f"(low));
   return y;
 }
+
+// The sum of two words that each hold two numbers of the first argument's type.
+inline unsigned add_pairs(half, unsigned x, unsigned y) {
+  asm("add.rn.f16x2 %0, %0, %1;" : "+r"(x) : "r"(y));
+  return x;
+}
+inline unsigned add_pairs(bfloat, unsigned x, unsigned y) {
+  asm("fma.rn.bf16x2 %0, %0, %2, %1;" : "+r"(x) : "r"(y), "r"(0x3f803f80));
+  return x;
+}
+
+// Two floats, rounded to integers and held to a byte's range, below the low half of `rest`.
+#define PACK_BYTES(T, NAME) \
+  inline unsigned pack_bytes(T, float low, float high, unsigned rest) { \
+    asm("{ .reg .s32 a, b; cvt.rni.s32.f32 a, %1; cvt.rni.s32.f32 b, %2; " \
+        "cvt.pack.sat." NAME ".s32.b32 %0, b, a, %0; }" : "+r"(rest) : "f"(low), "f"(high)); \
+    return rest; \
+  }
+PACK_BYTES(signed char, "s8")
+PACK_BYTES(unsigned char, "u8")
+
+// The prelude has these two for older cards.
+#if __CUDA_ARCH__ >= 890
+inline unsigned pack(fp8, float low, float high) {
+  unsigned short y;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(y) : "f"(high), "f"(low));
+  return y;
+}
+inline unsigned as_halves(fp8, unsigned short pair) {
+  unsigned y;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(y) : "h"(pair));
+  return y;
+}
+#endif
 
 inline float maximum(float x, float y) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
@@ -91,3 +126,71 @@ inline void load_matrices_transposed(unsigned (&r)[4], const void* row) {
   }
 MULTIPLY_ADD(half, "f16")
 MULTIPLY_ADD(bfloat, "bf16")
+
+// The same 32 deep, for bytes. Those of b have a sign.
+#define MULTIPLY_ADD_BYTES(T, NAME) \
+  inline void multiply_add(T, int (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) { \
+    asm("mma.sync.aligned.m16n8k32.row.col.s32." NAME ".s8.s32 " \
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+        : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3]) \
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1)); \
+  }
+MULTIPLY_ADD_BYTES(signed char, "s8")
+MULTIPLY_ADD_BYTES(unsigned char, "u8")
+
+#if __CUDA_ARCH__ == 900
+// Barriers in shared memory. A phase ends when all have arrived and all expected bytes have landed.
+typedef unsigned long long Barrier;
+inline void start_barrier(Barrier* barrier, int count) {
+  asm volatile("mbarrier.init.shared.b64 [%0], %1;" :: "r"(shared_address(barrier)), "r"(count) : "memory");
+}
+inline void arrive(Barrier* barrier) {
+  asm volatile("mbarrier.arrive.shared.b64 _, [%0];" :: "r"(shared_address(barrier)) : "memory");
+}
+inline void arrive_expecting(Barrier* barrier, int bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
+               :: "r"(shared_address(barrier)), "r"(bytes) : "memory");
+}
+inline void wait_for_phase(Barrier* barrier, unsigned phase) {
+  asm volatile("{ .reg .pred done; again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1; @!done bra again; }"
+               :: "r"(shared_address(barrier)), "r"(phase % 2) : "memory");
+}
+inline void sync_warpgroup(int group) { asm volatile("bar.sync %0, 128;" :: "r"(group + 1) : "memory"); }
+// Makes a thread's stores to shared memory visible to TMA and to wgmma.
+inline void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+// TMA: copy a box of a tensor to shared memory, and count its bytes on a barrier.
+struct alignas(64) TensorMap { char opaque[128]; };
+inline void prefetch_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" :: "l"(&map)); }
+#define COPY_BOX(SHAPE, PLACE, ...) \
+  asm volatile("cp.async.bulk.tensor." SHAPE ".mbarrier::complete_tx::bytes [%0], [%1, " PLACE \
+               :: "r"(shared_address(to)), "l"(&map), "r"(shared_address(barrier)), __VA_ARGS__ : "memory")
+inline void copy_box(void* to, const TensorMap& map, Barrier* barrier, int byte, int line) {
+  COPY_BOX("2d.shared::cluster.global", "{%3, %4}], [%2];", "r"(byte), "r"(line));
+}
+// Of five axes, where the box holds all of the middle three.
+inline void copy_deep_box(void* to, const TensorMap& map, Barrier* barrier, int byte, int last) {
+  COPY_BOX("5d.shared::cluster.global", "{%3, %4, %4, %4, %5}], [%2];", "r"(byte), "r"(0), "r"(last));
+}
+// One cell of each window, from the window whose corner is given on.
+inline void copy_cells(void* to, const TensorMap& map, Barrier* barrier, int byte, int left, int top,
+                       int image, unsigned short right, unsigned short down) {
+  COPY_BOX("4d.shared::cluster.global.im2col", "{%3, %4, %5, %6}], [%2], {%7, %8};",
+           "r"(byte), "r"(left), "r"(top), "r"(image), "h"(right), "h"(down));
+}
+
+template <int Count> void release_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" :: "n"(Count)); }
+template <int Count> void claim_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" :: "n"(Count)); }
+
+// wgmma: sums[64 x N] += a[64 x 32 bytes] * b[N x 32 bytes]', over a warpgroup and in the background.
+// The kernel defines WGMMA, the instruction with its operands, and WGMMA_SUMS.
+#define MULTIPLY_TILES(sums, a, b, keep) asm volatile(WGMMA : WGMMA_SUMS(sums) : "l"(a), "l"(b), "r"(keep))
+inline void start_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+inline void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+template <int Pending> void wait_for_products() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(Pending) : "memory");
+}
+// Keeps the compiler from reading a sum before the wait for it.
+inline void settle(float& sum) { asm volatile("" : "+f"(sum) :: "memory"); }
+inline void settle(int& sum) { asm volatile("" : "+r"(sum) :: "memory"); }
+#endif

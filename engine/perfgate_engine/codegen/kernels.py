@@ -5,33 +5,49 @@ from functools import partial
 
 from perfgate_engine.codegen.attention import attention_kernel, attention_tiles
 from perfgate_engine.codegen.lines import line_kernel
+from perfgate_engine.codegen.packed import packed_kernel, packed_tiles
 from perfgate_engine.codegen.product import product_kernel, product_tiles
-from perfgate_engine.codegen.region import region_kernel
+from perfgate_engine.codegen.region import may_approximate, region_kernel
 from perfgate_engine.codegen.schedule import schedules
 from perfgate_engine.codegen.source import Kernel
-from perfgate_engine.ops.linalg import Attention, MatMul
-from perfgate_engine.ops.window import Conv
+from perfgate_engine.codegen.warpgroup import warpgroup_kernel, warpgroup_tiles
+from perfgate_engine.ir.types import FLOAT8, HALVES
+from perfgate_engine.ops.linalg import Attention
 from perfgate_engine.options import Options, Tuning
-from perfgate_engine.plan.placement import AlongLines
+from perfgate_engine.plan.placement import AlongLines, Product
 from perfgate_engine.plan.steps import Step
+from perfgate_engine.targets import H100, Hardware
+
+Choices = dict[str, Callable[[], Kernel]]
 
 
-def kernel_choices(step: Step, options: Options) -> dict[str, Callable[[], Kernel]]:
+def kernel_choices(step: Step, options: Options, hardware: Hardware = H100) -> Choices:
     """By label, the likeliest first. Empty for a step that only a library or the host can run."""
-    exhaustive = options.tuning is Tuning.EXHAUSTIVE
-    if step.fused:
-        return {
-            str(schedule): partial(region_kernel, step, schedule, options.fast_math)
-            for schedule in schedules(step, exhaustive)
-        }
-    if isinstance(step.root.op, Attention):
+    exhaustive, anchor = options.tuning is Tuning.EXHAUSTIVE, step.anchor
+    approximate = may_approximate(step, options)
+    if anchor is None:
+        found = schedules(step, exhaustive)
+        return {str(each): partial(region_kernel, step, each, approximate) for each in found}
+    if step.on_host:
+        return {}
+    if isinstance(anchor.op, Attention):
         tiles = attention_tiles(step, exhaustive)
         return {str(tile): partial(attention_kernel, step, tile) for tile in tiles}
-    if isinstance(step.root.op, Conv | MatMul):
-        return {
-            str(tile): partial(product_kernel, step, tile, options.fast_math)
-            for tile in product_tiles(step, exhaustive)
+    if isinstance(anchor.op, AlongLines):
+        return {"by lines": partial(line_kernel, step, anchor.op)}
+    if not isinstance(anchor.op, Product):
+        return {}
+    if anchor.inputs[1].is_computed:
+        return {str(t): partial(packed_kernel, step, t, approximate) for t in packed_tiles(step)}
+    choices: Choices = {
+        str(tile): partial(product_kernel, step, tile, hardware, approximate)
+        for tile in product_tiles(step, hardware, exhaustive)
+    }
+    # wgmma adds E4M3 products up with about 14 bits, which only a narrow result hides.
+    is_narrow = options.precision.storage in HALVES and step.output.dtype.itemsize <= 2
+    if anchor.inputs[0].dtype != FLOAT8 or is_narrow:
+        choices |= {
+            str(tile): partial(warpgroup_kernel, step, tile, hardware, approximate)
+            for tile in warpgroup_tiles(step, hardware, exhaustive)
         }
-    if isinstance(step.root.op, AlongLines) and not step.on_host:
-        return {"by lines": partial(line_kernel, step, step.root.op)}
-    return {}
+    return choices

@@ -18,7 +18,9 @@ def nvrtc_version() -> str:
 
 def compile_source(source: str, architecture: int) -> bytes:
     """The machine code for a compute capability, such as 90. Other threads run meanwhile."""
-    flags = [flag.encode() for flag in (*FLAGS, f"--gpu-architecture=sm_{architecture}")]
+    # Hopper's own instructions need the target that runs nowhere else.
+    target = "sm_90a" if architecture == 90 else f"sm_{architecture}"
+    flags = [flag.encode() for flag in (*FLAGS, f"--gpu-architecture={target}")]
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)

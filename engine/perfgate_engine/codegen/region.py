@@ -16,7 +16,9 @@ from perfgate_engine.ir.index import ZERO, Index, Position, unflatten, variable
 from perfgate_engine.ir.types import HALVES, is_float
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.movement import Reshape
+from perfgate_engine.ops.quantise import Quantise
 from perfgate_engine.ops.reduce import ArgReduce, Reduce, Reduction, identity
+from perfgate_engine.options import Options
 from perfgate_engine.plan.steps import Step
 
 MAX_UNROLLED_ELEMENTS = 64
@@ -26,14 +28,30 @@ STEPPED = (pw.FLOOR, pw.CEIL, pw.ROUND, pw.MOD, pw.FMOD, pw.SIGN)
 """Functions that turn an error in the last place into a large one."""
 
 
-def region_kernel(step: Step, schedule: Schedule, fast_math: bool = False) -> Kernel:
+def may_approximate(step: Step, options: Options) -> bool:
+    """Whether errors in the last places of float32 are lost in the rounding of its result."""
+    if not options.fast_math:
+        return False
+    if any(isinstance(x.op, Quantise) for x in step.body.nodes):
+        # They move a value by a step, now and then. So does narrow storage, far more often.
+        rounded = step.anchor is not None or options.precision.storage in HALVES
+        return rounded and not any(x.op in STEPPED for x in step.body.nodes)
+    work = (x for x in step.body.nodes if x.is_computed and x is not step.anchor)
+    smooth = all(
+        is_float(x.dtype) and x.op not in STEPPED
+        for x in (work if step.anchor else step.body.nodes)
+    )
+    return smooth and step.output.dtype in HALVES
+
+
+def region_kernel(step: Step, schedule: Schedule, approximate: bool) -> Kernel:
     writer = _RegionWriter(step, schedule)
-    smooth = all(is_float(x.dtype) and x.op not in STEPPED for x in step.body.nodes)
+    bounds, parameters = f"__launch_bounds__({schedule.block})", writer.code.parameters
     return Kernel(
-        writer.code.function(schedule.block),
+        writer.code.function(f'extern "C" __global__ void {bounds} kernel({parameters})'),
         blocks=writer.blocks,
         threads=schedule.block,
-        approximate=fast_math and smooth and step.output.dtype in HALVES,
+        approximate=approximate,
     )
 
 
@@ -41,6 +59,7 @@ class _RegionWriter:
     def __init__(self, step: Step, schedule: Schedule) -> None:
         self.schedule, self.space = schedule, space_of(step)
         self.code = code = Emitter(step, schedule.lanes)
+        code.line("wait_for_previous_kernel();")
         self.groups_per_block = schedule.block // schedule.threads_per_row
         root, rows = step.root, self.space.rows
         results = []

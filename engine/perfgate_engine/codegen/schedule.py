@@ -96,7 +96,7 @@ def _along(space: Space, lanes: int) -> list[Schedule]:
 def _across(space: Space, lanes: int, windowed: bool) -> list[Schedule]:
     rows, length = space.rows.count // lanes, space.rows.length
     if not space.swept:
-        return [Schedule(lanes)]
+        return _pointwise(space, lanes)
     threads = 1
     while threads * 16 <= length and threads < 64 and threads * rows < BUSY_THREADS:
         threads *= 2
@@ -109,6 +109,19 @@ def _across(space: Space, lanes: int, windowed: bool) -> list[Schedule]:
     if length >= 8:
         found.append(Schedule(lanes, min(threads * 4, 64), block=256))
     return found
+
+
+def _pointwise(space: Space, lanes: int) -> list[Schedule]:
+    """A device starts about one block a nanosecond, which is too few for small blocks of bytes."""
+    if space.rows.count // lanes < 4 * BUSY_THREADS:
+        return [Schedule(lanes)]
+    in_lines = space.rows.shape[space.kept[-1]] % lanes == 0
+    tiles = _tiles(space, (2, 4)) if in_lines else []
+    return [
+        Schedule(lanes, block=512),
+        Schedule(lanes),
+        *(Schedule(lanes, 1, n, 256) for n in tiles),
+    ]
 
 
 def _tiles(space: Space, counts: tuple[int, ...]) -> list[int]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import resources
 
-from perfgate_engine.ir.types import DType, compute_dtype, is_float
+from perfgate_engine.ir.types import DType, Shape, compute_dtype, is_float
 
 ENTRY = "kernel"
 
@@ -16,10 +16,12 @@ C_TYPES = {
     "int16": "short",
     "int32": "int",
     "int64": "int64",
+    "uint4": "unsigned char",
     "uint8": "unsigned char",
     "uint16": "unsigned short",
     "uint32": "unsigned",
     "uint64": "uint64",
+    "float8_e4m3fn": "fp8",
     "float16": "half",
     "bfloat16": "bfloat",
     "float32": "float",
@@ -28,10 +30,34 @@ C_TYPES = {
 
 
 @dataclass(frozen=True)
-class Kernel:
-    """A function named `ENTRY` with 64-bit parameters. No text in it is the model's.
+class Im2col:
+    """Makes a box one cell of each window of a convolution. Pairs are (width, height)."""
 
-    One that reads indices takes, last of all, the address of an int that a wild index sets.
+    lower: Shape
+    upper: Shape
+    """How far the first and the last window's corner lie from the image's first and last pixel."""
+    strides: Shape
+
+
+@dataclass(frozen=True)
+class TensorMap:
+    """How TMA reads one of a kernel's inputs: as bytes, with the fastest axis first."""
+
+    input: int
+    extents: Shape
+    strides: Shape
+    """Of all axes but the first."""
+    box: Shape
+    """Its lines are swizzled in shared memory, by their length."""
+    im2col: Im2col | None = None
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A function named `ENTRY`. No text in it is the model's.
+
+    Its parameters are its tensor maps, and then numbers of 64 bits. One that reads indices takes,
+    last of all, the address of an int that a wild index sets.
     """
 
     body: str
@@ -40,6 +66,7 @@ class Kernel:
     shared_bytes: int = 0
     approximate: bool = False
     """Whether division and the exponential may be a few units in the last place off."""
+    maps: tuple[TensorMap, ...] = ()
 
     def source(self, intrinsics: str | None = None) -> str:
         flag = f"constexpr bool approximate = {str(self.approximate).lower()};"
@@ -58,7 +85,11 @@ def template(name: str) -> str:
 
 
 def specialised(
-    name: str, types: Mapping[str, DType], numbers: Mapping[str, float], macros: Mapping[str, str]
+    name: str,
+    types: Mapping[str, DType],
+    numbers: Mapping[str, float],
+    macros: Mapping[str, str],
+    *generated: str,
 ) -> str:
     """A hand-written kernel, behind definitions of the names that it leaves open."""
     lines = [f"typedef {stored_type(dtype)} {alias};" for alias, dtype in types.items()]
@@ -66,7 +97,7 @@ def specialised(
         kind = "float" if isinstance(number, float) else "int" if number < 2**31 else "int64"
         lines.append(f"constexpr {kind} {constant} = {number + 0!r};")
     lines += [f"#define {macro} {text}" for macro, text in macros.items()]
-    return "\n".join([*lines, template(name)])
+    return "\n".join([*lines, *generated, template(name)])
 
 
 def stored_type(dtype: DType) -> str:

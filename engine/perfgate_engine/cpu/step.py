@@ -15,9 +15,12 @@ TF32_DROPPED_BITS = 13
 
 
 def run_step(step: Step, inputs: Sequence[Array], output: Array) -> None:
-    if step.tf32 and isinstance(step.root.op, Conv | MatMul):
-        inputs = [*map(_round_to_tf32, inputs[:2]), *inputs[2:]]
-    (result,) = evaluate(step.body, dict(zip(step.body.inputs, inputs, strict=True))).values()
+    body, anchor = step.body, step.anchor
+    feeds = dict(zip(body.inputs, inputs, strict=True))
+    if step.tf32 and anchor and isinstance(anchor.op, Conv | MatMul):
+        operands = (name for name, x in body.inputs.items() if x in anchor.inputs)
+        feeds |= {name: _round_to_tf32(feeds[name]) for name in operands}
+    (result,) = evaluate(body, feeds).values()
     with np.errstate(all="ignore"):
         np.copyto(output, result, "unsafe")
 

@@ -8,7 +8,7 @@ from perfgate_engine.codegen.services import narrow_kernel
 from perfgate_engine.cpu.step import as_array
 from perfgate_engine.cuda.device import Memory, open_device
 from perfgate_engine.cuda.modules import Modules
-from perfgate_engine.ir.types import FLOAT32, Array
+from perfgate_engine.ir.types import FLOAT32, Array, packed
 from perfgate_engine.plan.memory import aligned
 from perfgate_engine.plan.steps import Plan
 from perfgate_engine.plan.views import Buffer, View
@@ -60,7 +60,7 @@ class Buffers:
             return
         start, elements = self.start(buffer), np.ascontiguousarray(buffer.contents).reshape(-1)
         if elements.dtype == buffer.dtype:
-            self._device.upload(start, elements)
+            self._device.upload(start, packed(elements))
             return
         narrow = modules.load(narrow_kernel(buffer.dtype))
         for first in range(0, elements.size, STAGED_ELEMENTS):

@@ -11,8 +11,8 @@ from nvmath.bindings import cublasLt as lt
 
 from perfgate_engine.cuda.device import open_device
 from perfgate_engine.ir.types import BFLOAT16, FLOAT16, FLOAT32, INT8, INT32, Array
-from perfgate_engine.ops.epilogue import Activation, Epilogue
 from perfgate_engine.plan.layout import leading_dimension
+from perfgate_engine.plan.library import Activation, LibraryCall
 from perfgate_engine.plan.views import VECTOR_BYTES, View
 from perfgate_engine.tuning.candidates import Call, Exhausted
 
@@ -44,7 +44,7 @@ def _handle() -> int:
 
 
 class Product:
-    """`result = epilogue(a @ b)` on [batch, rows, columns] views, and its best `count` algorithms.
+    """`work` on `a @ b`, on [batch, rows, columns] views, and its best `count` algorithms.
 
     cuBLASLt is column-major, so it is given the transposed problem: result' = b' @ a'.
     """
@@ -55,12 +55,12 @@ class Product:
         b: View,
         residual: View | None,
         result: View,
-        epilogue: Epilogue,
+        work: LibraryCall,
         tf32: bool,
         count: int,
     ) -> None:
         self._views = (b, a, residual or result, result)
-        self._epilogue, self._tf32, self._count = epilogue, tf32, count
+        self._work, self._tf32, self._count = work, tf32, count
         self._scale_dtype = INT32 if a.dtype == INT8 else FLOAT32
 
     def call(self, number: int) -> Call:
@@ -77,11 +77,11 @@ class Product:
             raise RuntimeError(f"cuBLASLt lists it with status {status}")
         algorithm, stream = algorithms[number].ptr, open_device().stream
         alpha = np.ones(1, self._scale_dtype)
-        beta = np.full(1, self._epilogue.residual, self._scale_dtype)
+        beta = np.full(1, self._work.residual is not None, self._scale_dtype)
 
         def launch(addresses: Sequence[int], workspace: int) -> None:
             *inputs, result = addresses
-            bias, residual = self._epilogue.operands(inputs)
+            bias, residual = self._work.addends_among(inputs)
             if bias:
                 self._set(lt.MatmulDescAttribute.BIAS_POINTER, np.array([bias], np.uint64))
             b_layout, a_layout, residual_layout, result_layout = self._layouts
@@ -114,15 +114,13 @@ class Product:
 
     @cached_property
     def _algorithms(self) -> tuple[Any, int]:
-        names, epilogue = lt.MatmulDescAttribute, self._epilogue
-        if (epilogue.bias, epilogue.activation) not in EPILOGUES:
-            raise Exhausted(f"cuBLASLt has no epilogue {epilogue}")
+        names, work = lt.MatmulDescAttribute, self._work
+        if (epilogue := (work.bias is not None, work.activation)) not in EPILOGUES:
+            raise Exhausted(f"cuBLASLt has no epilogue {work.activation}")
         for name, view in zip((names.TRANSA, names.TRANSB), self._views, strict=False):
             self._set(name, np.array([not _is_by_rows(view)], np.int32))
-        self._set(
-            names.EPILOGUE, np.array([EPILOGUES[epilogue.bias, epilogue.activation]], np.uint32)
-        )
-        if epilogue.bias:
+        self._set(names.EPILOGUE, np.array([EPILOGUES[epilogue]], np.uint32))
+        if work.bias:
             # The search looks only at the alignment of this address, and a bias may be a slice.
             self._set(names.BIAS_POINTER, np.array([VECTOR_BYTES], np.uint64))
 

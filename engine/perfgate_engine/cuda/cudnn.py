@@ -10,9 +10,9 @@ from cuda.pathfinder import load_nvidia_dynamic_lib
 
 from perfgate_engine.cuda.device import open_device
 from perfgate_engine.ir.types import BFLOAT16, FLOAT16, FLOAT32, Shape
-from perfgate_engine.ops.epilogue import Activation
 from perfgate_engine.ops.linalg import Attention
 from perfgate_engine.ops.window import Conv
+from perfgate_engine.plan.library import Activation, LibraryCall
 from perfgate_engine.plan.views import Order, View, channels_last
 from perfgate_engine.tuning.candidates import Barred, Call, Exhausted
 
@@ -108,7 +108,7 @@ class Plans:
         return graph, tensors
 
 
-def describe_conv(op: Conv, inputs: Sequence[View], output: View) -> Describe:
+def describe_conv(op: Conv, work: LibraryCall, inputs: Sequence[View], output: View) -> Describe:
     def describe(graph: Any) -> list[Any]:
         tensors = [graph.tensor(*image_axes(view), _data_type(view)) for view in inputs]
         window, lift = op.window, op.window.rank == 1
@@ -120,14 +120,14 @@ def describe_conv(op: Conv, inputs: Sequence[View], output: View) -> Describe:
             dilation=[1] * lift + list(window.dilations),
         )
         # cuDNN's prebuilt kernels match only this order.
-        bias, residual = op.epilogue.operands(tensors)
+        bias, residual = work.addends_among(tensors)
         if residual is not None:
             y = graph.add(a=y, b=residual)
         if bias is not None:
             y = graph.bias(input=y, bias=bias)
-        if op.epilogue.activation is Activation.RELU:
+        if work.activation is Activation.RELU:
             y = graph.relu(input=y)
-        elif op.epilogue.activation is Activation.RELU6:
+        elif work.activation is Activation.RELU6:
             y = graph.relu(input=y, lower_clip=0.0, upper_clip=6.0)
         return [*tensors, _as_output(y, *image_axes(output), output)]
 

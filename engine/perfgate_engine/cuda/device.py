@@ -12,6 +12,7 @@ from cupy.cuda import runtime
 
 from perfgate_engine.errors import DeviceError
 from perfgate_engine.ir.types import Array
+from perfgate_engine.targets import Hardware
 
 MIN_ARCHITECTURE = 80
 """Ampere: generated kernels use bfloat16 conversions and asynchronous copies."""
@@ -76,7 +77,11 @@ class Device:
     def __init__(self) -> None:
         properties = runtime.getDeviceProperties(runtime.getDevice())
         self.name: str = properties["name"].decode()
-        self.architecture: int = properties["major"] * 10 + properties["minor"]
+        self.hardware = Hardware(
+            architecture=properties["major"] * 10 + properties["minor"],
+            processors=properties["multiProcessorCount"],
+            shared_bytes=properties["sharedMemPerBlockOptin"],
+        )
         self.driver_version: int = runtime.driverGetVersion()
         self._stream = cupy.cuda.Stream(non_blocking=True)
         self.stream: int = self._stream.ptr
@@ -149,7 +154,7 @@ def open_device() -> Device:
             f"no NVIDIA GPU works here ({error}): check `nvidia-smi` and that the driver supports "
             "CUDA 13, or use the cpu target"
         ) from error
-    if device.architecture < MIN_ARCHITECTURE:
+    if device.hardware.architecture < MIN_ARCHITECTURE:
         raise DeviceError(
             f"the {device.name} is older than Ampere: use a newer GPU or the cpu target"
         )

@@ -3,20 +3,24 @@
 import inspect
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
+from itertools import accumulate
 
 from perfgate_engine.codegen.kernels import kernel_choices
 from perfgate_engine.codegen.source import code_of
 from perfgate_engine.cuda import cublas, cudnn, cudnn_pooling
+from perfgate_engine.cuda.device import open_device
 from perfgate_engine.cuda.modules import open_modules
+from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.types import FLOAT32
 from perfgate_engine.ops.linalg import Attention, MatMul
 from perfgate_engine.ops.window import Conv, Pool
 from perfgate_engine.options import Options, Tuning
 from perfgate_engine.plan.layout import as_matrices, as_pixels
 from perfgate_engine.plan.memory import aligned
+from perfgate_engine.plan.split import Piece, Split, splits
 from perfgate_engine.plan.steps import Step
-from perfgate_engine.plan.unfuse import unfuse
 from perfgate_engine.plan.views import View
 from perfgate_engine.tuning.candidates import Call, Family, numbered
 
@@ -31,13 +35,15 @@ LONG_ATTENTION_KEYS = 512
 
 def families_of(step: Step, options: Options) -> list[Family]:
     """The likeliest first, the plainest last."""
-    op, generated = step.root.op, _generated(step, options)
+    op, generated = (step.anchor or step.root).op, _generated(step, options)
     match op:
-        case MatMul():
-            return [_cublas(step, options), *generated, *_unfused(step, options)]
-        case Conv():
-            pointwise = [_cublas(step, options)] if _is_matrix_product(op) else []
-            return [*pointwise, _cudnn_conv(step, options), *generated, *_unfused(step, options)]
+        case Conv() | MatMul():
+            whole: list[Family] = []
+            parts: list[Family] = []
+            for number, split in enumerate(splits(step)):
+                found = _libraries(step, split, options, is_fallback=number > 0)
+                (parts if split.before or split.after else whole).extend(found)
+            return [*whole, *generated, *parts]
         case Attention():
             keys = step.inputs[1].shape[2]
             is_worth_it = options.tuning is Tuning.EXHAUSTIVE or keys >= LONG_ATTENTION_KEYS
@@ -54,7 +60,10 @@ def families_of(step: Step, options: Options) -> list[Family]:
 
 
 def _generated(step: Step, options: Options) -> list[Family]:
-    modules, choices = open_modules(options.cache_dir), kernel_choices(step, options)
+    modules, choices = (
+        open_modules(options.cache_dir),
+        kernel_choices(step, options, open_device().hardware),
+    )
     makers = [cache(make) for make in choices.values()]
     if not makers:
         return []
@@ -71,58 +80,92 @@ def _generated(step: Step, options: Options) -> list[Family]:
     return [Family("generated", code, list(choices), build, len(makers), prepare)]
 
 
-def _cublas(step: Step, options: Options) -> Family:
-    op, count = step.root.op, _quota(options)
-    assert isinstance(op, Conv | MatMul)
+def _libraries(step: Step, split: Split, options: Options, is_fallback: bool) -> list[Family]:
+    """Each library that can make the split's call, with the split's kernels around it."""
+    op = split.call.anchor.op
+    if not isinstance(op, Conv):
+        found = [
+            replace(
+                family := _cublas(step, split, options), quota=1 if is_fallback else family.quota
+            )
+        ]
+    elif is_fallback:
+        found = [replace(_cudnn_conv(step, op, split, options), quota=_quota(options) // 2)]
+    else:
+        found = [_cublas(step, split, options)] if _is_matrix_product(op) else []
+        found.append(_cudnn_conv(step, op, split, options))
+    return [_with_pieces(family, step, split, options, is_fallback) for family in found]
+
+
+def _cublas(step: Step, split: Split, options: Options) -> Family:
+    call, count = split.call, _quota(options)
+    is_conv = isinstance(call.anchor.op, Conv)
 
     def matrices(view: View) -> View:
-        found = as_pixels(view) if isinstance(op, Conv) else as_matrices(view)
+        found = as_pixels(view) if is_conv else as_matrices(view)
         assert found
         return found
 
-    a, b = map(matrices, step.inputs[:2])
-    if isinstance(op, Conv):
+    a, b = map(matrices, split.inputs[:2])
+    if is_conv:
         b = b.transposed((0, 2, 1))
-    _, residual = op.epilogue.operands(step.inputs)
+    _, residual = call.addends_among(split.inputs)
     product = cublas.Product(
-        a, b, residual and matrices(residual), matrices(step.output), op.epilogue, step.tf32, count
+        a, b, residual and matrices(residual), matrices(split.result), call, step.tf32, count
     )
     return Family("cuBLASLt", _code(cublas.__name__), numbered(count), product.call, count)
 
 
-def _cudnn_conv(step: Step, options: Options) -> Family:
-    op = step.root.op
-    assert isinstance(op, Conv)
+def _cudnn_conv(step: Step, op: Conv, split: Split, options: Options) -> Family:
     plans = cudnn.Plans(
-        cudnn.describe_conv(op, step.inputs, step.output),
-        ieee=step.output.dtype == FLOAT32 and not step.tf32,
+        cudnn.describe_conv(op, split.call, split.inputs, split.result),
+        ieee=split.result.dtype == FLOAT32 and not step.tf32,
         compiled=options.tuning is Tuning.EXHAUSTIVE,
     )
     code = _code(cudnn.__name__)
     return Family("cuDNN", code, numbered(LISTED_PLANS), plans.call, _quota(options))
 
 
-def _unfused(step: Step, options: Options) -> list[Family]:
-    """The library's bare product, followed by a generated kernel for the epilogue."""
-    if not (steps := unfuse(step)):
-        return []
-    product, finish = steps
-    is_conv = isinstance(step.root.op, Conv)
-    bare = _cudnn_conv(product, options) if is_conv else _cublas(product, options)
-    (epilogue,) = _generated(finish, options)
-    scratch_bytes = aligned(product.output.nbytes)
+def _with_pieces(
+    library: Family, step: Step, split: Split, options: Options, is_fallback: bool
+) -> Family:
+    """The library's calls on the step's addresses. What the parts hand on is in the workspace."""
+    pieces = [*split.before.values(), *filter(None, [split.after])]
+    kernels = {piece: _generated(piece.step, options)[0] for piece in pieces}
+    scratch = {node: piece.step.output for node, piece in split.before.items()}
+    scratch |= {split.call.result: split.result} if split.after else {}
+    *starts, scratch_bytes = accumulate(
+        (aligned(view.nbytes) for view in scratch.values()), initial=0
+    )
 
     def build(number: int) -> Call:
-        first, second = bare.build(number), epilogue.build(0)
+        product = library.build(number)
+        calls = {piece: family.build(0) for piece, family in kernels.items()}
 
         def launch(addresses: Sequence[int], workspace: int) -> None:
-            first.launch([*addresses[:2], workspace], workspace + scratch_bytes)
-            second.launch([workspace, *addresses[2:]], 0)
+            at: dict[Node, int] = dict(zip([*step.views, step.root], addresses, strict=True))
+            at |= {node: workspace + start for node, start in zip(scratch, starts, strict=True)}
 
-        return Call(launch, scratch_bytes + first.workspace_bytes, first.detail)
+            def run(piece: Piece, output: int) -> None:
+                calls[piece].launch([*(at[node] for node in piece.reads), output], 0)
 
-    name, quota = f"{bare.name}, then a kernel", max(bare.quota // 2 if is_conv else 1, 1)
-    return [Family(name, bare.code + epilogue.code, bare.labels, build, quota, epilogue.prepare)]
+            for node, piece in split.before.items():
+                run(piece, at[node])
+            used = [*split.call.anchor.inputs, *split.call.addends, split.call.result]
+            product.launch([at[node] for node in used], workspace + scratch_bytes)
+            if split.after:
+                run(split.after, addresses[-1])
+
+        return Call(launch, scratch_bytes + product.workspace_bytes, product.detail)
+
+    def prepare(count: int) -> None:
+        for family in kernels.values():
+            family.prepare(1)
+
+    name = "a kernel, then " * bool(split.before) + "bare " * is_fallback + library.name
+    code = "".join(family.code for family in (library, *kernels.values()))
+    name += ", then a kernel" * bool(split.after)
+    return Family(name, code, library.labels, build, library.quota, prepare)
 
 
 def _is_matrix_product(conv: Conv) -> bool:

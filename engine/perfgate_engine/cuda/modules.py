@@ -13,10 +13,8 @@ from cuda.bindings import driver
 from perfgate_engine.codegen.nvrtc import FLAGS, compile_source, nvrtc_version
 from perfgate_engine.codegen.source import ENTRY, Kernel
 from perfgate_engine.cuda.device import Memory, checked, open_device
+from perfgate_engine.cuda.tensor_maps import encode
 from perfgate_engine.tuning.cache import Cache
-
-OVERLAPPING_LAUNCH_ARCHITECTURE = 90
-"""From Hopper on, a kernel may start early and wait for the one before it."""
 
 ALARM_BYTES = 4
 
@@ -56,7 +54,7 @@ class Modules:
         return self._loaded[kernel]
 
     def _compile(self, source: str) -> bytes:
-        architecture = self._device.architecture
+        architecture = self._device.hardware.architecture
         key = f"{nvrtc_version()} {architecture} {FLAGS}\n{source}"
         found = self._binaries.get(key)
         return found or self._binaries.settle(key, compile_source(source, architecture))
@@ -72,7 +70,7 @@ class Modules:
         config.blockDimX, config.blockDimY, config.blockDimZ = kernel.threads, 1, 1
         config.sharedMemBytes = kernel.shared_bytes
         config.hStream = driver.CUstream(self._device.stream)
-        if self._device.architecture >= OVERLAPPING_LAUNCH_ARCHITECTURE:
+        if self._device.hardware.overlaps_launches:
             early = driver.CUlaunchAttribute()
             early.id = (
                 driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
@@ -83,9 +81,9 @@ class Modules:
         def launch(arguments: Sequence[int]) -> None:
             # The driver reads only as many arguments as the kernel has parameters.
             values = np.array([*arguments, self._alarm], np.uint64)
-            pointers = values.ctypes.data + values.itemsize * np.arange(
-                values.size, dtype=np.uint64
-            )
+            maps = [encode(each, arguments[each.input]) for each in kernel.maps]
+            numbers = range(values.ctypes.data, values.ctypes.data + values.nbytes, values.itemsize)
+            pointers = np.array([*(each.ctypes.data for each in maps), *numbers], np.uint64)
             checked(driver.cuLaunchKernelEx(config, function, pointers.ctypes.data, 0))
 
         return launch

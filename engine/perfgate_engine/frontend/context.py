@@ -42,15 +42,6 @@ class Closure:
     values: Mapping[str, Value]
 
 
-@dataclass(frozen=True)
-class Quantised:
-    """`(values - zero_point) * scale`. All three have one rank."""
-
-    values: Node
-    scale: Node
-    zero_point: Node
-
-
 class NotKnownYet(Exception):
     """A setting, such as a shape, is the result of work that has not run."""
 
@@ -69,8 +60,6 @@ class Context(Builder):
         """Of the operation that is being converted, like `opset`."""
         self.pinned: dict[str, Array] = {}
         """The inputs whose values were looked at. The graph holds for these values only."""
-        self.dequantised: dict[Node, Quantised] = {}
-        """What is behind each dequantised tensor, so that products can use the integers."""
         self._look_up = look_up
         self._is_cheap: dict[Node, bool] = {}
         self._values: dict[Node, Array] = {}

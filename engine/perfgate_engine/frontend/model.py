@@ -90,8 +90,3 @@ class Model:
     inputs: Mapping[str, Declaration]
     """Those that are also among the body's constants need no feed."""
     library: Library
-
-    @property
-    def is_quantised(self) -> bool:
-        marks = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantize", "QLinear")
-        return any(operation.operator.startswith(marks) for operation in self.body.all_operations())

@@ -5,13 +5,12 @@ import mmap
 from pathlib import Path, PureWindowsPath
 from weakref import WeakValueDictionary
 
-import ml_dtypes
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
 from perfgate_engine.errors import ModelError, UnsupportedError
-from perfgate_engine.ir.types import BOOL, INT8, UINT8, Array, DType, is_float
+from perfgate_engine.ir.types import BOOL, BYTES, Array, DType, packed_bytes
 
 
 def dtype_of(element_type: int) -> DType:
@@ -28,8 +27,8 @@ def is_numeric(dtype: DType) -> bool:
 
 
 def is_coded(dtype: DType) -> bool:
-    """Whether it is one of the floats of 8 bits or fewer, or the integers of 4 or fewer."""
-    return dtype.itemsize == 1 and dtype not in (BOOL, INT8, UINT8)
+    """Whether it is a type of 8 bits or fewer that devices do not compute with."""
+    return dtype.itemsize == 1 and dtype not in (BOOL, *BYTES)
 
 
 class TensorReader:
@@ -67,7 +66,7 @@ class TensorReader:
         path = locate_external_data(self._model_path, fields.get("location", ""))
         dtype, file_size = dtype_of(tensor.data_type), path.stat().st_size
         start = int(fields.get("offset", 0))
-        length = int(fields.get("length", 0)) or _stored_bytes(tensor, dtype)
+        length = int(fields.get("length", 0)) or packed_bytes(math.prod(tensor.dims), dtype)
         if not 0 <= start <= start + length <= file_size:
             raise ValueError(f"{fields['location']!r} is too short; fetch or export it again")
         # BLAS would copy a misaligned array on each use.
@@ -110,13 +109,6 @@ def _hub_blob_folders(folder: Path) -> list[Path]:
         if snapshots.name == "snapshots" and "--" in snapshots.parent.name
         for home in (snapshots.parent, snapshots.parent.parent)
     ]
-
-
-def _stored_bytes(header: onnx.TensorProto, dtype: DType) -> int:
-    bits = 8 * dtype.itemsize
-    if is_coded(dtype):
-        bits = (ml_dtypes.finfo if is_float(dtype) else ml_dtypes.iinfo)(dtype).bits
-    return -(-math.prod(header.dims) * bits // 8)
 
 
 def _decode(header: onnx.TensorProto, raw: Array) -> Array:

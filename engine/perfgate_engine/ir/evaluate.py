@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from perfgate_engine.ir.graph import Graph, Node
-from perfgate_engine.ir.types import Array, widen
+from perfgate_engine.ir.types import Array, compute_dtype, widen
 
 
 def evaluate(
@@ -20,7 +20,12 @@ def evaluate(
     with np.errstate(all="ignore"):
         for node in graph.nodes:
             if node not in values:
-                values[node] = node.evaluate(*(values[source] for source in node.inputs))
+                inputs = [values[source] for source in node.inputs]
+                if spare := next((x for x in node.inputs if _is_spare(graph, x, node)), None):
+                    result = node.op.evaluate_over(values[spare], *inputs)
+                    values[node] = np.asarray(result, compute_dtype(node.dtype))
+                else:
+                    values[node] = node.evaluate(*inputs)
             if look:
                 look(node, values[node])
             for source in node.inputs:
@@ -28,3 +33,8 @@ def evaluate(
                 if not unread[source]:
                     del values[source]
     return {name: values[node] for name, node in graph.outputs.items()}
+
+
+def _is_spare(graph: Graph, source: Node, reader: Node) -> bool:
+    """Whether the reader may put its result where this input is."""
+    return source.op.allocates and source.type == reader.type and graph.uses[source] == 1

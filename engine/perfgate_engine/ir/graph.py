@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -29,6 +29,15 @@ class Op(ABC):
     @abstractmethod
     def evaluate(self, *inputs: Array) -> Array:
         """The result, from inputs in their compute types, which it must not write to."""
+
+    @property
+    def allocates(self) -> bool:
+        """Whether its result never shares memory with an input."""
+        return False
+
+    def evaluate_over(self, spare: Array, *inputs: Array) -> Array:
+        """Like `evaluate`, but free to overwrite `spare`, an input that has the result's type."""
+        return self.evaluate(*inputs)
 
 
 @dataclass(frozen=True)
@@ -126,6 +135,21 @@ class Graph:
         counts = Counter(source for node in self.nodes for source in node.inputs)
         counts.update(self.outputs.values())
         return counts
+
+    @cached_property
+    def readers(self) -> Mapping[Node, Sequence[Node | None]]:
+        """One entry for each use of a node. None stands for its use as an output."""
+        found: dict[Node, list[Node | None]] = {node: [] for node in self.nodes}
+        for node in self.nodes:
+            for source in node.inputs:
+                found[source].append(node)
+        for node in self.outputs.values():
+            found[node].append(None)
+        return found
+
+    def only_reader(self, node: Node) -> Node | None:
+        readers = self.readers[node]
+        return readers[0] if len(readers) == 1 else None
 
 
 def upstream(roots: Iterable[Node], stop: Container[Node] = ()) -> tuple[Node, ...]:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import ml_dtypes
@@ -13,16 +14,20 @@ DType = np.dtype[Any]
 Shape = tuple[int, ...]
 
 BOOL: DType = np.dtype(np.bool_)
+UINT4: DType = np.dtype(ml_dtypes.uint4)
 INT8: DType = np.dtype(np.int8)
 UINT8: DType = np.dtype(np.uint8)
 INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
+FLOAT8: DType = np.dtype(ml_dtypes.float8_e4m3fn)
 FLOAT16: DType = np.dtype(np.float16)
 BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
 
 HALVES = (FLOAT16, BFLOAT16)
+BYTES = (INT8, UINT8, FLOAT8)
+"""The 8-bit types that tensor cores multiply."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,8 +48,32 @@ def is_float(dtype: DType) -> bool:
     return dtype.kind == "f" or (dtype.kind == "V" and "float" in dtype.name)
 
 
+@cache
+def bits(dtype: DType) -> int:
+    """The width of an element in a file or on a device. NumPy gives each a byte at least."""
+    if dtype.itemsize > 1 or dtype == BOOL:
+        return 8 * dtype.itemsize
+    return int((ml_dtypes.finfo if is_float(dtype) else ml_dtypes.iinfo)(dtype).bits)
+
+
+def packed_bytes(count: int, dtype: DType) -> int:
+    return -(-count * bits(dtype) // 8)
+
+
+def packed(elements: Array) -> Array:
+    """A vector as a device holds it: 4-bit numbers go two to a byte, the first in the low half."""
+    if elements.dtype != UINT4:
+        return elements
+    nibbles = elements.view(UINT8)
+    pairs = nibbles[::2] & 15
+    pairs[: nibbles.size // 2] |= nibbles[1::2] << 4
+    return pairs
+
+
 def compute_dtype(dtype: DType) -> DType:
     """The type that arithmetic is done in: floats narrower than 32 bits are only ever stored."""
+    if dtype == UINT4:
+        return UINT8
     return FLOAT32 if dtype.itemsize < 4 and is_float(dtype) else dtype
 
 

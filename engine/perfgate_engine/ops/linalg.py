@@ -1,32 +1,53 @@
 """Matrix products and attention."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from perfgate_engine.ir.graph import Op
-from perfgate_engine.ir.types import FLOAT64, INT8, INT32, Array, TensorType
-from perfgate_engine.ops.epilogue import Epilogue
+from perfgate_engine.ir.types import FLOAT8, FLOAT32, INT8, INT32, UINT8, Array, DType, TensorType
+
+NARROW_SUMS = {(INT8, INT8): INT32, (UINT8, INT8): INT32, (FLOAT8, FLOAT8): FLOAT32}
+"""The pairs of 8-bit operands that tensor cores take, and what they add them up in."""
+
+EXACT_DEPTH = 512
+"""float32 holds a sum of this many products of bytes exactly."""
+
+
+def sum_dtype(a: DType, b: DType) -> DType | None:
+    """The type of a product's result. None where there is no such product."""
+    return NARROW_SUMS.get((a, b), a if a == b else None)
+
+
+def multiply(a: Array, b: Array) -> Array:
+    """`a @ b`. BLAS has no integers, so it gets bytes as floats, in pieces that it adds exactly."""
+    if b.dtype != INT8:
+        return np.asarray(a @ b)
+    pieces = (slice(k, k + EXACT_DEPTH) for k in range(0, a.shape[-1] or 1, EXACT_DEPTH))
+    sums = (a[..., k].astype(FLOAT32) @ b[..., k, :].astype(FLOAT32) for k in pieces)
+    total: Array = next(sums).astype(INT32)
+    for more in sums:
+        total += more.astype(INT32)
+    return total
 
 
 @dataclass(frozen=True)
 class MatMul(Op):
-    """[..., M, K] times [..., K, N], with equal leading axes. int8 accumulates into int32."""
-
-    epilogue: Epilogue = field(default_factory=Epilogue)
+    """[..., M, K] times [..., K, N], with equal leading axes."""
 
     def infer(self, *inputs: TensorType) -> TensorType:
-        a, b = inputs[:2]
-        if a.dtype != b.dtype or a.shape[:-2] != b.shape[:-2] or a.shape[-1] != b.shape[-2]:
+        a, b = inputs
+        dtype = sum_dtype(a.dtype, b.dtype)
+        if dtype is None or a.shape[:-2] != b.shape[:-2] or a.shape[-1] != b.shape[-2]:
             raise ValueError(f"cannot multiply {a} by {b}")
-        return TensorType(INT32 if a.dtype == INT8 else a.dtype, (*a.shape[:-1], b.shape[-1]))
+        return TensorType(dtype, (*a.shape[:-1], b.shape[-1]))
 
     def evaluate(self, *inputs: Array) -> Array:
-        a, b = inputs[:2]
-        if a.dtype == INT8:
-            # BLAS has no integers, but doubles hold these sums exactly.
-            return np.asarray(a.astype(FLOAT64) @ b.astype(FLOAT64), INT32)
-        return self.epilogue.finish(a @ b, inputs)
+        return multiply(*inputs)
+
+    @property
+    def allocates(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True)

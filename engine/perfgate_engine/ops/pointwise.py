@@ -10,8 +10,12 @@ from perfgate_engine.ir.graph import Op
 from perfgate_engine.ir.types import BOOL, Array, DType, TensorType
 
 
+class Elementwise(Op):
+    """Each element of the result comes from the operands' elements at its own position."""
+
+
 @dataclass(frozen=True, eq=False)
-class Pointwise(Op):
+class Pointwise(Elementwise):
     name: str
     numpy: Callable[..., Any]
     c: str
@@ -28,12 +32,22 @@ class Pointwise(Op):
     def evaluate(self, *inputs: Array) -> Array:
         return np.asarray(self.numpy(*inputs))
 
+    @property
+    def allocates(self) -> bool:
+        return isinstance(self.numpy, np.ufunc)
+
+    def evaluate_over(self, spare: Array, *inputs: Array) -> Array:
+        if self is MAX and inputs[1].size == 1 and spare is inputs[0] and spare.dtype.kind == "f":
+            # NumPy's loop for this is twice as fast as that of `maximum` with a scalar.
+            return np.clip(spare, inputs[1].item(), np.inf, out=spare)
+        return self.numpy(*inputs, out=spare) if self.allocates else self.evaluate(*inputs)
+
     def __repr__(self) -> str:
         return self.name
 
 
 @dataclass(frozen=True)
-class Cast(Op):
+class Cast(Elementwise):
     dtype: DType
 
     def infer(self, *inputs: TensorType) -> TensorType:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from perfgate_engine.ir.graph import Op
 from perfgate_engine.ir.index import Position
-from perfgate_engine.ir.types import Array, Shape, TensorType
-from perfgate_engine.ops.epilogue import Epilogue
+from perfgate_engine.ir.types import INT8, INT32, Array, Shape, TensorType
+from perfgate_engine.ops.linalg import multiply, sum_dtype
 from perfgate_engine.ops.movement import Pad, Reindex
 from perfgate_engine.ops.pointwise import Pointwise
 from perfgate_engine.ops.reduce import identity
@@ -122,21 +122,25 @@ class Conv(Op):
 
     window: Window
     groups: int = 1
-    epilogue: Epilogue = field(default_factory=Epilogue)
 
     def infer(self, *inputs: TensorType) -> TensorType:
-        x, w = inputs[:2]
+        x, w = inputs
         fits = x.shape[1] == w.shape[1] * self.groups and w.shape[0] % self.groups == 0
-        if not fits or w.shape[2:] != self.window.size or x.dtype != w.dtype:
+        dtype = sum_dtype(x.dtype, w.dtype)
+        if not fits or w.shape[2:] != self.window.size or dtype is None:
             raise ValueError(f"cannot convolve {x} with {w} in {self.groups} groups")
-        return TensorType(x.dtype, (x.shape[0], w.shape[0], *self.window.places(x.shape)))
+        return TensorType(dtype, (x.shape[0], w.shape[0], *self.window.places(x.shape)))
 
     def evaluate(self, *inputs: Array) -> Array:
-        x, w = inputs[:2]
+        x, w = inputs
         windows = self.window.slide(x)
-        depthwise = w.shape[:2] == (self.groups, 1) and self.groups > 1
-        product = self._depthwise(windows, w) if depthwise else self._as_matrices(windows, w)
-        return self.epilogue.finish(product, inputs)
+        if w.shape[:2] == (self.groups, 1) and self.groups > 1:
+            return self._depthwise(windows, w.astype(INT32) if w.dtype == INT8 else w)
+        return self._as_matrices(windows, w)
+
+    @property
+    def allocates(self) -> bool:
+        return True
 
     def _as_matrices(self, windows: Array, w: Array) -> Array:
         """One row for each window, channels last, so that gathering copies long runs."""
@@ -145,7 +149,7 @@ class Conv(Op):
         grouped = windows.reshape(batch, self.groups, -1, *windows.shape[2:])
         rows = np.moveaxis(grouped, (1, 2), (0, -1)).reshape(self.groups, -1, depth)
         filters = np.moveaxis(w, 1, -1).reshape(self.groups, -1, depth)
-        product = (rows @ filters.swapaxes(1, 2)).swapaxes(0, 1)
+        product = multiply(rows, filters.swapaxes(1, 2)).swapaxes(0, 1)
         return np.moveaxis(product.reshape(batch, *places, w.shape[0]), -1, 1)
 
     def _depthwise(self, windows: Array, w: Array) -> Array:

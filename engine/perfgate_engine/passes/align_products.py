@@ -5,18 +5,17 @@
     conv(x), padded unevenly   ->  conv(pad(x))
 
 Sound because zero weights add nothing, and the added columns are cut off again. Small matrix
-products are left alone, unless they are int8, which has no other kernels.
+products are left alone, unless they are of 8 bits, which have no other kernels.
 """
 
 from dataclasses import replace
 
 from perfgate_engine.ir.graph import Node
-from perfgate_engine.ir.types import INT8
 from perfgate_engine.ops.linalg import MatMul
 from perfgate_engine.ops.window import Conv
 from perfgate_engine.passes.rewrite import Rewriter
-from perfgate_engine.plan.placement import INT8_ALIGNMENT
-from perfgate_engine.plan.views import VECTOR_HALVES
+from perfgate_engine.plan.placement import is_narrow_product
+from perfgate_engine.plan.views import VECTOR_BYTES, VECTOR_HALVES
 
 MIN_MULTIPLY_ADDS = 1 << 24
 """Below this, a slower kernel costs less than the launch that padding may add."""
@@ -26,26 +25,25 @@ def align_products(b: Rewriter, node: Node) -> Node | None:
     if isinstance(node.op, Conv):
         return _align_conv(b, node, node.op)
     if isinstance(node.op, MatMul):
-        x, w, *addends = node.inputs
+        x, w = node.inputs
         large = w.value is not None and node.size * x.shape[-1] >= MIN_MULTIPLY_ADDS
-        if x.dtype == INT8 or large:
-            unit = INT8_ALIGNMENT if x.dtype == INT8 else VECTOR_HALVES
-            x, w = _pad(b, x, -1, unit), _pad(b, _pad(b, w, -2, unit), -1, unit)
-            product = b.apply(node.op, x, w, *(_pad(b, addend, -1, unit) for addend in addends))
-            return b.slice(product, -1, 0, node.shape[-1])
+        if is_narrow_product(node) or large:
+            unit = VECTOR_BYTES if is_narrow_product(node) else VECTOR_HALVES
+            x, w = _pad(b, x, -1, unit), _pad(b, _pad(b, w, -2, unit), -1, VECTOR_HALVES)
+            return b.slice(b.apply(node.op, x, w), -1, 0, node.shape[-1])
     return None
 
 
 def _align_conv(b: Rewriter, node: Node, conv: Conv) -> Node:
-    x, w, *addends = node.inputs
+    x, w = node.inputs
     if conv.window.before != conv.window.after:
         x = b.apply(conv.window.padding(0), x)
         conv = replace(conv, window=conv.window.unpadded)
-    if conv.groups == 1 and w.value is not None:
+    if conv.groups == 1 and (w.value is not None or is_narrow_product(node)):
         unit = VECTOR_HALVES if x.shape[1] > VECTOR_HALVES // 2 else VECTOR_HALVES // 2
+        unit = VECTOR_BYTES if is_narrow_product(node) else unit
         x, w = _pad(b, x, 1, unit), _pad(b, _pad(b, w, 1, unit), 0, VECTOR_HALVES)
-        addends = [_pad(b, addend, 1, VECTOR_HALVES) for addend in addends]
-    return b.slice(b.apply(conv, x, w, *addends), 1, 0, node.shape[1])
+    return b.slice(b.apply(conv, x, w), 1, 0, node.shape[1])
 
 
 def _pad(b: Rewriter, x: Node, axis: int, unit: int) -> Node:

@@ -21,6 +21,7 @@ from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.types import FLOAT32, FLOAT64, Array
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.linalg import MatMul
+from perfgate_engine.ops.quantise import Dequantise
 from perfgate_engine.ops.window import Conv, Pool
 from perfgate_engine.passes.match import scaled, with_constant
 from perfgate_engine.passes.rewrite import Rewriter
@@ -68,11 +69,13 @@ def _shifted(node: Node) -> tuple[Node, Array] | None:
 
 def _is_product(node: Node) -> bool:
     by_channel = (found := with_constant(node, pw.MUL)) is not None and found[1].size > 1
-    return by_channel or isinstance(node.op, Conv | MatMul)
+    return by_channel or isinstance(node.op, Conv | MatMul | Dequantise)
 
 
 def _scaled_weights(product: Node, factor: Array) -> Array | None:
     if not isinstance(product.op, Conv | MatMul) or (weights := product.inputs[1].value) is None:
+        return None
+    if weights.dtype != product.dtype:
         return None
     channel_axis = 1 if isinstance(product.op, Conv) else -1
     if factor.size != factor.shape[channel_axis] or np.abs(factor).max() < 1 / MAX_FACTOR:

@@ -22,7 +22,7 @@ def fold_stride(b: Rewriter, node: Node) -> Node | None:
     conv = node.op
     if not isinstance(conv, Conv) or conv.groups > 1 or node.rank != 4:
         return None
-    x, w, *others = node.inputs
+    x, w = node.inputs
     window = conv.window
     if x.shape[1] > MAX_CHANNELS or min(window.strides) == 1 or max(window.dilations) > 1:
         return None
@@ -33,7 +33,7 @@ def fold_stride(b: Rewriter, node: Node) -> Node | None:
     x = _to_blocks(b, b.apply(window.padding(0), x), blocks, window.strides)
     w = _to_blocks(b, w, size, window.strides)
     plain = Window(size, strides=(1, 1), dilations=(1, 1), before=(0, 0), after=(0, 0))
-    return b.apply(replace(conv, window=plain), x, w, *others)
+    return b.apply(replace(conv, window=plain), x, w)
 
 
 def _to_blocks(b: Rewriter, x: Node, counts: Shape, block: Shape) -> Node:

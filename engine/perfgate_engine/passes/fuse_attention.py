@@ -22,6 +22,7 @@ from perfgate_engine.ops.movement import Reindex, Reshape
 from perfgate_engine.ops.reduce import Reduce
 from perfgate_engine.passes.match import scaled
 from perfgate_engine.passes.rewrite import Rewriter
+from perfgate_engine.plan.placement import is_narrow_product
 
 HEAD_WIDTHS = range(8, 129, 8)
 """Rows of whole 16-byte vectors, short enough for a warp to hold in registers."""
@@ -48,7 +49,7 @@ class _Scores:
 
 
 def fuse_attention(b: Rewriter, node: Node) -> Node | None:
-    if not isinstance(node.op, MatMul) or node.rank not in (3, 4):
+    if not isinstance(node.op, MatMul) or node.rank not in (3, 4) or is_narrow_product(node):
         return None
     weights, v = node.inputs
     if not (softmax := _softmax(b, weights)):
@@ -102,7 +103,7 @@ def _softmax(b: Rewriter, node: Node) -> tuple[Node, ...] | None:
 
 def _scores(b: Rewriter, node: Node, steps: int) -> _Scores | None:
     if isinstance(node.op, MatMul):
-        return _Scores(node, parts=(node,))
+        return None if is_narrow_product(node) else _Scores(node, parts=(node,))
 
     def behind(source: Node) -> _Scores | None:
         usable = steps and source.size == node.size and b.is_private(source)

@@ -30,5 +30,4 @@ def join_groups(b: Rewriter, node: Node) -> Node | None:
     )
     own = np.eye(count, dtype=bool).reshape(1, count, 1, count, 1, *[1] * len(size))
     joined = np.where(own, blocks, weights.dtype.type(0)).reshape(filters, TILE, *size)
-    x, _, *addends = node.inputs
-    return b.apply(replace(conv, groups=conv.groups // count), x, b.constant(joined), *addends)
+    return b.apply(replace(conv, groups=conv.groups // count), node.inputs[0], b.constant(joined))

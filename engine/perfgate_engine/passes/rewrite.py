@@ -16,6 +16,8 @@ class Rewriter(Builder):
     def __init__(self) -> None:
         super().__init__()
         self.uses: Counter[Node] = Counter()
+        self.rewritten: dict[Node, Node] = {}
+        """What each node of the old graph has become, so far."""
 
     def is_private(self, node: Node) -> bool:
         """Whether it has at most one reader, so that folding it into that reader removes it."""
@@ -32,7 +34,7 @@ Rule = Callable[[Rewriter, Node], Node | None]
 
 def rewrite(graph: Graph, rule: Rule) -> Graph:
     builder = Rewriter()
-    replaced: dict[Node, Node] = {}
+    replaced = builder.rewritten
     for old in graph.nodes:
         builder.original, builder.origins = old, old.origins
         node = builder.adopt(old, tuple(replaced[source] for source in old.inputs))

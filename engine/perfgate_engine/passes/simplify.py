@@ -18,6 +18,7 @@ from perfgate_engine.ir.types import is_float, without_repeats
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.linalg import MatMul
 from perfgate_engine.ops.movement import Broadcast, Gather, Pad
+from perfgate_engine.ops.quantise import Dequantise, Quantise
 from perfgate_engine.ops.window import Conv
 from perfgate_engine.passes.match import with_scalar
 from perfgate_engine.passes.rewrite import Rewriter
@@ -31,6 +32,9 @@ def simplify(b: Rewriter, node: Node) -> Node | None:
             operands = [_unrepeated(b, source) for source in node.inputs]
             small = b.apply(node.op, *operands)
             return b.broadcast(_arithmetic(b, small) or small, node.shape)
+        case Quantise() | Dequantise():
+            x, *grid = node.inputs
+            return b.apply(node.op, x, *(_unrepeated(b, part) for part in grid))
         case Gather(axis):
             return _gather_as_slice(b, node, axis)
         case MatMul() if node.inputs[0].shape[-1] == 1 and node.dtype == node.inputs[0].dtype:

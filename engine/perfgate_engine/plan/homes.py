@@ -1,11 +1,12 @@
 """Let steps write where their result is needed: in an output, or in a slice of a concatenation."""
 
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from perfgate_engine.ir.graph import Graph, Node
 from perfgate_engine.ir.types import DType
 from perfgate_engine.ops.movement import Concat, Reshape, Transpose
+from perfgate_engine.plan.fusion import Fusion
 from perfgate_engine.plan.layout import OUTPUT, takes
 from perfgate_engine.plan.placement import is_fusible
 from perfgate_engine.plan.views import View
@@ -13,7 +14,7 @@ from perfgate_engine.plan.views import View
 
 def choose_homes(
     graph: Graph,
-    stored: Set[Node],
+    fusion: Fusion,
     outputs: dict[Node, View],
     storage: Callable[[Node], DType],
     allocate: Callable[[Node], View],
@@ -21,10 +22,19 @@ def choose_homes(
     """A place for each concatenation, and for each node that can be computed into another's."""
     homes: dict[Node, View] = {}
 
+    def fits(node: Node, view: View) -> bool:
+        if node not in fusion.results:
+            return True
+        anchor = fusion.results[node][0]
+        # Our kernels write anywhere. A library's result goes only where the library can put it.
+        if node is not anchor and node not in fusion.library_results:
+            return True
+        result = view.reshaped(anchor.shape)
+        return view.dtype == storage(node) and bool(result and takes(anchor, OUTPUT, result))
+
     def offer(node: Node, view: View) -> None:
         while node not in homes:
-            fits = is_fusible(node) or (view.dtype == storage(node) and takes(node, OUTPUT, view))
-            if node in stored and fits:
+            if node in fusion.stored and fits(node, view):
                 homes[node] = view
             moved = _before(node, view)
             # Another type would reach the source's other readers as well.
@@ -35,7 +45,7 @@ def choose_homes(
     for node, view in outputs.items():
         offer(node, view)
     for node in reversed(graph.nodes):
-        if node in stored and isinstance(node.op, Concat) and is_fusible(node):
+        if node in fusion.stored and isinstance(node.op, Concat) and is_fusible(node):
             if node not in homes:
                 homes[node] = _assembled(node, homes) or allocate(node)
             for part, section in sections(node, homes[node]):

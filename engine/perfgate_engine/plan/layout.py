@@ -7,30 +7,38 @@ whatever is computed from it keeps that order, so no transposes appear between c
 import math
 
 from perfgate_engine.ir.graph import Graph, Node
-from perfgate_engine.ir.types import INT8
 from perfgate_engine.ops.linalg import Attention, MatMul
 from perfgate_engine.ops.movement import Broadcast, Concat, Pad, Reshape, Slice, Transpose
-from perfgate_engine.ops.pointwise import Cast, Pointwise
+from perfgate_engine.ops.pointwise import Elementwise
 from perfgate_engine.ops.reduce import Reduction
 from perfgate_engine.ops.window import Conv, Pool, Unfold
-from perfgate_engine.plan.placement import has_device_code, is_fusible
+from perfgate_engine.plan.fusion import Fusion
+from perfgate_engine.plan.placement import has_device_code, is_fusible, is_narrow_product
 from perfgate_engine.plan.views import VECTOR_BYTES, Order, View, channels_last, new_view, order_of
 
 HEADS_INSIDE = (0, 2, 1, 3)
 """Attention's result in this order makes the usual transpose and reshape after it a view."""
 
+MIN_WGMMA_ROWS = 1024
+"""From here on, weights are transposed if need be, so that the kernel for Hopper can run too."""
+
 OUTPUT = -1
 """Stands for the result where an operand's number is expected."""
 
 
-def choose_orders(graph: Graph) -> dict[Node, Order]:
+def choose_orders(graph: Graph, fusion: Fusion) -> dict[Node, Order]:
     orders: dict[Node, Order] = {}
+    anchors = {node: result[0] for result in fusion.results.values() for node in result[1:]}
     for node in graph.nodes:
-        orders[node] = _inherited(node, orders)
+        if anchor := anchors.get(node):
+            same = anchor.shape == node.shape
+            orders[node] = orders[anchor] if same else tuple(range(node.rank))
+        else:
+            orders[node] = _inherited(node, orders)
     for node in graph.nodes:
         if not is_fusible(node):
             for number, source in enumerate(node.inputs):
-                if is_fusible(source):
+                if is_fusible(source) and source not in fusion.library_results:
                     orders[source] = operand_order(node, number)
     return orders
 
@@ -46,7 +54,8 @@ def operand_order(node: Node, number: int) -> Order:
     if isinstance(node.op, MatMul) and number == 1:
         # Weights stay as the file has them, which saves transposing them on the host.
         by_columns = operand.value is not None and order_of(operand.value.strides)[-1] == rank - 2
-        if by_columns or operand.dtype == INT8:
+        for_wgmma = operand.value is not None and rank == 2 and node.shape[0] >= MIN_WGMMA_ROWS
+        if by_columns or for_wgmma or is_narrow_product(node):
             return (*range(rank - 2), rank - 1, rank - 2)
     return tuple(range(rank))
 
@@ -60,9 +69,9 @@ def takes(node: Node, number: int, view: View) -> bool:
             return _is_packed(node, number, view) or (
                 _has_aligned_rows(view, 1) and as_pixels(view) is not None
             )
-        case MatMul(epilogue) if epilogue.bias and number == 2:
-            return _is_packed(node, number, view)
-        case MatMul() if node.inputs[0].dtype != INT8:
+        case MatMul() if is_narrow_product(node) and number != OUTPUT:
+            return _has_aligned_rows(view, node.rank - 1 - number)
+        case MatMul():
             matrices = as_matrices(view)
             if matrices is None:
                 return False
@@ -122,7 +131,7 @@ def _inherited(node: Node, orders: dict[Node, Order]) -> Order:
             (x,) = node.inputs
             view = new_view(x.dtype, x.shape, orders[x]).reshaped(shape)
             return view.order if view else plain
-    if isinstance(op, Pointwise | Cast | Slice | Broadcast | Pad | Concat | Reduction):
+    if isinstance(op, Elementwise | Slice | Broadcast | Pad | Concat | Reduction):
         computed = (source for source in node.inputs if source.value is None)
         largest = max(computed, key=lambda x: (x.size, orders[x] != plain), default=None)
         if largest:

@@ -1,24 +1,25 @@
 """Turn a graph into steps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from perfgate_engine.ir.graph import Graph, Input, Node, origins_of, upstream
+from perfgate_engine.ir.graph import Graph, Node, upstream
 from perfgate_engine.ir.types import FLOAT32, Array, DType, without_repeats
 from perfgate_engine.ops.movement import Concat, Reindex
-from perfgate_engine.ops.pointwise import Pointwise
-from perfgate_engine.options import Options, Precision, Target
-from perfgate_engine.plan.fusion import choose_stored
+from perfgate_engine.ops.pointwise import Elementwise
+from perfgate_engine.options import Options, Precision
+from perfgate_engine.plan.fusion import fuse
 from perfgate_engine.plan.homes import choose_homes, sections
 from perfgate_engine.plan.layout import choose_orders, operand_order, takes
 from perfgate_engine.plan.memory import Lifetime, plan_arena
-from perfgate_engine.plan.placement import has_device_code, is_fusible
-from perfgate_engine.plan.steps import Plan, Step
+from perfgate_engine.plan.placement import has_device_code, is_narrow_product
+from perfgate_engine.plan.steps import Plan, Step, region_step
 from perfgate_engine.plan.views import Buffer, Order, View, constant_view, new_view
 from perfgate_engine.plan.widths import accounts
 from perfgate_engine.plan.widths.analysis import choose_widths
 from perfgate_engine.plan.widths.survey import examine
 from perfgate_engine.reasons import Reason
+from perfgate_engine.targets import PLANNED_FOR
 
 
 def lower(graph: Graph, options: Options) -> Plan:
@@ -30,36 +31,25 @@ def find_unfit(graph: Graph, options: Options, feeds: Mapping[str, Array]) -> di
     lowering = _Lowering(graph, options)
     lowering.plan()
     narrowed = {node for node, _ in accounts.narrowed_places(lowering.places())}
+    # A library would hold these in memory too, though a kernel of ours does not.
+    results = lowering.fusion.results.values()
+    unstored = {x for result in results for x in (*result[0].inputs, *result) if x.is_computed}
+    narrowed |= {x for x in unstored - lowering.stored if lowering.widths.storage(x) != x.dtype}
     return examine(graph, lowering.widths, narrowed, feeds)
-
-
-def region_step(region: Sequence[Node], loads: Mapping[Node, View], output: View) -> Step:
-    """The step that computes the last node of `region`, reading the nodes in `loads`."""
-    copies = {node: _parameter(number, node) for number, node in enumerate(loads)}
-    parameters = {f"x{number}": copy for number, copy in enumerate(copies.values())}
-    computed = [node for node in region if node not in loads]
-    for node in computed:
-        copies[node] = Node(node.op, tuple(copies[source] for source in node.inputs), node.type)
-    body = Graph(parameters, {"y": copies[region[-1]]})
-    origins = origins_of(computed or region)
-    return Step(body, tuple(loads.values()), output, origins, fused=True)
-
-
-def _parameter(number: int, node: Node) -> Node:
-    return Node(Input(f"x{number}", node.type), (), node.type)
 
 
 class _Lowering:
     def __init__(self, graph: Graph, options: Options) -> None:
         self.graph, self.options = graph, options
-        self.stored = choose_stored(graph)
-        self.orders = choose_orders(graph)
+        self.has_kernels = PLANNED_FOR[options.target].runs_kernels
+        widths = choose_widths(graph, options)
+        self.fusion = fuse(graph, widths, self.has_kernels)
+        self.stored = self.fusion.stored
+        self.orders = choose_orders(graph, self.fusion)
         self.regions = {
-            node: upstream([node], self.stored)
-            for node in graph.nodes
-            if node in self.stored and is_fusible(node)
+            node: upstream([node], self.stored) for node in graph.nodes if node in self.stored
         }
-        self.widths = choose_widths(graph, options).through_regions(self.regions, options)
+        self.widths = widths.through_regions(self.regions, options)
         self.views: dict[Node, View] = {}
         self.variants: dict[tuple[Node, DType, Order], View] = {}
         self.steps: list[Step] = []
@@ -69,12 +59,12 @@ class _Lowering:
         inputs = {name: x for name, x in graph.inputs.items() if x.size and x in graph.uses}
         self.views.update({x: new_view(x.dtype, x.shape) for x in inputs.values()})
         outputs = {node: self._output_view(node) for node in graph.outputs.values()}
-        homes = choose_homes(graph, self.stored, outputs, self.widths.storage, self._allocate)
+        homes = choose_homes(graph, self.fusion, outputs, self.widths.storage, self._allocate)
         for node in graph.nodes:
             if node not in self.stored:
                 continue
-            if not is_fusible(node):
-                self._call(node, homes.get(node) or self._allocate(node))
+            if result := self.fusion.results.get(node):
+                self._anchored(node, result[0], homes.get(node) or self._allocate(node))
             elif isinstance(node.op, Concat):
                 self._concat(node, homes[node])
             else:
@@ -103,13 +93,8 @@ class _Lowering:
 
     def _region(self, root: Node, home: View | None) -> None:
         region = self.regions[root]
-        computed = [n for n in region if n.is_computed and (n is root or n not in self.stored)]
-        loads = {
-            source: self._load(source, reader)
-            for reader in computed
-            for source in reader.inputs
-            if source in self.views or (source.value is not None and source.size > 1)
-        }
+        computed = self._computed(root)
+        loads = self._loads(computed)
         if loads and all(isinstance(node.op, Reindex) for node in computed):
             (base,) = loads.values()
             view = base.through(computed)
@@ -119,11 +104,23 @@ class _Lowering:
         self.views[root] = home or self._allocate(root)
         self.steps.append(region_step(region, loads, self.views[root]))
 
+    def _computed(self, root: Node) -> list[Node]:
+        region = self.regions[root]
+        return [n for n in region if n.is_computed and (n is root or n not in self.stored)]
+
+    def _loads(self, readers: Iterable[Node]) -> dict[Node, View]:
+        return {
+            source: self._load(source, reader)
+            for reader in readers
+            for source in reader.inputs
+            if source in self.views or (source.value is not None and source.size > 1)
+        }
+
     def _load(self, node: Node, reader: Node) -> View:
         if node.value is None:
             return self.views[node]
         # A constant is laid out like the values that it meets, and its repeats are not stored.
-        order = self.orders[reader if isinstance(reader.op, Pointwise) else node]
+        order = self.orders[reader if isinstance(reader.op, Elementwise) else node]
         key = (node, self.widths.storage(node), order)
         if (once := without_repeats(node.value)).size < node.size:
             held = constant_view(once, *key[1:])
@@ -140,22 +137,27 @@ class _Lowering:
             step = region_step([node], {node: self._load(node, node)}, destination)
             self.steps.append(replace(step, origins=origins or step.origins))
 
-    def _call(self, node: Node, output: View) -> None:
-        operands = tuple(self._operand(node, number) for number in range(len(node.inputs)))
-        parameters = tuple(_parameter(number, x) for number, x in enumerate(node.inputs))
-        body = Graph(
-            {f"x{number}": parameter for number, parameter in enumerate(parameters)},
-            {"y": Node(node.op, parameters, node.type)},
-        )
+    def _anchored(self, root: Node, anchor: Node, output: View) -> None:
+        computed = self._computed(root)
+        operands = {
+            number: self._operand(anchor, number)
+            for number, source in enumerate(anchor.inputs)
+            if source not in computed
+        }
+        loads = self._loads(node for node in computed if node is not anchor)
+        read = {source for node in computed if node is not anchor for source in node.inputs}
+        region = [node for node in self.regions[root] if node in read or node in computed]
         options = self.options
-        on_host = options.target is Target.CUDA and not has_device_code(node)
+        on_host = self.has_kernels and not has_device_code(anchor)
         tf32 = (
             options.precision is Precision.TF32
-            and node.dtype == FLOAT32
-            and not options.keeps_fp32(node.origins)
+            and anchor.dtype == FLOAT32
+            and not is_narrow_product(anchor)
+            and not options.keeps_fp32(anchor.origins)
         )
-        self.steps.append(Step(body, operands, output, node.origins, False, on_host, tf32))
-        self.views[node] = output
+        step = region_step(region, loads, output, operands)
+        self.steps.append(replace(step, on_host=on_host, tf32=tf32))
+        self.views[root] = output
 
     def _operand(self, node: Node, number: int) -> View:
         source = node.inputs[number]

@@ -3,22 +3,23 @@
 import numpy as np
 
 from perfgate_engine.ir.graph import Node
-from perfgate_engine.ir.types import BOOL, FLOAT32, FLOAT64, HALVES, INT8
+from perfgate_engine.ir.types import BOOL, FLOAT8, FLOAT32, FLOAT64, HALVES, UINT4
 from perfgate_engine.ops.indexing import Accumulate, Scatter, TopIndices
-from perfgate_engine.ops.linalg import Attention, MatMul
+from perfgate_engine.ops.linalg import NARROW_SUMS, Attention, MatMul
 from perfgate_engine.ops.movement import Concat, Gather, GatherElements, Pad, Reindex
-from perfgate_engine.ops.pointwise import Cast, Pointwise
+from perfgate_engine.ops.pointwise import Elementwise
+from perfgate_engine.ops.quantise import Dequantise
 from perfgate_engine.ops.reduce import Reduction
 from perfgate_engine.ops.window import Conv, Pool
+from perfgate_engine.plan.views import VECTOR_BYTES, VECTOR_HALVES
 
-Fusible = Pointwise | Cast | Reindex | Pad | Concat | Gather | GatherElements | Reduction
+Fusible = Elementwise | Reindex | Pad | Concat | Gather | GatherElements | Reduction
 AlongLines = TopIndices | Accumulate | Scatter
+Product = Conv | MatMul
 
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
-DEVICE_DTYPES = frozenset([*INTEGERS, BOOL, *HALVES, FLOAT32, FLOAT64])
+DEVICE_DTYPES = frozenset([*INTEGERS, BOOL, FLOAT8, *HALVES, FLOAT32, FLOAT64])
 LIBRARY_FLOATS = (FLOAT32, *HALVES)
-INT8_ALIGNMENT = 16
-"""int8 tensor cores want the depth and the width of a product to be multiples of this."""
 
 
 def is_fusible(node: Node) -> bool:
@@ -26,10 +27,23 @@ def is_fusible(node: Node) -> bool:
     return isinstance(node.op, Fusible) and _has_device_types(node)
 
 
+def is_narrow_product(node: Node) -> bool:
+    """Whether it multiplies 8-bit operands."""
+    return isinstance(node.op, Product) and tuple(x.dtype for x in node.inputs) in NARROW_SUMS
+
+
+def channel_axis(anchor: Node) -> int:
+    """The axis of a result along which a GEMM's columns lie."""
+    return 1 if isinstance(anchor.op, Conv) else anchor.rank - 1
+
+
 def has_device_code(node: Node) -> bool:
     match node.op:
-        case MatMul() if node.inputs[0].dtype == INT8:
-            return all(extent % INT8_ALIGNMENT == 0 for extent in node.inputs[1].shape[-2:])
+        case MatMul() if is_narrow_product(node):
+            return _fills_vectors(*node.inputs[1].shape[-2:])
+        case Conv(window, groups) if is_narrow_product(node):
+            filters, channels = node.inputs[1].shape[:2]
+            return window.rank <= 2 and _fills_vectors(channels, filters // groups)
         case MatMul() | Attention():
             return node.dtype in LIBRARY_FLOATS
         case Conv(window):
@@ -40,5 +54,11 @@ def has_device_code(node: Node) -> bool:
     return isinstance(node.op, Fusible | AlongLines) and _has_device_types(node)
 
 
+def _fills_vectors(depth: int, columns: int) -> bool:
+    return depth > 0 and depth % VECTOR_BYTES == 0 and columns % VECTOR_HALVES == 0
+
+
 def _has_device_types(node: Node) -> bool:
-    return all(value.dtype in DEVICE_DTYPES for value in (node, *node.inputs))
+    """Kernels read 4-bit numbers from weights, and write none."""
+    read = (x for x in node.inputs if x.dtype != UINT4 or not isinstance(node.op, Dequantise))
+    return all(value.dtype in DEVICE_DTYPES for value in (node, *read))

@@ -1,19 +1,20 @@
 """The plan: a list of steps over views, and where each buffer lives."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from perfgate_engine.ir.graph import Graph, Node
+from perfgate_engine.ir.graph import Graph, Input, Node, origins_of, upstream
 from perfgate_engine.ir.text import format_graph
 from perfgate_engine.ops.indexing import Scatter
 from perfgate_engine.ops.linalg import Attention, MatMul
 from perfgate_engine.ops.movement import Gather, GatherElements, Reindex
-from perfgate_engine.ops.pointwise import Cast, Pointwise
+from perfgate_engine.ops.pointwise import Elementwise, Pointwise
 from perfgate_engine.ops.reduce import Reduction
 from perfgate_engine.ops.window import Conv, Pool, Unfold
 from perfgate_engine.plan.memory import Arena
+from perfgate_engine.plan.placement import Product, is_fusible
 from perfgate_engine.plan.views import Buffer, View
 from perfgate_engine.plan.widths.needs import Need
 from perfgate_engine.summary import PlanSummary, StepSummary, WideValues
@@ -21,14 +22,12 @@ from perfgate_engine.summary import PlanSummary, StepSummary, WideValues
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """Read the body's inputs from `inputs`, in order, and store its one output in `output`."""
+    """A region: read the body's inputs from `inputs`, in order, and store its result."""
 
     body: Graph
     inputs: tuple[View, ...]
     output: View
     origins: tuple[str, ...]
-    fused: bool
-    """Whether the body is a region for one generated kernel, rather than a single operation."""
     on_host: bool = False
     tf32: bool = False
     """Whether a product may round its float32 operands to 10 bits of mantissa."""
@@ -44,6 +43,16 @@ class Step:
         return any(isinstance(x.op, Gather | GatherElements | Scatter) for x in self.body.nodes)
 
     @cached_property
+    def anchor(self) -> Node | None:
+        """Its one node that needs a kernel of its own kind, such as a product."""
+        return next((x for x in self.body.nodes if x.is_computed and not is_fusible(x)), None)
+
+    @cached_property
+    def views(self) -> Mapping[Node, View]:
+        """Where each of the body's inputs lies."""
+        return dict(zip(self.body.inputs.values(), self.inputs, strict=True))
+
+    @cached_property
     def problem(self) -> str:
         """Steps with equal problems differ only in their addresses."""
         layouts = [view.layout for view in (*self.inputs, self.output)]
@@ -52,8 +61,8 @@ class Step:
     @property
     def kind(self) -> str:
         ops = [node.op for node in self.body.nodes if node.is_computed]
-        if not self.fused:
-            return type(self.root.op).__name__.lower()
+        if self.anchor:
+            return type(self.anchor.op).__name__.lower()
         if any(isinstance(op, Unfold) for op in ops):
             return "window"
         if any(isinstance(op, Reduction) for op in ops):
@@ -72,16 +81,40 @@ class Step:
         )
 
     def _describe(self) -> str:
-        op = self.root.op
         result = f"{self.output.dtype.name}[{_times(self.output.shape)}]"
-        if isinstance(op, Conv | MatMul):
-            weights = _times(self.inputs[1].shape)
-            epilogue = (
-                f", {op.epilogue!r}" if len(self.inputs) > 2 or op.epilogue.activation else ""
-            )
-            return f"{self.kind} by [{weights}]{epilogue} -> {result}"
-        names = dict.fromkeys(_name(node) for node in self.body.nodes if node.is_computed)
-        return f"{', '.join(names) or 'copy'} -> {result}"
+        work = [node for node in self.body.nodes if node.is_computed]
+        if not self.anchor or not isinstance(self.anchor.op, Product):
+            return f"{', '.join(dict.fromkeys(map(_name, work))) or 'copy'} -> {result}"
+        weights = self.anchor.inputs[1]
+        held = next(self.views[x].dtype for x in upstream([weights]) if x in self.views)
+        narrow = held.name if held.itemsize == 1 else ""
+        names = {self.anchor: f"{self.kind} by {narrow}[{_times(weights.shape)}]"}
+        parts = (names.get(x) or _name(x) for x in work if not isinstance(x.op, Reindex))
+        return f"{', '.join(dict.fromkeys(parts))} -> {result}"
+
+
+def region_step(
+    region: Sequence[Node],
+    loads: Mapping[Node, View],
+    output: View,
+    operands: Mapping[int, View] = {},
+) -> Step:
+    """The step that computes the last node of `region`, reading the nodes in `loads`.
+
+    Its anchor reads its numbered `operands` from views of their own, which come first.
+    """
+    computed = [node for node in region if node not in loads]
+    anchor = next((node for node in computed if node.is_computed and not is_fusible(node)), None)
+    read = [*(anchor.inputs[number] for number in operands if anchor), *loads]
+    parameters = [Node(Input(f"x{n}", x.type), (), x.type) for n, x in enumerate(read)]
+    own = dict(zip(operands, parameters, strict=False))
+    copies = dict(zip(loads, parameters[len(own) :], strict=True))
+    for node in computed:
+        given = own if node is anchor else {}
+        sources = (given.get(number) or copies[x] for number, x in enumerate(node.inputs))
+        copies[node] = Node(node.op, tuple(sources), node.type)
+    body = Graph({f"x{n}": x for n, x in enumerate(parameters)}, {"y": copies[region[-1]]})
+    return Step(body, (*operands.values(), *loads.values()), output, origins_of(computed or region))
 
 
 @dataclass(frozen=True)
@@ -140,7 +173,7 @@ def _flops(node: Node) -> int:
 
 def _name(node: Node) -> str:
     op = node.op
-    if isinstance(op, Pointwise | Cast):
+    if isinstance(op, Elementwise):
         return repr(op)
     kind = type(op).__name__.lower()
     return f"{kind} {op.combine.name}" if isinstance(op, Reduction | Pool) else kind

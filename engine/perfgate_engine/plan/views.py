@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.index import Variable, dot, row_major, variable
-from perfgate_engine.ir.types import Array, DType, Shape
+from perfgate_engine.ir.types import Array, DType, Shape, packed_bytes
 from perfgate_engine.ops.movement import Reindex, Reshape, with_extent
 
 VECTOR_BYTES = 16
@@ -28,7 +28,7 @@ class Buffer:
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
+        return packed_bytes(self.size, self.dtype)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +52,7 @@ class View:
     def nbytes(self) -> int:
         """The bytes that it touches."""
         axes = zip(self.shape, self.strides, strict=True)
-        return math.prod(n for n, stride in axes if stride) * self.dtype.itemsize
+        return packed_bytes(math.prod(n for n, stride in axes if stride), self.dtype)
 
     @property
     def span(self) -> int:

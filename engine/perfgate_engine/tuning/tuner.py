@@ -7,6 +7,7 @@ from typing import Protocol
 
 from perfgate_engine.errors import UnsupportedError
 from perfgate_engine.ir.types import BFLOAT16, FLOAT16
+from perfgate_engine.ops.quantise import Quantise
 from perfgate_engine.options import Options, Tuning
 from perfgate_engine.plan.steps import Step
 from perfgate_engine.tuning.cache import Cache
@@ -17,6 +18,8 @@ from perfgate_engine.tuning.candidates import Barred, Call, Exhausted, Family
 TOLERANCES = {FLOAT16: 5e-3, BFLOAT16: 4e-2}
 TF32_TOLERANCE = 5e-3
 TOLERANCE = 1e-4
+QUANTISED_TOLERANCE = 4e-2
+"""Where their sums differ in the last places, a few results land one step apart."""
 
 FAILURES = (RuntimeError, MemoryError, ValueError)
 """What compilers, libraries and the driver raise for a candidate that they cannot run."""
@@ -94,7 +97,7 @@ class Tuner:
 
     def _search(self, step: Step, families: Sequence[Family], bench: Bench, where: str) -> _Choice:
         self._tell(f"tuning {where}: {step.summary.description}")
-        tolerance = TF32_TOLERANCE if step.tf32 else TOLERANCES.get(step.output.dtype, TOLERANCE)
+        tolerance = _tolerance(step)
         refusals: list[str] = []
 
         def skip(name: str, error: Exception) -> None:
@@ -127,6 +130,14 @@ class Tuner:
             self._options.on_tuning(line.rstrip())
 
 
+def _tolerance(step: Step) -> float:
+    if any(isinstance(node.op, Quantise) for node in step.body.nodes):
+        return QUANTISED_TOLERANCE
+    # A library rounds the sums to its operands' type, whatever becomes of them.
+    rounded = [step.output, *step.inputs[: 1 if step.anchor else 0]]
+    return max(TF32_TOLERANCE * step.tf32, *(TOLERANCES.get(x.dtype, TOLERANCE) for x in rounded))
+
+
 def _built(family: Family, refused: Callable[[str, Exception], None]) -> Iterator[_Choice]:
     for number, label in enumerate(family.labels):
         try:
@@ -155,7 +166,7 @@ def _recall(families: Sequence[Family], name: bytes) -> Call | None:
 def _speed(step: Step, ms: float) -> str:
     summary = step.summary
     rates = f"{summary.bytes_moved / ms / 1e6:.0f} GB/s"
-    if not step.fused:
+    if step.anchor:
         rates = f"{summary.flops / ms / 1e9:.1f} TFLOP/s, {rates}"
     return f"{ms * 1e3:.1f} us, {rates}"
 

@@ -4,6 +4,7 @@ import ctypes
 import shutil
 import subprocess
 import tempfile
+from dataclasses import astuple
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +13,10 @@ import pytest
 
 from perfgate_engine.codegen.kernels import kernel_choices
 from perfgate_engine.cpu.step import as_array, run_step, stored_contents
+from perfgate_engine.ir.types import packed
+from perfgate_engine.ops.quantise import Quantise
 from perfgate_engine.options import Options
+from perfgate_engine.targets import H100
 
 INTRINSICS = Path(__file__).with_name("intrinsics.h")
 # A misaligned vector stops the process, as it would fault on a GPU.
@@ -37,18 +41,22 @@ def build_for_host(kernels):
         pytest.skip("emulating kernels needs g++")
     parts = [f'#include "{INTRINSICS}"']
     for number, (kernel, count) in enumerate(kernels):
-        source = kernel.source(intrinsics="using ::widen; using ::maximum; using ::minimum;")
+        source = kernel.source(
+            intrinsics="using ::widen, ::maximum, ::minimum, ::pack, ::pack_bytes, ::multiply_add;"
+        )
         cooperates = any(word in kernel.body for word in ("combine_threads", "exchange", "__sync"))
         one_by_one = f"for (threadIdx.x = 0; threadIdx.x < {kernel.threads}; threadIdx.x++) body()"
         launcher = LAUNCHER.format(
             number=number,
             kernel=kernel,
-            types=", ".join(["void*"] * count),
-            values=", ".join(f"arguments[{i}]" for i in range(count)),
+            types=", ".join(["TensorMap"] * len(kernel.maps) + ["void*"] * count),
+            values=", ".join(
+                [*map(_spelled, kernel.maps), *(f"arguments[{i}]" for i in range(count))]
+            ),
             run=f"run_block({kernel.threads}, body)" if cooperates else one_by_one,
         )
         parts.append(f"#define kernel kernel{number}\nnamespace n{number} {{\n{source}{launcher}}}")
-        parts.append("#undef kernel\n#undef HAS_BIAS\n#undef HAS_RESIDUAL")
+        parts.append("#undef kernel\n#undef HAS_BIAS")
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernels.cpp").write_text("\n".join(parts))
         command = [*GXX.split(), "kernels.cpp", "-o", "kernels.so"]
@@ -58,8 +66,23 @@ def build_for_host(kernels):
     return [partial(_call_on_host, library[f"launch{number}"]) for number in range(len(kernels))]
 
 
+def _spelled(tensor):
+    """A tensor map in C++, held to what the driver accepts."""
+    assert not any(stride % 16 for stride in tensor.strides) and tensor.box[0] in (32, 64, 128)
+    assert min(tensor.box + tensor.extents) > 0 and max(tensor.box) <= 256
+    lists = [
+        tensor.extents,
+        tensor.strides,
+        tensor.box,
+        *(astuple(tensor.im2col) if tensor.im2col else ()),
+    ]
+    fields = ", ".join(f"{{{', '.join(map(str, each))}}}" for each in lists)
+    return f"TensorMap{{(char*)arguments[{tensor.input}], {fields}}}"
+
+
 def _call_on_host(function, views, memory):
-    pointers = [as_array(view, memory[view.buffer]).ctypes.data for view in views]
+    held = [packed(memory[view.buffer]) for view in views]
+    pointers = [x.ctypes.data + v.offset * x.itemsize for x, v in zip(held, views, strict=True)]
     alarm = np.zeros(1, np.int32)
     function((ctypes.c_void_p * (len(pointers) + 1))(*pointers, alarm.ctypes.data))
     if alarm:
@@ -76,7 +99,7 @@ def build_for_gpu(kernels):
     def call(kernel, views, memory):
         blocks = {view.buffer: Memory(view.buffer.nbytes) for view in views}
         for buffer, block in blocks.items():
-            device.upload(block.address, memory[buffer])
+            device.upload(block.address, packed(memory[buffer]))
         addresses = [blocks[v.buffer].address + v.offset * v.dtype.itemsize for v in views]
         modules.load(kernel)(addresses)
         device.download(blocks[views[-1].buffer].address, memory[views[-1].buffer])
@@ -93,13 +116,13 @@ def poisoned(nbytes):
     return block[start : start + nbytes]
 
 
-def emulate(plan, feeds, options=None, choose=list, build=build_for_host):
+def emulate(plan, feeds, options=None, choose=list, build=build_for_host, hardware=H100):
     """The plan's outputs. Each kernel that `choose` keeps for a step must agree with NumPy."""
     arena = poisoned(plan.arena.nbytes)
     memory = {}
     for buffer in plan.buffers:
-        start = plan.arena.offsets.get(buffer)
-        block = poisoned(buffer.nbytes) if start is None else arena[start : start + buffer.nbytes]
+        start, nbytes = plan.arena.offsets.get(buffer), buffer.size * buffer.dtype.itemsize
+        block = poisoned(nbytes) if start is None else arena[start : start + nbytes]
         memory[buffer] = block.view(buffer.dtype)
         if buffer.contents is not None:
             memory[buffer][:] = stored_contents(buffer)
@@ -112,9 +135,11 @@ def emulate(plan, feeds, options=None, choose=list, build=build_for_host):
     chosen = {}
     for step in plan.steps:
         if step.problem not in chosen:
-            kernels = [make() for make in kernel_choices(step, options or Options()).values()]
+            choices = kernel_choices(step, options or Options(), hardware)
             count = len(step.inputs) + 1 + step.reads_indices
-            chosen[step.problem] = [(kernel, count) for kernel in choose(kernels)]
+            chosen[step.problem] = [
+                (k, count) for k in choose([make() for make in choices.values()])
+            ]
     wanted = list(dict.fromkeys(entry for entries in chosen.values() for entry in entries))
     functions = dict(zip(wanted, build(wanted), strict=True)) if wanted else {}
 
@@ -127,10 +152,23 @@ def emulate(plan, feeds, options=None, choose=list, build=build_for_host):
         for entry in chosen[step.problem]:
             whole[:] = before
             functions[entry]((*step.inputs, step.output), memory)
-            _assert_close(whole, expected, entry[0].body)
+            quantises = any(isinstance(node.op, Quantise) for node in step.body.nodes)
+            (_assert_few_steps_apart if quantises else _assert_close)(
+                whole, expected, entry[0].body
+            )
     for block in (arena, *memory.values()):
         assert (block.base[:MARGIN] == POISON).all() and (block.base[-MARGIN:] == POISON).all()
     return {name: array(view).copy() for name, view in plan.outputs.items()}
+
+
+def _assert_few_steps_apart(actual, expected, source):
+    """A value within rounding of a tie may land on either side of it."""
+    with np.errstate(invalid="ignore"):
+        actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+    apart = ~np.isclose(actual, expected, 1e-2, 1e-5, equal_nan=True)
+    assert apart.sum() <= 1 + apart.size // 500, source
+    step = np.abs(expected[np.isfinite(expected)]).max() / 8
+    assert (np.abs(actual - expected)[apart] <= step).all(), source
 
 
 def _assert_close(actual, expected, source):

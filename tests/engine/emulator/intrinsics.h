@@ -8,12 +8,20 @@
 #define __global__
 #define __launch_bounds__(...)
 #define __shared__ static
+#define __grid_constant__
 
 struct half { unsigned short bits; };
 struct bfloat { unsigned short bits; };
+struct fp8 { unsigned char bits; };
 template <class To, class From> To as(From x) { To y; memcpy(&y, &x, sizeof y); return y; }
 
 inline float __int_as_float(int x) { return as<float>(x); }
+inline int __float_as_int(float x) { return as<int>(x); }
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned picks) {
+  unsigned y = 0;
+  for (int i = 0; i < 4; i++) y |= ((low | (uint64_t)high << 32) >> (picks >> 4 * i & 7) * 8 & 255) << 8 * i;
+  return y;
+}
 inline float __fdividef(float x, float y) { return x / y; }
 inline float quick_exp2(float x) { return exp2f(x); }
 inline float maximum(float x, float y) { return x > y || x != x ? x : y; }
@@ -28,12 +36,21 @@ inline unsigned bits_of(bfloat, float x) {
 template <class T> unsigned pack(T, float low, float high) {
   return bits_of(T{}, low) | bits_of(T{}, high) << 16;
 }
+template <class T> unsigned pack_bytes(T, float low, float high, unsigned rest) {
+  const float least = T(-1) < 0 ? -128 : 0;
+  const auto byte = [&](float x) { return x != x ? 0 : (int)rintf(fminf(fmaxf(x, least), least + 255)) & 255; };
+  return byte(low) | byte(high) << 8 | rest << 16;
+}
+template <class T> unsigned add_pairs(T, unsigned x, unsigned y) {
+  const auto sum = [&](int shift) { return widen(T{(unsigned short)(x >> shift)}) + widen(T{(unsigned short)(y >> shift)}); };
+  return pack(T{}, sum(0), sum(16));
+}
 inline void wait_for_previous_kernel() {}
 
 // Scheduling
 
 static struct { unsigned x; } threadIdx, blockIdx;
-enum Waiting { Nothing, Warp, Block, Ended };
+enum Waiting { Nothing, Warp, Others, Block, Ended };
 struct Copy { void* to; const void* from; int group; };
 static struct Thread {
   ucontext_t context;
@@ -44,7 +61,8 @@ static struct Thread {
 } threads[1024];
 static ucontext_t scheduler;
 alignas(16) static char stacks[1024][1 << 16];
-alignas(128) static char shared_bytes[232448];
+alignas(1024) static char shared_bytes[232448];
+static unsigned long progress;
 
 inline void wait_for(Waiting what) {
   threads[threadIdx.x].waiting = what;
@@ -68,6 +86,7 @@ inline void run_block(unsigned count, void (*body)()) {
   }
   for (bool alive = true; alive;) {
     alive = false;
+    const unsigned long before = progress;
     for (unsigned first = 0; first < count; first += 32) {
       for (bool again = true; again;) {
         again = false;
@@ -77,11 +96,16 @@ inline void run_block(unsigned count, void (*body)()) {
           thread.waiting = Ended;
           swapcontext(&scheduler, &thread.context);
           again |= thread.waiting == Warp;
+          progress += thread.waiting != Others;
         }
       }
     }
+    // Threads that wait for a flag look again first. If nothing changes any more, they never get it.
+    bool polling = false;
+    for (unsigned t = 0; t < count; t++) polling |= threads[t].waiting == Others;
+    if (polling && progress == before) __builtin_trap();
     for (unsigned t = 0; t < count; t++)
-      if (threads[t].waiting == Block) threads[t].waiting = Nothing, alive = true;
+      if (threads[t].waiting == (polling ? Others : Block)) threads[t].waiting = Nothing, alive = true;
   }
 }
 
@@ -95,7 +119,10 @@ template <class T> T __shfl_xor_sync(unsigned, T x, int distance) {
   return x;
 }
 
+template <class T> T __shfl_sync(unsigned all, T x, int lane) { return __shfl_xor_sync(all, x, threadIdx.x % 32 ^ lane); }
+
 inline char* shared_memory() { return shared_bytes; }
+inline unsigned shared_address(const void* p) { return (const char*)p - shared_bytes; }
 
 // A copy lands as late as it may.
 template <bool Again = false> void copy_async(void* to, const void* from, bool valid) {
@@ -149,3 +176,21 @@ void multiply_add(T, float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigne
   }
   __syncwarp();
 }
+
+template <class T>
+void multiply_add(T, int (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+  const int lane = threadIdx.x % 32;
+  for (int i = 0; i < 6; i++) offer_of(lane)[i] = i < 4 ? a[i] : i == 4 ? b0 : b1;
+  __syncwarp();
+  for (int i = 0; i < 4; i++) {
+    const int row = lane / 4 + i / 2 * 8, column = lane % 4 * 2 + i % 2;
+    for (int k = 0; k < 32; k++) {
+      const unsigned left = offer_of(row % 8 * 4 + k % 16 / 4)[row / 8 + k / 16 * 2];
+      const unsigned right = offer_of(column * 4 + k % 16 / 4)[4 + k / 16];
+      c[i] += (T)(left >> k % 4 * 8) * (signed char)(right >> k % 4 * 8);
+    }
+  }
+  __syncwarp();
+}
+
+#include "hopper.h"

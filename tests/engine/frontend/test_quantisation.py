@@ -252,12 +252,11 @@ def test_a_quantised_file_runs_as_written_at_any_precision(target, precision, qu
     expected = reference(path, feeds)["y"]
     # A sum that lands within rounding of a tie may move by one of its 255 steps.
     assert np.abs(actual - expected).max() <= 1.01 * np.ptp(expected) / 255
-    assert "float16" not in str(pe.dry_run(path, target, precision))
 
 
-def test_quantised_matrix_products_are_on_integers_and_on_the_device(quantised):
+def test_quantised_products_are_on_integers_and_on_the_device(quantised):
     plan = pe.dry_run(quantised[0], "cuda")
-    products = [step.description for step in plan.steps if step.kind == "matmul"]
-    assert len(products) >= 2
-    assert all("int32" in description for description in products)
+    products = [step.description for step in plan.steps if step.kind in ("conv", "matmul")]
+    assert len(products) >= 4
+    assert all(" by int8[" in description for description in products)
     assert plan.host_steps == 0

@@ -79,7 +79,7 @@ def test_channels_last_is_carried_from_one_convolution_to_the_next():
         y = b.map(pw.SIGMOID, b.conv(b.x(2, 8, 9, 9), 8, 3))
         return b.conv(b.pool(pw.MAX, y, 3), 8, 3)
 
-    assert kinds(build) == ["copy", "conv", "pointwise", "window", "conv", "copy"]
+    assert kinds(build) == ["copy", "conv", "window", "conv", "copy"]
 
 
 def test_parts_of_a_concatenation_are_computed_in_place():

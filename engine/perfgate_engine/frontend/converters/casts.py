@@ -1,7 +1,8 @@
 """Changes of element type.
 
-Devices know no float of 8 bits or fewer, and no integer of 4 or fewer. Such a tensor is held as
-bytes, which are decoded with a table and encoded with arithmetic, so that no host step is needed.
+Of the floats of 8 bits or fewer and the integers of 4 or fewer, kernels compute with E4M3 alone.
+The others are held as bytes, which are decoded with a table and encoded with arithmetic, so that no
+host step is needed.
 """
 
 import ml_dtypes
@@ -13,7 +14,7 @@ from perfgate_engine.frontend.context import Context
 from perfgate_engine.frontend.registry import converts
 from perfgate_engine.frontend.tensors import dtype_of, is_coded
 from perfgate_engine.ir.graph import Node
-from perfgate_engine.ir.types import FLOAT32, FLOAT64, INT32, UINT8, DType, is_float
+from perfgate_engine.ir.types import FLOAT8, FLOAT32, FLOAT64, INT32, UINT8, DType, is_float
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.host import BitCast
 
@@ -46,6 +47,9 @@ def convert(b: Context, x: Node, dtype: DType, saturate: bool = True) -> Node:
         return x
     if is_coded(x.dtype):
         x = _decode(b, x)
+    if dtype == FLOAT8 and saturate:
+        largest = float(ml_dtypes.finfo(dtype).max)
+        x = b.clip(x if is_float(x.dtype) else b.cast(x, FLOAT32), -largest, largest)
     if not is_coded(dtype):
         return b.cast(x, dtype)
     if is_float(dtype):

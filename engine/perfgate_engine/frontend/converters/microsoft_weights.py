@@ -1,4 +1,4 @@
-"""Weights of a few bits, with a scale for each block. They are expanded and used as floats."""
+"""Weights of a few bits, with a scale for each block."""
 
 import numpy as np
 
@@ -9,8 +9,9 @@ from perfgate_engine.frontend.converters.casts import convert
 from perfgate_engine.frontend.converters.products import matmul
 from perfgate_engine.frontend.registry import MICROSOFT, converts, require
 from perfgate_engine.ir.graph import Node
-from perfgate_engine.ir.types import FLOAT32, INT8, INT32, UINT8, is_float
+from perfgate_engine.ir.types import FLOAT32, INT8, INT32, UINT4, UINT8, is_float
 from perfgate_engine.ops import pointwise as pw
+from perfgate_engine.ops.quantise import Dequantise
 
 FP4_LEVELS = np.outer([1, -1], [0, 1 / 16, 8, 12, 4, 6, 2, 3]).ravel() / 12
 """What each code of bitsandbytes' 4-bit float stands for, as a share of its block's largest."""
@@ -44,13 +45,13 @@ def matmul_n_bits(
     if group_indices:
         raise UnsupportedError("the input g_idx is not supported")
     blocks = -(-K // block_size)
-    zeros: Float = 2 ** (bits - 1)
+    values = _numbers(b, b.reshape(packed, (N, blocks, -1)), bits)
+    zeros = b.constant(2 ** (bits - 1), values.dtype)
     if zero_points:
         rows = b.reshape(zero_points, (N, -1))
-        rows = _unpack(b, rows, bits) if rows.dtype == UINT8 else b.cast(rows, FLOAT32)
+        rows = _numbers(b, rows, bits) if rows.dtype == UINT8 else b.cast(rows, FLOAT32)
         zeros = b.unsqueeze(b.slice(rows, 1, 0, blocks), 2)
-    steps = b.sub(_unpack(b, b.reshape(packed, (N, blocks, -1)), bits), zeros)
-    weights = b.cast(b.mul(steps, b.cast(b.reshape(scales, (N, blocks, 1)), FLOAT32)), x.dtype)
+    weights = b.on_grid(Dequantise(x.dtype), values, b.reshape(scales, (N, blocks, 1)), zeros)
     product = matmul(b, x, b.swap_last_axes(b.slice(b.reshape(weights, (N, -1)), 1, 0, K)))
     return b.add(product, bias) if bias else product
 
@@ -127,7 +128,16 @@ def gather_blocks(
 
 
 def _unpack(b: Context, packed: Node, bits: int) -> Node:
-    """The numbers in the last axis' bytes, lowest bits first, as floats."""
-    shifted = b.map(pw.SHIFT_RIGHT, b.unsqueeze(packed, -1), b.constant(range(0, 8, bits), UINT8))
-    numbers = b.reshape(b.map(pw.AND, shifted, 2**bits - 1), (*packed.shape[:-1], -1))
-    return b.cast(numbers, FLOAT32)
+    return b.cast(_numbers(b, packed, bits), FLOAT32)
+
+
+def _numbers(b: Context, packed: Node, bits: int) -> Node:
+    """The numbers in the last axis' bytes, lowest bits first. Those of a constant stay narrow."""
+    if bits == 8:
+        return packed
+    shifts, mask, shape = range(0, 8, bits), 2**bits - 1, (*packed.shape[:-1], -1)
+    if packed.value is not None:
+        numbers = np.stack([packed.value >> shift & mask for shift in shifts], -1)
+        return b.constant(numbers.reshape(shape).view(UINT4))
+    shifted = b.map(pw.SHIFT_RIGHT, b.unsqueeze(packed, -1), b.constant(shifts, UINT8))
+    return b.reshape(b.map(pw.AND, shifted, mask), shape)

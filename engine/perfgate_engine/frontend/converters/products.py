@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from perfgate_engine.frontend.context import Context, Quantised
-from perfgate_engine.frontend.converters.integer_products import quantised_product
+from perfgate_engine.frontend.context import Context
 from perfgate_engine.frontend.registry import MICROSOFT, converts
 from perfgate_engine.ir.graph import Node
 from perfgate_engine.ops.host import Determinant
@@ -57,12 +56,8 @@ def determinant(b: Context, x: Node) -> Node:
 
 
 def _product(b: Context, x: Node, y: Node, swap_x: int = 0, swap_y: int = 0) -> Node:
-    """Dequantised operands are multiplied as the 8-bit integers that they came from."""
     if not (x.rank and y.rank):
         raise ValueError("a scalar has no matrix product")
-    left, right = _integers_behind(b, x, swap_x), _integers_behind(b, y, swap_y)
-    if left and right and (product := quantised_product(b, left, right)):
-        return b.cast(product, x.dtype)
     x, y = b.swap_last_axes(x) if swap_x else x, b.swap_last_axes(y) if swap_y else y
     return allowing_vectors(b, b.matmul, x, y)
 
@@ -71,10 +66,3 @@ def allowing_vectors(b: Context, multiply: Callable[[Node, Node], Node], x: Node
     """A vector counts as a row on the left and as a column on the right."""
     product = multiply(b.with_rank(x, max(x.rank, 2)), b.unsqueeze(y, 1) if y.rank == 1 else y)
     return b.squeeze(product, [-2] * (x.rank == 1) + [-1] * (y.rank == 1))
-
-
-def _integers_behind(b: Context, x: Node, swapped: int) -> Quantised | None:
-    found = b.dequantised.get(x) if x.rank > 1 else None
-    if found and swapped:
-        return Quantised(*map(b.swap_last_axes, (found.values, found.scale, found.zero_point)))
-    return found

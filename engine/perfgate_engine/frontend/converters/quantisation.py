@@ -7,16 +7,21 @@ import ml_dtypes
 import numpy as np
 
 from perfgate_engine.builder import axis_of
-from perfgate_engine.frontend.context import Context, Quantised
+from perfgate_engine.frontend.context import Context
 from perfgate_engine.frontend.converters.casts import convert
 from perfgate_engine.frontend.converters.convolutions import add_bias, filter_window
-from perfgate_engine.frontend.converters.integer_products import integer_conv, integer_product
 from perfgate_engine.frontend.converters.products import allowing_vectors
 from perfgate_engine.frontend.registry import MICROSOFT, converts
-from perfgate_engine.frontend.tensors import dtype_of
+from perfgate_engine.frontend.tensors import dtype_of, is_coded
+from perfgate_engine.integer_products import integer_conv, integer_product
 from perfgate_engine.ir.graph import Node
-from perfgate_engine.ir.types import FLOAT32, UINT8, is_float
+from perfgate_engine.ir.types import BYTES, FLOAT32, HALVES, INT8, UINT4, UINT8, is_float
 from perfgate_engine.ops import pointwise as pw
+from perfgate_engine.ops.quantise import Dequantise, Quantise
+from perfgate_engine.ops.window import Conv
+
+GRIDS = (*BYTES, np.dtype(np.int16), np.dtype(np.uint16))
+"""The types that `Quantise` gives. Others are reached by arithmetic."""
 
 
 @converts("QuantizeLinear")
@@ -35,6 +40,11 @@ def quantise(
 ) -> Node:
     dtype = zero_point.dtype if zero_point else dtype_of(output_dtype) if output_dtype else UINT8
     divisor = _spread(b, convert(b, scale, FLOAT32), x, axis, block_size)
+    if dtype in GRIDS and (saturate or not is_float(dtype)) and not precision:
+        zero = _spread(b, zero_point or b.constant(0, dtype), x, axis, block_size)
+        return b.apply(
+            Quantise(dtype), x if x.dtype in HALVES else b.cast(x, FLOAT32), divisor, zero
+        )
     steps = b.div(b.cast(x, FLOAT32), divisor)
     if precision:
         steps = b.cast(b.cast(steps, dtype_of(precision)), FLOAT32)
@@ -59,14 +69,30 @@ def dequantise(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Node:
-    factor = _spread(b, convert(b, scale, FLOAT32), x, axis, block_size)
-    values = convert(b, x, FLOAT32)
-    if zero_point:
-        zero_point = _spread(b, zero_point, x, axis, block_size)
-        values = b.sub(values, convert(b, zero_point, FLOAT32))
-    y = b.cast(b.mul(values, factor), dtype_of(output_dtype) if output_dtype else scale.dtype)
-    b.dequantised[y] = Quantised(x, factor, zero_point or b.full((1,) * x.rank, 0, x.dtype))
-    return y
+    op = Dequantise(dtype_of(output_dtype) if output_dtype else scale.dtype)
+    x, zero = _readable(b, x, zero_point or b.constant(0, x.dtype))
+    scale = convert(b, scale, FLOAT32) if is_coded(scale.dtype) else scale
+    if not block_size or scale.size == 1:
+        return b.apply(op, x, *(_spread(b, part, x, axis, 0) for part in (scale, zero)))
+    axis = axis_of(x, axis)
+    grid = (part if part.size == 1 else b.unsqueeze(part, axis + 1) for part in (scale, zero))
+    block_size = min(block_size, x.shape[axis])
+    missing = (-x.shape[axis] % block_size * (other == axis) for other in range(x.rank))
+    whole = b.pad(x, [0] * x.rank, missing)
+    blocks = b.reshape(whole, (*x.shape[:axis], -1, block_size, *x.shape[axis + 1 :]))
+    return b.slice(b.reshape(b.on_grid(op, blocks, *grid), whole.shape), axis, 0, x.shape[axis])
+
+
+def _readable(b: Context, x: Node, zero: Node) -> tuple[Node, Node]:
+    """The same differences, in types that kernels read. Weights of 4 bits or fewer stay narrow."""
+    if not is_coded(x.dtype):
+        return x, zero
+    if is_float(x.dtype) or x.value is None or zero.value is None:
+        dtype = FLOAT32 if is_float(x.dtype) else INT8
+        return convert(b, x, dtype), convert(b, zero, dtype)
+    lowest = ml_dtypes.iinfo(x.dtype).min
+    values, zeros = ((part.astype(INT8) - lowest).view(UINT4) for part in (x.value, zero.value))
+    return b.constant(values), b.constant(zeros)
 
 
 def _spread(b: Context, parameter: Node, x: Node, axis: int, block_size: int) -> Node:
@@ -147,7 +173,7 @@ def conv_integer(
     group: int = 1,
     **geometry: Any,
 ) -> Node:
-    return integer_conv(b, x, w, x_zero, w_zero, filter_window(x, w, geometry), group)
+    return integer_conv(b, Conv(filter_window(x, w, geometry), group), x, w, x_zero, w_zero)
 
 
 @converts("QLinearConv")

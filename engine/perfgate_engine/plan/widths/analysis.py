@@ -4,7 +4,7 @@ A wide value costs only its traffic, so any doubt keeps it wide. A wide product 
 cores, so it takes a certain cause; `survey.py` lets the data settle the rest.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import ml_dtypes
@@ -19,7 +19,8 @@ from perfgate_engine.ops.movement import Reindex, Reshape
 from perfgate_engine.ops.reduce import Reduction
 from perfgate_engine.ops.window import Unfold
 from perfgate_engine.options import Options
-from perfgate_engine.plan.placement import is_fusible
+from perfgate_engine.plan.placement import is_fusible, is_narrow_product
+from perfgate_engine.plan.widths.grids import grid_values
 from perfgate_engine.plan.widths.needs import (
     OFFSET_LIMIT,
     SMALLEST_NORMAL,
@@ -54,12 +55,24 @@ class Widths:
             return self.storage(source)
         return self.narrow if source.dtype == FLOAT32 and call not in self.wide else source.dtype
 
+    def may_hide(self, values: Iterable[Node], stored: Node) -> bool:
+        """Whether a survey of `stored` is as strict as one of these values would be."""
+        shown = self.needs.get(stored, Need())
+        return all(
+            need.limit >= shown.limit
+            and need.centred <= shown.centred
+            and need.near_zero <= shown.near_zero
+            for need in (self.needs.get(value, Need()) for value in values)
+        )
+
     def through_regions(self, regions: Mapping[Node, Sequence[Node]], options: Options) -> "Widths":
-        """A kernel that does a named node's work reads and writes float32."""
+        """A kernel that does a named node's work, or a wide product's, reads and writes float32."""
         wide = dict(self.wide)
         for root, region in regions.items() if self.wide else ():
-            computed = (x for x in region if x is root or (is_fusible(x) and x not in regions))
-            if reason := options.keeps_fp32(origins_of(computed)):
+            computed = [x for x in region if x is root or (x.inputs and x not in regions)]
+            calls = (x for x in computed if isinstance(x.op, Product) and not is_narrow_product(x))
+            of_call = next((self.wide[x] for x in calls if x in self.wide), None)
+            if reason := options.keeps_fp32(origins_of(computed)) or of_call:
                 wide |= {x: wide.get(x, reason) for x in region if is_fusible(x) or not x.inputs}
         return replace(self, wide=wide)
 
@@ -77,7 +90,8 @@ class _Analysis:
         self._options, self._narrow = options, options.precision.storage
         self._largest = float(ml_dtypes.finfo(self._narrow).max)
         self._ranges = Ranges(graph)
-        self.needs = needs_of(graph, self._ranges, options)
+        self._grids = grid_values(graph)
+        self.needs = needs_of(graph, self._ranges, self._grids, options)
         self._factors = _factors(graph)
         self.wide: dict[Node, Reason] = {}
         for node in graph.nodes:
@@ -93,6 +107,8 @@ class _Analysis:
             yield Reason.CAST
         if named := self._options.keeps_fp32(node.origins):
             yield named
+        if node in self._grids:
+            yield Reason.GRID
         if node.value is not None and node.size == 1:
             # A scalar is a literal in a kernel's text.
             if peak > self._largest or self._underflows(node, peak):
@@ -124,11 +140,8 @@ class _Analysis:
             while isinstance(source.op, Reindex) and source not in self.wide:
                 (source,) = source.inputs
             reason = self.wide.get(source)
-            is_addend = isinstance(call.op, Product) and number > 1 and source.value is not None
             if reason in _OUT_OF_RANGE:
                 yield reason
-            elif is_addend and self._ranges.peak(source) * self.needs[call].gain > OFFSET_LIMIT:
-                yield Reason.CANCELLED
 
     def _is_too_coarse(self, node: Node, need: Need, peak: float) -> bool:
         if isinstance(node.op, Product):

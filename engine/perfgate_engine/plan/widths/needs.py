@@ -6,7 +6,7 @@ others care about the absolute error, which is 0.25 at 1,000 in fp16, or about v
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 
 from perfgate_engine.ir.graph import Graph, Node
@@ -80,11 +80,14 @@ _OWN_NEEDS = {
 }
 
 
-def needs_of(graph: Graph, ranges: Ranges, options: Options) -> dict[Node, Need]:
+def needs_of(
+    graph: Graph, ranges: Ranges, grids: Container[Node], options: Options
+) -> dict[Node, Need]:
     needs: defaultdict[Node, Need] = defaultdict(Need)
     needs.update(dict.fromkeys(graph.outputs.values(), _PLAIN))
     for node in reversed(graph.nodes):
-        need = needs[node]
+        # A grid may as well fit the data as it is stored.
+        need = _PLAIN if node in grids and isinstance(node.op, Reduce) else needs[node]
         if need.exact and options.keeps_fp32(node.origins) is Reason.COARSE:
             # What it is computed from is too coarse as well, by the same margin.
             need = replace(need, limit=0.0)
@@ -154,8 +157,6 @@ def _passed_on(node: Node, number: int, need: Need, ranges: Ranges) -> Need:
     is_exact = is_exact_product(node, need, ranges) if isinstance(node.op, Product) else need.exact
     inherited = Need(need.use, True, gain=1.0) if is_exact else _PLAIN
     if isinstance(node.op, Conv | MatMul):
-        if number > 1:
-            return need
         other = node.inputs[1 - number]
         is_weight = other.value is not None and other.dtype == FLOAT32
         gain = max(1.0, ranges.peak(other)) if is_weight else 1.0

@@ -79,7 +79,7 @@ class Ranges:
 def _is_counted(node: Node, counted: set[Node]) -> bool:
     if isinstance(node.op, Input):
         return not is_float(node.dtype) and node.dtype.itemsize > 1
-    if isinstance(node.op, Gather) and is_float(node.dtype):
+    if isinstance(node.op, Gather) and (is_float(node.dtype) or node.dtype.itemsize == 1):
         # An embedding is a learned value, whatever picks it.
         return node.inputs[0] in counted
     sources = [source for source in node.inputs if source.value is None]

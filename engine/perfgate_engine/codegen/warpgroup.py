@@ -1,0 +1,216 @@
+"""Specialise the wgmma product kernel, which is Hopper's."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+
+from perfgate_engine.codegen.gemm import Gemm, Geometry, gemm_of, region_functions
+from perfgate_engine.codegen.source import Im2col, Kernel, TensorMap, specialised
+from perfgate_engine.ir.types import BFLOAT16, FLOAT8, FLOAT16, INT8, INT32, UINT8
+from perfgate_engine.plan.steps import Step
+from perfgate_engine.plan.views import VECTOR_BYTES
+from perfgate_engine.targets import Hardware
+
+PTX_TYPES = {FLOAT16: "f16", BFLOAT16: "bf16", FLOAT8: "e4m3", INT8: "s8", UINT8: "u8"}
+
+REGISTERS = {1: (0, 255), 2: (40, 232), 3: (32, 160), 4: (24, 112)}
+"""For a thread of the producer and of a consumer, by the number of consuming warpgroups."""
+WORKING_REGISTERS = 72
+"""What a consumer needs besides its sums and the loads that it starts early."""
+
+SWIZZLE_PERIOD = 1024
+BARRIER_BYTES = 512
+MAX_STAGES = 16
+MAX_STRIDE = 8
+MAX_REACH = 127
+"""TMA's limits on a convolution's stride, and on its padding and span."""
+
+QUICK_TILES = 4
+
+
+@dataclass(frozen=True)
+class WarpgroupTile:
+    teams: int
+    team_groups: int
+    """The warpgroups that share a tile, one below the other."""
+    row_blocks: int
+    """Of 64 rows, for each warpgroup."""
+    columns: int
+
+    @property
+    def rows(self) -> int:
+        return 64 * self.row_blocks * self.team_groups
+
+    @property
+    def consumers(self) -> int:
+        return self.teams * self.team_groups
+
+    def __str__(self) -> str:
+        groups = f"{self.teams}x{self.team_groups}"
+        return f"wgmma tiles of {self.rows}x{self.columns} on {groups} warpgroups"
+
+
+TILES = (
+    WarpgroupTile(2, 1, 2, 128),
+    WarpgroupTile(1, 2, 1, 256),
+    WarpgroupTile(2, 1, 1, 256),
+    WarpgroupTile(1, 2, 2, 128),
+    WarpgroupTile(2, 2, 1, 128),
+    WarpgroupTile(3, 1, 1, 128),
+    WarpgroupTile(3, 1, 2, 64),
+    WarpgroupTile(4, 1, 1, 64),
+    WarpgroupTile(1, 2, 1, 128),
+    WarpgroupTile(1, 1, 1, 128),
+    WarpgroupTile(1, 1, 1, 64),
+    WarpgroupTile(1, 1, 1, 32),
+)
+
+
+def warpgroup_tiles(step: Step, hardware: Hardware, exhaustive: bool) -> list[WarpgroupTile]:
+    """Tiles worth timing, the likeliest first. None where the kernel cannot or should not run."""
+    gemm = gemm_of(step)
+    if not hardware.has_warpgroups or gemm is None or not _suits_tma(gemm.geometry):
+        return []
+    unit = 4 * _lanes(step, gemm.geometry)
+    tiles = dict.fromkeys(_fitted(tile, gemm.geometry.Columns, unit) for tile in TILES)
+    ranked = sorted(tiles, key=lambda tile: _cycles(gemm, tile, hardware))
+    return ranked if exhaustive else ranked[:QUICK_TILES]
+
+
+def warpgroup_kernel(
+    step: Step, tile: WarpgroupTile, hardware: Hardware, approximate: bool
+) -> Kernel:
+    gemm = gemm_of(step)
+    assert gemm
+    geometry = _with_joined_cells(gemm.geometry)
+    lanes, pixel_bytes = _lanes(step, geometry), geometry.Channels * gemm.x.dtype.itemsize
+    line_bytes = _line_bytes(pixel_bytes)
+    steps = geometry.WindowHeight * geometry.WindowWidth * -(-pixel_bytes // line_bytes)
+    tiles = _tile_count(geometry, tile)
+    blocks = min(tiles, hardware.processors)
+    stage_bytes = -(-(tile.rows + tile.columns) * line_bytes // SWIZZLE_PERIOD) * SWIZZLE_PERIOD
+    # A block of one warpgroup leaves room on its SM for the next kernel's early start.
+    room = hardware.shared_bytes // (1 + (tile.consumers == 1)) - SWIZZLE_PERIOD - 2 * BARRIER_BYTES
+    stages = min(room // stage_bytes, MAX_STAGES, steps * -(-tiles // blocks))
+    producer, consumer = REGISTERS[tile.consumers]
+    spare = consumer - tile.row_blocks * tile.columns // 2 - WORKING_REGISTERS
+    threads = 128 * tile.consumers + (128 if producer else 32)
+    numbers = asdict(geometry) | {
+        "Teams": tile.teams,
+        "TeamGroups": tile.team_groups,
+        "RowBlocks": tile.row_blocks,
+        "TileColumns": tile.columns,
+        "LineBytes": line_bytes,
+        "Stages": stages,
+        "StageBytes": stage_bytes,
+        "Blocks": blocks,
+        "Threads": threads,
+        "ProducerRegisters": producer,
+        "ConsumerRegisters": consumer,
+        "SpareBytes": 4 * max(spare, 8),
+        "IsMatrix": _is_matrix(geometry),
+        "ConstantWeights": gemm.has_constant_weights,
+    }
+    macros = _instruction(gemm, tile.columns)
+    return Kernel(
+        specialised("warpgroup", gemm.types, numbers, macros, *region_functions(step, lanes)),
+        blocks=blocks,
+        threads=threads,
+        shared_bytes=stages * stage_bytes + SWIZZLE_PERIOD + BARRIER_BYTES,
+        approximate=approximate,
+        maps=(
+            _x_map(gemm, geometry, (line_bytes, tile.rows)),
+            _w_map(gemm, geometry, (line_bytes, tile.columns), lanes),
+        ),
+    )
+
+
+def _suits_tma(g: Geometry) -> bool:
+    spans = (g.WindowWidth - 1) * g.DilationX, (g.WindowHeight - 1) * g.DilationY
+    in_reach = max(g.StrideX, g.StrideY) <= MAX_STRIDE and max(*spans, g.PadX, g.PadY) <= MAX_REACH
+    return in_reach and g.ByColumns and g.Groups == g.Batches == 1 and min(g.XPixel, g.WStride) > 0
+
+
+def _is_matrix(g: Geometry) -> bool:
+    return g.WindowHeight == g.WindowWidth == g.StrideY == g.StrideX == 1 and not (g.PadY or g.PadX)
+
+
+def _with_joined_cells(g: Geometry) -> Geometry:
+    """A window's line as one cell, where its pixels lie end to end. TMA is slow on short lines."""
+    if g.PadX or g.DilationX > 1 or g.XPixel != g.Channels or g.WindowHeight == 1:
+        return g
+    return replace(g, Channels=g.Channels * g.WindowWidth, WindowWidth=1)
+
+
+def _lanes(step: Step, geometry: Geometry) -> int:
+    """A whole vector of the result, if four such runs divide the columns."""
+    return math.gcd(max(VECTOR_BYTES // step.output.dtype.itemsize, 2), geometry.Columns // 4)
+
+
+def _line_bytes(pixel_bytes: int) -> int:
+    """The longest of which little lies beyond a pixel's end."""
+    return next((n for n in (128, 64) if -pixel_bytes % n <= pixel_bytes // 3), 32)
+
+
+def _fitted(tile: WarpgroupTile, columns: int, unit: int) -> WarpgroupTile:
+    """As narrow as it can be without more tiles. wgmma takes integers in multiples of 16."""
+    unit, count = max(unit, 16), -(-columns // tile.columns)
+    return replace(tile, columns=-(-columns // (count * unit)) * unit)
+
+
+def _tile_count(geometry: Geometry, tile: WarpgroupTile) -> int:
+    return -(-geometry.Rows // tile.rows) * -(-geometry.Columns // tile.columns)
+
+
+def _cycles(gemm: Gemm, tile: WarpgroupTile, hardware: Hardware) -> float:
+    depth_bytes = gemm.geometry.depth * gemm.x.dtype.itemsize
+    product = depth_bytes * max(tile.rows * tile.columns / 4096, (tile.rows + tile.columns) / 48)
+    result = tile.rows * tile.columns / 8
+    turns = -(-_tile_count(gemm.geometry, tile) // hardware.processors)
+    return turns * max(product, (product + result / tile.team_groups) / tile.teams) + result
+
+
+def _x_map(gemm: Gemm, g: Geometry, box: tuple[int, int]) -> TensorMap:
+    number, itemsize = gemm.numbers[0], gemm.x.dtype.itemsize
+    channels, pixel = g.Channels * itemsize, g.XPixel * itemsize
+    if _is_matrix(g):
+        return TensorMap(number, (channels, g.Rows), (pixel,), box)
+    # Joined cells reach into the pixels to their right.
+    width = g.Width - max(g.Channels // g.XPixel - 1, 0)
+    last = (g.OutWidth - 1) * g.StrideX - g.PadX, (g.OutHeight - 1) * g.StrideY - g.PadY
+    upper = last[0] - (width - 1), last[1] - (g.Height - 1)
+    return TensorMap(
+        number,
+        (channels, width, g.Height, g.Rows // (g.OutHeight * g.OutWidth)),
+        (pixel, g.Width * pixel, g.Height * g.Width * pixel),
+        box,
+        Im2col((-g.PadX, -g.PadY), upper, (g.StrideX, g.StrideY)),
+    )
+
+
+def _w_map(gemm: Gemm, g: Geometry, box: tuple[int, int], lanes: int) -> TensorMap:
+    """Line 8 * pair + 2 * thread + i of a run holds its column lanes * thread + 2 * pair + i."""
+    itemsize = gemm.w.dtype.itemsize
+    line, run, within = g.WStride * itemsize, 4 * lanes, (2, 4, lanes // 2)
+    return TensorMap(
+        gemm.numbers[1],
+        (g.depth * itemsize, *within, g.Columns // run),
+        (line, lanes * line, 2 * line, run * line),
+        (box[0], *within, box[1] // run),
+    )
+
+
+def _instruction(gemm: Gemm, columns: int) -> dict[str, str]:
+    count, itemsize = columns // 2, gemm.x.dtype.itemsize
+    sums, constraint = ("s32", "+r") if gemm.sums == INT32 else ("f32", "+f")
+    name = (
+        f"m64n{columns}k{32 // itemsize}.{sums}.{PTX_TYPES[gemm.x.dtype]}.{PTX_TYPES[gemm.w.dtype]}"
+    )
+    # Floats take a sign for each operand, and those of 16 bits whether it is transposed.
+    options = ", 1, 1" * (gemm.sums != INT32) + ", 0, 0" * (itemsize == 2)
+    registers = ", ".join(f"%{number}" for number in range(count))
+    operands = f"{{{registers}}}, %{count}, %{count + 1}, keep{options}"
+    keep = f".reg .pred keep; setp.ne.b32 keep, %{count + 2}, 0;"
+    return {
+        "WGMMA": f'"{{ {keep} wgmma.mma_async.sync.aligned.{name} {operands}; }}"',
+        "WGMMA_SUMS(s)": ", ".join(f'"{constraint}"(s[{number}])' for number in range(count)),
+    }
