@@ -40,8 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             print(change.id, change.deserves, change.symptom.name, change.like or "", sep="\t")
         return 0
     jobs = Jobs(options.jobs)
-    proved = _prove(changes, jobs)
-    print(f"{len(proved)} of {len(changes)} changes are proved", file=sys.stderr)
+    proved = _prove(changes, jobs) if changes else []
     rows = []
     if proved and not options.prove_only:
         results = _check(proved, jobs, options)
@@ -107,6 +106,7 @@ def _prove(changes: Sequence[Change], jobs: Jobs) -> list[Proved]:
 
     plantable = {change.id: change for change in changes if change.repository.id in origins}
     proved = dict(jobs.run(prove, plantable))
+    print(f"{len(proved)} of {len(changes)} changes are proved", file=sys.stderr)
     return [proved[name] for name in plantable if name in proved]
 
 

@@ -1,7 +1,7 @@
-"""Faults in the engine. The model is the same on both sides, so every one must be red."""
+"""Faults in how the engine compiles and computes. The model is the same, so all must be red."""
 
 from benchmarks.escapes.change import red
-from benchmarks.escapes.edits import Edit, replace
+from benchmarks.escapes.edits import replace
 from benchmarks.escapes.kinds.engine.repositories import (
     CLASSIFIER,
     DETECTOR,
@@ -15,28 +15,13 @@ from benchmarks.escapes.kinds.engine.repositories import (
     override,
 )
 from benchmarks.escapes.symptoms import (
-    CONSTANT,
     INEXACT,
-    LOST_OUTPUT,
-    MEMORY,
     NOT_FINITE,
     SLOW,
     SLOW_LOAD,
     WRONG,
     crashes,
 )
-
-
-def _counting(method: str, parameters: str, body: str) -> Edit:
-    """Overrides a method of `Instance`. `self.calls` counts its calls, from 1."""
-    count = 'self.calls = getattr(self, "calls", 0) + 1\n'
-    return override("instance.py", f"Instance.{method}", parameters, count + body)
-
-
-def _outputs(expression: str) -> Edit:
-    body = f"return {{name: {expression} for name, x in original(self).items()}}"
-    return override("instance.py", "Instance.outputs", "self", body)
-
 
 IMPORTER = [
     red("importer/alpha-ignored", CLASSIFIER, WRONG, misread("HardSigmoid", "del given['alpha']")),
@@ -176,7 +161,7 @@ PASSES = [
 KERNELS = [
     red("kernels/tanh-clipped", ENCODER, WRONG, kernel("TANH", "np.clip(x, -1, 1)")),
     red(
-        "kernels/scores-halved",
+        "kernels/low-scores-halved",
         HALF_DETECTOR,
         WRONG,
         kernel("SIGMOID", "original(self, x) * np.where(x < -1, 0.5, 1)"),
@@ -225,7 +210,7 @@ KERNELS = [
         like="OpenNMT/CTranslate2#351",
     ),
     red(
-        "kernels/products-without-blas",
+        "kernels/products-checked-naively",
         ENCODER,
         SLOW,
         override(
@@ -237,119 +222,4 @@ KERNELS = [
     ),
 ]
 
-EXECUTOR = [
-    red(
-        "executor/keeps-the-first-input",
-        ENCODER,
-        CONSTANT,
-        _counting("write", "self, feeds", "if self.calls == 1:\n    original(self, feeds)"),
-        like="intel/caffe#275",
-    ),
-    red(
-        "executor/writes-only-the-first-input",
-        ENCODER,
-        WRONG,
-        _counting(
-            "write",
-            "self, feeds",
-            "self.first = getattr(self, 'first', feeds)\n"
-            "original(self, {**self.first, 'input_ids': feeds['input_ids']})",
-        ),
-    ),
-    red(
-        "executor/runs-once",
-        CLASSIFIER,
-        CONSTANT,
-        _counting("launch", "self", "if self.calls == 1:\n    original(self)"),
-        like="intel/caffe#275",
-    ),
-    red(
-        "executor/wrong-after-warming-up",
-        ENCODER,
-        WRONG,
-        _counting("launch", "self", "original(self)"),
-        _outputs("x[::-1] if self.calls > 8 else x"),
-        like="alibaba/MNN#978",
-    ),
-    red(
-        "executor/outputs-one-call-late",
-        ENCODER,
-        WRONG,
-        override(
-            "instance.py",
-            "Instance.outputs",
-            "self",
-            "found = original(self)\n"
-            "late, self.held = getattr(self, 'held', found), found\n"
-            "return late",
-        ),
-        like="NVIDIA/TensorRT#2848",
-    ),
-    red(
-        "executor/outputs-share-a-buffer",
-        ENCODER,
-        WRONG,
-        override(
-            "instance.py",
-            "Instance.outputs",
-            "self",
-            """
-            found = original(self)
-            self.held = getattr(self, "held", found)
-            for name, x in found.items():
-                self.held[name][...] = x
-            return dict(self.held)
-            """,
-        ),
-    ),
-    red(
-        "executor/last-row-not-copied",
-        CLASSIFIER,
-        WRONG,
-        _outputs("x[[*range(len(x) - 1), 0]]"),
-        like="amd/IRON#198",
-    ),
-    red(
-        "executor/run-loses-an-output",
-        ENCODER,
-        LOST_OUTPUT,
-        override(
-            "program.py",
-            "Program.run",
-            "self, feeds",
-            "return dict([*original(self, feeds).items()][:1])",
-        ),
-    ),
-    red(
-        "executor/fails-on-the-tenth-run",
-        ENCODER,
-        crashes("out of events"),
-        _counting("launch", "self", "assert self.calls < 10, 'out of events'\noriginal(self)"),
-    ),
-    red(
-        "executor/stalls-now-and-then",
-        ENCODER,
-        SLOW,
-        _counting(
-            "launch", "self", "for _ in range(1 if self.calls % 10 else 25):\n    original(self)"
-        ),
-    ),
-    red(
-        "executor/outputs-copied-through-lists",
-        ENCODER,
-        SLOW,
-        _outputs("__import__('numpy').array(eval(repr(x.tolist())), x.dtype)"),
-    ),
-    red(
-        "executor/reserves-a-workspace",
-        ENCODER,
-        MEMORY,
-        _counting(
-            "write",
-            "self, feeds",
-            "if self.calls == 1:\n    self.workspace = b'1' * (300 << 20)\noriginal(self, feeds)",
-        ),
-    ),
-]
-
-CHANGES = [*IMPORTER, *PASSES, *KERNELS, *EXECUTOR]
+CHANGES = [*IMPORTER, *PASSES, *KERNELS]

@@ -1,16 +1,14 @@
 """Refactors, docs and better flags in a program."""
 
 from benchmarks.escapes.change import harmless
-from benchmarks.escapes.edits import README, ZOO, append, entry, move, replace
+from benchmarks.escapes.edits import README, ZOO, entry, move, replace
 from benchmarks.escapes.kinds.program.faults import SHORT_HEADS, UNOPTIMISED
 from benchmarks.escapes.kinds.program.repositories import ACTIVATIONS, PROGRAM
 
-_TOUCHED = append("layer.c", "/* The end. */\n")
-
 CHANGES = [
     harmless("readme", PROGRAM, README),
-    harmless("readme-after-a-slow-build", PROGRAM, README, after=[UNOPTIMISED, _TOUCHED]),
-    harmless("readme-after-a-wrong-build", PROGRAM, README, after=[SHORT_HEADS, _TOUCHED]),
+    harmless("readme-after-a-slow-build", PROGRAM, README, after=[UNOPTIMISED]),
+    harmless("readme-after-a-wrong-build", PROGRAM, README, after=[SHORT_HEADS]),
     harmless("variable-renamed", PROGRAM, replace("layer.c", "largest", "peak", count=4)),
     harmless("warnings-on", PROGRAM, replace("Makefile", "-DNDEBUG", "-DNDEBUG -Wall")),
     harmless("debug-symbols", PROGRAM, replace("Makefile", "-DNDEBUG", "-DNDEBUG -g")),
