@@ -63,6 +63,7 @@ def judge_row(
         model=case.model,
         batch=case.batch,
         precision=case.precision,
+        computes_in=side.computes_in,
         runner=runner,
         backend=side.backend,
         verdict=max(speed_verdict, accuracy_verdict, crash_verdict, *cost_verdicts, key=severity),

@@ -12,6 +12,7 @@ from perfgate.measure.checkouts.sides import Role, Side
 from perfgate.measure.checkouts.zoo_changes import ignored_pin
 from perfgate.measure.crew import Crew
 from perfgate.measure.fingerprint import engines_differ
+from perfgate.measure.number_types import computes_in
 from perfgate.measure.placement import named_device
 from perfgate.measure.subjects import (
     Inputs,
@@ -25,6 +26,7 @@ from perfgate.measure.system.failure import SideError, failure_of
 from perfgate.measure.system.workspace import Workspace
 from perfgate.records import CaseRun, Failure, SideRun
 from perfgate.zoo import Case, CommandBackend
+from perfgate.zoo.model_file import read_model
 
 
 class Trial:
@@ -109,6 +111,7 @@ class Trial:
         if fed := fed_model(subject):
             shapes, sha256 = fed.inputs.shapes, fed.model.sha256
             self.update(side.role, inputs=shapes, model_sha256=sha256, runtime=fed.runtime)
+            self.update(side.role, computes_in=computes_in(case, read_model(fed.model.path)))
 
     def survive(self, step: Callable[[], None]) -> None:
         """Repeat `step` without the side that broke it, or with the sides taking turns.

@@ -201,6 +201,7 @@ class SideRun:
     `prepared`, it failed before any of its code ran. `crashes` ended its earlier `attempts`.
     `accuracy` is empty where no check was made. The base needs one only if head's fails.
     `observations` are those made outside pairs: for a screen, a baseline or a sweep.
+    `computes_in` names the number types that the case's precision does not, such as "int8".
     `fingerprint` covers model, inputs, all code that runs, options and library versions.
     `usages` has the costs of each instance that was loaded beside the other side's.
     """
@@ -211,6 +212,7 @@ class SideRun:
     device: str | None = None
     runtime: str | None = None
     inputs: tuple[InputShape, ...] = ()
+    computes_in: tuple[str, ...] = ()
     model_sha256: str | None = None
     model_origin: ModelOrigin | None = None
     fingerprint: str | None = None

@@ -99,6 +99,7 @@ class CaseResult:
     model: str
     batch: Ordinal
     precision: str
+    computes_in: tuple[str, ...] = ()
     runner: str
     backend: str
     verdict: Verdict

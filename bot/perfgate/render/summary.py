@@ -58,7 +58,7 @@ def _diagnoses(rows: Sequence[CaseResult], report: Report) -> list[str]:
 def _cells(row: CaseResult, report: Report) -> tuple[str, ...]:
     several = len(report.runners) > 1
     return (
-        f"{row.id} on {row.runner}" if several else row.id,
+        row.id + wording.computes_in(row) + (f" on {row.runner}" if several else ""),
         figures.rate(row.speed.rate_head),
         figures.rate(row.speed.rate_base),
         figures.difference(row.speed),

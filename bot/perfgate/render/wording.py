@@ -98,6 +98,11 @@ def why(report: Report, *, name: Quote = str, prose: Quote = str) -> str:
     return f"{sentence}; {' and '.join(rest)}." if rest else f"{sentence}."
 
 
+def computes_in(row: CaseResult) -> str:
+    """What follows a row's id, where the precision in that id does not tell the whole of it."""
+    return f" in {', '.join(row.computes_in)}" if row.computes_in else ""
+
+
 def speed_label(row: CaseResult) -> str:
     labels = [_SPEED_LABELS[row.speed.status], *map(costs.label, costs.past_limits(row))]
     labels += [f"⚠️ {each.side} crashed in {_tally(each)} attempts" for each in row.crashes]

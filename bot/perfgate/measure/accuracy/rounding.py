@@ -40,12 +40,17 @@ def rounding_in(model: onnx.ModelProto) -> Rounding:
 
 def quantisation_of(model: onnx.ModelProto) -> Quantisation | None:
     """Only what is rounded between an input and an output counts. Quantised weights do not."""
-    fed = reached_from(model.graph, (each.name for each in declared_inputs(model)))
-    operators = {node.op_type for node in _needed_nodes(model.graph) if node.input[0] in fed}
+    operators = {node.op_type for node in nodes_on_data(model)}
     if any(operator.startswith("DynamicQuantize") for operator in operators):
         return Quantisation.DYNAMIC
     rounds = any(operator.startswith(("QuantizeLinear", "QLinear")) for operator in operators)
     return Quantisation.STATIC if rounds else None
+
+
+def nodes_on_data(model: onnx.ModelProto) -> list[onnx.NodeProto]:
+    """Those whose first operand lies between an input and an output."""
+    fed = reached_from(model.graph, (each.name for each in declared_inputs(model)))
+    return [node for node in _needed_nodes(model.graph) if node.input[0] in fed]
 
 
 def half_float_of(model: onnx.ModelProto) -> HalfFloat | None:
