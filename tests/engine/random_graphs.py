@@ -8,12 +8,13 @@ from onnx import TensorProto, helper, numpy_helper
 MAX_SIZE = 6000
 
 
-class _Grower:
+class Grower:
     """Each method adds a few nodes to a tensor `x` of a known shape, and gives (name, shape)."""
 
     def __init__(self, seed):
         self.rng = np.random.default_rng(seed)
         self.nodes, self.initializers, self.shapes = [], [], {}
+        self.feeds = {}
 
     def pick(self, *options):
         return options[self.rng.integers(len(options))]
@@ -21,6 +22,11 @@ class _Grower:
     def fixed(self, value, dtype=np.int64):
         self.initializers.append(numpy_helper.from_array(np.asarray(value, dtype), self.name()))
         return self.initializers[-1].name
+
+    def fed(self, value, dtype):
+        name = f"fed{len(self.feeds)}"
+        self.feeds[name] = np.asarray(value, dtype)
+        return name
 
     def weights(self, *shape, scale=1.0):
         return self.fixed(self.rng.standard_normal(shape) * scale, np.float32)
@@ -166,22 +172,26 @@ PATTERNS = [
 ]
 
 
-def random_model(seed, patterns=14):
+def random_model(seed, patterns=14, grower=Grower, kinds=PATTERNS):
     """A model and its feeds."""
-    g = _Grower(seed)
+    g = grower(seed)
     shape = g.pick((2, 8, 6, 6), (1, 3, 9, 8), (2, 16, 4, 8), (2, 6, 16), (1, 2, 10, 8), (5, 24))
     g.shapes["x"] = shape
     for _ in range(patterns):
         x = g.pick(*list(g.shapes)[-g.pick(1, 1, 1, 4) :])
-        y, result = getattr(g, g.pick(*PATTERNS))(x, g.shapes[x])
+        y, result = getattr(g, g.pick(*kinds))(x, g.shapes[x])
         if math.prod(result) <= MAX_SIZE:
             g.shapes[y] = result
     names = list(g.shapes)
     outputs = dict.fromkeys([names[-1], g.pick(*names[1:]), g.pick(*names[-4:])])
+    feeds = {"x": g.rng.standard_normal(shape, np.float32), **g.feeds}
     graph = helper.make_graph(
         g.nodes,
         f"random{seed}",
-        [helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)],
+        [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+            for name, x in feeds.items()
+        ],
         [
             helper.make_tensor_value_info(name, TensorProto.FLOAT, g.shapes[name])
             for name in outputs
@@ -189,7 +199,7 @@ def random_model(seed, patterns=14):
         g.initializers,
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9)
-    return model, {"x": g.rng.standard_normal(shape, np.float32)}
+    return model, feeds
 
 
 def _with(shape, axis, extent):
