@@ -286,3 +286,9 @@ def offset_that_a_norm_takes_away(m):
 def overflow_after_a_host_step(m):
     rows = m.Compress(m.x(4, 16, scale=1e6), m.Greater(m.fed([1, -1, 1, 1]), 0), axis=0)
     return m.dense(m.Relu(m.dense(rows, 16, 16)), 16, 4)
+
+
+@case
+def fed_positions_whose_difference_is_compared(m):
+    places = m.Mul(m.fed([[0, 1, 9000, 9001, 9002, 9003, 20_000, 20_001]]), 0.5)
+    return m.Where(m.LessOrEqual(m.Sub(places, m.Transpose(places)), 0), m.x(8, 8), 0)

@@ -125,9 +125,10 @@ def before_steps(graph: Graph) -> set[Node]:
 def _need_of_operation(node: Node) -> Need | None:
     if isinstance(node.op, pw.Cast) and node.dtype.kind in "iu":
         return _ROUNDED
-    if node.op in (pw.LESS, pw.LESS_EQUAL, pw.EQUAL):
-        # Rounding keeps a sign.
-        return None if any(source.scalar == 0 for source in node.inputs) else _COMPARED
+    if node.op in (pw.LESS, pw.LESS_EQUAL, pw.EQUAL, pw.SIGN):
+        # Rounding keeps a sign, but the sign of a difference is a comparison.
+        is_sign = node.op is pw.SIGN or any(source.scalar == 0 for source in node.inputs)
+        return None if is_sign and all(x.op is not pw.SUB for x in node.inputs) else _COMPARED
     return _OWN_NEEDS.get(node.op) if isinstance(node.op, pw.Pointwise) else None
 
 
