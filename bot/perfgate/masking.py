@@ -35,6 +35,7 @@ _PIECE = 8
 _IDENTITY = frozenset(
     {"id", "model", "precision", "commit", "runner", "target", "backend", "device", "libraries"}
     | {"zoo", "suite", "patterns", "rules", "inputs", "fingerprint", "model_sha256"}
+    | {"name", "side", "driver"}
 )
 
 _T = TypeVar("_T")
@@ -52,11 +53,20 @@ class Secrets:
 
     def __init__(self, *environs: Mapping[str, str]) -> None:
         values = {each for environ in environs for each in _secret_values(environ)}
-        self._spellings = {each for value in values for each in _spellings(value)}
+        spellings = {each for value in values for each in _spellings(value)}
+        self._pieces = {piece for each in spellings for piece in _pieces(each)}
+        # As part of a word or a number, a short one is there by chance.
+        self._short = [
+            re.compile(rf"(?<![^\W_]){re.escape(each)}(?![^\W_])")
+            for each in spellings
+            if len(each) < _PIECE
+        ]
 
     def mask(self, text: str) -> str:
         """The text without these secrets, and without what looks like any other."""
-        spans = [span for secret in self._spellings for span in _occurrences(secret, text)]
+        spans = [match.span() for pattern in self._short for match in pattern.finditer(text)]
+        pieces = enumerate(_pieces(text)) if self._pieces else ()
+        spans += [(start, start + _PIECE) for start, piece in pieces if piece in self._pieces]
         parts, shown_from = [], -1
         for start, end in sorted([*spans, *_credentials(text)]):
             if start > shown_from:
@@ -98,15 +108,8 @@ def _spellings(secret: str) -> list[str]:
     return [*lines, quote(data, safe=""), base64.b64encode(data).decode()]
 
 
-def _occurrences(secret: str, text: str) -> Iterator[_Span]:
-    if len(secret) < _PIECE:  # as part of a word or a number it is there by chance
-        alone = rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])"
-        yield from (match.span() for match in re.finditer(alone, text))
-        return
-    for piece in {secret[start : start + _PIECE] for start in range(len(secret) - _PIECE + 1)}:
-        found = -1
-        while (found := text.find(piece, found + 1)) >= 0:
-            yield found, found + _PIECE
+def _pieces(text: str) -> Iterator[str]:
+    return (text[start : start + _PIECE] for start in range(len(text) - _PIECE + 1))
 
 
 def _credentials(text: str) -> Iterator[_Span]:

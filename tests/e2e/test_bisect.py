@@ -42,6 +42,13 @@ def test_the_first_slower_commit_is_printed_last_and_broken_ones_are_skipped(pro
     assert project.git("status", "--porcelain") == "M bench.sh"
 
 
+def test_old_commits_are_searched_in_spite_of_doubts_about_their_zoo(project, history):
+    project.zoo(shell("net", ". ./bench.sh", options={"unused": 1}))
+    commits = history(prints(1), prints(2), None)
+
+    assert bisect(project, commits[0]).stdout.splitlines()[-1] == commits[1]
+
+
 def test_the_commit_that_scrambled_a_real_models_weights_is_found(project):
     project.zoo({"name": "m", "source": "m.onnx", "backend": "onnxruntime", "threshold": "50%"})
     commits = []

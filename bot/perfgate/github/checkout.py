@@ -96,7 +96,7 @@ def _read_zoo(checkout: Checkout, commit: str | None, path: str) -> Zoo | None:
     if not checkout.is_default_branch:
         return None
     try:
-        zoo = load_zoo(checkout.root / path)
+        zoo = load_zoo(checkout.root / path, is_merged=True)
     except UsageError as error:
         log.warning("the reports' own thresholds are used: %s", error.message)
         return None

@@ -96,8 +96,9 @@ def _under_heading(titles: list[str], lines: _Lines) -> tuple[list[Heading], _Li
     if not _cell(units, model).strip("()[]-") and not re.search(r"\d", "".join(units)):
         del rows[number]
         for place, each in enumerate(headings):
-            if place not in (model, batch):
-                headings[place] = cells.read_heading(f"{each.title} {_cell(units, place)}".strip())
+            unit = _cell(units, place).strip("()[]-")
+            if place != batch and unit not in ("", each.unit):
+                headings[place] = cells.read_heading(f"{each.title} ({unit})")
     return headings, _without_total(rows, batch)
 
 

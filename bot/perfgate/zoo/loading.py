@@ -35,7 +35,7 @@ _EXAMPLE = "models: [{name: my-model, source: model.onnx}]"
 _SectionT = TypeVar("_SectionT", bound=Section)
 
 
-def load_zoo(path: Path) -> Zoo:
+def load_zoo(path: Path, *, is_merged: bool = False) -> Zoo:
     """Read a zoo file. Raises UsageError with a line for each mistake."""
     try:
         with path.open("rb") as file:
@@ -43,7 +43,7 @@ def load_zoo(path: Path) -> Zoo:
     except OSError as error:
         fix = "create it with `perfgate init`, or name another with --zoo"
         raise UsageError(f"cannot read the zoo {path}: {error.strerror}; {fix}") from None
-    return parse_zoo(data, str(path))
+    return parse_zoo(data, str(path), is_merged=is_merged)
 
 
 def parse_zoo(data: bytes, origin: str | Path, *, is_merged: bool = False) -> Zoo:

@@ -57,6 +57,7 @@ def test_all_mistakes_come_at_once_with_their_lines():
         "model,batch,Time in microseconds\na,4,2000",
         "model,batch,time/s\na,4,0.002",
         "model,batch,time\n,,[us]\na,4,2000",
+        "model,batch,time_us\n-,,us\na,4,2000",
         "modelName,batchSize,avgLatencyNs\na,4,2e6",
         "model,batch,Throughput (images/s)\na,4,2000",
         "model,batch,QPS\na,4,500",

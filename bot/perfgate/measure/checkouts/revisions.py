@@ -15,13 +15,14 @@ class Refs:
     """What the user and the CI service say about the two sides.
 
     `target_branch` is the branch that a pull request wants to join. `test_merge` names the commit
-    in which the service merged the two for testing.
+    in which the service merged the two for testing. `are_merged` says that head is history too.
     """
 
     base: str | None = None
     head: str | None = None
     target_branch: str | None = None
     test_merge: str | None = None
+    are_merged: bool = False
 
 
 def resolve_ref(repository: Repository, ref: str, flag: str) -> str:

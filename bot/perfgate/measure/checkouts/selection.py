@@ -58,7 +58,8 @@ def read_zoo(side: Side, zoo: Path) -> Zoo | None:
     file = side.checkout.folder / zoo.name
     if not file.is_file():
         return None
-    return parse_zoo(file.read_bytes(), f"{side.role}'s {zoo}", is_merged=side.role is Role.BASE)
+    is_merged = side.is_merged or side.role is Role.BASE
+    return parse_zoo(file.read_bytes(), f"{side.role}'s {zoo}", is_merged=is_merged)
 
 
 def _join(

@@ -56,6 +56,7 @@ class Side:
 
     `changed` has the paths, from the root, in which the two sides differ. A side in a kept copy has
     `built_at`: when the run's first build ended, after which nothing that both use may change.
+    A side that `is_merged` is history, whose zoo nobody can correct any more.
     """
 
     role: Role
@@ -64,6 +65,7 @@ class Side:
     working_tree: Checkout
     changed: frozenset[str] = frozenset()
     built_at: float | None = None
+    is_merged: bool = False
 
     @property
     def engine_root(self) -> Path | None:
@@ -115,7 +117,7 @@ def open_sides(zoo: Path, refs: Refs, environ: Mapping[str, str], scratch: Path)
 
     head_hash = resolve_ref(repository, refs.head, "--head") if refs.head else head.revision.commit
     if refs.head:
-        head = copy_side(repository, head_hash, head, scratch)
+        head = replace(copy_side(repository, head_hash, head, scratch), is_merged=refs.are_merged)
     head_commit = repository.commit(head_hash)
     base_commit = repository.commit(find_base(repository, head_commit, refs))
     same_code = base_commit.tree == head_commit.tree and not head.revision.dirty

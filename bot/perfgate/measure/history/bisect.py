@@ -93,7 +93,7 @@ class _Prober:
         self.progress.note(f"Measuring {_title(probe)}")
         check = CheckRequest(
             zoo=self.request.zoo,
-            refs=Refs(base=probe.base, head=probe.head),
+            refs=Refs(base=probe.base, head=probe.head, are_merged=True),
             suite=self.request.suite,
             patterns=ids or self.request.patterns,
             target=self.request.target,

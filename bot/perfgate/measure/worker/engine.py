@@ -71,7 +71,7 @@ class EngineRuntime:
             {
                 "step": _step_message(timed.step),
                 "ms": float(timed.ms),
-                "kernel": str(getattr(timed, "kernel", "")),
+                "kernel": str(timed.kernel),
             }
             for timed in instance.profile()
         ]
