@@ -13,19 +13,21 @@ MASK = "***"
 # A word of the name, or the end of one, as in PGPASSWORD. MAX_TOKENS is a count, PWD a folder.
 _SECRET_NAME = re.compile(
     r"(token|secrets?|pass(word|wd|phrase)s?|credentials?|(api|access|private|secret)key"
-    r"|(?<![a-z])(pat|keys?|pass|pw|creds?|auth|authorization|cookie|dsn|jwt|sas|webhook|signature)"
-    r"|_pwd|connection_?string)(?![a-z])",
+    r"|(?<![a-z])(pat|keys?|pass|pw|creds?|auth|authorization|cookie|dsn|jwt|sas|webhook"
+    r"|sig|signature)|_pwd|connection_?string)(?![a-z])",
     re.IGNORECASE,
 )
 _NAME_OF_A_PATH = re.compile(r"_(path|file|dir|sock)$", re.IGNORECASE)
 _SWITCH = re.compile(r".{0,3}|true|false|none|null", re.IGNORECASE)
 
 _URL_LOGIN = re.compile(r"(?<=://)(?P<secret>[^\s/?#'\"]+)(?=@)")
+# The same where a cut took the @ away, or the password has a slash. Digits alone are a port.
+_URL_PASSWORD = re.compile(r"://[^\s/:@\['\"]{1,200}:(?!\d+\b)(?P<secret>[^\s@'\"]+)")
 _URL_QUERY = re.compile(r"://[^\s?'\"]{1,2000}\?(?P<secret>[^\s'\"]*=[^\s'\"]*)")
 _HEADER = re.compile(r"(?i:authorization['\"]?: ['\"]?(?:\w+ )?|bearer )(?P<secret>[^\s'\"]{8,})")
 # What `env` and `set -x` print of a secret that a script fetched by itself.
 _SETTING = re.compile(
-    r"(?<![\w-])(?P<name>[A-Z][A-Z0-9_]*(?==)|--[a-z][\w-]*)[= ]"
+    r"(?<![\w-])(?P<name>[A-Z][A-Z0-9_]*(?==)|--[a-z][\w-]*|(?<=[?&])[\w-]+(?==))[= ]"
     r"(?=(?P<secret>'[^'\n]+'|\"[^\"\n]+\"|[^\s`-][^\s`]*))"
 )
 
@@ -113,7 +115,7 @@ def _pieces(text: str) -> Iterator[str]:
 
 
 def _credentials(text: str) -> Iterator[_Span]:
-    for pattern in (_URL_LOGIN, _URL_QUERY, _HEADER):
+    for pattern in (_URL_LOGIN, _URL_PASSWORD, _URL_QUERY, _HEADER):
         yield from (match.span("secret") for match in pattern.finditer(text))
     for match in _SETTING.finditer(text):
         if is_secret(match["name"].replace("-", "_"), match["secret"]):

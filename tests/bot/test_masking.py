@@ -61,6 +61,12 @@ def test_a_secret_is_masked_also_in_pieces_and_encoded(value, text, masked):
             "GET 'https://host.test/m.onnx?sv=1&sig=abc' 403",
             "GET 'https://host.test/m.onnx?***' 403",
         ),
+        ("printed 'from https://me:cut/sho'", "printed 'from https://me:***'"),
+        (
+            "no answer at /m.onnx?v=1&access_token=abcdef",
+            "no answer at /m.onnx?v=1&access_token=***",
+        ),
+        ("http://127.0.0.1:8080/m.onnx", "http://127.0.0.1:8080/m.onnx"),
         ("> Authorization: Basic bWU6cGFzc3dvcmQ=", "> Authorization: Basic ***"),
         ("+ export DB_PASSWORD='a b c d'", "+ export DB_PASSWORD=***"),
         ("+ tool --fast --api-key abcdef --batch 1024", "+ tool --fast --api-key *** --batch 1024"),

@@ -105,6 +105,9 @@ def _idle_keys(entry: Entry) -> Iterator[tuple[str, str]]:
         yield "setup_timeout", "remove it; `timeout` limits the model itself"
     if entry.backend is not BuiltinBackend.ENGINE:
         yield "thresholds.steps", "remove it, since only the engine has a plan of steps"
+    if entry.backend is BuiltinBackend.ONNXRUNTIME and "provider" not in entry.options:
+        for name in ("provider_options", "cpu_fallback"):
+            yield f"options.{name}", "remove it, or name the `provider` that it is for"
     if not isinstance(command := entry.backend, CommandBackend):
         return
     for cost in ("compile_time", "p99", "whole_call", "soak_memory", "soak_time"):

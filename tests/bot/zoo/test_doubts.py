@@ -58,6 +58,7 @@ DOUBTFUL = [
     (f"{BENCH}, accuracy: true", "accuracy would do nothing"),
     (f"{BENCH}, sha256: {'a' * 64}", "sha256 would do nothing"),
     (f"{ORT}, thresholds: {{steps: 5%}}", "only the engine has a plan"),
+    (f"{ORT}, options: {{provider_options: {{device_id: 1}}}}", "name the `provider`"),
     (f"{ORT}, setup_timeout: 5", "setup_timeout would do nothing"),
 ]
 
