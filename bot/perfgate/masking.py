@@ -26,10 +26,8 @@ _URL_PASSWORD = re.compile(r"://[^\s/:@\['\"]{1,200}:(?!\d+\b)(?P<secret>[^\s@'\
 _URL_QUERY = re.compile(r"://[^\s?'\"]{1,2000}\?(?P<secret>[^\s'\"]*=[^\s'\"]*)")
 _HEADER = re.compile(r"(?i:authorization['\"]?: ['\"]?(?:\w+ )?|bearer )(?P<secret>[^\s'\"]{8,})")
 # What `env` and `set -x` print of a secret that a script fetched by itself.
-_SETTING = re.compile(
-    r"(?<![\w-])(?P<name>[A-Z][A-Z0-9_]*(?==)|--[a-z][\w-]*|(?<=[?&])[\w-]+(?==))[= ]"
-    r"(?=(?P<secret>'[^'\n]+'|\"[^\"\n]+\"|[^\s`-][^\s`]*))"
-)
+_SETTING = re.compile(r"(?<![\w-])([A-Z][A-Z0-9_]*=|--[a-z][\w-]*[= ]|(?<=[?&])[\w-]+=)")
+_VALUE = re.compile(r"'[^'\n]+'|\"[^\"\n]+\"|[^\s`'\"-][^\s`'\"]{0,4000}")
 
 # A log may cut, wrap or escape a value, so any piece of this length goes too.
 _PIECE = 8
@@ -117,6 +115,8 @@ def _pieces(text: str) -> Iterator[str]:
 def _credentials(text: str) -> Iterator[_Span]:
     for pattern in (_URL_LOGIN, _URL_PASSWORD, _URL_QUERY, _HEADER):
         yield from (match.span("secret") for match in pattern.finditer(text))
-    for match in _SETTING.finditer(text):
-        if is_secret(match["name"].replace("-", "_"), match["secret"]):
-            yield match.span("secret")
+    for setting in _SETTING.finditer(text):
+        name = setting[0][:-1].replace("-", "_")
+        value = _VALUE.match(text, setting.end()) if _SECRET_NAME.search(name) else None
+        if value and is_secret(name, value[0]):
+            yield value.span()

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from perfgate.errors import UsageError
 from perfgate.results import cells
@@ -16,6 +16,8 @@ from perfgate.zoo.limits import MAX_CASES
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 _TOTAL = re.compile(r"(total|sum|average|mean):?", re.IGNORECASE)
 _PLAIN = (Heading("", Kind.MODEL), Heading("", Kind.BATCH), Heading("", Kind.TIME))
+# Room for a comment or a repeated heading beside each row.
+_MAX_LINES = 2 * MAX_CASES + 100
 _LAYOUT = "each row is MODEL,BATCH,TIME with the time in ms"
 
 # The cells of each line, by its number.
@@ -44,10 +46,10 @@ def read_table(text: str, origin: str) -> Table:
     delimiter = max(splits, key=lambda each: _fit(splits[each]))
     lines = splits[delimiter]
     headings, rows = _find_rows(lines, origin)
+    if len(rows) > MAX_CASES or len(lines) == _MAX_LINES:
+        raise UsageError(f"{origin} is over the limit of {MAX_CASES:,} cases; split it")
     if not rows:
         raise UsageError(f"{origin} has no results; {_LAYOUT}")
-    if len(rows) > MAX_CASES:
-        raise UsageError(f"{origin} is over the limit of {MAX_CASES:,} cases; split it")
     columns = _choose_columns(headings, origin)
     timed = headings[columns[-1]]
     times_ms = _read_rows(rows, headings, columns, delimiter, origin)
@@ -62,7 +64,7 @@ def read_table(text: str, origin: str) -> Table:
 def _split(text: str, delimiter: str) -> _Lines:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     lines = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-    return {number: line for number, line in lines if any(line)}
+    return dict(islice(((number, line) for number, line in lines if any(line)), _MAX_LINES))
 
 
 def _fit(lines: _Lines) -> tuple[int, int]:

@@ -15,9 +15,10 @@ SHAPE_OF = "shapes."
 
 # ${NAME} is a shell's own.
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([^{}]+)\}")
-_BRACED_NAME = re.compile(r"(?P<shell>\$?)\{+ *(?P<name>[A-Za-z_][\w.-]*) *\}+")
-# Whole programs of awk and jq.
-_PROGRAMS = ("{print}", "{latency_ms}")
+_BRACED_NAME = re.compile(r"(\$?(?<!\{)\{+ *([A-Za-z_][\w.-]*) *\}+)")
+_VARIABLE = re.compile(r"(?<![\w-])(?:(\w+) *=(?! *\$?\{)|for (\w+) )")
+# In braces, these are whole programs of awk and jq.
+_PROGRAMS = ("print", "latency_ms")
 _LIKENESS = 0.65  # of batch_size to batch
 
 
@@ -36,26 +37,26 @@ def fill_placeholders(arguments: Iterable[str], values: Mapping[str, object]) ->
 def misspelt_placeholders(arguments: Iterable[str], known: Collection[str]) -> Iterator[str]:
     """Yield a message for each name in braces that would reach the program as it is typed."""
     for argument in arguments:
-        for found in _BRACED_NAME.finditer(argument):
-            name = found["name"]
+        for typed, name in _meant_to_be_filled(argument, known):
             is_known = name in known or (name.startswith(SHAPE_OF) and "shapes" in known)
-            is_filled = is_known and found[0].startswith(f"{{{name}}}")
-            if not is_filled and _is_meant_to_be_filled(found, known):
+            if not (is_known and typed.startswith(f"{{{name}}}")):
                 fix = suggest(f"{{{name}}}", (f"{{{each}}}" for each in known))
-                cause = f"{found[0]} would be passed as typed (if it should, put it in a script)"
-                yield f"{cause}; {fix}"
+                yield f"{typed} would be passed as typed (if it should, put it in a script); {fix}"
 
 
-def _is_meant_to_be_filled(found: re.Match[str], known: Collection[str]) -> bool:
+def _meant_to_be_filled(argument: str, known: Collection[str]) -> Iterator[tuple[str, str]]:
     """An argument with spaces may be a program, whose variables are also written in braces."""
-    argument, name = found.string, found["name"]
-    is_program = " " in argument.replace(found[0], "")
-    is_assigned = re.search(
-        rf"(?<![\w-])({re.escape(name)} *=(?! *\{{)|for {re.escape(name)} )", argument
-    )
-    if found["shell"]:
-        return name in known and not is_assigned
-    if not is_program:
-        return argument.replace(" ", "") not in _PROGRAMS
-    names = {each.lower() for each in (*known, *FOR_BACKEND)}
-    return not is_assigned and bool(difflib.get_close_matches(name.lower(), names, 1, _LIKENESS))
+    is_program = " " in _BRACED_NAME.sub("", argument)
+    variables = {"".join(names) for names in _VARIABLE.findall(argument)}
+    usual = {each.lower() for each in (*known, *FOR_BACKEND)}
+    for typed, name in dict.fromkeys(_BRACED_NAME.findall(argument)):
+        if name in variables:
+            continue
+        if typed.startswith("$"):
+            is_meant = name in known
+        elif is_program:
+            is_meant = bool(difflib.get_close_matches(name.lower(), usual, 1, _LIKENESS))
+        else:
+            is_meant = name not in _PROGRAMS
+        if is_meant:
+            yield typed, name

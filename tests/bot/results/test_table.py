@@ -95,6 +95,12 @@ def test_a_doubt_is_named(text, doubt):
         read_table(text, "r.csv")
 
 
+@pytest.mark.parametrize("text", ["a,1,5\n" * 10_001, "a,1,5\n" + "# later\n" * 30_000], ids="12")
+def test_a_table_is_never_cut_short_in_silence(text):
+    with pytest.raises(UsageError, match="over the limit of 10,000 cases"):
+        read_table(text, "r.csv")
+
+
 def test_a_failure_in_another_column_outweighs_the_time():
     assert read_table("model,batch,ms,status\na,1,5,FAILED", "r.csv").times_ms == {("a", 1): [None]}
 
