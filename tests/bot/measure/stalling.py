@@ -93,8 +93,8 @@ def statuses(machine, head, trials, base=None):
 
 if __name__ == "__main__":
     for machine in Machine("cpu"), Machine("cpu", 0.2, 300), Machine("cpu", 2, 100):
-        clean = statuses(machine, Program(), 50 * CASES)
+        clean = statuses(machine, Program(), 25 * CASES)
         print(machine, "equal code:", {str(status): count for status, count in clean.items()})
         for head in Program(3, 20, 1), Program(3, 200, 1), Program(3, 100, 0.2):
-            caught = statuses(machine, head, 40)[SpeedStatus.SLOWER]
-            print(f"  {head}: slower in {caught} of 40", flush=True)
+            caught = statuses(machine, head, 20)[SpeedStatus.SLOWER]
+            print(f"  {head}: slower in {caught} of 20", flush=True)
