@@ -88,17 +88,26 @@ def check_expansion(values: int, line: int) -> None:
 
 
 class _Reader:
-    """Turns nodes into values. An alias is read again at each use, and so counts in full."""
+    """Turns nodes into values. An alias counts in full at each use."""
 
     def __init__(self, text: str) -> None:
         self.mistakes: list[Mistake] = []
         self._text = text
         self._expanded = 0
+        self._read_before: dict[tuple[Node, int], tuple[object, int]] = {}
 
     def read(self, node: Node, depth: int) -> object:
-        self._expanded += 1
-        check_expansion(self._expanded, _line(node))
         check_nesting(depth, _line(node))
+        before = self._expanded
+        if (node, depth) not in self._read_before:
+            value = self._read_anew(node, depth)
+            self._read_before[node, depth] = value, self._expanded - before + 1
+        value, size = self._read_before[node, depth]
+        self._expanded = before + size
+        check_expansion(self._expanded, _line(node))
+        return value
+
+    def _read_anew(self, node: Node, depth: int) -> object:
         if isinstance(node, MappingNode):
             return self._read_mapping(node, depth + 1)
         if isinstance(node, SequenceNode):
