@@ -80,3 +80,11 @@ def test_a_checkout_that_is_only_behind_has_lost_no_pin(project):
     project.git("reset", "-q", "--hard", "HEAD~")
     swept = sweep(project)
     assert (swept.gate, "is lost" in swept.markdown) == (("pass", 0), False)
+
+
+def test_namesakes_in_two_zoos_are_shown_apart(project):
+    project.zoo(scripted("a", 2), path="edge.yaml")
+    commit_at(project, 1, pinned=True)
+    project.perfgate("baseline", "refresh", "--target", "cpu", "--zoo", "edge.yaml")
+    rows = [line.split()[:2] for line in shown(project).splitlines()[2:]]
+    assert rows == [["edge.yaml:a-b1-fp32", "500.0"], ["models.yaml:a-b1-fp32", "1,000"]]

@@ -7,6 +7,7 @@ from datetime import datetime
 from perfgate.judge import head_rate
 from perfgate.judge.lineage import Lineage
 from perfgate.records import RunKind
+from perfgate.records.row_ids import shared_ids, zoo_id
 from perfgate.render import figures
 from perfgate.store import Store, StoredCase, latest_cases
 from perfgate.text import format_table
@@ -18,13 +19,17 @@ def format_pins(
     pins: Sequence[StoredCase], store: Store, past: Lineage | None, now: datetime
 ) -> str:
     """A table for each runner. `pins` come nearest first."""
-    blocks = []
+    blocks, shared = [], shared_ids(pin.run for pin in pins)
+
+    def name(pin: StoredCase) -> str:
+        return zoo_id(pin.run.zoo, pin.case.id) if pin.case.id in shared else pin.case.id
+
     for runner, group in itertools.groupby(sorted(pins, key=_runner), key=_runner):
         own = list(group)
         latest = {each.key: each for each in latest_cases(store, runner, past)}
         rows = [
-            _cells(pin, latest.get(pin.key), past, now)
-            for pin in sorted(own, key=lambda pin: pin.case.id)
+            [name(pin), *_cells(pin, latest.get(pin.key), past, now)]
+            for pin in sorted(own, key=name)
         ]
         blocks.append(f"{_title(own[0])}\n{format_table([_HEADING, *rows], '<><<<>>')}")
     return "\n\n".join(blocks)
@@ -46,7 +51,6 @@ def _cells(
 ) -> list[str]:
     run, rate = pin.run, head_rate(pin.case)
     cells = [
-        pin.case.id,
         figures.rate(rate),
         figures.short_commit(run.head.commit),
         figures.age(now - run.started_at),

@@ -77,7 +77,9 @@ class _Machine:
             (listing.present if head else listing.removed).add(name)
             if head:
                 if name not in self.cases:
-                    self.cases[name] = Readings(case["precision"], head["rules"], run["started_at"])
+                    self.cases[name] = Readings(
+                        run["zoo"], case["id"], case["precision"], head["rules"], run["started_at"]
+                    )
                 self.cases[name].add(slot, rank, run, case, head)
                 if case["id"] in pinned:
                     self.cases[name].pins.add(slot)
@@ -140,8 +142,8 @@ def _is_retired(series: Series, listings: Sequence[tuple[int, _Selection, _Listi
     last = series.places[series.line[-1]] if series.line else -1
     lacking = set()
     for place, selection, listing in listings:
-        if series.case_id in listing.present:
+        if series.name in listing.present:
             return selection in lacking
-        if place > last and (listing.is_complete or series.case_id in listing.removed):
+        if place > last and (listing.is_complete or series.name in listing.removed):
             lacking.add(selection)
     return False

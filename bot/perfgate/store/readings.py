@@ -24,6 +24,8 @@ from perfgate.store.outline import CaseOutline, RunOutline, SideOutline
 class Readings:
     """By slot: a point's number in the order of measuring. `rates` has one per instance."""
 
+    zoo: str
+    case_id: str
     precision: str
     rules: Rules
     last_run_at: datetime
@@ -59,7 +61,7 @@ class Readings:
         self.rate_slots += [slot] * len(seen)
 
     def series(
-        self, case_id: str, timeline: Timeline, place_of: Sequence[int], lineage: Lineage
+        self, name: str, timeline: Timeline, place_of: Sequence[int], lineage: Lineage
     ) -> Series:
         """`place_of` gives each slot's place on the timeline."""
         measured = {*self.rate_slots, *self.errors, *self.crashes, *self.wrong}
@@ -72,7 +74,9 @@ class Readings:
         held = [(lineage.nearness.get(p.commit, -1), at) for at, p in pins.items() if not p.aside]
         return Series(
             timeline=timeline,
-            case_id=case_id,
+            name=name,
+            zoo=self.zoo,
+            case_id=self.case_id,
             precision=self.precision,
             rules=self.rules,
             places=np.array([place_of[slot] for slot in slots], dtype=np.int64),

@@ -133,3 +133,12 @@ def test_a_large_drop_outweighs_the_small_step_after_it(record, first, against):
         record(commit, ms=[1, 2, 2.04][commit // 6])
     (remark,) = record.net.remarks
     assert remark.text == f"-51.0% against {against}; -50.0% at 0000006, 2026-03-02"
+
+
+def test_a_case_of_another_zoo_is_bisected_in_that_zoo(record):
+    record(0)
+    record(0, zoo="edge/models.yaml")
+    record(1, WRONG, zoo="edge/models.yaml")
+    wrong, *others = overviews(read_history(record.store, LINEAGE))
+    assert {each.state for each in others} == {"steady"}
+    assert "--model net-b1-fp32 --zoo edge/models.yaml" in wrong.marks[0].command

@@ -9,6 +9,7 @@ from itertools import pairwise
 from perfgate.judge.change_points import ChangePoint
 from perfgate.judge.faults import FaultKind, FaultSpan
 from perfgate.judge.series import Series
+from perfgate.records import Run
 from perfgate.render import figures
 
 
@@ -93,6 +94,7 @@ def _bisect(series: Series, before: int, after: int) -> str | None:
     if not good or not bad or good == bad:
         return None
     words = ["--good", good[:12], "--bad", bad[:12], "--model", series.case_id]
+    words += [] if series.zoo == Run.zoo else ["--zoo", series.zoo]
     return shlex.join(["perfgate", "bisect", *words, "--target", series.timeline.target])
 
 

@@ -56,7 +56,7 @@ class Overview:
 
     @cached_property
     def key(self) -> str:
-        return key_of(self.series.timeline, self.series.case_id)
+        return key_of(self.series.timeline, self.series.name)
 
     @cached_property
     def change_points(self) -> list[ChangePoint]:
@@ -201,9 +201,9 @@ def ancestry_warning(history: Sequence[Series], lineage: Lineage) -> str | None:
     return f"Shown in the order of measuring: {lacked}. Ancestry needs a whole clone."
 
 
-def key_of(timeline: Timeline, case_id: str = "") -> str:
+def key_of(timeline: Timeline, name: str = "") -> str:
     """Users' names never become file names, and a link to a case outlives a rebuild."""
-    names = (timeline.runner, timeline.target, timeline.device, case_id)
+    names = (timeline.runner, timeline.target, timeline.device, name)
     return hashlib.sha256(repr(names).encode()).hexdigest()[:12]
 
 
