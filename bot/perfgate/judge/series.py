@@ -67,8 +67,8 @@ class Series:
 
     `margins` are half the 95% interval of the log rate, and `errors` the largest relative L2 error.
     Unknown figures are NaN. `crashes` say why the case did not run; they, `pins` and `baseline`,
-    the pin that holds now, are by position in the arrays. `rules` are the newest commit's.
-    `name` is the case's id, with its zoo if an earlier zoo has used that id.
+    the pin that holds now, are by position in the arrays. `rules` and `last_run_at` are the
+    newest commit's. `name` is the case's id, with its zoo if an earlier zoo has used that id.
     """
 
     timeline: Timeline

@@ -29,7 +29,7 @@ class Readings:
     precision: str
     rules: Rules
     last_run_at: datetime
-    rules_rank: int = -1
+    furthest_rank: int = -1
     rate_slots: list[int] = field(default_factory=list)
     rates: list[float] = field(default_factory=list)
     errors: dict[int, float] = field(default_factory=dict)
@@ -48,10 +48,8 @@ class Readings:
         kinds = {(check.get("quantisation"), check.get("half_float")) for check in checks}
         rounding = [AccuracyCheck(quantisation=q, half_float=h) for q, h in kinds if q or h]
         rules = widened(head["rules"], rounding)
-        if rank >= 0 or self.rules_rank < 0:
-            self.last_run_at = run["started_at"]
-        if rank >= self.rules_rank:
-            self.rules, self.rules_rank = rules, rank
+        if rank >= self.furthest_rank:
+            self.rules, self.last_run_at, self.furthest_rank = rules, run["started_at"], rank
         self._add_checks(slot, run["kind"], head, rules)
         if failure := head.get("failure"):
             self.crashes[slot] = failure["cause"]

@@ -142,3 +142,10 @@ def test_a_case_of_another_zoo_is_bisected_in_that_zoo(record):
     wrong, *others = overviews(read_history(record.store, LINEAGE))
     assert {each.state for each in others} == {"steady"}
     assert "--model net-b1-fp32 --zoo edge/models.yaml" in wrong.marks[0].command
+
+
+def test_measuring_an_old_commit_again_does_not_renew_a_retired_case(record):
+    record(1)
+    record(2, models=["other"])
+    record(0, days=9)
+    assert record.net.remarks[0].text == "Retired; last run on 2026-03-02"
