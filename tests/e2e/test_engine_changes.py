@@ -130,7 +130,7 @@ def test_a_tuner_that_would_pick_another_kernel_on_head_changes_no_verdict(proje
     assert (checked.speeds, checked.gate) == ({"m": "unchanged"}, ("pass", 0))
 
 
-def test_a_detectors_lost_scores_fail_only_by_channels(project):
+def test_a_detectors_lost_scores_fail(project):
     scales = {"s": np.array([640] * 4 + [0.01] * 12, np.float32)}
     nodes = [helper.make_node("Mul", ["x", "s"], ["y"])]
     project.write("m.onnx", models.model(nodes, weights=scales))
@@ -139,7 +139,7 @@ def test_a_detectors_lost_scores_fail_only_by_channels(project):
     project.branch()
     plant_outputs(project, "value * (np.arange(16) < 4)")
 
-    assert project.check(*ACCURACY_ONLY).accuracies == {"tensor": "pass", "channels": "fail"}
+    assert project.check(*ACCURACY_ONLY).accuracies == {"tensor": "fail", "channels": "fail"}
 
 
 def test_crashes_and_exhausted_memory_on_head_each_cost_one_row(project):

@@ -131,5 +131,5 @@ def test_a_sweep_without_a_baseline_takes_one_process_for_a_case(
         "m"
     )["head"]
 
-    assert (len(head["observations"]), len(head["accuracy"])) == (3, 5)
+    assert (len(head["observations"]), len(head["accuracy"])) == (3, 8)
     assert len(diary.read_text().split()) == 1

@@ -85,8 +85,8 @@ def test_a_fault_on_edge_inputs_is_found_by_the_sweep_alone(project):
     swept = sweep(project)
 
     checks = swept.measured("net")["head"]["accuracy"]
-    labels = ["seed 0", "seed 1", "seed 2", "zeros", "extremes"]
-    assert [check["inputs"] for check in checks] == labels
+    labels = {"seed 0", "seed 1", "seed 2", "zeros", "extremes", "large values"}
+    assert {check["inputs"].split(",")[0] for check in checks} == labels
     assert [check["inputs"] for check in checks if check["errors"][0]["problem"]] == ["zeros"]
     assert swept.row("net")["accuracy"]["reason"].endswith("on zeros")
     assert swept.gate == ("fail", 1)
@@ -128,7 +128,7 @@ def test_a_reference_that_breaks_on_one_set_of_inputs_still_checks_the_others(fo
     checks = sweep(folder).measured("picky")["head"]["accuracy"]
 
     assert [check["inputs"] for check in checks if check["reference_failure"]] == ["zeros"]
-    assert len([check for check in checks if check["errors"]]) == 4
+    assert len([check for check in checks if check["errors"]]) == 6
 
 
 def test_a_known_failure_that_the_last_sweep_lacked_needs_a_look(project):

@@ -12,7 +12,7 @@ from perfgate.measure.backends.command import command_outputs, written_outputs
 from perfgate.measure.backends.model_worker import ModelWorker
 from perfgate.measure.checkouts.sides import Role
 from perfgate.measure.engine_code import Footprint
-from perfgate.measure.fingerprint import identify
+from perfgate.measure.fingerprint import engines_differ, identify
 from perfgate.measure.plans import TimedStep
 from perfgate.measure.subjects import CommandSubject, Inputs, ModelSubject, checked_model
 from perfgate.measure.system.failure import failure_of
@@ -69,12 +69,14 @@ def verify(trial: Trial, *, fingerprints: bool) -> None:
 
 
 def verify_timed(trial: Trial, workers: Sequence[ModelWorker]) -> None:
-    """Check instances that were just timed: their last run, and one on inputs new to them."""
+    """Check instances that were just timed: the last run, a whole call, and inputs new to them."""
     if exam := trial.exam:
-        for worker in workers:
-            if exam.examines(worker.role):
-                timed, unseen = worker.last_outputs(), exam.unseen(worker.role)
-                exam.after_timing(worker.role, timed, worker.outputs(unseen) if unseen else None)
+        for worker in (each for each in workers if exam.examines(each.role)):
+            exam.later_run(worker.role, worker.last_outputs(), "once it was timed")
+            if unseen := exam.unseen(worker.role):
+                exam.unseen_run(worker.role, worker.outputs(unseen))
+            if not (trial.record.pairs or trial.side(worker.role).observations):
+                exam.later_run(worker.role, worker.call_outputs(), "in a whole call")
         _enter(trial, exam)
 
 
@@ -82,7 +84,7 @@ def verify_timed_call(trial: Trial, command: CommandSubject) -> None:
     """Check what the call that was just timed wrote."""
     role = command.side.role
     if (exam := trial.exam) and exam.examines(role):
-        exam.after_timing(role, written_outputs(command, trial.workspace), None)
+        exam.later_run(role, written_outputs(command, trial.workspace), "once it was timed")
         _enter(trial, exam)
 
 
@@ -93,11 +95,11 @@ def verify_further(trial: Trial) -> None:
 
     def finish() -> None:
         if Role.HEAD in trial.subjects:
-            exam.finish(partial(_run, trial), same_code=is_identical(trial.record))
+            same_code = is_identical(trial.record) and not engines_differ(trial.models())
+            exam.finish(partial(_run, trial), same_code=same_code)
 
     trial.survive(finish)
     _enter(trial, exam)
-    trial.wrong_inputs = exam.wrong_inputs()
 
 
 def _run(trial: Trial, subject: ModelSubject, inputs: Inputs) -> Arrays:
@@ -111,7 +113,8 @@ def _run(trial: Trial, subject: ModelSubject, inputs: Inputs) -> Arrays:
 
 
 def _enter(trial: Trial, exam: Exam) -> None:
-    trial.record = exam.entered_in(trial.record)
+    trial.record = exam.findings.entered_in(trial.record)
+    trial.wrong_inputs = exam.findings.wrong_inputs()
     trial.notes += [note for note in exam.notes if note not in trial.notes]
 
 

@@ -69,7 +69,7 @@ def judge_outputs(single: Single, subject: ModelSubject, outputs: Arrays, run: R
     record = CaseRun(
         id=case.id, model=case.entry.name, batch=case.batch, precision=case.precision, head=head
     )
-    accuracy = judge_accuracy(exam.entered_in(record), rules)
+    accuracy = judge_accuracy(exam.findings.entered_in(record), rules)
     if accuracy.failure:
         raise RunError(f"{case.id} ran, but cannot be checked: {accuracy.reason}")
     return accuracy

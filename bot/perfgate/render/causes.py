@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from perfgate.judge.crashes import explain_crashes
 from perfgate.records import AccuracyStatus, CaseResult, Failure, SpeedStatus
-from perfgate.render import costs
 from perfgate.render.escape import shorten
 from perfgate.render.logs import clean_log, printable
 
@@ -15,10 +14,6 @@ _LOG_LINE_LENGTH = 240
 _REASON_LENGTH = 700
 # Addresses, times of day and paths differ between two occurrences of one fault.
 _INCIDENTAL = re.compile(r"0x[0-9a-fA-F]+|\d+:\d\d:\d\d[.\d]*|(?<![^\s'\"(])/[^\s'\"]+")
-_AFTER_A_CRASH = (
-    "Find the cause in the log before you merge, unless the runner was short of memory: "
-    "a crash that comes and goes is often a race."
-)
 _PLAIN_SPEEDS = (SpeedStatus.UNCHANGED, SpeedStatus.FASTER, SpeedStatus.NEW)
 
 
@@ -67,10 +62,8 @@ def _reasons(row: CaseResult) -> Iterator[tuple[str, Failure | None]]:
         yield row.speed.reason, row.speed.failure
     if row.accuracy.reason and row.accuracy.status is not AccuracyStatus.SKIPPED:
         yield row.accuracy.reason, row.accuracy.failure
-    for change in costs.past_limits(row):
-        yield costs.next_step(change), None
     for crashes in row.crashes:
-        yield f"{explain_crashes(crashes).rstrip('.')}. {_AFTER_A_CRASH}", crashes.last
+        yield explain_crashes(crashes), crashes.last
 
 
 def _without_incidentals(reason: str, row: CaseResult) -> str:

@@ -10,7 +10,7 @@ import jinja2
 
 from perfgate.judge.rows import severity
 from perfgate.records import CaseResult, Report, Run, Verdict
-from perfgate.render import context, costs, diagnoses, escape, figures, trends, wording
+from perfgate.render import advice, context, costs, diagnoses, escape, figures, trends, wording
 from perfgate.render.causes import group_causes, log_excerpt
 from perfgate.render.shortening import some_of_each
 from perfgate.text import format_names
@@ -128,6 +128,7 @@ def environment() -> jinja2.Environment:
     filters = (escape.code, escape.cell, escape.text, escape.fence, log_excerpt, costs.past_limits)
     templates.filters |= {function.__name__: function for function in (*filters, format_names)}
     templates.globals |= {
+        "advice": advice,
         "context": context,
         "costs": costs,
         "diagnoses": diagnoses,

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from perfgate.records import CaseResult, Report
-from perfgate.render import context, costs, diagnoses, figures, wording
+from perfgate.render import advice, context, costs, diagnoses, figures, wording
 from perfgate.render.causes import group_causes
 from perfgate.render.logs import printable
 from perfgate.render.shortening import some_of_each
-from perfgate.text import format_table
+from perfgate.text import format_names, format_table
 
 # About one screen. The report has the rest.
 _ROWS = 20
@@ -30,11 +30,13 @@ def render_summary(report: Report) -> str:
         f"The {wording.STORED_NAMES[report.kind]} is of {commit}, {age} old."
         for commit, age in context.stored_ages(report)
     ]
+    steps = advice.next_steps(rows, report.kind)
     blocks = (
         [wording.headline(report), wording.why(report), *report.problems[1:_LINES]],
         table,
         causes[:_LINES],
         _diagnoses(rows, report)[:_LINES],
+        [f"Next, for {format_names(ids)}: {step}" for step, ids in steps.items()][:_LINES],
         [*ages[:_LINES], *report.notes[:_LINES]],
     )
     return "\n\n".join("\n".join(map(_one_line, block)) for block in blocks if block)

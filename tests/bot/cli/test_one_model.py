@@ -41,7 +41,9 @@ def test_verify_says_which_outputs_had_no_value_to_compare(folder):
     outcome = folder.perfgate("verify", "none.onnx", *CPU)
 
     assert outcome.code == 0
-    assert outcome.stdout.endswith("empty on these inputs, so no value was compared: boxes\n")
+    assert (
+        "UNCHECKED" in outcome.stdout and "output boxes is empty on these inputs" in outcome.stdout
+    )
 
 
 def test_verify_fails_the_working_trees_wrong_engine(folder):

@@ -9,9 +9,10 @@ import numpy as np
 from perfgate.judge import compare_outputs, violations
 from perfgate.judge.damage import lost_values, stopped_following
 from perfgate.judge.limits import worst_errors
+from perfgate.measure.accuracy.examiner import Examiner
 from perfgate.measure.accuracy.interface import partners, translated
-from perfgate.measure.accuracy.references import References, Wanted
-from perfgate.measure.subjects import Inputs, ModelSubject, Preparer
+from perfgate.measure.accuracy.references import Wanted
+from perfgate.measure.subjects import Inputs, ModelSubject
 from perfgate.measure.system.failure import SideError
 from perfgate.measure.worker.arrays import Arrays
 from perfgate.records import OutputError, Rules
@@ -35,11 +36,11 @@ class FileComparison:
         base: ModelSubject,
         head: ModelSubject,
         random: Collection[str],
-        preparer: Preparer,
-        references: References,
+        examiner: Examiner,
     ) -> None:
         self._sides = (base, head)
-        self._random, self._preparer, self._references = random, preparer, references
+        self._random = random
+        self._preparer, self._references = examiner.preparer, examiner.references
         self._own = base.inputs.read(), head.inputs.read()
         self._names = partners(self._own[1], self._own[0])
         self._renamed: dict[str, str] = {}

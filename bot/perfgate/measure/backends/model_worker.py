@@ -123,6 +123,11 @@ class ModelWorker:
         self.run_s = time.monotonic() - started
         return self.last_outputs()
 
+    def call_outputs(self) -> Arrays:
+        """Through the entry point that users call, on the inputs that it was loaded with."""
+        self._call("write_call_outputs", path=str(self._outputs_file))
+        return self._read_outputs()
+
     def last_outputs(self) -> Arrays:
         self._call("write_outputs", path=str(self._outputs_file))
         return self._read_outputs()

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -39,8 +40,9 @@ class EngineRuntime:
             instance: Instance = self._program.load(feeds)
         return instance
 
-    def call(self, instance: Instance, feeds: Arrays) -> object:
-        return self._program.run(feeds)
+    def call(self, instance: Instance, feeds: Arrays) -> Mapping[str, Any]:
+        outputs: Mapping[str, Any] = self._program.run(feeds)
+        return outputs
 
     def watch_run(self, instance: Instance) -> None:
         with self._tracer.watching():

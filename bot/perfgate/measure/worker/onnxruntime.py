@@ -47,6 +47,7 @@ class OrtInstance:
 
     def __init__(self, session: Any, feeds: Arrays) -> None:
         self._session = session
+        self._names = [output.name for output in session.get_outputs()]
         self._values: list[Any] = []
         self.feeds = feeds
 
@@ -60,11 +61,10 @@ class OrtInstance:
         """Nothing to wait for: `run` returns when the outputs are ready."""
 
     def outputs(self) -> dict[str, Any]:
-        names = [output.name for output in self._session.get_outputs()]
-        return dict(zip(names, self._values, strict=True))
+        return dict(zip(self._names, self._values, strict=True))
 
-    def call(self, feeds: Arrays) -> object:
-        return self._session.run(None, feeds)
+    def call(self, feeds: Arrays) -> Mapping[str, Any]:
+        return dict(zip(self._names, self._session.run(None, feeds), strict=True))
 
     def close(self) -> None:
         self._session = None
@@ -116,7 +116,7 @@ class BoundInstance(OrtInstance):
         super().launch()
         return super().outputs()
 
-    def call(self, feeds: Arrays) -> object:
+    def call(self, feeds: Arrays) -> Mapping[str, Any]:
         if not self._is_graph:
             return super().call(feeds)
         self.write(feeds)
@@ -152,8 +152,9 @@ class OrtRuntime:
             refuse_cpu_work(self._provider, json.loads(Path(session.end_profiling()).read_bytes()))
         return instance
 
-    def call(self, instance: Any, feeds: Arrays) -> object:
-        return instance.call(feeds)
+    def call(self, instance: Any, feeds: Arrays) -> Mapping[str, Any]:
+        outputs: Mapping[str, Any] = instance.call(feeds)
+        return outputs
 
     def describe(self, instance: Instance) -> None:
         return None

@@ -49,7 +49,7 @@ class Runtime(Protocol):
 
     def load(self, feeds: Arrays) -> Instance: ...
 
-    def call(self, instance: Any, feeds: Arrays) -> object:
+    def call(self, instance: Any, feeds: Arrays) -> Mapping[str, Any]:
         """What a user calls: from arrays on the host to arrays on the host."""
 
     def describe(self, instance: Instance) -> Message | None:

@@ -63,6 +63,9 @@ class Session:
         """Those of the latest run."""
         write_arrays(Path(path), flatten_outputs(self._instance.outputs()))
 
+    def write_call_outputs(self, path: str) -> None:
+        write_arrays(Path(path), flatten_outputs(self._runtime.call(self._instance, self._feeds)))
+
     def footprint(self) -> Message | None:
         """After one more run, since a first one may take paths of its own."""
         self._engine().watch_run(self._instance)
