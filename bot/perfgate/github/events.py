@@ -50,6 +50,7 @@ class Origin:
     `commit` is where the gate belongs: for a pull request its head, not the test merge commit.
     `trusted` says that it ran the default branch's code, so its runs may enter the store.
     `relayed` is the announced run; its reports crossed over as an artifact and prove nothing.
+    `is_running` says that it was announced at its start, so no report can be expected.
     """
 
     event_name: str
@@ -61,6 +62,7 @@ class Origin:
     pull_request: PullRequest | None = None
     queued_pull_request: int | None = None
     relayed: WorkflowRun | None = None
+    is_running: bool = False
 
     @property
     def is_pull_request(self) -> bool:
@@ -70,11 +72,6 @@ class Origin:
     def is_change(self) -> bool:
         """Whether the code is yet to be merged."""
         return self.is_pull_request or self.event_name == "merge_group"
-
-    @property
-    def is_running(self) -> bool:
-        run = self.relayed
-        return run is not None and run.status != "completed" and not run.conclusion
 
     @property
     def was_skipped(self) -> bool:
@@ -120,7 +117,7 @@ def find_origin(job: Job) -> Origin:
     ):
         raise UsageError(f"the event has no `{job.event_name}`; check GITHUB_EVENT_PATH")
     if event.workflow_run:
-        return relayed_origin(event.workflow_run, event.repository)
+        return relayed_origin(event.workflow_run, event.repository, event.action)
     pull, group = event.pull_request, event.merge_group
     commit = pull.head.sha if pull else group.head_sha if group else job.commit or event.after
     if not re.fullmatch(r"[0-9a-f]{7,64}", commit):
@@ -140,7 +137,8 @@ def find_origin(job: Job) -> Origin:
     )
 
 
-def relayed_origin(run: WorkflowRun, repository: Repository) -> Origin:
+def relayed_origin(run: WorkflowRun, repository: Repository, action: str = "") -> Origin:
+    """`action` is that of the event that announces the run, if one does."""
     # A fork's branch can have the default branch's name, so the name alone proves nothing.
     at_home = run.head_repository is not None and run.head_repository.id == repository.id
     on_default_branch = at_home and run.head_branch == repository.default_branch
@@ -154,6 +152,7 @@ def relayed_origin(run: WorkflowRun, repository: Repository) -> Origin:
         base_commit=queued["base"] if queued else None,
         queued_pull_request=int(queued["number"]) if queued else None,
         relayed=run,
+        is_running=(action or run.status) != "completed",
     )
 
 
