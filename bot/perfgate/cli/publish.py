@@ -108,7 +108,8 @@ def publish(
         else:
             run = _connect(environ, job, author).get(WorkflowRun, f"actions/runs/{run_id}")
             origin = relayed_origin(run, job.event.repository)
-        checkout = find_checkout(zoo, job, environ)
+        offline = {"GIT_ALLOW_PROTOCOL": "none"} if dry_run else {}
+        checkout = find_checkout(zoo, job, {**environ, **offline})
         submission = Submission(
             job=job,
             origin=origin,

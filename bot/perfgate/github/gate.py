@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from time import sleep
 
+from perfgate.errors import UsageError
 from perfgate.github.client import Client, GitHubError
 from perfgate.github.journal import Entry, Journal, State, Step, append, describe, read_journal
 from perfgate.github.payloads import PullRequest
@@ -68,9 +69,9 @@ def take_turn(
     try:
         yield turn
         _release(turn, pulls, is_published=is_finished)
-    except Exception:
+    except Exception as error:
         with suppress(GitHubError):  # the gate then stays pending
-            _give_up(turn)
+            _give_up(turn, error.message if isinstance(error, UsageError) else _UNPUBLISHED)
         raise
 
 
@@ -161,11 +162,11 @@ def _release(turn: Turn, known: Sequence[PullRequest], *, is_published: bool) ->
     log.info("set the gate of %s to %s", commit[:7], gate.state)
 
 
-def _give_up(turn: Turn) -> None:
+def _give_up(turn: Turn, cause: str) -> None:
     """End a turn that failed: red if its own result was, and never green."""
     own = [each for each in turn.journal.results if each.call == turn.claim.call]
     is_red = bool(own) and own[-1].verdict is Verdict.FAIL
-    description = own[-1].description if is_red else _UNPUBLISHED
+    description = own[-1].description if is_red else cause
     release = Entry(
         step=Step.RELEASE, call=turn.claim.call, description=description, url=turn.claim.url
     )

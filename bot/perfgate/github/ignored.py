@@ -14,7 +14,7 @@ from perfgate.zoo import parse_zoo
 
 # A command's argument may be a line for a shell, an option with its value, or a list of paths.
 _SEPARATORS = re.compile(r"""[\s=:,;"'<>|&()]+""")
-_PLACEHOLDER = re.compile(r"\$?\{\w*\}|\$\w+")
+_PLACEHOLDER = re.compile(r"\$?\{[\w.]*\}|\$\w+")
 _LABEL_KEYS = ("name", "suites", "default_suite")
 _PROSE = ("*.md", "*.rst", "LICENSE*")
 

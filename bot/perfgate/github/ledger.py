@@ -5,27 +5,20 @@ Each starts from the ledger, so a later result adds to an earlier one and cannot
 """
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 from perfgate.github.delivery import base_of
 from perfgate.github.events import Origin
 from perfgate.github.expectations import Expectation, unmet
-from perfgate.github.hidden import hide, hide_in_parts
 from perfgate.github.journal import Entry, is_same_branch
 from perfgate.github.strictness import strictly
-from perfgate.judge import condense, judge_runs
+from perfgate.judge import judge_runs
 from perfgate.judge.merge import distinct
 from perfgate.records import Acceptance, Report, Run, RunState, Verdict
 from perfgate.records.fields import CommitHash, record
-from perfgate.records.row_ids import row_ids
-from perfgate.render.wording import worst_first
 from perfgate.zoo import Zoo
 
-# Leaves a third of the comment for what people read. The rest goes into further comments.
-MAX_LEDGER_BYTES = 42_000
-MAX_OVERFLOW_BYTES = 65_000
-MAX_OVERFLOW_COMMENTS = 20
 # Of the runs behind a red row, the journal has room for this many.
 MAX_RED_MARKS = 8
 
@@ -110,7 +103,11 @@ def add_earlier(ledger: Ledger, earlier: Ledger | None, origin: Origin) -> Ledge
         carried = (replace(each, reviewed=()) for each in acceptances if each.regressions)
         return replace(ledger, acceptances=tuple(carried))
     runs, problems = tuple(map(as_attempt, earlier.runs)), ledger.problems
-    if earlier.run_id == ledger.run_id and earlier.attempt < ledger.attempt:
+    newest = max(ledger, earlier, key=lambda each: (each.run_id or 0, each.attempt))
+    if newest is earlier:
+        # An older run that is published late does not make up for what went wrong in a newer one.
+        problems = tuple(dict.fromkeys([*earlier.problems, *problems]))
+    elif earlier.run_id == ledger.run_id and earlier.attempt < ledger.attempt:
         # A broken device may not know its own name, so a repaired one would never replace it.
         runs = tuple(run for run in runs if run.state is not RunState.RUNNER_BROKEN)
     elif ledger.run_id and earlier.run_id == ledger.run_id and origin.relayed is None:
@@ -119,7 +116,6 @@ def add_earlier(ledger: Ledger, earlier: Ledger | None, origin: Origin) -> Ledge
     kept = [run for run in runs if all(_can_join(run, new) for new in ledger.runs)]
     # A runner that measured other sides has to measure again: its verdict must not just vanish.
     outdated = [*earlier.outdated, *(run.runner for run in runs if run not in kept)]
-    newest = max(ledger, earlier, key=lambda each: (each.run_id or 0, each.attempt))
     return replace(
         ledger,
         run_id=newest.run_id,
@@ -131,29 +127,8 @@ def add_earlier(ledger: Ledger, earlier: Ledger | None, origin: Origin) -> Ledge
     )
 
 
-def hide_ledger(ledger: Ledger, report: Report) -> list[str]:
-    """A hidden line for the comment, and for each further one. `report` ranks the cases."""
-    ledger = replace(ledger, runs=tuple(map(condense, ledger.runs)))
-    ids = list(dict.fromkeys(row.id for row in worst_first(report.cases)))
-    while True:
-        lines = hide_in_parts(ledger, MAX_LEDGER_BYTES, MAX_OVERFLOW_BYTES)
-        if len(lines) <= 1 + MAX_OVERFLOW_COMMENTS:
-            return lines
-        if not ids:
-            return [hide(Ledger(commit=ledger.commit, run_id=ledger.run_id, trimmed=True))]
-        ids = ids[: len(ids) // 2]
-        ledger = replace(ledger, runs=_only(set(ids), ledger.runs), trimmed=True)
-
-
 def _mark(run: Run) -> str:
     return hashlib.sha256(run.id.encode()).hexdigest()[:6]
-
-
-def _only(ids: set[str], runs: Sequence[Run]) -> tuple[Run, ...]:
-    return tuple(
-        replace(run, cases=tuple(case for case in run.cases if ids & {*row_ids(run, case)}))
-        for run in runs
-    )
 
 
 def _can_join(old: Run, new: Run) -> bool:

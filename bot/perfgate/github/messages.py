@@ -9,7 +9,8 @@ import jinja2
 
 from perfgate.github.comment import MAX_BODY_BYTES
 from perfgate.github.hidden import hide, seal_of
-from perfgate.github.ledger import Ledger, hide_ledger
+from perfgate.github.ledger import Ledger
+from perfgate.github.packing import hide_ledger
 from perfgate.github.strictness import to_review
 from perfgate.judge import regressions
 from perfgate.records import Report, Verdict

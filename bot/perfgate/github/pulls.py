@@ -1,12 +1,12 @@
-"""Questions about pull requests and commits. GitHub answers them, never a report."""
+"""Questions about pull requests, commits and runs. GitHub answers them, never a report."""
 
 import logging
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
-from perfgate.github.client import Client, RefusedError
+from perfgate.github.client import Client, GitHubError, RefusedError
 from perfgate.github.events import Origin
-from perfgate.github.payloads import Comparison, PullRequest
+from perfgate.github.payloads import Comparison, PullRequest, WorkflowRun
 
 # The compare API lists no more, so a list this long may be incomplete.
 MAX_LISTED_FILES = 300
@@ -52,6 +52,13 @@ def sharing_head(
         with suppress(RefusedError):
             pulls[number] = client.get(PullRequest, f"pulls/{number}")
     return [pull for pull in pulls.values() if pull.state == "open" and pull.head.sha == commit]
+
+
+def has_been_skipped(client: Client, run_id: int | None) -> bool:
+    """False where GitHub cannot tell."""
+    with suppress(GitHubError):
+        return client.get(WorkflowRun, f"actions/runs/{run_id}").conclusion == "skipped"
+    return False
 
 
 def has_moved_on(client: Client, number: int, commit: str) -> bool:

@@ -16,7 +16,7 @@ from perfgate.github.journal import Entry, Step
 from perfgate.github.ledger import Ledger, add_earlier, as_attempt, with_lost
 from perfgate.github.messages import Message, unmeasured_message, verdict_message, write_summary
 from perfgate.github.payloads import PullRequest
-from perfgate.github.pulls import find_pull_requests, lacks_commit
+from perfgate.github.pulls import find_pull_requests, has_been_skipped, lacks_commit
 from perfgate.github.submission import Submission
 from perfgate.github.thread import Thread, read_thread, write_thread
 from perfgate.records import Acceptance, Report, RunKind
@@ -43,7 +43,9 @@ def publish_check(client: Client, submission: Submission, inherit: Inherit) -> R
     commit, run_id, attempt = origin.commit, origin.run_id, origin.attempt
     try:
         if origin.is_running:
-            announce_run(client, commit, submission.reports_url, pulls, run_id, attempt)
+            # A skipped run may have been settled already, and nothing would end this wait.
+            if not has_been_skipped(client, run_id):
+                announce_run(client, commit, submission.reports_url, pulls, run_id, attempt)
             return None
         with take_turn(client, commit, url, pulls, run_id=run_id, attempt=attempt) as turn:
             if trouble:
@@ -172,7 +174,7 @@ def _is_superseded(
         return False
     if (known.run_id, known.attempt) <= (ledger.run_id, ledger.attempt):
         return False
-    return has_died or (isinstance(known, Ledger) and not ledger.has_base_of(known))
+    return has_died or not (isinstance(known, Ledger) and ledger.has_base_of(known))
 
 
 def _publish_without_gate(

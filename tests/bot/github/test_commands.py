@@ -167,7 +167,7 @@ def test_an_acceptance_does_not_excuse_a_missing_runner(github, actions):
 def test_with_too_many_results_to_keep_an_acceptance_counts_from_the_re_run(
     github, actions, monkeypatch
 ):
-    monkeypatch.setattr("perfgate.github.ledger.MAX_OVERFLOW_COMMENTS", 0)
+    monkeypatch.setattr("perfgate.github.packing.MAX_OVERFLOW_COMMENTS", 0)
     names = random.Random(0)
     cases = [case(change=-0.1), *(case(f"{names.getrandbits(1024):x}") for _ in range(300))]
     actions.publish(workflow_run(), run(*cases, minutes=1))

@@ -3,9 +3,10 @@
 import pytest
 
 from perfgate.records import Revision
-from tests.bot.github.actions import NUMBER, issue_comment, pull_request, push, workflow_run
+from tests.bot.github.actions import FORK, NUMBER, issue_comment, pull_request, push, workflow_run
 from tests.bot.github.fake_github import Fault
 from tests.bot.runs import BASE, HEAD, case, run
+from tests.e2e.project import Project
 
 CLEAN = run(case())
 OTHER_BASE = Revision(commit="b" * 40)
@@ -72,6 +73,60 @@ def test_news_of_a_start_that_comes_after_the_result_changes_nothing(github, act
     assert actions.publish(started()).code == 0
 
     assert github.gate(HEAD) == "success"
+
+
+def test_news_that_a_skipped_run_has_started_changes_nothing(github, actions):
+    actions.publish(workflow_run(), CLEAN)
+    github.runs[501] = workflow_run(id=501, conclusion="skipped").payload["workflow_run"]
+
+    actions.publish(started(id=501))
+
+    assert github.gate(HEAD) == "success"
+
+
+@pytest.mark.parametrize(("event", "branch"), [("pull_request", "topic"), ("push", "main")])
+def test_an_older_green_that_is_published_late_does_not_undo_a_run_that_died(
+    github, actions, event, branch
+):
+    died = workflow_run(event, branch=branch, id=501, conclusion="failure")
+    actions.publish(died, run(case(), minutes=5))
+
+    actions.publish(workflow_run(event, branch=branch), CLEAN)
+
+    assert github.gate(HEAD) == "failure"
+
+
+def test_a_mistake_in_the_bases_settings_is_named_by_the_gate(github, actions, project):
+    project.write(".github/perfgate.yml", "runers: []")
+    github.add_pull(NUMBER, HEAD, project.commit())
+
+    outcome = actions.publish(workflow_run(), CLEAN, options=["--planned"])
+
+    assert (outcome.code, github.gate(HEAD)) == (2, "error")
+    assert "runers: there is no such key" in github.status(HEAD)["description"]
+
+
+def test_a_forks_commit_is_fetched_to_see_what_its_merge_changes(
+    github, actions, project, tmp_path
+):
+    """The fork's docs sit on a change that main has since taken in by a squash."""
+    start = project.branch("topic")
+    for path in ("x.txt", "notes.md"):
+        project.write(path, "Words.")
+        head = project.commit()
+    project.git("checkout", "-q", "main")
+    project.write("x.txt", "Words.")
+    project.commit("Squashed")
+    project.git("update-ref", f"refs/pull/{NUMBER}/head", head)
+    project.git("branch", "-D", "topic")
+    project.git("config", "uploadpack.allowFilter", "true")
+    clone = actions.project = Project(tmp_path / "clone")
+    clone.git("clone", "-q", "--filter=blob:none", project.root.as_uri(), ".")
+    github.add_pull(NUMBER, head, start, fork=FORK)
+
+    actions.publish(workflow_run(head=head, source=FORK), options=["--planned"])
+
+    assert github.status(head)["description"] == "OK to merge: nothing to measure"
 
 
 def test_an_older_run_that_ends_green_does_not_stand_for_one_under_way(github, actions):

@@ -10,7 +10,7 @@ from perfgate.github.ledger import Ledger
 from perfgate.records import Failure, Revision, RunState, Shard
 from tests.bot.github.actions import NUMBER, issue_comment, merge_group, pull_request, workflow_run
 from tests.bot.github.fake_github import Fault
-from tests.bot.runs import HEAD, acceptance_of, case, pairs, run
+from tests.bot.runs import HEAD, acceptance_of, case, checked, pairs, run, side
 from tests.e2e.project import wait_until
 
 GPU = run(case(change=-0.2), runner="H200")
@@ -218,6 +218,36 @@ def test_400_rows_are_remembered_for_another_runner_a_re_run_and_an_acceptance(g
     assert github.gate(HEAD) == "success"
 
 
+def test_400_green_rows_fit_the_one_comment(github, actions):
+    draw = random.Random(0)
+
+    def measured(index):
+        base, head = (
+            side(accuracy=checked(1e-6 * draw.random(), shift=draw.random() + 1)) for _ in "bh"
+        )
+        timings = pairs(noise=0.002 * draw.random(), base_ms=draw.uniform(1, 9))
+        return case(f"net{index}", base=base, head=head, pairs=timings)
+
+    actions.publish(pull_request(), run(*map(measured, range(400))))
+    actions.publish(pull_request(), CPU)
+
+    assert "`NVIDIA H200`: 400 cases" in github.only_comment(NUMBER)
+    assert "OK to merge" in github.only_comment(NUMBER)
+
+
+def test_a_lucky_re_run_does_not_erase_a_crash(github, actions):
+    crashed = case(head=side(failure=Failure(cause="was killed by SIGSEGV", log="a long log")))
+    actions.publish(workflow_run(), run(crashed, case("other")))
+
+    for attempt in (2, 3):
+        actions.publish(
+            workflow_run(run_attempt=attempt), run(case(), case("other"), minutes=attempt)
+        )
+
+        assert f"crashed in 1 of {attempt} attempts" in github.only_comment(NUMBER)
+        assert github.status(HEAD)["description"].startswith("Check results")
+
+
 def test_comments_that_the_ledger_no_longer_needs_are_removed(github, actions):
     actions.publish(pull_request(), run(*many(400)))
     assert len(github.comments) > 1
@@ -229,7 +259,7 @@ def test_comments_that_the_ledger_no_longer_needs_are_removed(github, actions):
 
 
 def test_a_ledger_too_long_for_any_comments_keeps_the_red_row(github, actions, monkeypatch):
-    monkeypatch.setattr("perfgate.github.ledger.MAX_OVERFLOW_COMMENTS", 0)
+    monkeypatch.setattr("perfgate.github.packing.MAX_OVERFLOW_COMMENTS", 0)
     red = case("slow", pairs=pairs(-0.2, count=12))
     actions.publish(pull_request(), run(*many(400), red))
 
