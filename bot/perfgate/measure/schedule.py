@@ -73,10 +73,17 @@ class Schedule:
             unit = "pairs" if record.pairs else "instances"
             with self._turn(chosen, f"Timing {record.id} ({unit} so far: {count})"):
                 self._time(chosen)
-        for account in self._accounts:
-            while wants_soak(account.trial):
-                with self._turn(account, f"Soaking {account.trial.record.id}"):
-                    soak_once(account.trial)
+        self._soak([account.trial for account in self._accounts if wants_soak(account.trial)])
+
+    def _soak(self, trials: Sequence[Trial]) -> None:
+        for done, trial in enumerate(trials):
+            line, left_s = (
+                f"Soaking {trial.record.id}",
+                (len(trials) - done) * trial.approach.soak_s,
+            )
+            self._workspace.progress.advance(line, done / len(trials), left_s)
+            while wants_soak(trial):
+                soak_once(trial)
 
     def _prepare(self) -> None:
         trials = [account.trial for account in self._accounts]

@@ -58,7 +58,7 @@ def columns(rows: Iterable[CaseResult]) -> dict[Cost, str]:
 def next_step(change: CostChange) -> str:
     if change.status is CostStatus.UNDECIDED:
         return f"Run it again with more time, to settle {NAMES[change.cost]}."
-    allow = f"set a higher `thresholds: {{{change.cost}: ...}}` in the zoo if that is intended"
+    allow = f"raise {change.cost} under thresholds in the zoo if that is intended"
     return f"Find {_TO_FIND[change.cost]}, or {allow}."
 
 
