@@ -164,13 +164,13 @@ KERNELS = [
         "kernels/low-scores-halved",
         HALF_DETECTOR,
         WRONG,
-        kernel("SIGMOID", "original(self, x) * np.where(x < -1, 0.5, 1)"),
+        kernel("SIGMOID", "original(x) * np.where(x < -1, 0.5, 1)"),
     ),
     red(
         "kernels/exp-without-a-floor",
         ENCODER,
         NOT_FINITE,
-        kernel("EXP", "np.where(x < -1000, np.nan, original(self, x))"),
+        kernel("EXP", "np.where(x < -1000, np.nan, original(x))"),
         like="tenstorrent/tt-metal#51278",
     ),
     red(

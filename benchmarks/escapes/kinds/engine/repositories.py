@@ -60,10 +60,8 @@ def misread(operator: str, statement: str) -> Edit:
 
 def kernel(name: str, expression: str) -> Edit:
     """Gives an elementwise primitive another meaning, in terms of `x` and `original`."""
-    body = (
-        f"return np.asarray({expression}, x.dtype) if self is {name} else original(self, x, *more)"
-    )
-    return override("ops/pointwise.py", "Pointwise.evaluate", "self, x, *more", body)
+    meaning = f"lambda x, original={name}.numpy: np.asarray({expression}, x.dtype)"
+    return append(f"{SOURCE}/ops/pointwise.py", f"object.__setattr__({name}, 'numpy', {meaning})\n")
 
 
 def _copy_engine(root: Path) -> None:
