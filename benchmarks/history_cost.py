@@ -18,11 +18,11 @@ from statistics import median
 from playwright.sync_api import sync_playwright  # type: ignore[import-not-found, unused-ignore]
 
 from benchmarks.report_cost import MINUTES_BETWEEN_RUNS, seconds, stored_run
-from perfgate.measure.system.environment import Monitor
-from perfgate.measure.system.target import Target
 from perfgate.records import Revision, to_json
 from perfgate.store import layout
 from perfgate.store.pinning import as_kept
+from perfgate.system.environment import Monitor
+from perfgate.system.target import Target
 from tests.e2e.project import Project, scripted
 from tests.integration.programs import installed_chromium
 

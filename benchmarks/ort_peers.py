@@ -12,8 +12,8 @@ from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.optimizer import optimize_model
 
 from benchmarks.timing import Contender
-from perfgate.measure.worker.onnxruntime import start_session
-from perfgate.measure.worker.providers import CUDA, TENSORRT
+from perfgate.backends.worker.onnxruntime import start_session
+from perfgate.backends.worker.providers import CUDA, TENSORRT
 from perfgate_engine.ir.types import Array
 
 BASE_SIZE = (12, 768)

@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
-from perfgate.measure.system.environment import installed_libraries
-from perfgate.measure.system.target import Target
 from perfgate.packages import package_version
 from perfgate.records import Library
+from perfgate.system.environment import installed_libraries
+from perfgate.system.target import Target
 from perfgate.zoo.building import find_recipe
 
 

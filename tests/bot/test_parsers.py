@@ -18,6 +18,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from onnx import numpy_helper
 
+from perfgate.backends.parsers import parse_output
+from perfgate.backends.plans import read_plan
 from perfgate.cli.cache import parse_size
 from perfgate.cli.options import parse_shard
 from perfgate.errors import UsageError
@@ -25,10 +27,6 @@ from perfgate.github.commands import find_command
 from perfgate.github.events import find_origin, read_job
 from perfgate.github.hidden import hide, reveal
 from perfgate.judge import judge_runs
-from perfgate.measure.backends.parsers import parse_output
-from perfgate.measure.plans import read_plan
-from perfgate.measure.system.failure import SideError
-from perfgate.measure.worker.arrays import read_arrays, write_arrays
 from perfgate.records import (
     MAX_LATENCY_MS,
     MIN_LATENCY_MS,
@@ -43,6 +41,8 @@ from perfgate.render.dashboard import web_address
 from perfgate.render.logs import clean_log, find_cause, printable
 from perfgate.store import layout
 from perfgate.store.outline import read_outline
+from perfgate.system.arrays import read_arrays, write_arrays
+from perfgate.system.failure import SideError
 from perfgate.zoo import Parser, RegexParser
 from perfgate.zoo.single import parse_input_dim
 from perfgate.zoo.sources import HubSource, UrlSource, parse_source

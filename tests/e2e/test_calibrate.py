@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from perfgate.cli.noise import format_noise
-from perfgate.measure.system.cpu_load import Load, Process, load_between, read_counters
+from perfgate.system.cpu_load import Load, Process, load_between, read_counters
 from tests.bot.runs import MACHINE, run
 from tests.e2e.project import prints, scripted, shell, wait_until
 

@@ -74,7 +74,7 @@ def test_a_killed_refresh_loses_and_damages_nothing(project, scratch, kills):
         assert project.perfgate("baseline", "refresh", "--target", "cpu").code == 0
 
     refresh()  # so that each fork finds its imports done
-    files = ("cli/baseline.py", "cli/outcome.py", "measure/job.py", "store/folder.py", "cache.py")
+    files = ("cli/baseline.py", "cli/outcome.py", "jobs/job.py", "store/folder.py", "cache.py")
     kill_repeatedly(project, location, refresh, files, kills)
 
     assert project.git("status", "--porcelain") == ""

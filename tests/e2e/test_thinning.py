@@ -4,8 +4,8 @@ import os
 import random
 from datetime import UTC, datetime, timedelta
 
+from perfgate.jobs.lineages import checkout_lineage
 from perfgate.judge import judge_runs
-from perfgate.measure.history.lineages import checkout_lineage
 from perfgate.records import Revision, RunKind
 from perfgate.render.dashboard.overview import overviews
 from perfgate.store import open_store

@@ -43,8 +43,8 @@ def refresh(
     """
     from perfgate.cli.outcome import exit_with_verdict, measure_and_report
     from perfgate.cli.zoos import open_zoos, reports_by_zoo
-    from perfgate.measure.history.refresh import run_refresh
-    from perfgate.measure.job import Request
+    from perfgate.jobs.job import Request
+    from perfgate.jobs.refresh import run_refresh
     from perfgate.render.figures import counted
 
     request = Request(
@@ -85,7 +85,7 @@ def show_pins(
 ) -> None:
     """Show the pin that each case of this commit is held to, beside its latest stored rate."""
     from perfgate.cli.pins import format_pins
-    from perfgate.measure.history.lineages import checkout_lineage
+    from perfgate.jobs.lineages import checkout_lineage
     from perfgate.render.trends import describe_lost_pin
     from perfgate.store import lost_pins, open_store, pinned_cases
     from perfgate.zoo import check_selection, load_zoo, select_cases
@@ -137,7 +137,7 @@ def thin(
 
     Pins stay, and so do the commits around each change point and each fault.
     """
-    from perfgate.measure.history.lineages import stored_lineage
+    from perfgate.jobs.lineages import stored_lineage
     from perfgate.render.figures import counted
     from perfgate.store import open_store
     from perfgate.store.thinning import surplus_runs

@@ -13,8 +13,8 @@ from perfgate.cli.terminal import show
 from perfgate.text import format_names, format_table
 
 if TYPE_CHECKING:
-    from perfgate.measure.plans import TimedStep
-    from perfgate.measure.single import Timing
+    from perfgate.backends.plans import TimedStep
+    from perfgate.jobs.single import Timing
 
 # These steps are limited by arithmetic, and the others by memory.
 _ARITHMETIC_KINDS = ("attention", "conv", "matmul")
@@ -37,10 +37,10 @@ def bench(
     ] = options.DEFAULT_OUT,
 ) -> None:
     """Measure one model's rate."""
+    from perfgate.backends.trace import TRACE_START, format_trace
     from perfgate.cli.one_model import choose_case, open_model
     from perfgate.files import make_ignored_dir, refuse_to_replace, write_atomically
-    from perfgate.measure.single import time_model
-    from perfgate.measure.trace import TRACE_START, format_trace
+    from perfgate.jobs.single import time_model
 
     trace = out / "trace.json"
     if profile:

@@ -11,7 +11,7 @@ from perfgate.cli.terminal import show
 from perfgate.errors import PerfgateError, RunError, UsageError
 
 if TYPE_CHECKING:
-    from perfgate.measure.history.bisect import Answer
+    from perfgate.jobs.bisect import Answer
     from perfgate.records import Report
 
 
@@ -35,7 +35,7 @@ def bisect(
     with an answer, 2 if the bad commit is no worse, and 3 if the two cannot be compared.
     """
     from perfgate.cli.progress import open_progress
-    from perfgate.measure.history.bisect import Answer, BisectRequest, run_bisect
+    from perfgate.jobs.bisect import Answer, BisectRequest, run_bisect
     from perfgate.records import Shard
     from perfgate.render import write_report
     from perfgate.store import open_store

@@ -34,9 +34,9 @@ def calibrate(
     """
     from perfgate.cli.noise import format_noise
     from perfgate.cli.progress import open_progress
+    from perfgate.jobs.calibrate import CalibrateRequest, run_calibration
     from perfgate.judge import judge_runs
     from perfgate.judge.calibration import calibrate_case
-    from perfgate.measure.history.calibrate import CalibrateRequest, run_calibration
     from perfgate.records import RunState, Shard
     from perfgate.render import write_report
     from perfgate.store import open_store

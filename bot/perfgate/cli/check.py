@@ -13,7 +13,7 @@ from perfgate.cli import options
 from perfgate.cli.cache import using_caches
 
 if TYPE_CHECKING:
-    from perfgate.measure.checkouts.revisions import Refs
+    from perfgate.sides.revisions import Refs
 
 
 class BaselineChoice(StrEnum):
@@ -55,7 +55,7 @@ def check(
     """
     from perfgate.cli.outcome import exit_with_verdict, measure_and_report
     from perfgate.cli.zoos import open_zoos
-    from perfgate.measure.check import CheckRequest, run_check
+    from perfgate.jobs.check import CheckRequest, run_check
     from perfgate.records import BaselineMode
 
     options.check_budget(budget)
@@ -79,7 +79,7 @@ def check(
 
 
 def _refs(base: str | None, head: str | None, environ: Mapping[str, str]) -> "Refs":
-    from perfgate.measure.checkouts.revisions import Refs
+    from perfgate.sides.revisions import Refs
 
     on_test_merge = re.fullmatch(r"refs/pull/\d+/merge", environ.get("GITHUB_REF", ""))
     return Refs(

@@ -12,7 +12,7 @@ from perfgate.cli.terminal import format_size, show
 from perfgate.text import format_names, format_table
 
 if TYPE_CHECKING:
-    from perfgate.measure.plans import CompiledPlan
+    from perfgate.backends.plans import CompiledPlan
 
 
 @using_caches()
@@ -31,7 +31,7 @@ def compile_(
 ) -> None:
     """Compile one model with the engine, and print its plan."""
     from perfgate.cli.one_model import choose_case, open_model
-    from perfgate.measure.single import compile_model
+    from perfgate.jobs.single import compile_model
 
     case = choose_case(
         model,

@@ -28,7 +28,7 @@ def dashboard(
 
     The site opens from its folder, with no network, and on GitHub Pages.
     """
-    from perfgate.measure.history.lineages import stored_lineage
+    from perfgate.jobs.lineages import stored_lineage
     from perfgate.render.dashboard import ancestry_warning, write_site
     from perfgate.render.figures import counted
     from perfgate.store import open_store
@@ -50,8 +50,8 @@ def dashboard(
 
 
 def _repository_address(given: str | None, folder: Path, environ: Mapping[str, str]) -> str | None:
-    from perfgate.measure.checkouts.git import find_repository
     from perfgate.render.dashboard import web_address
+    from perfgate.system.git import find_repository
 
     if given:
         if address := web_address(given):

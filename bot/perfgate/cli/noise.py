@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from perfgate.judge import governing_rules, head_rate
 from perfgate.judge.calibration import POWER, Calibration
-from perfgate.measure.system.cpu_load import Load
 from perfgate.records import CaseRun, Environment, Run
 from perfgate.render import figures
+from perfgate.system.cpu_load import Load
 from perfgate.text import format_names, format_table
 
 _HEADING = (

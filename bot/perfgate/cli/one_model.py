@@ -9,8 +9,8 @@ from pathlib import Path
 from perfgate.cli.options import DEFAULT_ZOO
 from perfgate.cli.progress import open_progress
 from perfgate.errors import UsageError
-from perfgate.measure.single import Single, open_single
-from perfgate.measure.system.workspace import ReferenceSettings
+from perfgate.jobs.single import Single, open_single
+from perfgate.system.workspace import ReferenceSettings
 from perfgate.zoo import BuiltinBackend, Case, Precision, find_case, load_zoo, parse_input_dim
 from perfgate.zoo.spelling import as_precision
 

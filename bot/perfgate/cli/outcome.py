@@ -12,10 +12,10 @@ from perfgate.cli.terminal import show
 from perfgate.cli.zoos import AnyRequest
 from perfgate.errors import RunError
 from perfgate.judge import judge_runs
-from perfgate.measure.system.workspace import Progress
 from perfgate.records import Report, Run, RunState, Verdict
 from perfgate.render import render_summary, write_report
 from perfgate.store import Store
+from perfgate.system.workspace import Progress
 
 Measure = Callable[[AnyRequest, Store, Mapping[str, str], Progress, Callable[[Run], None]], Run]
 

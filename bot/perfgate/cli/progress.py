@@ -8,7 +8,7 @@ from rich import progress as rich_progress
 from rich.console import Console
 
 from perfgate.cli.terminal import as_text, warn
-from perfgate.measure.system.workspace import Progress
+from perfgate.system.workspace import Progress
 
 
 class Lines:

@@ -45,8 +45,8 @@ def sweep(
     """
     from perfgate.cli.outcome import exit_with_verdict, measure_and_report
     from perfgate.cli.zoos import open_zoos, reports_by_zoo
-    from perfgate.measure.history.sweep import run_sweep
-    from perfgate.measure.job import Request
+    from perfgate.jobs.job import Request
+    from perfgate.jobs.sweep import run_sweep
 
     request = Request(
         zoo=zoo[0],
@@ -70,8 +70,8 @@ def sweep(
 
 def _show_changes(report: "Report", store: "Store", folder: Path) -> None:
     """Compare with the last stored sweep of the same cases."""
+    from perfgate.jobs.lineages import checkout_lineage
     from perfgate.judge import judge_runs, sweep_changes
-    from perfgate.measure.history.lineages import checkout_lineage
     from perfgate.render.figures import short_commit
     from perfgate.store import previous_sweep
 

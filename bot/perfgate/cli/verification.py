@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from perfgate.cli.terminal import show
+from perfgate.jobs.single import Single
+from perfgate.jobs.verification import judge_outputs, open_backend, reference_outputs
 from perfgate.judge import compare_outputs, rules_of
 from perfgate.judge.elementwise import allclose_failures, argmax_failures
-from perfgate.measure.single import Single
-from perfgate.measure.subjects import ModelSubject
-from perfgate.measure.verification import judge_outputs, open_backend, reference_outputs
-from perfgate.measure.worker.arrays import Arrays
 from perfgate.records import Accuracy, AccuracyStatus, OutputError
+from perfgate.sides.subjects import ModelSubject
+from perfgate.system.arrays import Arrays
 from perfgate.text import format_table
 
 _OUTCOMES = {AccuracyStatus.PASS: "PASSED", AccuracyStatus.FAIL: "FAILED"}

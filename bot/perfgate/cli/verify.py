@@ -75,9 +75,9 @@ def verify(
     """
     from perfgate.cli.one_model import choose_case, open_model
     from perfgate.cli.verification import Criteria, run_reference_alone, show_arrays, verify_outputs
-    from perfgate.measure.system.workspace import ReferenceSettings
-    from perfgate.measure.verification import feed_model
-    from perfgate.measure.worker.arrays import read_arrays
+    from perfgate.jobs.verification import feed_model
+    from perfgate.system.arrays import read_arrays
+    from perfgate.system.workspace import ReferenceSettings
 
     if fill0 and fill1:
         raise UsageError("--fill0 and --fill1 each give the inputs; keep one")

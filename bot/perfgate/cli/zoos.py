@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from perfgate.jobs.job import Request
 from perfgate.judge import judge_runs
-from perfgate.measure.job import Request
 from perfgate.records import Report
 from perfgate.store import Store, open_store
 from perfgate.zoo import check_selection, load_zoo, select_cases

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from perfgate.measure.checkouts.git import Repository, find_repository
+from perfgate.system.git import Repository, find_repository
 
 _LINK_MODE = "120000"
 

@@ -10,8 +10,8 @@ from perfgate.judge import (
     wants_steadier_rate,
 )
 from perfgate.measure.bursts import WATCH, Span
-from perfgate.measure.checkouts.sides import Role
 from perfgate.records import CaseRun, StoredLatency
+from perfgate.sides.sides import Role
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,14 +4,14 @@ import random
 import time
 from collections.abc import Iterator, Sequence
 
-from perfgate.measure.backends.model_worker import Loaded, ModelWorker
-from perfgate.measure.checkouts.sides import Role
-from perfgate.measure.subjects import Inputs, ModelSubject
-from perfgate.measure.system.environment import usable_memory_bytes
-from perfgate.measure.system.failure import SideError
-from perfgate.measure.system.target import Target
-from perfgate.measure.system.workspace import Workspace
-from perfgate.measure.worker.arrays import Arrays
+from perfgate.backends.model_worker import Loaded, ModelWorker
+from perfgate.sides.sides import Role
+from perfgate.sides.subjects import Inputs, ModelSubject
+from perfgate.system.arrays import Arrays
+from perfgate.system.environment import usable_memory_bytes
+from perfgate.system.failure import SideError
+from perfgate.system.target import Target
+from perfgate.system.workspace import Workspace
 
 # Loading holds a model's weights about this many times: the file, its parse and the arrays.
 _COPIES_WHILE_LOADING = 3

@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from perfgate.measure.checkouts.sides import Role
-from perfgate.measure.engine_code import Footprint, changed_parts, live_parts, read_source
-from perfgate.measure.subjects import ModelSubject
-from perfgate.measure.system.digests import digest_source, digest_values
-from perfgate.measure.system.environment import installed_libraries
-from perfgate.measure.system.target import Target
+from perfgate.backends.engine_code import Footprint, changed_parts, live_parts, read_source
+from perfgate.sides.sides import Role
+from perfgate.sides.subjects import ModelSubject
+from perfgate.system.digests import digest_source, digest_values
+from perfgate.system.environment import installed_libraries
+from perfgate.system.target import Target
 from perfgate.zoo import BuiltinBackend
 
 # Like `setup` and `python`, PYTHONPATH and LD_PRELOAD bring in code that the hash would not cover.

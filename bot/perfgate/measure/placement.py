@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from perfgate.measure.system.target import Target
-from perfgate.measure.worker.providers import is_cpu
+from perfgate.backends.worker.providers import is_cpu
 from perfgate.records import CaseRun
+from perfgate.system.target import Target
 from perfgate.text import format_names
 from perfgate.zoo import BuiltinBackend, CommandBackend, Entry
 

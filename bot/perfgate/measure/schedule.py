@@ -10,13 +10,13 @@ from statistics import fmean
 from perfgate.judge import head_observations
 from perfgate.judge.sequential import LOOKS
 from perfgate.measure.accuracy.examiner import Examiner
-from perfgate.measure.subjects import Preparer
-from perfgate.measure.system.environment import Monitor
-from perfgate.measure.system.workspace import Workspace
 from perfgate.measure.trial import Trial
 from perfgate.measure.trial_accuracy import set_exam, verify, verify_further
 from perfgate.measure.trial_soak import soak_once, wants_soak
 from perfgate.measure.trial_timing import can_keep_workers, loaded_timing_s, time_once, wants_timing
+from perfgate.sides.subjects import Preparer
+from perfgate.system.environment import Monitor
+from perfgate.system.workspace import Workspace
 
 
 @dataclass

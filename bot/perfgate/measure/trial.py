@@ -4,17 +4,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from perfgate.backends.parsers import Reading
 from perfgate.judge import rules_of
 from perfgate.measure.accuracy.exam import Exam
 from perfgate.measure.approach import Approach
-from perfgate.measure.backends.parsers import Reading
-from perfgate.measure.checkouts.sides import Role, Side
-from perfgate.measure.checkouts.zoo_changes import ignored_pin
 from perfgate.measure.crew import Crew
 from perfgate.measure.fingerprint import engines_differ
 from perfgate.measure.number_types import computes_in
 from perfgate.measure.placement import named_device
-from perfgate.measure.subjects import (
+from perfgate.records import CaseRun, Failure, SideRun
+from perfgate.sides.sides import Role, Side
+from perfgate.sides.subjects import (
     Inputs,
     ModelSubject,
     Preparer,
@@ -22,9 +22,9 @@ from perfgate.measure.subjects import (
     fed_model,
     model_origin,
 )
-from perfgate.measure.system.failure import SideError, failure_of
-from perfgate.measure.system.workspace import Workspace
-from perfgate.records import CaseRun, Failure, SideRun
+from perfgate.sides.zoo_changes import ignored_pin
+from perfgate.system.failure import SideError, failure_of
+from perfgate.system.workspace import Workspace
 from perfgate.zoo import Case, CommandBackend
 from perfgate.zoo.model_file import read_model
 

@@ -4,21 +4,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from perfgate.backends.command import command_outputs, written_outputs
+from perfgate.backends.engine_code import Footprint
+from perfgate.backends.model_worker import ModelWorker
+from perfgate.backends.plans import TimedStep
 from perfgate.judge import governing_rules
 from perfgate.judge.speed import is_identical
 from perfgate.measure.accuracy.exam import Exam
 from perfgate.measure.accuracy.examiner import Examiner
-from perfgate.measure.backends.command import command_outputs, written_outputs
-from perfgate.measure.backends.model_worker import ModelWorker
-from perfgate.measure.checkouts.sides import Role
-from perfgate.measure.engine_code import Footprint
 from perfgate.measure.fingerprint import engines_differ, identify
-from perfgate.measure.plans import TimedStep
-from perfgate.measure.subjects import CommandSubject, Inputs, ModelSubject, checked_model
-from perfgate.measure.system.failure import failure_of
 from perfgate.measure.trial import Trial
-from perfgate.measure.worker.arrays import Arrays
 from perfgate.records import AccuracyCheck
+from perfgate.sides.sides import Role
+from perfgate.sides.subjects import CommandSubject, Inputs, ModelSubject, checked_model
+from perfgate.system.arrays import Arrays
+from perfgate.system.failure import failure_of
 
 
 def set_exam(trial: Trial, examiner: Examiner) -> None:

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
 
+from perfgate.backends.model_worker import ModelWorker
 from perfgate.judge import latency_ms
 from perfgate.judge.soaks import wants_another_soak
 from perfgate.judge.stalls import time_ratio
-from perfgate.measure.backends.model_worker import ModelWorker
 from perfgate.measure.bursts import MIN_BURSTS, runs_in_burst, take_turns
-from perfgate.measure.checkouts.sides import Role
-from perfgate.measure.subjects import ModelSubject
 from perfgate.measure.trial import Trial
 from perfgate.records import Observation, Soak
+from perfgate.sides.sides import Role
+from perfgate.sides.subjects import ModelSubject
 
 # A fast model need not use up its time: 20 s stand for 10,000 calls.
 _CALLS_PER_SECOND = 500

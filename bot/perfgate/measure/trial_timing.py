@@ -4,20 +4,20 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 
+from perfgate.backends.command import read_command
+from perfgate.backends.model_worker import ModelWorker
 from perfgate.judge import governing_rules, latency_ms
 from perfgate.judge.costs import wants_another_usage, wants_sample
 from perfgate.judge.speed import bursts_to_meet_stalls, is_identical, wants_watch
-from perfgate.measure.backends.command import read_command
-from perfgate.measure.backends.model_worker import ModelWorker
 from perfgate.measure.bursts import MAX_TIMING_S, PATIENCE_S, shortest_s, take_turns
-from perfgate.measure.checkouts.sides import Role
-from perfgate.measure.subjects import CommandSubject, ModelSubject
-from perfgate.measure.system.environment import Monitor
-from perfgate.measure.system.target import Target
 from perfgate.measure.trial import Trial
 from perfgate.measure.trial_accuracy import verify_timed, verify_timed_call
 from perfgate.measure.usage import measure_usages
 from perfgate.records import Cost, Observation, Pair, Usage
+from perfgate.sides.sides import Role
+from perfgate.sides.subjects import CommandSubject, ModelSubject
+from perfgate.system.environment import Monitor
+from perfgate.system.target import Target
 
 # As many as the verdict's first look needs; see `can_keep_workers`.
 _INSTANCES_PER_GPU_WORKER = 3

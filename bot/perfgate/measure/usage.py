@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from statistics import quantiles
 
+from perfgate.backends.model_worker import ModelWorker
 from perfgate.judge import governing_rules
 from perfgate.judge.costs import looks_grown, wants_sample
 from perfgate.judge.speed import is_identical
-from perfgate.measure.backends.model_worker import ModelWorker
 from perfgate.measure.bursts import runs_in_burst
 from perfgate.records import CaseRun, Cost, Usage
 

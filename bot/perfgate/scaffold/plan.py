@@ -7,9 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perfgate.errors import UsageError
-from perfgate.measure.checkouts.git import Repository, find_repository
-from perfgate.measure.checkouts.pins import PIN_FILES, runtime_pins
-from perfgate.measure.checkouts.revisions import default_branch
 from perfgate.scaffold.discovery import Proposal, propose_entries
 from perfgate.scaffold.workflows import (
     ACTION_FOLDER,
@@ -20,6 +17,9 @@ from perfgate.scaffold.workflows import (
     workflow_files,
 )
 from perfgate.scaffold.zoo_text import format_zoo
+from perfgate.sides.pins import PIN_FILES, runtime_pins
+from perfgate.sides.revisions import default_branch
+from perfgate.system.git import Repository, find_repository
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,10 +15,10 @@ from pathlib import Path
 
 from perfgate.cache import cache_dir
 from perfgate.errors import PerfgateError, RunError
-from perfgate.measure.checkouts.git import find_repository
-from perfgate.measure.checkouts.revisions import Refs, find_base
-from perfgate.measure.system.target import Target, choose_target
-from perfgate.measure.system.workspace import Progress
+from perfgate.sides.revisions import Refs, find_base
+from perfgate.system.git import find_repository
+from perfgate.system.target import Target, choose_target
+from perfgate.system.workspace import Progress
 
 _CORE_LIBRARIES = ("numpy", "onnx", "onnxruntime")
 _ZOO_LIBRARIES = ("torch", "torchvision", "timm", "transformers", "onnxscript")

@@ -6,12 +6,12 @@ from dataclasses import replace
 import onnx
 
 from perfgate.errors import RunError
-from perfgate.measure.single import open_single
-from perfgate.measure.system.target import Target
-from perfgate.measure.system.workspace import Progress
-from perfgate.measure.verification import feed_model, judge_outputs, open_backend
+from perfgate.jobs.single import open_single
+from perfgate.jobs.verification import feed_model, judge_outputs, open_backend
 from perfgate.records import AccuracyStatus
 from perfgate.scratch import scratch_dir
+from perfgate.system.target import Target
+from perfgate.system.workspace import Progress
 from perfgate.zoo import find_case
 from perfgate.zoo.recipes.graph_builder import GraphBuilder
 

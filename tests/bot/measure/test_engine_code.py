@@ -2,7 +2,7 @@
 
 import pytest
 
-from perfgate.measure.engine_code import Footprint, changed_parts, live_parts
+from perfgate.backends.engine_code import Footprint, changed_parts, live_parts
 
 SOURCE = {
     "ops.py": '''

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from perfgate.measure.system.environment import Card, Monitor
-from perfgate.measure.system.target import Target, choose_target
+from perfgate.system.environment import Card, Monitor
+from perfgate.system.target import Target, choose_target
 
 
 def unsupported(*arguments):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from perfgate.measure.system.failure import SideError
+from perfgate.system.failure import SideError
 
 
 @pytest.mark.parametrize(

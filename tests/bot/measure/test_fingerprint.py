@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 
 from perfgate.cli.progress import Lines
-from perfgate.measure.checkouts.revisions import Refs
-from perfgate.measure.checkouts.sides import open_sides, open_working_tree
 from perfgate.measure.fingerprint import fingerprint
-from perfgate.measure.subjects import Preparer
-from perfgate.measure.system.workspace import open_workspace
+from perfgate.sides.revisions import Refs
+from perfgate.sides.sides import open_sides, open_working_tree
+from perfgate.sides.subjects import Preparer
+from perfgate.system.workspace import open_workspace
 from perfgate.zoo import load_zoo, select_cases
 from tests.e2e import models
 

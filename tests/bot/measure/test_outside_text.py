@@ -12,12 +12,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfgate.measure.backends.command import read_npz
-from perfgate.measure.checkouts.git import find_repository
-from perfgate.measure.system import cpu_load
-from perfgate.measure.system.channel import Channel
-from perfgate.measure.system.failure import SideError
-from perfgate.measure.worker.onnxruntime_profile import profile_session
+from perfgate.backends.command import read_npz
+from perfgate.backends.worker.onnxruntime_profile import profile_session
+from perfgate.system import cpu_load
+from perfgate.system.channel import Channel
+from perfgate.system.failure import SideError
+from perfgate.system.git import find_repository
 from tests.fuzzing import mangled, seeded
 
 ODD_TEXT = st.text(" \t\n\"'\\()*:,-é1a", min_size=1, max_size=12)

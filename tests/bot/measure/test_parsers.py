@@ -2,7 +2,7 @@
 
 import pytest
 
-from perfgate.measure.backends.parsers import find_failed_line, parse_output
+from perfgate.backends.parsers import find_failed_line, parse_output
 from perfgate.zoo import Parser, RegexParser
 from tests.e2e.project import prints, shell
 

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from perfgate.measure.system.process import LOG_LIMIT_BYTES, Child, describe_exit, without_tokens
+from perfgate.system.process import LOG_LIMIT_BYTES, Child, describe_exit, without_tokens
 from tests.e2e.project import is_running, wait_until
 
 

@@ -6,8 +6,8 @@ from unittest import mock
 import onnxruntime
 import pytest
 
-from perfgate.measure.worker.onnxruntime import start_session
-from perfgate.measure.worker.providers import CPU, CUDA, TENSORRT, provider_chain
+from perfgate.backends.worker.onnxruntime import start_session
+from perfgate.backends.worker.providers import CPU, CUDA, TENSORRT, provider_chain
 
 
 def test_float32_stays_off_tf32_unless_the_zoo_asks_for_it():

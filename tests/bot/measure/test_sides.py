@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from perfgate.errors import RunError, UsageError
-from perfgate.measure.checkouts.git import find_repository
-from perfgate.measure.checkouts.revisions import Refs
-from perfgate.measure.checkouts.sides import open_sides
+from perfgate.sides.revisions import Refs
+from perfgate.sides.sides import open_sides
+from perfgate.system.git import find_repository
 from tests.e2e.project import Project
 
 

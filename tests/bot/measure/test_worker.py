@@ -9,10 +9,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from perfgate.measure import worker
-from perfgate.measure.system.channel import Channel
-from perfgate.measure.system.failure import SideError
-from perfgate.measure.worker.arrays import flatten_outputs, read_arrays, write_arrays
+from perfgate.backends import worker
+from perfgate.system.arrays import flatten_outputs, read_arrays, write_arrays
+from perfgate.system.channel import Channel
+from perfgate.system.failure import SideError
 
 
 def open_engine(folder, source, timeout_s=60):
@@ -63,7 +63,8 @@ def test_the_worker_imports_only_the_standard_library_numpy_and_its_runtime():
             elif isinstance(node, ast.ImportFrom):
                 imported.add(node.module)
 
-    foreign = {name.partition(".")[0] for name in imported if not name.startswith(worker.__name__)}
+    own = (worker.__name__, "perfgate.system.arrays")
+    foreign = {name.partition(".")[0] for name in imported if not name.startswith(own)}
     assert foreign - sys.stdlib_module_names == {"numpy", "onnxruntime"}
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from perfgate.measure.subjects import Inputs, ModelSubject, Preparer
-from perfgate.measure.system.channel import Channel
-from perfgate.measure.system.workspace import Workspace
-from perfgate.measure.worker.arrays import Arrays
+from perfgate.sides.subjects import Inputs, ModelSubject, Preparer
+from perfgate.system.arrays import Arrays
+from perfgate.system.channel import Channel
+from perfgate.system.workspace import Workspace
 from perfgate.zoo.conditions import Conditions, without_functions
 from perfgate.zoo.model_file import walk_nodes
 

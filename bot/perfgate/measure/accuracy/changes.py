@@ -12,10 +12,10 @@ from perfgate.judge.limits import worst_errors
 from perfgate.measure.accuracy.examiner import Examiner
 from perfgate.measure.accuracy.interface import partners, translated
 from perfgate.measure.accuracy.references import Wanted
-from perfgate.measure.subjects import Inputs, ModelSubject
-from perfgate.measure.system.failure import SideError
-from perfgate.measure.worker.arrays import Arrays
 from perfgate.records import OutputError, Rules
+from perfgate.sides.subjects import Inputs, ModelSubject
+from perfgate.system.arrays import Arrays
+from perfgate.system.failure import SideError
 
 # A decoder has an input for each layer's cache, and its first few tell as much as all.
 _MOST_INPUTS_TRIED_ALONE = 6

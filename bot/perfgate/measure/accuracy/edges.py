@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from perfgate.measure.worker.arrays import Arrays
+from perfgate.system.arrays import Arrays
 from perfgate.zoo import InputSpec
 
 Array = NDArray[Any]

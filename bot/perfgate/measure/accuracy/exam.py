@@ -24,11 +24,11 @@ from perfgate.measure.accuracy.input_sets import (
 from perfgate.measure.accuracy.randomness import random_outputs
 from perfgate.measure.accuracy.references import Wanted
 from perfgate.measure.accuracy.rounding import rounding_in
-from perfgate.measure.checkouts.sides import Role
-from perfgate.measure.subjects import Inputs, ModelSubject
-from perfgate.measure.system.failure import SideError
-from perfgate.measure.worker.arrays import Arrays
 from perfgate.records import Rules
+from perfgate.sides.sides import Role
+from perfgate.sides.subjects import Inputs, ModelSubject
+from perfgate.system.arrays import Arrays
+from perfgate.system.failure import SideError
 from perfgate.zoo.model_file import read_model
 
 # A side's outputs for a subject, which may have the other side's file. Raises SideError.

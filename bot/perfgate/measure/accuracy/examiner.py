@@ -16,11 +16,11 @@ from perfgate.judge.rules import L2_LIMITS
 from perfgate.measure.accuracy.edges import nudged_feeds
 from perfgate.measure.accuracy.references import References
 from perfgate.measure.accuracy.unsigned_weights import has_integer_products, write_unsigned
-from perfgate.measure.subjects import Inputs, ModelFile, ModelSubject, Preparer
-from perfgate.measure.system.failure import SideError
-from perfgate.measure.system.workspace import Workspace
-from perfgate.measure.worker.arrays import Arrays
 from perfgate.records import Comparison, Doubt, OutputError, Rules
+from perfgate.sides.subjects import Inputs, ModelFile, ModelSubject, Preparer
+from perfgate.system.arrays import Arrays
+from perfgate.system.failure import SideError
+from perfgate.system.workspace import Workspace
 from perfgate.zoo import Precision, model_digest
 from perfgate.zoo.model_file import read_model
 

@@ -8,9 +8,9 @@ from perfgate.measure.accuracy.changes import Changes
 from perfgate.measure.accuracy.examiner import Errors
 from perfgate.measure.accuracy.input_sets import InputSet, Origin
 from perfgate.measure.accuracy.rounding import Rounding
-from perfgate.measure.checkouts.sides import Role
-from perfgate.measure.subjects import Inputs
 from perfgate.records import AccuracyCheck, CaseRun, Failure, Rules
+from perfgate.sides.sides import Role
+from perfgate.sides.subjects import Inputs
 
 
 @dataclass

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from perfgate.measure.accuracy.examiner import Examiner
 from perfgate.measure.accuracy.input_sets import InputSet, distinct, usual_sets
 from perfgate.measure.accuracy.interface import partners, translated
-from perfgate.measure.subjects import Inputs, ModelSubject, Preparer
-from perfgate.measure.system.failure import SideError
+from perfgate.sides.subjects import Inputs, ModelSubject, Preparer
+from perfgate.system.failure import SideError
 
 
 @dataclass(frozen=True)

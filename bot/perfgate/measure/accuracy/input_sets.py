@@ -6,8 +6,8 @@ from enum import Enum, auto
 
 from perfgate.measure.accuracy.branches import tested_values
 from perfgate.measure.accuracy.edges import edge_feeds, large_feeds, reversed_feeds
-from perfgate.measure.subjects import Inputs, ModelSubject, Preparer
-from perfgate.measure.worker.arrays import Arrays
+from perfgate.sides.subjects import Inputs, ModelSubject, Preparer
+from perfgate.system.arrays import Arrays
 from perfgate.zoo import Precision
 
 _THIRD_SEED = 2

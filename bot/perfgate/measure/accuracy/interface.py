@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from perfgate.measure.worker.arrays import Arrays
+from perfgate.system.arrays import Arrays
 
 
 def partners(ours: Arrays, theirs: Arrays) -> dict[str, str]:

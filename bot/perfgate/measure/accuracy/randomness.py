@@ -6,8 +6,8 @@ import numpy as np
 import onnx
 
 from perfgate.measure.accuracy.references import References, Wanted
-from perfgate.measure.subjects import Inputs, ModelSubject
-from perfgate.measure.system.digests import digest_values
+from perfgate.sides.subjects import Inputs, ModelSubject
+from perfgate.system.digests import digest_values
 from perfgate.zoo.conditions import reached_from, without_functions
 from perfgate.zoo.model_file import read_model, walk_nodes
 

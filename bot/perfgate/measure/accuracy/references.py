@@ -9,14 +9,14 @@ from pathlib import Path
 
 from perfgate.cache import cache_dir
 from perfgate.files import make_ignored_dir, replacing, write_atomically
-from perfgate.measure.subjects import Inputs, ModelSubject
-from perfgate.measure.system.channel import Channel
-from perfgate.measure.system.digests import digest_values
-from perfgate.measure.system.environment import installed_libraries, usable_cores
-from perfgate.measure.system.failure import SideError
-from perfgate.measure.system.workspace import ReferenceSettings, Workspace
-from perfgate.measure.worker.arrays import Arrays, read_arrays
 from perfgate.records import Failure
+from perfgate.sides.subjects import Inputs, ModelSubject
+from perfgate.system.arrays import Arrays, read_arrays
+from perfgate.system.channel import Channel
+from perfgate.system.digests import digest_values
+from perfgate.system.environment import installed_libraries, usable_cores
+from perfgate.system.failure import SideError
+from perfgate.system.workspace import ReferenceSettings, Workspace
 from perfgate.zoo.checksums import file_sha256
 
 # An unoptimised graph gains little from more threads, so further cores go to further models.

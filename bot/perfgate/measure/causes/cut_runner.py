@@ -10,17 +10,17 @@ from typing import Self
 import numpy as np
 import onnx
 
+from perfgate.backends.model_worker import ModelWorker
+from perfgate.backends.plans import CompiledPlan
 from perfgate.judge import compare_outputs
 from perfgate.judge.limits import is_no_worse, is_violation
-from perfgate.measure.backends.model_worker import ModelWorker
 from perfgate.measure.causes.onnx_cuts import Cut
-from perfgate.measure.plans import CompiledPlan
-from perfgate.measure.subjects import ModelSubject
-from perfgate.measure.system.channel import Channel
-from perfgate.measure.system.environment import usable_cores
-from perfgate.measure.system.workspace import Workspace
-from perfgate.measure.worker.arrays import Arrays, read_arrays, write_arrays
 from perfgate.records import OutputError, Rules
+from perfgate.sides.subjects import ModelSubject
+from perfgate.system.arrays import Arrays, read_arrays, write_arrays
+from perfgate.system.channel import Channel
+from perfgate.system.environment import usable_cores
+from perfgate.system.workspace import Workspace
 from perfgate.zoo import Precision
 
 _LARGEST_FP16 = float(np.finfo(np.float16).max)

@@ -10,13 +10,13 @@ from perfgate.judge.profiles import Profile
 from perfgate.judge.slowdown import explain_slowdown
 from perfgate.measure.causes.fault_search import find_fault
 from perfgate.measure.causes.profiling import command_profile, profile_models
-from perfgate.measure.checkouts.sides import Role
-from perfgate.measure.subjects import ModelSubject
-from perfgate.measure.system.failure import SideError, failure_of
-from perfgate.measure.system.workspace import Workspace
 from perfgate.measure.trial import Trial
 from perfgate.records import AccuracyStatus, CaseResult, FaultSearch, Run, Slowdown, SpeedStatus
 from perfgate.render.wording import worst_first
+from perfgate.sides.sides import Role
+from perfgate.sides.subjects import ModelSubject
+from perfgate.system.failure import SideError, failure_of
+from perfgate.system.workspace import Workspace
 
 # One cause usually hits many rows, and the worst few of them tell it.
 TOTAL_S = 300.0

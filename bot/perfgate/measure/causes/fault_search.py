@@ -14,11 +14,11 @@ from perfgate.judge.limits import describe_error
 from perfgate.measure.causes.cut_runner import CutRunner, Wrong
 from perfgate.measure.causes.onnx_cuts import Cutter
 from perfgate.measure.causes.reproducer import write_reproducer
-from perfgate.measure.subjects import ModelSubject
-from perfgate.measure.system.environment import usable_memory_bytes
-from perfgate.measure.system.workspace import Workspace
-from perfgate.measure.worker.arrays import Arrays, read_arrays
 from perfgate.records import Fault, FaultSearch, Rules
+from perfgate.sides.subjects import ModelSubject
+from perfgate.system.arrays import Arrays, read_arrays
+from perfgate.system.environment import usable_memory_bytes
+from perfgate.system.workspace import Workspace
 from perfgate.zoo.model_file import external_files, read_model
 
 # perfgate, head, the base and the reference each hold the weights, some of them twice.

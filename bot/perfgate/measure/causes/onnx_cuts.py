@@ -10,7 +10,7 @@ from pathlib import Path
 import onnx
 from onnx import external_data_helper, helper, numpy_helper
 
-from perfgate.measure.worker.arrays import Arrays
+from perfgate.system.arrays import Arrays
 from perfgate.zoo.model_file import READS_ONLY_SHAPES, walk_graphs
 
 # Smaller tensors stay in each cut, since runtimes read shapes and axes only from there.

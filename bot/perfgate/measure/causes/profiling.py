@@ -5,13 +5,13 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 
+from perfgate.backends.model_worker import ModelWorker
+from perfgate.backends.parsers import Reading
+from perfgate.backends.plans import TimedStep
 from perfgate.judge.profiles import Profile, ProfiledStep
-from perfgate.measure.backends.model_worker import ModelWorker
-from perfgate.measure.backends.parsers import Reading
 from perfgate.measure.bursts import BURST_MS
-from perfgate.measure.plans import TimedStep
-from perfgate.measure.subjects import ModelSubject
-from perfgate.measure.system.workspace import Workspace
+from perfgate.sides.subjects import ModelSubject
+from perfgate.system.workspace import Workspace
 
 # Enough for most steps to meet an undisturbed round on a busy host.
 _ROUNDS = 7

@@ -11,9 +11,9 @@ from perfgate.files import is_replaceable, make_ignored_dir, write_atomically
 from perfgate.masking import Secrets
 from perfgate.measure.causes.cut_runner import Wrong
 from perfgate.measure.causes.onnx_cuts import declare
-from perfgate.measure.subjects import ModelSubject
-from perfgate.measure.system.digests import digest_values
 from perfgate.records import Rules
+from perfgate.sides.subjects import ModelSubject
+from perfgate.system.digests import digest_values
 
 FOLDER = "reproducers"
 # Protobuf holds 2 GiB at most, and nobody would pass on a reproducer of that size.

@@ -1,0 +1,52 @@
+"""The time of each node, from ONNX Runtime's own profiler."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from perfgate.backends.worker.runtime import Message
+
+# The first run allocates, and a median of five outvotes it.
+_RUNS = 5
+_KERNEL_SUFFIX = "_kernel_time"
+
+
+def profile_session(
+    open_session: Callable[[str], Any], run: Callable[[Any], object]
+) -> list[Message]:
+    """`open_session` makes a session that profiles to files with the prefix that it is given."""
+    with tempfile.TemporaryDirectory(prefix="perfgate-") as folder:
+        session = open_session(str(Path(folder, "profile")))
+        for _ in range(_RUNS):
+            run(session)
+        events = json.loads(Path(session.end_profiling()).read_bytes(), strict=False)
+    by_node: dict[str, list[Message]] = {}
+    for event in events:
+        if event.get("cat") == "Node" and event["name"].endswith(_KERNEL_SUFFIX):
+            by_node.setdefault(event["name"].removesuffix(_KERNEL_SUFFIX), []).append(event)
+    return [_timed_step(node, calls) for node, calls in by_node.items()]
+
+
+def _timed_step(node: str, calls: list[Message]) -> Message:
+    facts = calls[0]["args"]
+    results = [
+        f"{kind}[{'x'.join(map(str, shape))}]"
+        for output in facts.get("output_type_shape", [])
+        for kind, shape in output.items()
+    ]
+    step = {
+        "kind": facts["op_name"],
+        "description": f"{facts['op_name']} -> {', '.join(results)}",
+        "nodes": [node],
+        "on_host": False,
+        "flops": 0,
+        "bytes_moved": 0,
+    }
+    # A node inside a loop is called many times in each run.
+    run_us = median(call["dur"] for call in calls) * len(calls) / _RUNS
+    return {"step": step, "ms": run_us / 1e3, "kernel": facts.get("provider", "")}

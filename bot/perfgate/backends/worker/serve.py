@@ -1,0 +1,179 @@
+"""The worker's loop: one line of JSON in, one line out, on pipes that carry nothing else.
+
+A request is `{"call": NAME, "arguments": {...}}`, naming a method of `Session`. Its answer is
+`{"result": ...}` or `{"error": {"kind": ..., "message": ...}}`, after any number of
+`{"progress": LINE}`.
+"""
+
+import importlib
+import json
+import os
+import sys
+import time
+import traceback
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from perfgate.backends.worker.driver import identify_card, used_card_bytes
+from perfgate.backends.worker.engine import EngineRuntime
+from perfgate.backends.worker.runtime import Instance, Job, Message, OnProgress, Runtime
+from perfgate.system.arrays import Arrays, flatten_outputs, read_arrays, write_arrays
+
+
+class Session:
+    """The calls that a worker answers. It holds one runtime, and one instance at a time."""
+
+    _job: Job
+    _runtime: Runtime
+    _instance: Instance
+    _feeds: Arrays
+
+    def __init__(self, on_progress: OnProgress) -> None:
+        self._on_progress = on_progress
+
+    def open(self, job: Message) -> str:
+        """Import the job's runtime, and say where it came from."""
+        self._job = Job(**job)
+        self._runtime = _open_runtime(self._job, self._on_progress)
+        return self._runtime.origin
+
+    def load(self, inputs: str) -> Message:
+        self._feeds = feeds = read_arrays(Path(inputs))
+        started = time.perf_counter()
+        self._instance = self._runtime.load(feeds)
+        load_s = time.perf_counter() - started
+        return {"load_s": load_s, "plan": self._runtime.describe(self._instance)}
+
+    def unload(self) -> None:
+        self._instance.close()
+        del self._instance
+
+    def write(self, inputs: str) -> None:
+        self._instance.write(read_arrays(Path(inputs)))
+
+    def run(self) -> None:
+        if isinstance(self._runtime, EngineRuntime):
+            self._runtime.watch_run(self._instance)
+        else:
+            self._instance.launch()
+            self._instance.synchronize()
+
+    def write_outputs(self, path: str) -> None:
+        """Those of the latest run."""
+        write_arrays(Path(path), flatten_outputs(self._instance.outputs()))
+
+    def write_call_outputs(self, path: str) -> None:
+        write_arrays(Path(path), flatten_outputs(self._runtime.call(self._instance, self._feeds)))
+
+    def footprint(self) -> Message | None:
+        """After one more run, since a first one may take paths of its own."""
+        self._engine().watch_run(self._instance)
+        return self._engine().footprint(self._instance)
+
+    def run_other(self, model: str, inputs: str, path: str) -> Message | None:
+        """Write another model's outputs under this job's settings, and give its plan."""
+        job = replace(self._job, model=model, starts_device=False)
+        self._runtime = _open_runtime(job, self._on_progress)
+        plan: Message | None = self.load(inputs)["plan"]
+        self.run()
+        self.write_outputs(path)
+        self.unload()
+        return plan
+
+    def burst(self, runs: int) -> float:
+        """Milliseconds for one run, on our own clock and up to the end of the device's work."""
+        launch = self._instance.launch
+        started = time.perf_counter()
+        for _ in range(runs):
+            launch()
+        self._instance.synchronize()
+        return (time.perf_counter() - started) * 1e3 / runs
+
+    def calls(self, count: int) -> float:
+        """Milliseconds for one whole call, with its copies in and out."""
+        started = time.perf_counter()
+        for _ in range(count):
+            self._runtime.call(self._instance, self._feeds)
+        return (time.perf_counter() - started) * 1e3 / count
+
+    def single_runs(self, runs: int) -> list[float]:
+        """Milliseconds for each run, with a wait for the device after each."""
+        return [self.burst(1) for _ in range(runs)]
+
+    def peak_resident_bytes(self) -> int | None:
+        """None off Linux. `getrusage` would not do: its peak includes the parent's."""
+        return _status_bytes(b"VmHWM:")
+
+    def held_bytes(self) -> int:
+        """The memory in use now, on the host and on the card together."""
+        on_card = used_card_bytes() if self._job.target == "cuda" else 0
+        return (_status_bytes(b"VmRSS:") or 0) + on_card
+
+    def profile(self) -> list[Message]:
+        return self._runtime.profile(self._instance)
+
+    def dry_run(self, shapes: dict[str, list[int]]) -> Message:
+        return self._engine().dry_run({name: tuple(shape) for name, shape in shapes.items()})
+
+    def write_references(self, **job: Any) -> None:
+        from perfgate.backends.worker.onnxruntime import write_references
+
+        write_references(**job)
+
+    def nodes_run(self, **job: Any) -> list[str]:
+        from perfgate.backends.worker.onnxruntime import nodes_run
+
+        return nodes_run(**job)
+
+    def runtime_version(self) -> str:
+        return str(importlib.import_module("onnxruntime").__version__)
+
+    def identify_card(self) -> Message:
+        return identify_card()
+
+    def check_engine(self, target: str) -> None:
+        importlib.import_module("perfgate_engine").check_device(target)
+
+    def _engine(self) -> EngineRuntime:
+        if not isinstance(self._runtime, EngineRuntime):
+            raise TypeError("only the engine backend has a plan of steps")
+        return self._runtime
+
+
+def serve(request_fd: int, reply_fd: int) -> None:
+    for fd in (request_fd, reply_fd):
+        os.set_inheritable(fd, False)
+    with os.fdopen(request_fd, "rb") as requests, os.fdopen(reply_fd, "wb") as replies:
+
+        def send(message: Message) -> None:
+            replies.write(json.dumps(message).encode() + b"\n")
+            replies.flush()
+
+        session = Session(on_progress=lambda line: send({"progress": str(line)}))
+        for line in requests:
+            send(_answer(session, json.loads(line)))
+
+
+def _answer(session: Session, request: Message) -> Message:
+    try:
+        return {"result": getattr(session, request["call"])(**request["arguments"])}
+    except Exception as error:
+        traceback.print_exc()
+        sys.stderr.flush()
+        return {"error": {"kind": type(error).__name__, "message": str(error)}}
+
+
+def _status_bytes(key: bytes) -> int | None:
+    status = Path("/proc/self/status")
+    for line in status.read_bytes().splitlines() if status.exists() else ():
+        if line.startswith(key):
+            return int(line.split()[1]) * 1024
+    return None
+
+
+def _open_runtime(job: Job, on_progress: OnProgress) -> Runtime:
+    """Each backend has a module of its name, which is imported only when it is asked for."""
+    module = importlib.import_module(f"perfgate.backends.worker.{job.backend}")
+    runtime: Runtime = module.open_runtime(job, on_progress)
+    return runtime

@@ -1,0 +1,1 @@
+"""What the commands do: check, refresh, sweep, bisect, calibrate, verify and bench."""

@@ -1,1 +1,0 @@
-"""Measuring that involves stored runs or many commits."""

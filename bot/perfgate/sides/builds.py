@@ -1,0 +1,190 @@
+"""What a side makes for itself: its `setup`, its interpreter, and models that a command writes."""
+
+import itertools
+import math
+import shlex
+import shutil
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from perfgate.errors import UsageError
+from perfgate.render.logs import find_cause
+from perfgate.sides.kept import KeptCopy, Step
+from perfgate.sides.own_code import as_own, own_environ
+from perfgate.sides.pins import pinned_requirements
+from perfgate.sides.sides import Side
+from perfgate.system.channel import Channel
+from perfgate.system.digests import digest_values
+from perfgate.system.failure import SideError
+from perfgate.system.git import find_repository
+from perfgate.system.programs import run_program
+from perfgate.system.workspace import Workspace
+from perfgate.zoo import Case, CommandSource, Entry
+from perfgate.zoo.placeholders import PINNED, fill_placeholders
+
+
+class Builder:
+    """Does each step once for a side, however many cases need it.
+
+    `planned` has the entries that each side will be asked for. Their steps make one build, so that
+    a kept one is known to hold nothing else. The methods raise for every case whose step failed.
+    """
+
+    def __init__(self, workspace: Workspace, planned: Iterable[tuple[Side, Entry]] = ()) -> None:
+        self._workspace = workspace
+        self._planned = list(planned)
+        self._kept: dict[Path, KeptCopy] = {}
+        self._first_built_at: float | None = None
+        self._outcomes: dict[str, str | SideError] = {}
+
+    def set_up(self, side: Side, entry: Entry) -> Side:
+        """`side`, in the checkout where the entry's `setup` has run."""
+        if not entry.setup:
+            return side
+        root = side.checkout.root
+        # Outside git nothing tells sources from other files, and there is one side only.
+        if side.revision.commit and root not in self._kept:
+            self._build(side, entry)
+        if copy := self._kept.get(root):
+            side = replace(side, checkout=copy.checkout, built_at=self._first_built_at)
+            if _key(side, entry, entry.setup) not in self._outcomes:
+                copy.unseal()
+        self._run_setup(side, entry)
+        return side
+
+    def _build(self, side: Side, first: Entry) -> None:
+        root = side.checkout.root
+        planned = [entry for each, entry in self._planned if each.checkout.root == root]
+        entries = [each for one in (first, *planned) for each in (one, one.reference_entry) if each]
+        entries = list({_key(side, e, e.setup): e for e in entries if e.setup}.values())
+        folder = side.checkout.folder.relative_to(root).as_posix()
+        steps = [Step(argv, folder, entry.env) for entry in entries for argv in entry.setup]
+        repository = find_repository(side.working_tree.root, self._workspace.environ)
+        assert repository is not None
+        self._kept[root] = copy = KeptCopy(side, steps, repository, self._workspace)
+        side = replace(side, checkout=copy.checkout, built_at=math.inf)
+        if copy.is_built:
+            self._workspace.progress.note(f"Using the {side.role}'s build of an earlier run")
+            self._outcomes |= {key: "" for entry in entries for key in _setup_keys(side, entry)}
+        else:
+            for entry in entries:
+                with suppress(SideError, UsageError):
+                    self._run_setup(side, entry)
+            if all(isinstance(self._outcomes.get(_key(side, e, e.setup)), str) for e in entries):
+                copy.seal()
+        self._first_built_at = self._first_built_at or time.time()
+
+    def _run_setup(self, side: Side, entry: Entry) -> None:
+        for key, command in zip(_setup_keys(side, entry), entry.setup, strict=True):
+            folder = side.checkout.folder
+            words = (pinned_requirements(folder) if each == PINNED else [each] for each in command)
+            argv = list(itertools.chain.from_iterable(words))
+            self._run_once(key, argv, f"setup `{shlex.join(argv)}`", side, entry, building=True)
+
+    def write_model(self, side: Side, case: Case, source: CommandSource) -> Path:
+        entry = case.entry
+        python = find_python(side, entry) or sys.executable
+        values = {**case.dims, "batch": case.batch, "precision": case.precision, "python": python}
+        key = _key(side, entry, entry.setup, fill_placeholders(source.command, values))
+        model = self._workspace.scratch / f"model-{key[:16]}" / "model.onnx"
+        model.parent.mkdir(exist_ok=True)
+        argv = fill_placeholders(source.command, values | {"model": model})
+        noun = f"source `{shlex.join(source.command)}`"
+        self._run_once(key, argv, noun, side, entry)
+        if not model.is_file():
+            raise UsageError(f"{noun} wrote no model; have it write to the path in {{model}}")
+        return model
+
+    def runtime_of(self, python: Path, side: Side, entry: Entry) -> str:
+        """The name and version of the ONNX Runtime that `python` imports."""
+
+        def ask() -> str:
+            environ = own_environ(side, self._workspace, self._workspace.worker_environ | entry.env)
+            try:
+                with Channel(
+                    cwd=side.checkout.folder,
+                    environ=environ,
+                    timeout_s=entry.timeout,
+                    python=python,
+                ) as channel:
+                    return f"onnxruntime {channel.call('runtime_version')}"
+            except SideError as error:
+                log = error.failure.log
+                cause = f"python {entry.python} cannot run a worker ({find_cause(log) or error})"
+                fix = "give it NumPy and onnxruntime, as in a `setup` command"
+                raise SideError(f"{cause}; {fix}", log=log) from error
+
+        return self._once(_key(side, entry, entry.setup, str(python)), ask)
+
+    def _run_once(
+        self,
+        key: str,
+        argv: Sequence[str],
+        noun: str,
+        side: Side,
+        entry: Entry,
+        *,
+        building: bool = False,
+    ) -> None:
+        def run() -> str:
+            workspace = self._workspace
+            workspace.progress.note(f"Running the {side.role}'s {noun}")
+            environ = {**workspace.environ, **entry.env}
+            with as_own(side, argv, environ, workspace, building=building) as (arguments, own):
+                return run_program(
+                    arguments,
+                    noun=noun,
+                    folder=side.checkout.folder,
+                    environ=own,
+                    timeout_s=entry.setup_timeout,
+                ).log
+
+        self._once(key, run)
+
+    def _once(self, key: str, step: Callable[[], str]) -> str:
+        if key not in self._outcomes:
+            try:
+                self._outcomes[key] = step()
+            except SideError as error:
+                self._outcomes[key] = error
+        outcome = self._outcomes[key]
+        if isinstance(outcome, SideError) and outcome.failure.foreign_code:
+            raise outcome
+        if isinstance(outcome, SideError):
+            failure = UsageError(outcome.failure.cause)
+            failure.add_note(outcome.failure.log)
+            raise failure
+        return outcome
+
+
+def find_python(side: Side, entry: Entry) -> Path | None:
+    """The entry's `python`. Its links stay, since they are what tells one venv from another."""
+    name = entry.python
+    if name is None:
+        return None
+    if "/" not in name:
+        found = shutil.which(name, path=entry.env.get("PATH"))
+    else:
+        # An environment that neither git nor `setup` provides is only in the working tree.
+        checkouts = [side.checkout] if entry.setup else [side.checkout, side.working_tree]
+        path = Path(name).expanduser()
+        if entry.setup and path.is_relative_to(side.working_tree.root):
+            path = side.checkout.root / path.relative_to(side.working_tree.root)
+        paths = (checkout.folder / path for checkout in checkouts)
+        found = next(filter(None, map(shutil.which, paths)), None)
+    if found is None:
+        raise UsageError(f"there is no interpreter {name}; correct `python`, or make it in `setup`")
+    return Path(found).absolute()
+
+
+def _setup_keys(side: Side, entry: Entry) -> list[str]:
+    """One for each command. Entries whose setups start alike share those steps."""
+    return [_key(side, entry, entry.setup[: place + 1]) for place in range(len(entry.setup))]
+
+
+def _key(side: Side, entry: Entry, *step: object) -> str:
+    return digest_values(str(side.checkout.root), entry.env, *step)

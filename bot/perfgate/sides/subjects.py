@@ -1,0 +1,277 @@
+"""Makes one side of a case ready to run: builds it, finds its model and writes its inputs."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from perfgate.errors import UsageError
+from perfgate.records import InputShape, ModelOrigin
+from perfgate.sides.builds import Builder, find_python
+from perfgate.sides.own_code import own_environ
+from perfgate.sides.sides import Role, Side
+from perfgate.system.arrays import Arrays, read_arrays, write_arrays
+from perfgate.system.digests import digest_values
+from perfgate.system.workspace import Workspace
+from perfgate.zoo import (
+    BuiltinBackend,
+    Case,
+    CommandBackend,
+    CommandSource,
+    FileSource,
+    UrlSource,
+    fetch_model,
+    model_digest,
+)
+from perfgate.zoo.checksums import file_sha256
+from perfgate.zoo.fetching import check_output_names, moving_address
+from perfgate.zoo.inputs import InputMaker
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """`sha256` also covers the model's external data."""
+
+    path: Path
+    sha256: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inputs:
+    """A file of arrays for workers to read. `label` names the set in reports."""
+
+    label: str
+    path: Path
+    sha256: str
+    shapes: tuple[InputShape, ...]
+
+    def read(self) -> Arrays:
+        return read_arrays(self.path)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FoundModel:
+    """A case that a worker runs, with its model on this machine.
+
+    `side` is the one that was built, where the entry has a `setup`. `reference` is the model whose
+    outputs are right, if that is another. `runtime` names what the entry's own `python` runs.
+    """
+
+    side: Side
+    case: Case
+    backend: BuiltinBackend
+    model: ModelFile
+    reference: ModelFile | None = None
+    python: Path | None = None
+    runtime: str | None = None
+
+    @property
+    def reference_model(self) -> ModelFile:
+        return self.reference or self.model
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSubject(FoundModel):
+    inputs: Inputs
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommandSubject:
+    """A case that the user's own program runs. If it reads {inputs}, `fed` has them."""
+
+    side: Side
+    case: Case
+    backend: CommandBackend
+    model: Path | None
+    python: Path | None = None
+    fed: ModelSubject | None = None
+
+
+Subject = ModelSubject | CommandSubject
+
+
+def fed_model(subject: Subject | None) -> ModelSubject | None:
+    """The ONNX model behind a subject, if perfgate makes its inputs."""
+    return subject.fed if isinstance(subject, CommandSubject) else subject
+
+
+def checked_model(subject: Subject | None) -> ModelSubject | None:
+    """The ONNX model behind a subject, if its outputs can be examined."""
+    return fed_model(subject) if subject and subject.case.entry.gives_outputs else None
+
+
+class Preparer:
+    """Prepares subjects, reading each model once however many cases and sides share it.
+
+    Its methods raise PerfgateError for a model that cannot be had or fed.
+    """
+
+    def __init__(self, workspace: Workspace, planned: Iterable[tuple[Side, Case]] = ()) -> None:
+        self._workspace = workspace
+        self._builder = Builder(workspace, ((side, case.entry) for side, case in planned))
+        self._models: dict[tuple[object, ...], ModelFile] = {}
+        self._downloads: dict[object, ModelFile] = {}
+        self._makers: dict[str, InputMaker] = {}
+        self._seeded: dict[tuple[InputMaker, int], Inputs] = {}
+
+    def prepare(self, side: Side, case: Case) -> Subject:
+        found = self.find(side, case)
+        return found if isinstance(found, CommandSubject) else self.feed(found)
+
+    def find(self, side: Side, case: Case) -> FoundModel | CommandSubject:
+        built, located = self._build(side, case)
+        backend, python = case.entry.backend, find_python(built, case.entry)
+        if isinstance(backend, CommandBackend):
+            return CommandSubject(
+                side=built,
+                case=located,
+                backend=backend,
+                model=self._fetch(built, located) if case.entry.source else None,
+                python=python,
+                fed=self._feed_command(side, case) if backend.needs_inputs else None,
+            )
+        has_runtime = backend is BuiltinBackend.ONNXRUNTIME
+        return FoundModel(
+            side=built,
+            case=located,
+            backend=backend,
+            model=self._model(built, located),
+            reference=self._reference(side, case),
+            python=python,
+            runtime=self._builder.runtime_of(python, built, case.entry)
+            if python and has_runtime
+            else None,
+        )
+
+    def feed(self, found: FoundModel) -> ModelSubject:
+        check_output_names(found.case.entry, found.reference_model.path)
+        return ModelSubject(**vars(found), inputs=self.inputs(found, seed=0))
+
+    def maker(self, found: FoundModel) -> InputMaker:
+        case, model = found.case, found.model
+        specs = {name: spec.model_dump() for name, spec in case.entry.inputs.items()}
+        key = digest_values(model.sha256, case.batch, dict(case.dims), specs)
+        if key not in self._makers:
+            self._makers[key] = InputMaker(case, model.path, found.side.checkout.folder)
+        return self._makers[key]
+
+    def version_notes(self, case: Case) -> list[str]:
+        """A sentence that names the version of each of the case's files that nothing pins."""
+        return [
+            f"Nothing pins {address}, so its newest version was used. "
+            f"To keep to that one, set sha256: {file.sha256}"
+            for entry in filter(None, (case.entry, case.entry.reference_entry))
+            if (address := moving_address(entry)) and (file := self._downloads.get(entry.source))
+        ]
+
+    def inputs(self, found: FoundModel, seed: int) -> Inputs:
+        key = self.maker(found), seed
+        if key not in self._seeded:
+            self._seeded[key] = self.write(f"seed {seed}", key[0].make(seed))
+        return self._seeded[key]
+
+    def filled_inputs(self, subject: ModelSubject, value: int) -> Inputs:
+        feeds = {name: np.full_like(array, value) for name, array in subject.inputs.read().items()}
+        return self.write(f"all {value}", feeds)
+
+    def write(self, label: str, feeds: Arrays) -> Inputs:
+        draft = self._workspace.scratch / "draft.inputs"
+        write_arrays(draft, feeds)
+        sha256 = hashlib.sha256(draft.read_bytes()).hexdigest()
+        path = draft.rename(draft.with_stem(sha256))
+        shapes = tuple(InputShape(name=name, shape=array.shape) for name, array in feeds.items())
+        return Inputs(label=label, path=path, sha256=sha256, shapes=shapes)
+
+    def _build(self, side: Side, case: Case) -> tuple[Side, Case]:
+        """The side after its `setup`, and the case with a full path for each of its files."""
+        built = self._builder.set_up(side, case.entry)
+        source = case.entry.source
+        if isinstance(source, CommandSource):
+            source = FileSource(str(self._builder.write_model(built, case, source)))
+        elif isinstance(source, FileSource):
+            source = FileSource(str(_locate_model(built, case, source.path)))
+        inputs = {
+            name: spec.model_copy(update={"file": str(_locate(built, case, spec.file))})
+            for name, spec in case.entry.inputs.items()
+            if spec.file
+        }
+        files = {"source": source, "inputs": case.entry.inputs | inputs}
+        return built, replace(case, entry=case.entry.model_copy(update=files))
+
+    def _reference(self, side: Side, case: Case) -> ModelFile | None:
+        entry = case.entry.reference_entry
+        return self._model(*self._build(side, replace(case, entry=entry))) if entry else None
+
+    def _feed_command(self, side: Side, case: Case) -> ModelSubject:
+        """A command's own file may be of any format, if a `reference` stands for it."""
+        (built, located), reference = self._build(side, case), self._reference(side, case)
+        if reference is None and case.entry.source is None:
+            raise UsageError("the command needs inputs, but its entry has no `source`; add one")
+        model = reference or self._model(built, located)
+        backend = BuiltinBackend.ONNXRUNTIME
+        found = FoundModel(
+            side=built, case=located, backend=backend, model=model, reference=reference
+        )
+        return self.feed(found)
+
+    def _fetch(self, side: Side, case: Case) -> Path:
+        """A source that can move is asked once, so that all of a run has one version of it."""
+        source = case.entry.source
+        if moving_address(case.entry) is None:
+            return self._fetch_now(side, case)
+        if source not in self._downloads:
+            path = self._fetch_now(side, case)
+            self._downloads[source] = ModelFile(path, file_sha256(path))
+        return self._downloads[source].path
+
+    def _fetch_now(self, side: Side, case: Case) -> Path:
+        return fetch_model(
+            case.entry,
+            side.checkout.folder,
+            checkout=side.checkout.find_above("bot/perfgate"),
+            env=own_environ(side, self._workspace, self._workspace.worker_environ),
+            tokens=self._workspace.tokens,
+            on_progress=self._workspace.progress.note,
+        )
+
+    def _model(self, side: Side, case: Case) -> ModelFile:
+        key = (case.entry.source, case.entry.sha256, side.checkout.folder)
+        if key not in self._models:
+            path = self._fetch(side, case)
+            self._models[key] = ModelFile(path, model_digest(path))
+        return self._models[key]
+
+
+def model_origin(side: Side, case: Case) -> ModelOrigin | None:
+    """What ties the model to the side's commit; None where the question does not arise."""
+    source = case.entry.source
+    if isinstance(source, FileSource) and side.checkout.tracks(source.path):
+        return ModelOrigin.TRACKED
+    if source is None or (isinstance(source, UrlSource) and not case.entry.sha256):
+        return None
+    if case.entry.sha256 or not isinstance(source, FileSource):
+        return ModelOrigin.PINNED
+    if case.entry.setup:
+        return ModelOrigin.PINNED  # the side makes it; `_locate_model` holds the base to that
+    return None if side.revision.commit is None else ModelOrigin.UNPINNED
+
+
+def _locate(side: Side, case: Case, path: str) -> Path:
+    """A file that the zoo names. One that the side's `setup` wrote is the side's own."""
+    if submodule := side.checkout.empty_submodule(path):
+        fix = "run `git submodule update --init --recursive`, and `git fetch` inside it"
+        cause = f"{path} is in the submodule {submodule}, whose commit was never fetched"
+        raise UsageError(f"{cause}; {fix}")
+    own = side.checkout.folder / path
+    return own if case.entry.setup and own.exists() else side.locate(path)
+
+
+def _locate_model(side: Side, case: Case, path: str) -> Path:
+    file, entry = _locate(side, case, path), case.entry
+    is_own = file.is_relative_to(side.checkout.root) or side.checkout is side.working_tree
+    if entry.setup and side.role is Role.BASE and not (is_own or entry.sha256):
+        fix = "commit it, or pin it with sha256"
+        raise UsageError(f"git does not track {path}, and `setup` did not write it; {fix}")
+    return file

@@ -1,0 +1,133 @@
+"""perfgate's end of a worker process: requests out, replies in, and a limit on the wait."""
+
+import json
+import os
+import selectors
+import sys
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, NoReturn, Self
+
+from perfgate.system.failure import SideError
+from perfgate.system.process import Child, describe_exit, was_killed
+
+_PROGRAM = Path(__file__).parents[1] / "backends" / "worker" / "__main__.py"
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+# A worker's own children can keep its pipe open after it died, so it is also asked directly.
+_POLL_S = 0.25
+# The largest reply is a profile, at some 300 bytes a step.
+MAX_REPLY_BYTES = 64 << 20
+
+
+def thread_environ(threads: int) -> dict[str, str]:
+    return dict.fromkeys(_THREAD_VARIABLES, str(threads))
+
+
+class Channel:
+    """One worker. `send` returns at once, so that several can work while `receive` waits for one.
+
+    All waits together may take `timeout_s`, until `restart_timeout`. Any failure ends the worker
+    and raises SideError. `python` is the interpreter, if not perfgate's own.
+    """
+
+    def __init__(
+        self,
+        *,
+        cwd: Path,
+        environ: Mapping[str, str],
+        timeout_s: float | None,
+        on_progress: Callable[[str], None] | None = None,
+        python: Path | None = None,
+    ) -> None:
+        self._timeout_s = timeout_s
+        self._waited_s = 0.0
+        self._on_progress = on_progress
+        self._unread = bytearray()
+        with ExitStack() as resources, ExitStack() as workers_ends:
+            request_fd, self._requests = os.pipe()
+            self._replies, reply_fd = os.pipe()
+            for fd in (request_fd, reply_fd):
+                workers_ends.callback(os.close, fd)
+            for fd in (self._requests, self._replies):
+                resources.callback(os.close, fd)
+            self._selector = resources.enter_context(selectors.DefaultSelector())
+            self._selector.register(self._replies, selectors.EVENT_READ)
+            # faulthandler logs where a crash was.
+            argv = [str(python or sys.executable), "-u", "-X", "faulthandler", str(_PROGRAM)]
+            argv += [str(request_fd), str(reply_fd)]
+            child = Child(argv, cwd=cwd, environ=environ, pass_fds=(request_fd, reply_fd))
+            self._child = resources.enter_context(child)
+            self._resources = resources.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def log(self) -> str:
+        """The end of what the worker printed. Ask once it is closed."""
+        return self._child.log.text()
+
+    def restart_timeout(self) -> None:
+        self._waited_s = 0.0
+
+    def send(self, call: str, **arguments: object) -> None:
+        request = json.dumps({"call": call, "arguments": arguments}).encode() + b"\n"
+        # If the worker is dead, `receive` finds out why.
+        with suppress(BrokenPipeError), os.fdopen(self._requests, "wb", closefd=False) as pipe:
+            pipe.write(request)
+
+    def receive(self) -> Any:
+        """The result of the oldest request that is still unanswered."""
+        while True:
+            match self._read_message():
+                case {"result": result}:
+                    return result
+                case {"progress": str(line)}:
+                    if self._on_progress:
+                        self._on_progress(line)
+                case {"error": {"kind": str(kind), "message": str(message)}}:
+                    self._fail(message, kind)
+                case _:
+                    self._fail("the worker's reply was garbled")
+
+    def call(self, call: str, **arguments: object) -> Any:
+        self.send(call, **arguments)
+        return self.receive()
+
+    def _read_message(self) -> object:
+        searched = 0
+        while self._unread.find(b"\n", searched) < 0:
+            searched = len(self._unread)
+            if searched > MAX_REPLY_BYTES:
+                self._fail(f"the worker's reply is over the limit of {MAX_REPLY_BYTES >> 20} MiB")
+            self._unread += self._read_some()
+        line, _, self._unread = self._unread.partition(b"\n")
+        try:
+            return json.loads(line)
+        except (RecursionError, ValueError):
+            return None
+
+    def _read_some(self) -> bytes:
+        if self._timeout_s is not None and self._waited_s > self._timeout_s:
+            self._fail(f"timed out after {self._timeout_s:g} s")
+        started = time.monotonic()
+        ready = self._selector.select(_POLL_S)
+        chunk = os.read(self._replies, 1 << 16) if ready else b""
+        if not chunk:
+            status = self._child.wait(_POLL_S if ready else 0)
+            if status is not None:
+                self._fail(f"the worker {describe_exit(status)}", killed=was_killed(status))
+        self._waited_s += time.monotonic() - started
+        return chunk
+
+    def _fail(self, cause: str, kind: str | None = None, *, killed: bool = False) -> NoReturn:
+        self.close()
+        raise SideError(cause, log=self.log(), kind=kind, killed=killed)

@@ -1,0 +1,117 @@
+"""Records the machine that a run took place on."""
+
+import os
+import platform
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+from perfgate.packages import package_version
+from perfgate.records import Environment, Library
+from perfgate.system.nvml import CardSensors
+from perfgate.system.target import Target
+
+_CORE_LIBRARIES = ("numpy", "onnx", "onnxruntime")
+# Prefixes, since these wheels carry the CUDA version in their names.
+_CUDA_LIBRARIES = (
+    "cupy",
+    "nvidia-cublas",
+    "nvidia-cuda-nvrtc",
+    "nvidia-cuda-runtime",
+    "nvidia-cudnn",
+    "nvmath",
+)
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str
+    uuid: str
+
+
+class Monitor:
+    """Collects `environment`: the machine's fixed facts, and what its card does meanwhile."""
+
+    def __init__(self, target: Target) -> None:
+        self._sensors: CardSensors | None = None
+        self._processes: dict[int, str] = {}
+        self._named: str | None = None
+        self.environment = Environment(
+            device="NVIDIA GPU" if target is Target.CUDA else _processor_name(),
+            libraries=installed_libraries(target),
+            system=f"{platform.system()} {platform.release()} {platform.machine()}",
+            python=platform.python_version(),
+            host=platform.node(),
+            cpu_count=usable_cores(),
+            memory_bytes=usable_memory_bytes(),
+        )
+
+    def name_device(self, name: str | None) -> None:
+        """Take the zoo's word, if it gives one, for what the cases run on."""
+        self._named = name
+        self.environment = replace(self.environment, device=name or self.environment.device)
+
+    def watch(self, card: Card) -> None:
+        self._sensors = CardSensors(card.uuid)
+        driver = self._sensors.driver()
+        self.environment = replace(self.environment, device=self._named or card.name, driver=driver)
+
+    def read_clocks(self) -> None:
+        """Call straight after timed work, before the card slows down to idle."""
+        if self._sensors is None:
+            return
+        seen = self.environment
+        throttling = sorted({*seen.throttling, *self._sensors.throttling()})
+        clocks = list(filter(None, (*(seen.clocks_mhz or ()), self._sensors.clock_mhz())))
+        span = (min(clocks), max(clocks)) if clocks else None
+        self.environment = replace(seen, clocks_mhz=span, throttling=tuple(throttling))
+
+    def read_other_processes(self) -> None:
+        """Call while no worker is alive: in a container, ids do not tell ours from others'."""
+        if self._sensors is not None:
+            self._processes |= self._sensors.processes()
+            lines = tuple(self._processes.values())
+            self.environment = replace(self.environment, other_processes=lines)
+
+
+@cache
+def installed_libraries(target: Target) -> tuple[Library, ...]:
+    """The libraries whose version can change a rate on `target`."""
+    versions = {name: version for name in _CORE_LIBRARIES if (version := package_version(name))}
+    for distribution in metadata.distributions() if target is Target.CUDA else ():
+        name = (distribution.name or "").lower().replace("_", "-")
+        if name.startswith(_CUDA_LIBRARIES):
+            versions.setdefault(name, distribution.version)
+    return tuple(Library(name=name, version=versions[name]) for name in sorted(versions))
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    match _read("/sys/fs/cgroup/cpu.max").split():
+        case [quota, period] if quota.isdecimal():
+            return max(1, min(cores or 1, int(quota) // int(period)))
+        case _:
+            return cores or 1
+
+
+def usable_memory_bytes() -> int:
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    limit = _read("/sys/fs/cgroup/memory.max").strip()
+    return min(physical, int(limit)) if limit.isdecimal() else physical
+
+
+def _processor_name() -> str:
+    for line in _read("/proc/cpuinfo").splitlines():
+        key, _, value = line.partition(":")
+        if key.strip() == "model name":
+            # Intel ends the name with the clock, which is no part of a runner's kind.
+            return " ".join(value.partition("@")[0].split())
+    return f"{platform.machine()} CPU"
+
+
+def _read(path: str) -> str:
+    try:
+        return Path(path).read_text(encoding="utf-8", errors="replace")
+    except OSError:
+        return ""

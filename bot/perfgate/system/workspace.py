@@ -1,0 +1,76 @@
+"""What every part of one run shares: its target, its scratch folder and its progress display."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from perfgate.scratch import scratch_dir
+from perfgate.system.process import without_tokens
+from perfgate.system.target import Target, choose_target
+
+
+class Progress(Protocol):
+    def note(self, line: str) -> None:
+        """Something worth a line of its own, such as a download."""
+
+    def advance(self, line: str, done: float, left_s: float | None) -> None:
+        """What starts now, the share of the run that is done, and the time left if it is known."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReferenceSettings:
+    """How `verify` may ask ONNX Runtime to compute the reference, if not in the usual way."""
+
+    provider: str | None = None
+    threads: int | None = None
+    verbose: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workspace:
+    """`environ` is what child processes start from, and holds no tokens.
+
+    `tokens` are for perfgate's own downloads, and `whole_environ` only for masking secrets.
+    `resources` are released when the run ends.
+    """
+
+    target: Target
+    environ: Mapping[str, str]
+    scratch: Path
+    progress: Progress
+    tokens: Mapping[str, str] = field(default_factory=dict, repr=False)
+    whole_environ: Mapping[str, str] = field(default_factory=dict, repr=False)
+    resources: ExitStack = field(default_factory=ExitStack)
+    reference: ReferenceSettings = ReferenceSettings()
+
+    @property
+    def worker_environ(self) -> dict[str, str]:
+        """`environ`, such that a worker in any folder imports the same libraries as perfgate.
+
+        Workers end by SIGKILL, so their temporary files go where the run's end removes them.
+        """
+        environ = {**self.environ, "TMPDIR": str(self.scratch)}
+        if paths := environ.get("PYTHONPATH"):
+            absolute = (str(Path(path).absolute()) for path in paths.split(os.pathsep))
+            environ["PYTHONPATH"] = os.pathsep.join(absolute)
+        return environ
+
+
+@contextmanager
+def open_workspace(
+    target_choice: str, environ: Mapping[str, str], progress: Progress
+) -> Iterator[Workspace]:
+    with ExitStack() as resources:
+        scratch = resources.enter_context(scratch_dir())
+        yield Workspace(
+            target=choose_target(target_choice, environ),
+            environ=without_tokens(environ),
+            scratch=scratch,
+            progress=progress,
+            tokens={name: environ[name] for name in environ if name.startswith("PERFGATE_")},
+            whole_environ=environ,
+            resources=resources,
+        )
