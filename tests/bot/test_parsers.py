@@ -107,7 +107,7 @@ def test_a_shard_and_an_input_dim(text):
 @given(st.sampled_from(["20GB", "1.5 MiB"]).flatmap(lambda sound: mangled(sound, NUMBERS)))
 def test_a_size(text):
     with suppress(UsageError):
-        assert parse_size(text) >= 0
+        assert parse_size(text, "--max-size") >= 0
 
 
 @seeded(100)
