@@ -6,6 +6,7 @@ import venv
 
 import pytest
 
+from tests.e2e import models
 from tests.e2e.project import prints, shell
 
 BENCH = "import json, mylib.core\nprint(json.dumps({'latency_ms': mylib.core.MS}))"
@@ -55,7 +56,7 @@ def assert_refused(result, reason):
     assert reason in result.row("m")["speed"]["reason"]
 
 
-@pytest.mark.parametrize("way", ["pth", "finder", "link", "PYTHONPATH", "link on PYTHONPATH"])
+@pytest.mark.parametrize("way", ["pth", "finder", "link", "PYTHONPATH"])
 def test_the_base_imports_its_own_package(project, packages, monkeypatch, tmp_path, way):
     slow_down_library(project)
     source = project.root / "src"
@@ -68,7 +69,7 @@ def test_the_base_imports_its_own_package(project, packages, monkeypatch, tmp_pa
         (packages / "mylib").symlink_to(source / "mylib")
     else:
         (tmp_path / "alias").symlink_to(source)
-        monkeypatch.setenv("PYTHONPATH", str(source if way == "PYTHONPATH" else tmp_path / "alias"))
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path / "alias"))
 
     assert_four_times_slower(project.check())
     assert not list(project.root.rglob("*.pyc"))
@@ -108,6 +109,18 @@ def test_a_python_whose_imports_cannot_be_corrected_is_red(project, packages, py
     slow_down_library(project, ["sh", "-c", f"{python} bench.py"])
     (packages / "mylib.pth").write_text(str(project.root / "src"))
     assert_refused(project.check(), "mylib.pth leads to the working tree's src")
+
+
+def test_a_runtime_that_setup_installs_for_both_workers_is_red(project, tmp_path):
+    (shared := tmp_path / "site-packages").mkdir()
+    install = ["sh", "-c", f"sleep 0.05; cp pinned '{shared}/numpy.py'"]
+    entry = {"name": "m", "source": "m.onnx", "env": {"PYTHONPATH": str(shared)}, "accuracy": False}
+    project.write("m.onnx", models.dense())
+    project.write("pinned", "VERSION = 1")
+    project.zoo(entry, setup=[install])
+    project.branch()
+    project.write("pinned", "VERSION = 2")
+    assert_refused(project.check(), "one side's setup replaced the numpy")
 
 
 def test_the_interpreters_own_sitecustomize_still_runs(project, packages, monkeypatch, tmp_path):

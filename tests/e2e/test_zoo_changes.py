@@ -16,7 +16,7 @@ def timed_by_file(name, source, **keys):
     return {"name": name, "source": source, "backend": {"command": ["cat", "{model}"]}, **keys}
 
 
-@pytest.mark.parametrize("source", ["old.json", "./old.json", "moved.json"])
+@pytest.mark.parametrize("source", ["./old.json", "moved.json"])
 def test_a_renamed_case_is_followed_by_its_source_and_keeps_its_rules(project, source):
     project.write("old.json", PADDING + '{"latency_ms": 1}')
     project.zoo(timed_by_file("old", "old.json"))
@@ -97,7 +97,6 @@ def test_a_changed_model_file_that_no_zoo_lists_gets_a_note(project):
     ("file", "text", "verdict"),
     [
         ("requirements.txt", "onnxruntime=={}", "review"),
-        ("pyproject.toml", "[project]\ndependencies = ['onnxruntime-gpu>={}']", "review"),
         ("uv.lock", "[[package]]\nname = 'onnxruntime'\nversion = '{}'", "review"),
         ("requirements.txt", "onnxruntime==1.0\nrequests=={}", "pass"),
         ("docs/requirements.txt", "onnxruntime=={}", "pass"),

@@ -15,7 +15,7 @@ from perfgate.backends.engine_code import Footprint
 from perfgate.backends.plans import CompiledPlan, TimedStep, read_plan, read_profile
 from perfgate.backends.worker.runtime import Job
 from perfgate.records import MAX_LATENCY_MS, MIN_LATENCY_MS
-from perfgate.sides.own_code import own_environ
+from perfgate.sides.own_code import own_environ, own_imports
 from perfgate.sides.subjects import FoundModel, Inputs, ModelSubject
 from perfgate.system.arrays import Arrays, read_arrays
 from perfgate.system.channel import Channel, thread_environ
@@ -52,6 +52,7 @@ class ModelWorker:
         traced: bool = False,
     ) -> None:
         self.subject = subject
+        self._workspace = workspace
         self._on_tuning = on_tuning
         self._on_gpu = workspace.target is Target.CUDA
         self._plan: CompiledPlan | None = None
@@ -215,7 +216,7 @@ class ModelWorker:
         self._channel.send(call, **arguments)
 
     def _receive(self) -> Any:
-        with blaming(self.role):
+        with blaming(self.role), own_imports(self.subject.side, self._workspace):
             return self._channel.receive()
 
     def _call(self, call: str, **arguments: object) -> Any:

@@ -14,7 +14,7 @@ from pathlib import Path
 from perfgate.errors import UsageError
 from perfgate.render.logs import find_cause
 from perfgate.sides.kept import KeptCopy, Step
-from perfgate.sides.own_code import as_own, own_environ
+from perfgate.sides.own_code import as_own, own_environ, own_imports
 from perfgate.sides.pins import pinned_requirements
 from perfgate.sides.sides import Side
 from perfgate.system.channel import Channel
@@ -118,7 +118,8 @@ class Builder:
                 fix = "give it NumPy and onnxruntime, as in a `setup` command"
                 raise SideError(f"{cause}; {fix}", log=log) from error
 
-        return self._once(_key(side, entry, entry.setup, str(python)), ask)
+        asking = own_imports(side, self._workspace)(ask)
+        return self._once(_key(side, entry, entry.setup, str(python)), asking)
 
     def _run_once(
         self,

@@ -162,14 +162,17 @@ def _stamp_tools(
 ) -> dict[str, str]:
     """A stamp of each program and library that the variables lead to, so that upgrades count."""
     paths: set[Path] = set()
+    folders = {Path(step.argv[0]).parent for step in steps if step.argv[0].startswith("/")}
     for variables in (environ, *(step.env for step in steps)):
         for name, value in variables.items():
             for path in filter(Path.is_absolute, map(Path, value.split(os.pathsep))):
                 if name.endswith(("PATH", "LINKS")) and os.path.isdir(path):
-                    paths.update(path.glob("*"), path.parent.glob("lib/python*/site-packages"))
+                    paths.update(path.glob("*"))
+                    folders.add(path)
                 elif os.path.isfile(path) and os.access(path, os.X_OK):
                     paths.add(path)
-    outside = (path for path in paths if not path.is_relative_to(working_tree))
+    outside = [path for path in paths if not path.is_relative_to(working_tree)]
+    outside += [each for path in folders for each in path.parent.glob("lib/python*/site-packages")]
     return {str(path): _stamp(path) for path in outside if path.name != "__pycache__"}
 
 

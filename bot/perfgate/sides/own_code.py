@@ -73,19 +73,27 @@ def as_own(
 
     Raises SideError, before the block or after it, if that meets code that is not the side's own.
     """
-    refusal = _refusal_file(side, workspace)
-    refusal.unlink(missing_ok=True)
     arguments = _own_arguments(side, argv, environ)
+    with own_imports(side, workspace):
+        try:
+            yield arguments, own_environ(side, workspace, environ, building=building)
+        except SideError as error:
+            if lacking := _only_in_working_tree(side, argv):
+                fix = f"git does not track {lacking}, so commit it or build it in the zoo's `setup`"
+                error.failure = replace(error.failure, cause=f"{error.failure.cause}; {fix}")
+            raise
+
+
+@contextmanager
+def own_imports(side: Side, workspace: Workspace) -> Iterator[None]:
+    """Raise SideError after the block, if a Python of `side` has refused an import."""
     try:
-        yield arguments, own_environ(side, workspace, environ, building=building)
-    except SideError as error:
-        if lacking := _only_in_working_tree(side, argv):
-            fix = f"git does not track {lacking}, so commit it or build it in the zoo's `setup`"
-            error.failure = replace(error.failure, cause=f"{error.failure.cause}; {fix}")
-        raise
+        yield
     finally:
-        if refusal.exists():
-            raise _foreign(refusal.read_text())
+        if (refusal := _refusal_file(side, workspace)).exists():
+            reason = refusal.read_text(encoding="utf-8")
+            refusal.unlink()
+            raise _foreign(reason)
 
 
 def _only_in_working_tree(side: Side, argv: Sequence[str]) -> str | None:
@@ -174,7 +182,7 @@ def _refuse_shared_program(side: Side, file: Path) -> None:
     is_code = os.access(place, os.X_OK) or place.suffix in _CODE_SUFFIXES
     if not is_code or (root != tree and place.is_relative_to(root)):
         return
-    if side.built_at is not None and place.stat().st_ctime > side.built_at:
+    if side.built_at is not None and _written_at(place) > side.built_at:
         raise _foreign(
             f"one side's setup replaced the {file} that both sides run; "
             "have `setup` build it inside the repository, and name it by its path from the zoo"
@@ -187,6 +195,12 @@ def _refuse_shared_program(side: Side, file: Path) -> None:
             f"both sides would run the working tree's {name}, which git does not track; "
             "build it in the zoo's `setup`"
         )
+
+
+def _written_at(file: Path) -> float:
+    """An installer may keep a file's own time, and a new hard link alone changes its ctime."""
+    status = file.stat()
+    return min(status.st_ctime, max(status.st_mtime, file.parent.stat().st_mtime))
 
 
 def _refuse_uncorrected_imports(

@@ -87,6 +87,15 @@ def _came_from_project(info: str) -> bool:
     return source is not None and not os.path.isfile(source)
 
 
+def _installed_at(file: str) -> float:
+    """An installer may keep a file's own time, and a new hard link alone changes its ctime."""
+    folder = os.path.dirname(file)
+    if os.path.basename(file).startswith("__init__."):
+        folder = os.path.dirname(folder)
+    status = os.stat(file)
+    return min(status.st_ctime, max(status.st_mtime, os.stat(folder).st_mtime))
+
+
 def _refuse(reason: str) -> None:
     """An exception would not do: programs catch ImportError, and go on another way."""
     with open(_REFUSAL, "w", encoding="utf-8") as file:
@@ -131,7 +140,7 @@ class _OwnCodeFinder:
         if origin in self._installed:
             _refuse(f"both sides would run the one installed copy of {name}; {fix}")
         is_shared = "." not in name and _is_library(origin) and not _is_under(origin, _OWN)
-        if is_shared and os.stat(origin).st_ctime > _BUILT_AT:
+        if is_shared and _installed_at(origin) > _BUILT_AT:
             _refuse(f"one side's setup replaced the {name} that both sides use; {fix}")
 
 
