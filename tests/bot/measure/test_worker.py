@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from perfgate.backends import worker
+from perfgate.system import arrays
 from perfgate.system.arrays import flatten_outputs, read_arrays, write_arrays
 from perfgate.system.channel import Channel
 from perfgate.system.failure import SideError
@@ -56,7 +57,7 @@ def test_a_death_is_noticed_while_a_fork_keeps_the_pipe_open(tmp_path):
 
 def test_the_worker_imports_only_the_standard_library_numpy_and_its_runtime():
     imported = set()
-    for file in Path(worker.__file__).parent.glob("*.py"):
+    for file in [*Path(worker.__file__).parent.rglob("*.py"), Path(arrays.__file__)]:
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.Import):
                 imported |= {alias.name for alias in node.names}
