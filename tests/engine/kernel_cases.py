@@ -329,6 +329,32 @@ def attention_of_one_query(b):
     return b.attend(b.x(2, 1, 128), b.x(2, 17, 128), b.x(2, 17, 128))
 
 
+# Several outputs
+
+
+@case()
+def regions_with_several_outputs(b):
+    y = b.norm(b.x(3, 5, 96))
+    extremes = [b.reshape(b.reduce(op, y, [2]), (15,)) for op in (pw.MIN, pw.MAX)]
+    cell = b.add(b.mul(b.map(pw.SIGMOID, b.x(4, 24)), b.x(4, 24)), b.x(4, 24))
+    x = b.x(6, 6)
+    sums = b.reduce(pw.ADD, x, [1])
+    across = [
+        sums,
+        b.div(x, sums),
+        b.mul(x, b.reshape(sums, (1, 6))),
+        b.swap_last_axes(b.add(sums, x)),
+    ]
+    return [y, b.relu(y), *extremes, cell, b.map(pw.TANH, cell), b.mean(cell, [1]), *across]
+
+
+@case()
+def extremes_of_a_large_tensor(b):
+    x = b.x(2, 600, 128)
+    low, high = (b.reduce(op, x, range(3)) for op in (pw.MIN, pw.MAX))
+    return [b.div(b.sub(x, low), b.sub(high, low)), b.reduce(pw.MAX, b.x(3 << 16), [0])]
+
+
 # Result graphs
 
 
@@ -348,6 +374,12 @@ def gates_and_masks_after_a_product(b):
     rows = b.apply(Gather(0), b.w(8, 16), b.x(2, 9, dtype=INT64))
     scores = b.map(pw.TANH, b.matmul(b.x(2, 3, 5, 16), b.swap_last_axes(b.x(2, 3, 8, 16))))
     return [b.where(keep, b.mul(b.linear(gated, 16), rows), -2), scores]
+
+
+@case("bf16", "fp16")
+def more_tiles_than_processors(b):
+    x = b.conv(b.x(2, 16, 13, 22), 32, 3, pad=2, dilation=2)
+    return b.relu(b.add(b.conv(x, 32, 3, pad=1), x))
 
 
 @case()

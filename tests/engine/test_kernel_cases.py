@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from perfgate_engine.codegen.kernels import kernel_choices
@@ -5,9 +7,13 @@ from perfgate_engine.codegen.nvrtc import compile_source
 from perfgate_engine.compiler import plan_graph
 from perfgate_engine.ir.evaluate import evaluate
 from perfgate_engine.options import Tuning
+from perfgate_engine.targets import H100
 from tests.engine.emulator import build_for_gpu, emulate
 from tests.engine.graphs import assert_agrees, assert_runs, options_for, plan_of, sketch
 from tests.engine.kernel_cases import CASES
+
+SMALL_HOPPER = replace(H100, processors=2)
+"""With so few SMs, small cases take several turns on each."""
 
 every_case = pytest.mark.parametrize(
     ("build", "precision"),
@@ -31,7 +37,7 @@ def test_on_the_cpu(build, precision):
 @narrowest
 def test_every_candidate_kernel_under_emulation(build, precision):
     (graph, b), options = sketch(build), options_for("cuda", precision)
-    outputs = emulate(plan_graph(graph, options), b.feeds(), options)
+    outputs = emulate(plan_graph(graph, options), b.feeds(), options, hardware=SMALL_HOPPER)
     assert_agrees(outputs, evaluate(graph, b.feeds()), precision)
 
 
@@ -54,8 +60,13 @@ def test_nvrtc_compiles_the_kernels(build, precision):
 @pytest.mark.parametrize("tuning", [Tuning.QUICK, Tuning.EXHAUSTIVE])
 def test_every_candidate_kernel_on_the_gpu(build, precision, tuning):
     """No library runs here, so this is the test to run under compute-sanitizer."""
+    from perfgate_engine.cuda.device import open_device
+
+    few = replace(open_device().hardware, processors=2)
     (graph, b), options = sketch(build), options_for("cuda", precision, tuning=tuning)
-    outputs = emulate(plan_graph(graph, options), b.feeds(), options, build=build_for_gpu)
+    outputs = emulate(
+        plan_graph(graph, options), b.feeds(), options, build=build_for_gpu, hardware=few
+    )
     assert_agrees(outputs, evaluate(graph, b.feeds()), precision)
 
 

@@ -40,13 +40,14 @@ class Emitter:
         self.step, self.lanes = step, lanes
         self.lane = variable("lane", lanes)
         self.views = step.views
-        sizes = [view.span for view in (*step.inputs, step.output)]
+        sizes = [view.span for view in step.places]
         sizes += [node.size for node in step.body.nodes]
         self.index_type = "int" if max(sizes) < INT_LIMIT else "int64"
         self.reduced: dict[Node, str] = {}
         """Each finished reduction's result for the row in hand."""
         self.loads: list[tuple[View, Index]] = []
         self._pointers = {node: name for name, node in step.body.inputs.items()}
+        self._outputs = dict(zip(step.body.outputs, step.outputs, strict=True))
         self._lines: list[str] = []
         self._known: ChainMap[Hashable, str] = ChainMap()
         self._names = 0
@@ -57,7 +58,8 @@ class Emitter:
             f"const {stored_type(self.views[x].dtype)}* {p}" for x, p in self._pointers.items()
         ]
         alarm = ["int* alarm"] * self.step.reads_indices
-        return ", ".join([*inputs, f"{stored_type(self.step.output.dtype)}* y", *alarm])
+        outputs = [f"{stored_type(view.dtype)}* {name}" for name, view in self._outputs.items()]
+        return ", ".join([*inputs, *outputs, *alarm])
 
     def function(self, head: str) -> str:
         """The function whose body has been written."""
@@ -154,7 +156,8 @@ class Emitter:
         return self.define(c_type, f"{function}({', '.join(operands)})")
 
     def _is_rounded_by_storing(self, node: Node) -> bool:
-        return node is self.step.root and isinstance(node.op, Quantise) and node.dtype in BYTES
+        is_last = self.step.body.readers[node] == [None]
+        return is_last and isinstance(node.op, Quantise) and node.dtype in BYTES
 
     def _pad(self, node: Node, pad: Pad, position: Position, guard: Guard) -> str:
         (x,) = node.inputs
@@ -233,18 +236,18 @@ class Emitter:
             self._known[arguments] = f"{name}[lane]"
         return self._known[arguments]
 
-    def store(self, value: str, position: Position) -> None:
-        view, dtype = self.step.output, self.step.root.dtype
+    def store(self, output: str, value: str, position: Position) -> None:
+        view, root = self._outputs[output], self.step.body.outputs[output]
         offset = dot(position, view.strides)
         first = self._first_of_run(offset)
         if first is None:
-            self.for_lanes(f"y[{offset}] = convert<{stored_type(view.dtype)}>({value});")
+            self.for_lanes(f"{output}[{offset}] = convert<{stored_type(view.dtype)}>({value});")
             return
         name = self.fresh("v")
-        c_type = "OnGrid" if self._is_rounded_by_storing(self.step.root) else computed_type(dtype)
+        c_type = "OnGrid" if self._is_rounded_by_storing(root) else computed_type(root.dtype)
         self.line(f"{c_type} {name}[{self.lanes}];")
         self.for_lanes(f"{name}[lane] = {value};")
-        self.line(f"store<{self._width(view, first)}>(y + ({first}), {name});")
+        self.line(f"store<{self._width(view, first)}>({output} + ({first}), {name});")
 
     def _first_of_run(self, offset: Index) -> Index | None:
         """Lane 0's offset, if the other lanes' follow it one by one."""

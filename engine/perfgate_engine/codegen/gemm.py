@@ -106,7 +106,7 @@ def region_functions(step: Step, lanes: int) -> tuple[str, str]:
 
 
 def has_short_offsets(step: Step) -> bool:
-    spans = (view.span for view in (*step.inputs, step.output))
+    spans = (view.span for view in step.places)
     return max(*spans, *(node.size for node in step.body.nodes)) < INT_LIMIT
 
 

@@ -41,7 +41,7 @@ def may_approximate(step: Step, options: Options) -> bool:
         is_float(x.dtype) and x.op not in STEPPED
         for x in (work if step.anchor else step.body.nodes)
     )
-    return smooth and step.output.dtype in HALVES
+    return smooth and all(y.dtype in HALVES for y in step.outputs)
 
 
 def region_kernel(step: Step, schedule: Schedule, approximate: bool) -> Kernel:
@@ -61,17 +61,19 @@ class _RegionWriter:
         self.code = code = Emitter(step, schedule.lanes)
         code.line("wait_for_previous_kernel();")
         self.groups_per_block = schedule.block // schedule.threads_per_row
-        root, rows = step.root, self.space.rows
+        rows, roots = self.space.rows, step.body.outputs
+        self.whole = {name: root for name, root in roots.items() if root.size > rows.count}
         results = []
         for row in self._rows_of_thread():
             for node in step.body.nodes:
                 if isinstance(node.op, Reduction):
                     code.reduced[node] = self._reduce(node, node.op, row)
-            if root.size == rows.count:
-                position = Reshape(rows.reduced).source(row, root.shape)
-                results.append((code.value(root, position), position))
-            else:
-                self._store_row(root, row)
+            for name, root in roots.items():
+                if name not in self.whole:
+                    position = Reshape(rows.reduced).source(row, root.shape)
+                    results.append((name, code.value(root, position), position))
+            if self.whole:
+                self._store_row(row)
         # Stores come last, because the compiler cannot move a load above one.
         if results and schedule.threads_per_row > 1:
             code.line(f"if ({self.member} > 0) return;")
@@ -141,8 +143,7 @@ class _RegionWriter:
         """Lanes that lie across rows multiply what a second sweep would have to keep."""
         space, schedule = self.space, self.schedule
         held = space.rows.length * schedule.lanes // schedule.threads_per_row
-        swept_again = self.code.step.root.size > space.rows.count
-        return not space.along and swept_again and held > MAX_UNROLLED_ELEMENTS
+        return not space.along and bool(self.whole) and held > MAX_UNROLLED_ELEMENTS
 
     def _reduce(self, node: Node, op: Reduce | ArgReduce, row: Position) -> str:
         code, (x,) = self.code, node.inputs
@@ -179,6 +180,8 @@ class _RegionWriter:
             code.line(f"combine_threads<{shape}>({total}, {function});")
         return f"{total}[0]" if along or code.lanes == 1 else f"{total}[lane]"
 
-    def _store_row(self, root: Node, row: Position) -> None:
+    def _store_row(self, row: Position) -> None:
         for position, _ in self._sweep(row):
-            self.code.store(self.code.value(root, position), position)
+            values = {name: self.code.value(root, position) for name, root in self.whole.items()}
+            for name, value in values.items():
+                self.code.store(name, value, position)

@@ -33,7 +33,7 @@ def result_functions(step: Step, lanes: int) -> str:
     column = variable("vector", anchor.shape[axis] // lanes) * lanes + code.lane
     position = Reshape(anchor.shape).source((*row[:axis], column, *row[axis:]), step.root.shape)
     code.reduced[anchor] = "sums[lane]" if lanes > 1 else "sums[0]"
-    code.store(code.value(step.root, position), position)
+    code.store("y", code.value(step.root, position), position)
 
     sums = f"const {computed_type(anchor.dtype)} (&sums)[Lanes]"
     fetched = "const ByColumn& by_column, const ByElement& by_element"

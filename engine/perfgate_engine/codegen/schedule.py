@@ -132,7 +132,7 @@ def _tiles(space: Space, counts: tuple[int, ...]) -> list[int]:
 
 def _lanes(step: Step, space: Space) -> int:
     """Enough for a whole vector of the narrowest large tensor, where that divides the work."""
-    views = (*step.inputs, step.output)
+    views = step.places
     most = max(view.nbytes for view in views)
     itemsize = min(view.dtype.itemsize for view in views if view.nbytes * 16 >= most)
     widest = min(MAX_LANES, VECTOR_BYTES // itemsize)

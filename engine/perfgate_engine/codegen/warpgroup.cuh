@@ -5,25 +5,32 @@
 // a ring of stages. Teams of warpgroups take the tiles in turn, so that one team multiplies while
 // the others work on their results.
 //
+// An SM takes in about 40 bytes a cycle, which is the limit for narrow tiles. So a block keeps its
+// weights if they fit, and the cells of a window's line can share one copy of the pixels.
+//
 // wgmma leaves a thread two adjacent columns of every eight. The weights' map shuffles their lines
 // on the way in, so that those are runs of Lanes adjacent columns, which are stored from registers.
 
 constexpr int Consumers = Teams * TeamGroups;
 constexpr int GroupRows = 64 * RowBlocks, TileRows = TeamGroups * GroupRows;
-constexpr int RowTiles = (Rows + TileRows - 1) / TileRows;
+// The rows that tiles are cut from. Where a step has several cells, each line of outputs ends in
+// rows that are thrown away, so that the next cell of every window is simply the next line of x.
+constexpr int Overhang = (StepCells - 1) * DilationX, LineRows = OutWidth + Overhang;
+constexpr int AllRows = Rows / OutWidth * LineRows;
+constexpr int RowTiles = (AllRows + TileRows - 1) / TileRows;
 constexpr int ColumnTiles = (Columns + TileColumns - 1) / TileColumns;
 constexpr int Tiles = RowTiles * ColumnTiles;
 constexpr int PixelBytes = Channels * sizeof(X), CellSteps = (PixelBytes + LineBytes - 1) / LineBytes;
-constexpr int Steps = WindowHeight * WindowWidth * CellSteps;
-constexpr int XBytes = TileRows * LineBytes, WBytes = TileColumns * LineBytes;
+constexpr int Steps = WindowHeight * WindowWidth / StepCells * CellSteps;
+constexpr int XBytes = (TileRows + Overhang) * LineBytes, WBytes = StepCells * TileColumns * LineBytes;
 constexpr int Runs = TileColumns / (4 * Lanes), ThreadRows = 2 * RowBlocks, Pieces = Runs * ThreadRows;
 // How many pieces of the result have their loads under way.
 constexpr int Affordable = SpareBytes / sizeof(ByElement);
 constexpr int Ahead = Affordable < 1 ? 1 : Affordable < Pieces ? Affordable : Pieces;
 
 // Neighbouring blocks share a tile of the larger operand.
-inline int row_of(int tile) { return (Rows >= Columns ? tile / ColumnTiles : tile % RowTiles) * TileRows; }
-inline int column_of(int tile) { return (Rows >= Columns ? tile % ColumnTiles : tile / RowTiles) * TileColumns; }
+inline int row_of(int tile) { return (RowsOutside ? tile / ColumnTiles : tile % RowTiles) * TileRows; }
+inline int column_of(int tile) { return (RowsOutside ? tile % ColumnTiles : tile / RowTiles) * TileColumns; }
 
 // wgmma's name for swizzled lines in shared memory.
 inline uint64 describe(const char* lines) {
@@ -33,31 +40,42 @@ inline uint64 describe(const char* lines) {
 
 struct Ring {
   char* start;
-  char* x(unsigned count) const { return start + count % Stages * StageBytes; }
-  char* w(unsigned count) const { return x(count) + XBytes; }
-  Barrier* full(unsigned count) const { return (Barrier*)(start + Stages * StageBytes) + count % Stages; }
+  char* x(unsigned count) const { return start + count % Stages * XRoom; }
+  char* w(unsigned count, int step) const { return x(0) + Stages * XRoom + (KeepsWeights ? step : count % Stages) * WRoom; }
+  Barrier* kept() const { return (Barrier*)(x(0) + Stages * XRoom + (KeepsWeights ? Steps : Stages) * WRoom); }
+  Barrier* full(unsigned count) const { return kept() + 1 + count % Stages; }
   Barrier* empty(unsigned count) const { return full(count) + Stages; }
   Barrier* turn(unsigned number) const { return full(0) + 2 * Stages + number % Teams; }
 };
 
 inline void produce(const Ring ring, const TensorMap& x_map, const TensorMap& w_map) {
-  const auto fetch_w = [&](unsigned count, int tile, int step) {
-    arrive_expecting(ring.full(count), XBytes + WBytes);
-    const int byte = step / CellSteps * PixelBytes + step % CellSteps * LineBytes;
-    copy_deep_box(ring.w(count), w_map, ring.full(count), byte, column_of(tile) / (4 * Lanes));
+  const auto fetch_w = [&](Barrier* barrier, unsigned count, int tile, int step) {
+    UNROLL for (int cell = 0; cell < StepCells; cell++) {
+      const int byte = (step / CellSteps * StepCells + cell) * PixelBytes + step % CellSteps * LineBytes;
+      copy_deep_box(ring.w(count, step) + cell * TileColumns * LineBytes, w_map, barrier, byte, column_of(tile) / (4 * Lanes));
+    }
   };
-  constexpr int Early = !ConstantWeights ? 0 : Steps < Stages ? Steps : Stages;
-  for (int step = 0; step < Early; step++) fetch_w(step, blockIdx.x, step);
-  wait_for_previous_kernel();
+  const auto open_stage = [&](unsigned count, int tile, int step) {
+    arrive_expecting(ring.full(count), XBytes + !KeepsWeights * WBytes);
+    if (!KeepsWeights) fetch_w(ring.full(count), count, tile, step);
+  };
+  if (!ConstantWeights) wait_for_previous_kernel();
+  if (KeepsWeights) {
+    arrive_expecting(ring.kept(), Steps * WBytes);
+    for (int step = 0; step < Steps; step++) fetch_w(ring.kept(), 0, blockIdx.x, step);
+  }
+  constexpr int Early = Steps < Stages ? Steps : Stages;
+  for (int step = 0; step < Early; step++) open_stage(step, blockIdx.x, step);
+  if (ConstantWeights) wait_for_previous_kernel();
 
   unsigned count = 0;
   for (int tile = blockIdx.x; tile < Tiles; tile += Blocks) {
-    const int row = row_of(tile), image = row / OutWidth / OutHeight;
-    const int top = row / OutWidth % OutHeight * StrideY - PadY, left = row % OutWidth * StrideX - PadX;
-    _Pragma("unroll 1") for (int step = 0; step < Steps; step++, count++) {
+    const int row = row_of(tile), image = row / LineRows / OutHeight;
+    const int top = row / LineRows % OutHeight * StrideY - PadY, left = row % LineRows * StrideX - PadX;
+    _Pragma("unroll 1") for (unsigned step = 0; step < Steps; step++, count++) {
       if (count >= Stages) wait_for_phase(ring.empty(count), count / Stages - 1);
-      if (count >= Early) fetch_w(count, tile, step);
-      const int byte = step % CellSteps * LineBytes, cell = step / CellSteps;
+      if (count >= Early) open_stage(count, tile, step);
+      const unsigned byte = step % CellSteps * LineBytes, cell = step / CellSteps * StepCells;
       if (IsMatrix) copy_box(ring.x(count), x_map, ring.full(count), byte, row);
       else copy_cells(ring.x(count), x_map, ring.full(count), byte, left, top, image,
                       cell % WindowWidth * DilationX, cell / WindowWidth * DilationY);
@@ -84,20 +102,22 @@ inline void prepare_lines(char* lines, int group, int step, ByChannel& next, PAR
 inline void consume(const Ring ring, const int group, PARAMETERS) {
   const int thread = threadIdx.x % 32, group_row = group % TeamGroups * GroupRows;
   wait_for_previous_kernel();
+  if (KeepsWeights) wait_for_phase(ring.kept(), 0);
   for (unsigned turn = group / TeamGroups; blockIdx.x + turn * Blocks < Tiles; turn += Teams) {
     const int tile = blockIdx.x + turn * Blocks;
     const int first_row = row_of(tile) + group_row + threadIdx.x / 32 % 4 * 16 + thread / 4;
     const int first_vector = column_of(tile) / Lanes + thread % 4;
-    const auto row = [&](int piece) { return first_row + piece % ThreadRows / 2 * 64 + piece % 2 * 8; };
+    const auto place = [&](int piece) -> unsigned { return first_row + piece % ThreadRows / 2 * 64 + piece % 2 * 8; };
+    const auto row = [&](int piece) -> int { return place(piece) - place(piece) / LineRows * Overhang; };
     const auto vector = [&](int piece) { return first_vector + piece / ThreadRows * 4; };
+    const auto in_columns = [&](int piece) { return Columns % TileColumns == 0 || vector(piece) < Columns / Lanes; };
     const auto inside = [&](int piece) {
-      return (Rows % TileRows == 0 || row(piece) < Rows) &&
-             (Columns % TileColumns == 0 || vector(piece) < Columns / Lanes);
+      return (AllRows % TileRows == 0 || place(piece) < AllRows) && place(piece) % LineRows < OutWidth && in_columns(piece);
     };
     ByColumn by_column[2];
     ByElement by_element[Ahead];
     const auto fetch_columns = [&](int piece) {
-      if (piece < Pieces && inside(piece)) fetch(by_column[piece / ThreadRows % 2], vector(piece), ARGUMENTS);
+      if (piece < Pieces && in_columns(piece)) fetch(by_column[piece / ThreadRows % 2], vector(piece), ARGUMENTS);
     };
     const auto fetch_elements = [&](int piece) {
       if (piece < Pieces && inside(piece)) fetch(by_element[piece % Ahead], row(piece), vector(piece), ARGUMENTS);
@@ -114,11 +134,13 @@ inline void consume(const Ring ring, const int group, PARAMETERS) {
     _Pragma("unroll 1") for (int step = 0; step < Steps; step++, count++) {
       wait_for_phase(ring.full(count), count / Stages);
       if (Prepares) prepare_lines(ring.x(count) + group_row * LineBytes, group, step, by_channel, ARGUMENTS);
-      const uint64 x = describe(ring.x(count) + group_row * LineBytes), w = describe(ring.w(count));
+      const uint64 x = describe(ring.x(count) + group_row * LineBytes), w = describe(ring.w(count, step));
       start_products();
-      UNROLL for (int byte = 0; byte < LineBytes; byte += 32)
-        UNROLL for (int block = 0; block < RowBlocks; block++)
-          MULTIPLY_TILES(sums[block], x + (block * 64 * LineBytes + byte) / 16, w + byte / 16, step | byte);
+      UNROLL for (int cell = 0; cell < StepCells; cell++)
+        UNROLL for (int byte = 0; byte < LineBytes; byte += 32)
+          UNROLL for (int block = 0; block < RowBlocks; block++)
+            MULTIPLY_TILES(sums[block], x + ((block * 64 + cell * DilationX) * LineBytes + byte) / 16,
+                           w + (cell * TileColumns * LineBytes + byte) / 16, cell || byte ? 1 : step);
       commit_products();
       wait_for_products<1>();
       if (step && thread == 0) arrive(ring.empty(count - 1));
@@ -151,6 +173,7 @@ kernel(const __grid_constant__ TensorMap x_map, const __grid_constant__ TensorMa
       start_barrier(ring.empty(stage), 4 * TeamGroups);
     }
     for (int team = 0; team < Teams; team++) start_barrier(ring.turn(team), 4 * TeamGroups);
+    start_barrier(ring.kept(), 1);
     publish_shared();
   }
   __syncthreads();

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict, dataclass, replace
+from itertools import product
 
 from perfgate_engine.codegen.gemm import Gemm, Geometry, gemm_of, region_functions
 from perfgate_engine.codegen.source import Im2col, Kernel, TensorMap, specialised
@@ -24,7 +25,13 @@ MAX_STRIDE = 8
 MAX_REACH = 127
 """TMA's limits on a convolution's stride, and on its padding and span."""
 
-QUICK_TILES = 4
+MIN_STAGES = 3
+
+QUICK_TILES = 5
+# Measured on an H200, and good enough to rank tiles. The tuner has the last word.
+CYCLES_PER_LINE = 1.9
+LINE_BYTES_PER_CYCLE = 128
+CYCLES_PER_STEP = 60
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,8 @@ class WarpgroupTile:
     row_blocks: int
     """Of 64 rows, for each warpgroup."""
     columns: int
+    cells: int = 1
+    """Of a window's line, that one step multiplies by the same copy of the pixels."""
 
     @property
     def rows(self) -> int:
@@ -45,8 +54,9 @@ class WarpgroupTile:
         return self.teams * self.team_groups
 
     def __str__(self) -> str:
+        cells = f", {self.cells} cells a step" if self.cells > 1 else ""
         groups = f"{self.teams}x{self.team_groups}"
-        return f"wgmma tiles of {self.rows}x{self.columns} on {groups} warpgroups"
+        return f"wgmma tiles of {self.rows}x{self.columns} on {groups} warpgroups{cells}"
 
 
 TILES = (
@@ -57,7 +67,8 @@ TILES = (
     WarpgroupTile(2, 2, 1, 128),
     WarpgroupTile(3, 1, 1, 128),
     WarpgroupTile(3, 1, 2, 64),
-    WarpgroupTile(4, 1, 1, 64),
+    WarpgroupTile(2, 1, 4, 64),
+    WarpgroupTile(2, 1, 1, 64),
     WarpgroupTile(1, 2, 1, 128),
     WarpgroupTile(1, 1, 1, 128),
     WarpgroupTile(1, 1, 1, 64),
@@ -65,14 +76,43 @@ TILES = (
 )
 
 
+@dataclass(frozen=True)
+class _Staging:
+    """How a tile's operands pass through shared memory. Rooms are in bytes, for one step."""
+
+    line_bytes: int
+    steps: int
+    tiles: int
+    blocks: int
+    x_room: int
+    w_room: int
+    stages: int
+    keeps_weights: bool
+
+    @property
+    def turns(self) -> int:
+        return -(-self.tiles // self.blocks)
+
+    @property
+    def nbytes(self) -> int:
+        held = self.steps if self.keeps_weights else self.stages
+        return self.stages * self.x_room + held * self.w_room + SWIZZLE_PERIOD + BARRIER_BYTES
+
+
 def warpgroup_tiles(step: Step, hardware: Hardware, exhaustive: bool) -> list[WarpgroupTile]:
     """Tiles worth timing, the likeliest first. None where the kernel cannot or should not run."""
     gemm = gemm_of(step)
     if not hardware.has_warpgroups or gemm is None or not _suits_tma(gemm.geometry):
         return []
-    unit = 4 * _lanes(step, gemm.geometry)
-    tiles = dict.fromkeys(_fitted(tile, gemm.geometry.Columns, unit) for tile in TILES)
-    ranked = sorted(tiles, key=lambda tile: _cycles(gemm, tile, hardware))
+    g = _with_joined_cells(gemm.geometry)
+    work, cycles = len(step.body.nodes), {}
+    for cells, tile in product(dict.fromkeys((1, g.WindowWidth if g.StrideX == 1 else 1)), TILES):
+        tile = replace(_fitted(tile, g.Columns, 4 * _lanes(step, g)), cells=cells)
+        tile = replace(tile, teams=min(tile.teams, _staging(gemm, g, tile, hardware).turns))
+        staging = _staging(gemm, g, tile, hardware)
+        if staging.stages >= min(MIN_STAGES, staging.steps * staging.turns):
+            cycles[tile] = _cycles(tile, staging, work)
+    ranked = sorted(cycles, key=cycles.__getitem__)
     return ranked if exhaustive else ranked[:QUICK_TILES]
 
 
@@ -82,15 +122,7 @@ def warpgroup_kernel(
     gemm = gemm_of(step)
     assert gemm
     geometry = _with_joined_cells(gemm.geometry)
-    lanes, pixel_bytes = _lanes(step, geometry), geometry.Channels * gemm.x.dtype.itemsize
-    line_bytes = _line_bytes(pixel_bytes)
-    steps = geometry.WindowHeight * geometry.WindowWidth * -(-pixel_bytes // line_bytes)
-    tiles = _tile_count(geometry, tile)
-    blocks = min(tiles, hardware.processors)
-    stage_bytes = -(-(tile.rows + tile.columns) * line_bytes // SWIZZLE_PERIOD) * SWIZZLE_PERIOD
-    # A block of one warpgroup leaves room on its SM for the next kernel's early start.
-    room = hardware.shared_bytes // (1 + (tile.consumers == 1)) - SWIZZLE_PERIOD - 2 * BARRIER_BYTES
-    stages = min(room // stage_bytes, MAX_STAGES, steps * -(-tiles // blocks))
+    lanes, staging = _lanes(step, geometry), _staging(gemm, geometry, tile, hardware)
     producer, consumer = REGISTERS[tile.consumers]
     spare = consumer - tile.row_blocks * tile.columns // 2 - WORKING_REGISTERS
     threads = 128 * tile.consumers + (128 if producer else 32)
@@ -99,10 +131,14 @@ def warpgroup_kernel(
         "TeamGroups": tile.team_groups,
         "RowBlocks": tile.row_blocks,
         "TileColumns": tile.columns,
-        "LineBytes": line_bytes,
-        "Stages": stages,
-        "StageBytes": stage_bytes,
-        "Blocks": blocks,
+        "StepCells": tile.cells,
+        "LineBytes": staging.line_bytes,
+        "Stages": staging.stages,
+        "XRoom": staging.x_room,
+        "WRoom": staging.w_room,
+        "KeepsWeights": staging.keeps_weights,
+        "RowsOutside": staging.keeps_weights or geometry.Rows >= geometry.Columns,
+        "Blocks": staging.blocks,
         "Threads": threads,
         "ProducerRegisters": producer,
         "ConsumerRegisters": consumer,
@@ -113,13 +149,13 @@ def warpgroup_kernel(
     macros = _instruction(gemm, tile.columns)
     return Kernel(
         specialised("warpgroup", gemm.types, numbers, macros, *region_functions(step, lanes)),
-        blocks=blocks,
+        blocks=staging.blocks,
         threads=threads,
-        shared_bytes=stages * stage_bytes + SWIZZLE_PERIOD + BARRIER_BYTES,
+        shared_bytes=staging.nbytes,
         approximate=approximate,
         maps=(
-            _x_map(gemm, geometry, (line_bytes, tile.rows)),
-            _w_map(gemm, geometry, (line_bytes, tile.columns), lanes),
+            _x_map(gemm, geometry, staging.line_bytes, tile),
+            _w_map(gemm, geometry, (staging.line_bytes, tile.columns), lanes),
         ),
     )
 
@@ -157,19 +193,48 @@ def _fitted(tile: WarpgroupTile, columns: int, unit: int) -> WarpgroupTile:
     return replace(tile, columns=-(-columns // (count * unit)) * unit)
 
 
-def _tile_count(geometry: Geometry, tile: WarpgroupTile) -> int:
-    return -(-geometry.Rows // tile.rows) * -(-geometry.Columns // tile.columns)
+def _staging(gemm: Gemm, g: Geometry, tile: WarpgroupTile, hardware: Hardware) -> _Staging:
+    pixel_bytes, overhang = g.Channels * gemm.x.dtype.itemsize, (tile.cells - 1) * g.DilationX
+    line = _line_bytes(pixel_bytes)
+    steps = g.WindowHeight * g.WindowWidth // tile.cells * -(-pixel_bytes // line)
+    across = -(-g.Columns // tile.columns)
+    tiles = across * -(-(g.Rows // g.OutWidth * (g.OutWidth + overhang)) // tile.rows)
+    x_room, w_room = (
+        -(-lines * line // SWIZZLE_PERIOD) * SWIZZLE_PERIOD
+        for lines in (tile.rows + overhang, tile.cells * tile.columns)
+    )
+    # A block of one warpgroup leaves room on its SM for the next kernel's early start.
+    room = hardware.shared_bytes // (1 + (tile.consumers == 1)) - SWIZZLE_PERIOD - 2 * BARRIER_BYTES
+    blocks = min(tiles, hardware.processors)
+    turns = -(-tiles // blocks)
+    # A block keeps its weights only if all its tiles lie in the same columns.
+    in_columns, left = blocks - blocks % across, room - steps * w_room
+    keeps = (
+        turns > 1 and in_columns * turns >= tiles and left >= max(room // 4, MIN_STAGES * x_room)
+    )
+    stages = min(left // x_room if keeps else room // (x_room + w_room), MAX_STAGES, steps * turns)
+    return _Staging(
+        line, steps, tiles, in_columns if keeps else blocks, x_room, w_room, stages, keeps
+    )
 
 
-def _cycles(gemm: Gemm, tile: WarpgroupTile, hardware: Hardware) -> float:
-    depth_bytes = gemm.geometry.depth * gemm.x.dtype.itemsize
-    product = depth_bytes * max(tile.rows * tile.columns / 4096, (tile.rows + tile.columns) / 48)
-    result = tile.rows * tile.columns / 8
-    turns = -(-_tile_count(gemm.geometry, tile) // hardware.processors)
-    return turns * max(product, (product + result / tile.team_groups) / tile.teams) + result
+def _cycles(tile: WarpgroupTile, staging: _Staging, work: int) -> float:
+    """`work` counts the nodes of the region. Each element of the result goes through most."""
+    lines = tile.rows + (0 if staging.keeps_weights else tile.cells * tile.columns)
+    loading = lines * (CYCLES_PER_LINE + staging.line_bytes / LINE_BYTES_PER_CYCLE)
+    # A narrow wgmma waits for shared memory, not for the tensor cores.
+    each = max(tile.columns / 2, 16 + tile.columns / 4)
+    multiplying = tile.cells * tile.rows // 64 * staging.line_bytes // 32 * each
+    loading, multiplying = (staging.steps * (x + CYCLES_PER_STEP) for x in (loading, multiplying))
+    result = tile.rows * tile.columns * work / 128
+    alone = result * (1 + 1 / tile.team_groups)
+    turn = max(loading, multiplying, result, (multiplying + alone) / tile.teams)
+    return (staging.turns - 1) * turn + max(loading, multiplying) + alone
 
 
-def _x_map(gemm: Gemm, g: Geometry, box: tuple[int, int]) -> TensorMap:
+def _x_map(gemm: Gemm, g: Geometry, line_bytes: int, tile: WarpgroupTile) -> TensorMap:
+    overhang = (tile.cells - 1) * g.DilationX
+    box = line_bytes, tile.rows + overhang
     number, itemsize = gemm.numbers[0], gemm.x.dtype.itemsize
     channels, pixel = g.Channels * itemsize, g.XPixel * itemsize
     if _is_matrix(g):
@@ -177,7 +242,7 @@ def _x_map(gemm: Gemm, g: Geometry, box: tuple[int, int]) -> TensorMap:
     # Joined cells reach into the pixels to their right.
     width = g.Width - max(g.Channels // g.XPixel - 1, 0)
     last = (g.OutWidth - 1) * g.StrideX - g.PadX, (g.OutHeight - 1) * g.StrideY - g.PadY
-    upper = last[0] - (width - 1), last[1] - (g.Height - 1)
+    upper = last[0] + overhang - (width - 1), last[1] - (g.Height - 1)
     return TensorMap(
         number,
         (channels, width, g.Height, g.Rows // (g.OutHeight * g.OutWidth)),

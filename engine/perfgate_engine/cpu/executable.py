@@ -30,7 +30,7 @@ class CpuExecutable:
         self._inputs = {name: array(view) for name, view in plan.inputs.items()}
         self._outputs = {name: array(view) for name, view in plan.outputs.items()}
         self._narrowed = [elements[narrowed.buffer] for narrowed in plan.narrowed]
-        self._calls = [(s, [*map(array, s.inputs)], array(s.output)) for s in plan.steps]
+        self._calls = [(s, [*map(array, s.inputs)], [*map(array, s.outputs)]) for s in plan.steps]
 
     def write(self, feeds: Mapping[str, Array]) -> None:
         for name, array in self._inputs.items():

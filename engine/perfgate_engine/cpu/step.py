@@ -14,15 +14,16 @@ from perfgate_engine.plan.views import Buffer, View
 TF32_DROPPED_BITS = 13
 
 
-def run_step(step: Step, inputs: Sequence[Array], output: Array) -> None:
+def run_step(step: Step, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
     body, anchor = step.body, step.anchor
     feeds = dict(zip(body.inputs, inputs, strict=True))
     if step.tf32 and anchor and isinstance(anchor.op, Conv | MatMul):
         operands = (name for name, x in body.inputs.items() if x in anchor.inputs)
         feeds |= {name: _round_to_tf32(feeds[name]) for name in operands}
-    (result,) = evaluate(body, feeds).values()
+    results = evaluate(body, feeds).values()
     with np.errstate(all="ignore"):
-        np.copyto(output, result, "unsafe")
+        for output, result in zip(outputs, results, strict=True):
+            np.copyto(output, result, "unsafe")
 
 
 def as_array(view: View, elements: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from perfgate_engine.cuda.device import Memory, Work, open_device
 from perfgate_engine.cuda.modules import Modules
 from perfgate_engine.plan.memory import ALIGNMENT_BYTES, aligned
 from perfgate_engine.plan.steps import Step
+from perfgate_engine.plan.views import View
 from perfgate_engine.tuning.candidates import Call
 
 POISON = 0xFF
@@ -45,27 +47,31 @@ class GpuBench:
         results: Workspace,
     ) -> None:
         self._device, self._workspace = open_device(), workspace
-        self._compare = modules.load(compare_kernel(step.output.dtype))
-        self._inputs = addresses[:-1]
-        self._count = step.output.span
-        self._nbytes = self._count * step.output.dtype.itemsize
+        self._modules, self._outputs = modules, step.outputs
+        self._inputs = addresses[: len(step.inputs)]
         self._sums = np.empty((BLOCKS, 2))
-        # Both copies of the result are aligned like the real one.
-        shift = addresses[-1] % ALIGNMENT_BYTES
-        room = aligned(shift + self._nbytes)
-        start = results.reserve(2 * room + self._sums.nbytes)
-        self._reference, self._result = start + shift, start + room + shift
-        self._sums_address = start + 2 * room
+        # Both copies of each result are aligned like the real one.
+        shifts = [address % ALIGNMENT_BYTES for address in addresses[len(step.inputs) :]]
+        sizes = (aligned(y.span * y.dtype.itemsize) + ALIGNMENT_BYTES for y in step.outputs)
+        *starts, self._room = accumulate(sizes, initial=0)
+        self._offsets = [start + shift for start, shift in zip(starts, shifts, strict=True)]
+        self._reference = results.reserve(2 * self._room + self._sums.nbytes)
+        self._result = self._reference + self._room
         self._has_reference = False
 
     def error(self, call: Call) -> float:
-        device = self._device
         target = self._result if self._has_reference else self._reference
-        device.fill(target, self._nbytes, POISON)
+        self._device.fill(target, self._room, POISON)
         self._bound(call, target)()
-        self._compare([target, self._reference, self._sums_address, self._count])
-        device.download(self._sums_address, self._sums)
+        pairs = zip(self._outputs, self._offsets, strict=True)
+        errors = [self._distance(y, target + at, self._reference + at) for y, at in pairs]
         self._has_reference = True
+        return float(np.max(errors))
+
+    def _distance(self, view: View, result: int, reference: int) -> float:
+        sums = self._result + self._room
+        self._modules.load(compare_kernel(view.dtype))([result, reference, sums, view.span])
+        self._device.download(sums, self._sums)
         distance, size = self._sums.sum(axis=0)
         return math.sqrt(distance / size) if size else float(distance)
 
@@ -79,6 +85,7 @@ class GpuBench:
     def recover(self) -> None:
         self._device.synchronize()
 
-    def _bound(self, call: Call, output: int) -> Work:
+    def _bound(self, call: Call, start: int) -> Work:
         workspace = self._workspace.reserve(call.workspace_bytes)
-        return lambda: call.launch([*self._inputs, output], workspace)
+        addresses = [*self._inputs, *(start + offset for offset in self._offsets)]
+        return lambda: call.launch(addresses, workspace)

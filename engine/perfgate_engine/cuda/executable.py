@@ -87,7 +87,7 @@ class CudaExecutable:
         return [self._work(step, calls, self._workspace.address) for step in self._plan.steps]
 
     def _addresses(self, step: Step) -> list[int]:
-        return [self._buffers.address(view) for view in (*step.inputs, step.output)]
+        return [self._buffers.address(view) for view in step.places]
 
     def _work(self, step: Step, calls: Mapping[str, Call], workspace: int) -> Work:
         if step.on_host:
@@ -200,7 +200,7 @@ def _machine() -> str:
 
 def _run_on_host(step: Step, buffers: Buffers) -> None:
     output = np.empty(step.output.shape, step.output.dtype)
-    run_step(step, [buffers.read(view) for view in step.inputs], output)
+    run_step(step, [buffers.read(view) for view in step.inputs], [output])
     buffers.write(step.output, output)
 
 

@@ -40,7 +40,8 @@ class Pointwise(Elementwise):
         if self is MAX and inputs[1].size == 1 and spare is inputs[0] and spare.dtype.kind == "f":
             # NumPy's loop for this is twice as fast as that of `maximum` with a scalar.
             return np.clip(spare, inputs[1].item(), np.inf, out=spare)
-        return self.numpy(*inputs, out=spare) if self.allocates else self.evaluate(*inputs)
+        in_place = self.allocates and len(inputs) == 2
+        return self.numpy(*inputs, out=spare) if in_place else self.evaluate(*inputs)
 
     def __repr__(self) -> str:
         return self.name

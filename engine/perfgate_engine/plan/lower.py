@@ -10,6 +10,7 @@ from perfgate_engine.ops.pointwise import Elementwise
 from perfgate_engine.options import Options, Precision
 from perfgate_engine.plan.fusion import fuse
 from perfgate_engine.plan.homes import choose_homes, sections
+from perfgate_engine.plan.join import join_steps
 from perfgate_engine.plan.layout import choose_orders, operand_order, takes
 from perfgate_engine.plan.memory import Lifetime, plan_arena
 from perfgate_engine.plan.placement import has_device_code, is_narrow_product
@@ -71,6 +72,8 @@ class _Lowering:
                 self._region(node, homes.get(node))
             if node in outputs:
                 self._copy(node, outputs[node])
+        if self.has_kernels:
+            self.steps = join_steps(self.steps)
         input_views = {name: self.views[node] for name, node in inputs.items()}
         output_views = {name: outputs[node] for name, node in graph.outputs.items()}
         kept = {view.buffer for view in (*input_views.values(), *output_views.values())}
@@ -185,7 +188,7 @@ def _lifetimes(steps: Sequence[Step], kept: set[Buffer]) -> list[Lifetime]:
     first: dict[Buffer, int] = {}
     last: dict[Buffer, int] = {}
     for number, step in enumerate(steps):
-        for view in (*step.inputs, step.output):
+        for view in step.places:
             if view.buffer.contents is None and view.buffer not in kept:
                 first.setdefault(view.buffer, number)
                 last[view.buffer] = number

@@ -22,11 +22,11 @@ from perfgate_engine.summary import PlanSummary, StepSummary, WideValues
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """A region: read the body's inputs from `inputs`, in order, and store its result."""
+    """A region: read the body's inputs from `inputs`, in order, and store its results."""
 
     body: Graph
     inputs: tuple[View, ...]
-    output: View
+    outputs: tuple[View, ...]
     origins: tuple[str, ...]
     on_host: bool = False
     tf32: bool = False
@@ -34,8 +34,17 @@ class Step:
 
     @property
     def root(self) -> Node:
-        (root,) = self.body.outputs.values()
-        return root
+        """The first result. A region with an anchor has no other."""
+        return next(iter(self.body.outputs.values()))
+
+    @property
+    def output(self) -> View:
+        return self.outputs[0]
+
+    @property
+    def places(self) -> tuple[View, ...]:
+        """All that it reads and writes, in the order of a call's addresses."""
+        return (*self.inputs, *self.outputs)
 
     @property
     def reads_indices(self) -> bool:
@@ -55,7 +64,7 @@ class Step:
     @cached_property
     def problem(self) -> str:
         """Steps with equal problems differ only in their addresses."""
-        layouts = [view.layout for view in (*self.inputs, self.output)]
+        layouts = [view.layout for view in self.places]
         return "\n".join([format_graph(self.body), *layouts, f"tf32={self.tf32}"])
 
     @property
@@ -77,11 +86,11 @@ class Step:
             nodes=self.origins,
             on_host=self.on_host,
             flops=sum(map(_flops, self.body.nodes)),
-            bytes_moved=sum(view.nbytes for view in (*self.inputs, self.output)),
+            bytes_moved=sum(view.nbytes for view in self.places),
         )
 
     def _describe(self) -> str:
-        result = f"{self.output.dtype.name}[{_times(self.output.shape)}]"
+        result = ", ".join(f"{y.dtype.name}[{_times(y.shape)}]" for y in self.outputs)
         work = [node for node in self.body.nodes if node.is_computed]
         if not self.anchor or not isinstance(self.anchor.op, Product):
             return f"{', '.join(dict.fromkeys(map(_name, work))) or 'copy'} -> {result}"
@@ -114,7 +123,9 @@ def region_step(
         sources = (given.get(number) or copies[x] for number, x in enumerate(node.inputs))
         copies[node] = Node(node.op, tuple(sources), node.type)
     body = Graph({f"x{n}": x for n, x in enumerate(parameters)}, {"y": copies[region[-1]]})
-    return Step(body, (*operands.values(), *loads.values()), output, origins_of(computed or region))
+    return Step(
+        body, (*operands.values(), *loads.values()), (output,), origins_of(computed or region)
+    )
 
 
 @dataclass(frozen=True)
@@ -141,7 +152,7 @@ class Plan:
     @cached_property
     def buffers(self) -> tuple[Buffer, ...]:
         views = [*self.inputs.values(), *self.outputs.values()]
-        views += [view for step in self.steps for view in (*step.inputs, step.output)]
+        views += [view for step in self.steps for view in step.places]
         return tuple(dict.fromkeys(view.buffer for view in views))
 
     @cached_property

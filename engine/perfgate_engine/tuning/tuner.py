@@ -134,7 +134,7 @@ def _tolerance(step: Step) -> float:
     if any(isinstance(node.op, Quantise) for node in step.body.nodes):
         return QUANTISED_TOLERANCE
     # A library rounds the sums to its operands' type, whatever becomes of them.
-    rounded = [step.output, *step.inputs[: 1 if step.anchor else 0]]
+    rounded = [*step.outputs, *step.inputs[: 1 if step.anchor else 0]]
     return max(TF32_TOLERANCE * step.tf32, *(TOLERANCES.get(x.dtype, TOLERANCE) for x in rounded))
 
 

@@ -69,7 +69,9 @@ def build_for_host(kernels):
 def _spelled(tensor):
     """A tensor map in C++, held to what the driver accepts."""
     assert not any(stride % 16 for stride in tensor.strides) and tensor.box[0] in (32, 64, 128)
-    assert min(tensor.box + tensor.extents) > 0 and max(tensor.box) <= 256
+    assert min(tensor.box + tensor.extents) > 0 and max(tensor.box) <= (
+        1024 if tensor.im2col else 256
+    )
     lists = [
         tensor.extents,
         tensor.strides,
@@ -102,7 +104,9 @@ def build_for_gpu(kernels):
             device.upload(block.address, packed(memory[buffer]))
         addresses = [blocks[v.buffer].address + v.offset * v.dtype.itemsize for v in views]
         modules.load(kernel)(addresses)
-        device.download(blocks[views[-1].buffer].address, memory[views[-1].buffer])
+        for buffer, block in blocks.items():
+            if buffer.contents is None:
+                device.download(block.address, memory[buffer])
 
     for kernel, _ in kernels:
         modules.prepare(kernel)
@@ -136,7 +140,7 @@ def emulate(plan, feeds, options=None, choose=list, build=build_for_host, hardwa
     for step in plan.steps:
         if step.problem not in chosen:
             choices = kernel_choices(step, options or Options(), hardware)
-            count = len(step.inputs) + 1 + step.reads_indices
+            count = len(step.places) + step.reads_indices
             chosen[step.problem] = [
                 (k, count) for k in choose([make() for make in choices.values()])
             ]
@@ -144,18 +148,18 @@ def emulate(plan, feeds, options=None, choose=list, build=build_for_host, hardwa
     functions = dict(zip(wanted, build(wanted), strict=True)) if wanted else {}
 
     for step in plan.steps:
-        inputs, output = [array(view) for view in step.inputs], array(step.output)
-        whole = memory[step.output.buffer]
-        before = whole.copy()
-        run_step(step, inputs, output)
-        expected = whole.copy()
+        wholes = [memory[view.buffer] for view in step.outputs]
+        before = [whole.copy() for whole in wholes]
+        run_step(step, [*map(array, step.inputs)], [*map(array, step.outputs)])
+        expected = [whole.copy() for whole in wholes]
+        quantises = any(isinstance(node.op, Quantise) for node in step.body.nodes)
+        check = _assert_few_steps_apart if quantises else _assert_close
         for entry in chosen[step.problem]:
-            whole[:] = before
-            functions[entry]((*step.inputs, step.output), memory)
-            quantises = any(isinstance(node.op, Quantise) for node in step.body.nodes)
-            (_assert_few_steps_apart if quantises else _assert_close)(
-                whole, expected, entry[0].body
-            )
+            for whole, old in zip(wholes, before, strict=True):
+                whole[:] = old
+            functions[entry](step.places, memory)
+            for whole, wanted in zip(wholes, expected, strict=True):
+                check(whole, wanted, entry[0].body)
     for block in (arena, *memory.values()):
         assert (block.base[:MARGIN] == POISON).all() and (block.base[-MARGIN:] == POISON).all()
     return {name: array(view).copy() for name, view in plan.outputs.items()}

@@ -28,7 +28,7 @@ inline char& swizzled(unsigned address, int line_bytes) {
 }
 
 // One line of a box, which lands when its barrier is next waited for.
-static struct Line { Barrier* barrier; unsigned to; int length, valid; const char* from; } lines[1 << 14];
+static struct Line { Barrier* barrier; unsigned to; int length, valid; const char* from; } lines[1 << 15];
 static int line_count;
 
 inline void copy_line(char*& to, const TensorMap& map, Barrier* barrier, long byte, const long* at, int rank) {
@@ -91,7 +91,7 @@ inline void sync_warpgroup(int group) {
 }
 
 struct Multiplication { void (*run)(void*, uint64_t, uint64_t, bool); void* sums; uint64_t a, b; bool keep; int group; };
-static struct { Multiplication queue[64]; int pending, group; } products[1024];
+static struct { Multiplication queue[256]; int pending, group; } products[1024];
 
 template <class X, class W, class Sum, int Count, class Widen>
 void multiply_tiles(void* sums, uint64_t a, uint64_t b, bool keep) {

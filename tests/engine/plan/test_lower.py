@@ -56,7 +56,7 @@ def test_work_that_two_kernels_need_is_done_once():
         shared = b.map(pw.EXP, b.x(4, 6))
         return [b.relu(shared), b.mean(shared, [0])]
 
-    assert kinds(build) == ["pointwise", "pointwise", "reduce"]
+    assert kinds(build) == ["pointwise", "reduce"]
 
 
 def test_work_under_overlapping_windows_is_done_once():

@@ -28,7 +28,7 @@ def narrowed_buffers(places: Places, steps: Iterable[Step], widths: Widths) -> t
     needs: defaultdict[Buffer, Need] = defaultdict(Need)
     for node, view in narrowed_places(places):
         needs[view.buffer] |= widths.needs[node]
-    written = {step.output.buffer: number for number, step in enumerate(steps)}
+    written = {y.buffer: number for number, step in enumerate(steps) for y in step.outputs}
     found = (Narrowed(buffer, need, written[buffer]) for buffer, need in needs.items())
     return tuple(sorted(found, key=lambda narrowed: narrowed.step))
 
