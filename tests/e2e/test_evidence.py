@@ -100,6 +100,23 @@ def test_inputs_reach_each_branch_or_the_branch_is_named(project):
     assert reason(checked, "never") == "no input reached the then_branch of the If that gives y"
 
 
+def test_edits_that_seeded_inputs_miss_are_fed_or_named(project):
+    table = np.random.default_rng(0).standard_normal((5000, 16)).astype(np.float32)
+    edited = np.where(np.arange(5000)[:, None] == 101, 0, table)
+    words = {"body": "e = Gather(w, ids) y = Add(x, e)", "inputs": ", int64[N] ids"}
+    places = {"body": "e = Gather(w, first) y = Add(x, e)", "first": [0]}
+    checked = pull_request(
+        project,
+        {
+            "word": (net(**words, w=table), net(**words, w=edited)),
+            "place": (net(**places, w=table), net(**places, w=edited)),
+        },
+    )
+
+    assert checked.accuracies == {"word": "changed", "place": "unchecked"}
+    assert reason(checked, "place") == "no input reached the edited values of weight w"
+
+
 def test_noise_is_never_red_and_noise_that_is_switched_off_is_compared(project):
     voice = net("n = RandomNormalLike(x) s = Mul(n, gain) y = Add(x, s)", ", float[1] gain")
     coin = net("p = Sigmoid(x) y = Bernoulli(p)")

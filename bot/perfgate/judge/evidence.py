@@ -48,8 +48,8 @@ def _gaps(checks: Sequence[AccuracyCheck], rules: Rules) -> Iterator[tuple[str, 
     for name, errors in by_name.items():
         yield from _uncompared(errors, rules.comparison(name))
     for check in checks:
-        for branch in check.unreached:
-            yield f"no input reached {branch}", f"{_REAL_INPUTS}, with rows that take that branch."
+        for part in check.unreached:
+            yield f"no input reached {part}", f"{_REAL_INPUTS}, with rows that reach it."
     yield from _blind_spots(checks, rules)
 
 

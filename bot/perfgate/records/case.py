@@ -145,7 +145,7 @@ class AccuracyCheck:
     `reference_shift` compares a spoiled copy of the reference with it: its outputs for other
     inputs, or else shuffled. It is empty where that was not tried. If the reference broke, only
     `reference_failure` is set. `quantisation` and `half_float` are what the limits allow for.
-    `rows` counts those of the zoo's input files, and `unreached` names branches that never ran.
+    `rows` counts those of the zoo's input files, and `unreached` names what no input reached.
     """
 
     inputs: str = "seed 0"

@@ -36,6 +36,7 @@ class InputMaker:
     """The values to feed one case. `root` is the zoo's folder.
 
     `rows` counts those of its longest input file, and `batches` the seeds that go through them.
+    `limits` has the size of the table that each input indexes.
     """
 
     def __init__(self, case: Case, model_path: Path, root: Path) -> None:
@@ -44,7 +45,7 @@ class InputMaker:
         self._inputs = declared_inputs(model)
         self._samples = _read_samples(case, self._inputs, root)
         self._shapes = _shapes(case, self._inputs, self._samples)
-        self._limits = index_limits(model, self._shapes)
+        self.limits = index_limits(model, self._shapes)
         self.conditions = Conditions()
         # Whether a model is valid is for its backend to say, with a better message than onnx's.
         with suppress(*INVALID_MODEL_ERRORS):
@@ -80,12 +81,12 @@ class InputMaker:
             return _uniform(*spec.range, shape, each, random)
         if (usual := self._usual(each)) is not None:
             return np.full(shape, usual)
-        return _seeded(self._limits.get(each.name), shape, each, random)
+        return _seeded(self.limits.get(each.name), shape, each, random)
 
     def _usual(self, each: ModelInput) -> int | None:
         """For a single whole number, such as a sample rate: the first that the model tests for."""
         span = _whole_number_range(each.dtype)
-        if span is None or math.prod(self._shapes[each.name]) != 1 or each.name in self._limits:
+        if span is None or math.prod(self._shapes[each.name]) != 1 or each.name in self.limits:
             return None
         tested = self.conditions.equals.get(each.name, ())
         return next((int(value) for value in tested if 1 < value < span[1]), None)

@@ -8,6 +8,7 @@ import numpy as np
 
 from perfgate.judge import compare_outputs, violations
 from perfgate.judge.damage import lost_values, stopped_following
+from perfgate.judge.distances import REFERENCE_NOISE
 from perfgate.judge.limits import worst_errors
 from perfgate.measure.accuracy.examiner import Examiner
 from perfgate.measure.accuracy.interface import partners, translated
@@ -19,6 +20,7 @@ from perfgate.system.failure import SideError
 
 # A decoder has an input for each layer's cache, and its first few tell as much as all.
 _MOST_INPUTS_TRIED_ALONE = 6
+_ROUNDING = 10 * REFERENCE_NOISE
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,12 @@ class Changes:
     moved: tuple[OutputError, ...] = ()
     damage: tuple[OutputError, ...] = ()
     renamed: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def are_rounding(self) -> bool:
+        """Whether the outputs are the same, but for the order of their arithmetic."""
+        sizes = ((each.l2 or 0) + (each.mismatch or 0) for each in self.moved)
+        return max(sizes, default=0) <= _ROUNDING
 
 
 class FileComparison:

@@ -5,11 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+import onnx
 
 from perfgate.judge import compare_outputs, violations
 from perfgate.judge.limits import may_be_a_leap
 from perfgate.measure.accuracy.branches import cover_branches
 from perfgate.measure.accuracy.changes import Changes, FileComparison
+from perfgate.measure.accuracy.edits import Edit, edited_rows, partial_edits
 from perfgate.measure.accuracy.examiner import Examiner
 from perfgate.measure.accuracy.findings import Finding, Findings
 from perfgate.measure.accuracy.held import carry, hold
@@ -20,6 +22,7 @@ from perfgate.measure.accuracy.input_sets import (
     large_values,
     single,
     sweep_sets,
+    written,
 )
 from perfgate.measure.accuracy.randomness import random_outputs
 from perfgate.measure.accuracy.references import Wanted
@@ -103,6 +106,10 @@ class Exam:
         """All other inputs, and whatever the errors so far call for. It can be repeated."""
         sets = [self._first, *self._further]
         sets += self._branch_probes(sets)
+        edits = self._edits()
+        limits = self._examiner.preparer.maker(self.head).limits
+        rows = edited_rows(self.head.inputs.read(), limits, edits) if edits else {}
+        sets += written(rows, Origin.PROBE, self._examiner.preparer)
         if self._base and not same_code:
             sets += large_values(self.head, self._examiner.preparer)
         for each in distinct(sets):
@@ -110,9 +117,18 @@ class Exam:
                 self._ask_head(each, run)
         if self._base:
             self._ask_base(self._base, run)
-            self.findings.changes = self._compare_sides(self._base, sets)
+            self.findings.changes = changes = self._compare_sides(self._base, sets)
+            if edits and changes.are_rounding:
+                self.findings.unreached += (f"the edited values of weight {edits[0].weight}",)
         for finding in self.findings.counted():
             self._excuse_magnified_rounding(finding)
+
+    def _edits(self) -> list[Edit]:
+        """None where a file's data cannot be read: its reference has failed then, too."""
+        with suppress(OSError, ValueError, onnx.checker.ValidationError):
+            if self._base and self._is_new_file:
+                return partial_edits(self._base.model.path, self.head.model.path)
+        return []
 
     def _branch_probes(self, sets: Sequence[InputSet]) -> list[InputSet]:
         # Where the model is the same, the branch that the zoo chose is the one to be tested.

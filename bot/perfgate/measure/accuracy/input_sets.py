@@ -51,7 +51,7 @@ def usual_sets(subject: ModelSubject, preparer: Preparer) -> list[InputSet]:
         sets.append(InputSet(f"all {maker.rows:,} rows", batches, rows=maker.rows))
     if maker.conditions.equals:
         tested = tested_values(first.read(), maker.conditions, subject.case.entry.inputs)
-        sets += _written(tested, Origin.PROBE, preparer)
+        sets += written(tested, Origin.PROBE, preparer)
     return [replace(sets[0], rows=maker.rows if maker.batches == 1 else 0), *sets[1:]]
 
 
@@ -61,14 +61,14 @@ def large_values(subject: ModelSubject, preparer: Preparer) -> list[InputSet]:
         return []
     gain = _LARGE_GAIN_IN_FP16 if subject.case.precision is Precision.FP16 else _LARGE_GAIN
     feeds = large_feeds(subject.inputs.read(), subject.case.entry.inputs, gain)
-    return _written({"large values": feeds}, Origin.STRESS, preparer)
+    return written({"large values": feeds}, Origin.STRESS, preparer)
 
 
 def sweep_sets(subject: ModelSubject, preparer: Preparer) -> list[InputSet]:
     edges = edge_feeds(subject.inputs.read(), subject.case.entry.inputs)
     return [
         single(preparer.inputs(subject, _THIRD_SEED)),
-        *_written(edges, Origin.ZOO, preparer),
+        *written(edges, Origin.ZOO, preparer),
         *large_values(subject, preparer),
     ]
 
@@ -82,5 +82,5 @@ def distinct(sets: Iterable[InputSet]) -> Iterator[InputSet]:
             yield each
 
 
-def _written(feeds: dict[str, Arrays], origin: Origin, preparer: Preparer) -> list[InputSet]:
+def written(feeds: dict[str, Arrays], origin: Origin, preparer: Preparer) -> list[InputSet]:
     return [single(preparer.write(label, arrays), origin) for label, arrays in feeds.items()]
