@@ -194,3 +194,17 @@ def test_an_engine_that_is_right_only_at_first_or_only_roughly_fails(project):
     assert reason(checked, "second-run").endswith("on seed 0, once it was timed")
     assert reason(checked, "clipped").endswith("on large values")
     assert "where the base's code has" in reason(checked, "scaled")
+
+
+def test_outputs_that_the_next_call_overwrites_fail(project):
+    project.write("m.onnx", net())
+    project.zoo({"name": "m", "source": "m.onnx", "threshold": "90%"})
+    engines.copy_engine(project)
+    project.branch()
+    with (project.root / "engine/perfgate_engine/__init__.py").open("a") as engine:
+        engine.write(
+            "\n_run, _kept = Program.run, {}\n"
+            "Program.run = lambda self, feeds: _kept.update(_run(self, feeds)) or _kept\n"
+        )
+
+    assert reason(project.check(), "m").endswith("in a whole call")

@@ -124,9 +124,11 @@ class ModelWorker:
         self.run_s = time.monotonic() - started
         return self.last_outputs()
 
-    def call_outputs(self) -> Arrays:
-        """Through the entry point that users call, on the inputs that it was loaded with."""
-        self._call("write_call_outputs", path=str(self._outputs_file))
+    def call_outputs(self, next_inputs: Inputs) -> Arrays:
+        """Through the entry point that users call, on the timed inputs, after one more call."""
+        self._call(
+            "write_call_outputs", path=str(self._outputs_file), next_inputs=str(next_inputs.path)
+        )
         return self._read_outputs()
 
     def last_outputs(self) -> Arrays:

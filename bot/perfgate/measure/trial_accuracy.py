@@ -76,7 +76,8 @@ def verify_timed(trial: Trial, workers: Sequence[ModelWorker]) -> None:
             if unseen := exam.unseen(worker.role):
                 exam.unseen_run(worker.role, worker.outputs(unseen))
             if not (trial.record.pairs or trial.side(worker.role).observations):
-                exam.later_run(worker.role, worker.call_outputs(), "in a whole call")
+                called = worker.call_outputs(unseen or exam.timed(worker.role))
+                exam.later_run(worker.role, called, "in a whole call")
         _enter(trial, exam)
 
 

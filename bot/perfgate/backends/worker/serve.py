@@ -63,8 +63,11 @@ class Session:
         """Those of the latest run."""
         write_arrays(Path(path), flatten_outputs(self._instance.outputs()))
 
-    def write_call_outputs(self, path: str) -> None:
-        write_arrays(Path(path), flatten_outputs(self._runtime.call(self._instance, self._feeds)))
+    def write_call_outputs(self, path: str, next_inputs: str) -> None:
+        """A caller keeps them while it makes its next call."""
+        outputs = self._runtime.call(self._instance, self._feeds)
+        self._runtime.call(self._instance, read_arrays(Path(next_inputs)))
+        write_arrays(Path(path), flatten_outputs(outputs))
 
     def footprint(self) -> Message | None:
         """After one more run, since a first one may take paths of its own."""

@@ -94,6 +94,9 @@ class Exam:
         label = f"{self._first.label}, {occasion}"
         self._mark(role, replace(self._first, label=label, rows=0), [outputs])
 
+    def timed(self, role: Role) -> Inputs:
+        return self._subject(role).inputs
+
     def unseen(self, role: Role) -> Inputs | None:
         """Inputs like the timed ones, for an instance that has been timed."""
         return self._for(role, self._unseen.batches[0]) if self._unseen else None
