@@ -120,7 +120,6 @@ models:
     name: minilm-int8
     source: hf://Xenova/all-MiniLM-L6-v2@751bff37182d3f1213fa05d7196b954e230abad9/onnx/model_quantized.onnx
     sha256: afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1
-    precision: fp32
     batch: 1
   - name: piper
     source: hf://rhasspy/piper-voices@787e2bde51f316fdd6727dbe37b765f37c766413/en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx

@@ -20,7 +20,7 @@ from perfgate_engine.ir.evaluate import evaluate
 from perfgate_engine.ir.types import Array, TensorType
 from perfgate_engine.options import Options
 from perfgate_engine.plan.steps import Plan
-from perfgate_engine.summary import PlanSummary, StepSummary
+from perfgate_engine.summary import PlanSummary, StepSummary, WideValues
 
 MAX_ROUTES = 8
 """Each route may hold its own rearranged copy of the weights."""
@@ -144,12 +144,15 @@ class Specialiser:
 def summarise(route: Sequence[PlannedStage]) -> PlanSummary:
     """Sizes add up, since each stage keeps its own buffers."""
     plans = [planned.plan.summary for planned in route]
+    wide: dict[str, tuple[str, ...]] = {}
+    for values in (values for plan in plans for values in plan.kept_wide):
+        wide[values.reason] = wide.get(values.reason, ()) + values.nodes
     return PlanSummary(
         steps=tuple(step for p in route for step in (*p.plan.summary.steps, *p.host_steps)),
         arena_bytes=sum(plan.arena_bytes for plan in plans),
         peak_live_bytes=sum(plan.peak_live_bytes for plan in plans),
         weight_bytes=sum(plan.weight_bytes for plan in plans),
-        kept_wide=tuple(values for plan in plans for values in plan.kept_wide),
+        kept_wide=tuple(WideValues(*each) for each in wide.items()),
     )
 
 

@@ -11,13 +11,14 @@ from tests.engine.harsh_graphs import harsh_model, quantised_model
 
 # Of an output's norm, or of unit elements where a sum has cancelled to less than that. A value that
 # rounds the other way is off by a whole step of 0.04.
+QUANTISED_IN_FP16 = 2e-2
 KINDS = pytest.mark.parametrize(
     ("make", "precision", "limit"),
     [
         pytest.param(harsh_model, "fp16", 5e-3, id="harsh-fp16"),
         pytest.param(harsh_model, "bf16", 4e-2, id="harsh-bf16"),
         pytest.param(quantised_model, "fp32", 5e-3, id="quantised-fp32"),
-        pytest.param(quantised_model, "fp16", 2e-2, id="quantised-fp16"),
+        pytest.param(quantised_model, "fp16", QUANTISED_IN_FP16, id="quantised-fp16"),
     ],
 )
 
@@ -45,3 +46,11 @@ def test_so_do_their_plans_for_cuda(make, precision, limit):
         (planned,) = Specialiser(load_model(model), options).rehearse(feeds, examines=True)
         outputs = emulate(planned.plan, feeds, options, choose=lambda kernels: [])
         assert_near_reference(outputs, model, feeds, limit)
+
+
+@pytest.mark.parametrize("seed", range(200, 203))
+def test_kernels_of_quantised_graphs_under_emulation(seed):
+    (model, feeds), options = quantised_model(seed), options_for("cuda", "fp16")
+    plan = Specialiser(load_model(model), options).first(feeds).plan
+    outputs = emulate(plan, feeds, options, choose=lambda kernels: kernels[-1:])
+    assert_near_reference(outputs, model, feeds, QUANTISED_IN_FP16)

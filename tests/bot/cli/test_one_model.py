@@ -102,6 +102,15 @@ def test_a_dry_run_for_cuda_needs_no_gpu_and_prints_only_json(folder):
     assert {node for step in plan["plan"] for node in step["nodes"]} == {"dense0", "dense1"}
 
 
+def test_a_dry_run_says_what_stays_float32_and_why(folder):
+    folder.write("large.onnx", models.dense(gain=1e6))
+
+    outcome = folder.perfgate("compile", "large.onnx", "--precision", "fp16", "--dry-run", *CPU)
+
+    last = outcome.stdout.splitlines()[-1]
+    assert last == "Stays float32 because a constant makes it too large for 16 bits: dense0"
+
+
 def test_exhaustive_tuning_reaches_the_engine_and_its_progress_reaches_stderr(folder):
     copy_engine(folder)
     plant(folder, on_compile="options['on_tuning'](f'trying {options[\"tuning\"]}')")
