@@ -107,8 +107,10 @@ def test_a_dry_run_says_what_stays_float32_and_why(folder):
 
     outcome = folder.perfgate("compile", "large.onnx", "--precision", "fp16", "--dry-run", *CPU)
 
-    last = outcome.stdout.splitlines()[-1]
-    assert last == "Stays float32 because a constant makes it too large for 16 bits: dense0"
+    assert outcome.stdout.splitlines()[-2:] == [
+        "Stays float32 because a constant makes it too large for 16 bits: dense0",
+        "Stays float32 because a large constant multiplies its rounding error: dense0",
+    ]
 
 
 def test_exhaustive_tuning_reaches_the_engine_and_its_progress_reaches_stderr(folder):
