@@ -4,7 +4,7 @@ import hashlib
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 
 from tests.e2e import models
 
@@ -164,3 +164,24 @@ def test_the_report_lists_host_steps_with_their_cost(folder):
     (step,) = checked.measured("m")["head"]["plan"]["host_steps"]
     assert step["ms"] > 0
     assert f"has 1 host step, {step['ms']:.3g} ms a run: `NonZero: find` (" in checked.markdown
+
+
+def test_a_fixed_batch_axis_is_red_and_an_fp16_file_is_compared_by_value(project):
+    half = models.dense()
+    (weights,) = half.graph.initializer
+    weights.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(weights).astype("f2"), "w"))
+    for value in (*half.graph.input, *half.graph.output):
+        value.type.tensor_type.elem_type = TensorProto.FLOAT16
+    project.write("half.onnx", half)
+    project.write("full.onnx", models.dense())
+    project.write("fixed.onnx", models.dense())
+    project.zoo(entry("fixed"), entry("half", reference="full.onnx"), defaults=DEFAULTS)
+    project.branch()
+    project.write("fixed.onnx", models.dense(shape=(1, 16)))
+
+    checked = project.check("--budget", "0")
+
+    assert checked.accuracies == {"fixed": "pass", "half": "pass"}
+    assert checked.row("half")["accuracy"]["errors"][0]["l2"] > 1e-4
+    assert checked.gate == ("fail", 1)
+    assert "axis 0 (batch) of input x is now fixed at 1" in checked.stdout

@@ -8,6 +8,7 @@ from perfgate.jobs.verification import judge_outputs, open_backend, reference_ou
 from perfgate.judge import compare_outputs, rules_of
 from perfgate.judge.elementwise import allclose_failures, argmax_failures
 from perfgate.records import Accuracy, AccuracyStatus, OutputError
+from perfgate.render.quality import likeness
 from perfgate.sides.subjects import ModelSubject
 from perfgate.system.arrays import Arrays
 from perfgate.text import format_table
@@ -75,4 +76,5 @@ def _judge_by(
 
 def _cells(error: OutputError) -> tuple[str, ...]:
     measures = (error.l2, error.worst, error.mismatch)
-    return (error.name, error.compare, *("-" if m is None else f"{m:.2e}" for m in measures))
+    compared = ": ".join(filter(None, (error.compare, likeness(error))))
+    return (error.name, compared, *("-" if m is None else f"{m:.2e}" for m in measures))

@@ -29,11 +29,12 @@ def regressions(report: Report) -> tuple[Regression, ...]:
             change=_lowest_change(row),
             errors=_wrong(row),
             costs=_exceeded(row),
+            breaks=row.breaks,
         )
         for row in report.cases
         if row.rules.gate
         and row.speed.status is not SpeedStatus.ERROR
-        and (row.speed.status is SpeedStatus.SLOWER or _wrong(row) or _exceeded(row))
+        and (row.speed.status is SpeedStatus.SLOWER or _wrong(row) or _exceeded(row) or row.breaks)
     )
 
 
@@ -81,6 +82,8 @@ def _is_covered(row: CaseResult, accepted: Sequence[Regression]) -> bool:
         return False
     known = [error for regression in accepted for error in regression.errors]
     if not all(is_no_worse(error, known, row.rules) for error in _wrong(row)):
+        return False
+    if not set(row.breaks) <= {change for each in accepted for change in each.breaks}:
         return False
     costs = [change for regression in accepted for change in regression.costs]
     if not all(_is_no_costlier(change, costs) for change in _exceeded(row)):

@@ -31,6 +31,7 @@ _SAME_ERROR = 1.001
 _REEXPORT = 1.05
 
 _FIX = "Fix the wrong output, or accept the change if it is meant."
+_STAY_CLOSE = "Export or quantise the model with less loss, or accept the change if it is meant."
 _JUDGE_THE_MODEL = "If the model is meant to change, check its quality on real data, and merge."
 
 
@@ -46,9 +47,11 @@ def judge_accuracy(case: CaseRun, rules: Rules) -> Accuracy:
     found = next(_findings(case, head.accuracy, rules))
     failures = (check.reference_failure for check in head.accuracy if check.reference_failure)
     errors = [*case.damage, *(error for check in head.accuracy for error in check.errors)]
+    errors += _moved_too_far(case, rules)
     return replace(
         found,
         errors=worst_errors(errors, widened(rules, head.accuracy)),
+        changes=case.output_changes,
         rows=max(check.rows for check in head.accuracy),
         failure=next(failures, None),
         cause=case.fault_search if found.status is AccuracyStatus.FAIL else None,
@@ -63,6 +66,9 @@ def _findings(case: CaseRun, checks: Sequence[AccuracyCheck], zoo: Rules) -> Ite
             reason = f"the model changed, and its {describe_error(error, rules)}"
             advice = "Export the model again, or accept the change if it is meant."
             yield Accuracy(status=AccuracyStatus.FAIL, reason=reason, advice=advice)
+    for error in _moved_too_far(case, zoo):
+        reason = f"the model changed; compared with the base's, {describe_error(error, zoo)}"
+        yield Accuracy(status=AccuracyStatus.FAIL, reason=reason, advice=_STAY_CLOSE)
     wrong = [(c, error) for c in checks for error in c.errors if is_violation(error, rules)]
     same_model = bool(case.base and case.head and case.base.model_sha256 == case.head.model_sha256)
     yield from _worse(case, wrong, rules, ERROR_GROWTH if same_model else _REEXPORT)
@@ -85,6 +91,13 @@ def _findings(case: CaseRun, checks: Sequence[AccuracyCheck], zoo: Rules) -> Ite
         reason = f"inside the limits for a {rounding_of(checks)} file (L2 {rules.l2:g})"
         yield Accuracy(status=AccuracyStatus.PASS, reason=reason)
     yield Accuracy(status=AccuracyStatus.PASS)
+
+
+def _moved_too_far(case: CaseRun, rules: Rules) -> list[OutputError]:
+    """A zoo that asks for `logits` or `cosine` has said how far a new file may move."""
+    is_new = case.base and case.head and case.base.model_sha256 != case.head.model_sha256
+    moved = (error for error in case.output_changes if is_new and error.vectors)
+    return [error for error in moved if is_violation(error, rules)]
 
 
 def _worse(

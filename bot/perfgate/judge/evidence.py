@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from perfgate.judge.distances import REFERENCE_NOISE
-from perfgate.judge.limits import is_violation
+from perfgate.judge.limits import is_violation, size_of
 from perfgate.records import (
     Accuracy,
     AccuracyCheck,
@@ -60,7 +60,7 @@ def _uncompared(errors: Sequence[OutputError], wanted: Comparison) -> Iterator[t
         if error.compare is not wanted:
             reason = f"output {error.name} was compared as {error.compare}, not as {wanted}"
             yield reason, "Merge the base branch into this one, and run the check again."
-    if all(error.problem and error.l2 is None for error in errors):
+    if all(error.problem and error.l2 is error.vectors is None for error in errors):
         reason = f"output {first.name} {first.problem}, as on the base, so no value was compared"
         advice = _REAL_INPUTS if first.mismatch else _WRITE_OUTPUTS
         yield reason, f"{advice}, or {_OR_IGNORE}."
@@ -83,5 +83,5 @@ def _blind_spots(checks: Sequence[AccuracyCheck], rules: Rules) -> Iterator[tupl
         reason = "other inputs do not move the reference past the limit"
         yield f"{reason}, so agreement proves nothing", advice
     for error in spoiled:
-        if error.name not in noticed and (error.l2 or 0) > _CONSTANT:
+        if error.name not in noticed and size_of(error) > _CONSTANT:
             yield f"output {error.name} would pass with another input's values", advice

@@ -13,8 +13,11 @@ LEAP = 4
 LEAP_SHARE_OF_LIMIT = 1 / 8
 # A part that is lost has an error of 1, which no default may excuse.
 _HALF_LOST = 0.5
+# Top classes swap at near ties, so among fewer vectors than this their agreement says nothing.
+_LEAST_VECTORS = 16
 
 _MEASURES = {
+    "kl": "KL divergence {}",
     "l2": "L2 error {}",
     "worst": "worst-element error {}",
     "mismatch": "mismatch share {}",
@@ -48,7 +51,7 @@ def is_no_worse(
         and is_violation(old, rules)
         and error.problem in (None, old.problem)
         and all(
-            getattr(error, measure) <= growth * (getattr(old, measure) or 0)
+            distance(error, measure) <= growth * distance(old, measure)
             for measure in _exceeded(error, rules)
             # These are not measured for an output that is wrong as a whole.
             if measure not in ("detail", "response") or getattr(old, measure) is not None
@@ -62,7 +65,7 @@ def worst_errors(errors: Iterable[OutputError], rules: Rules) -> tuple[OutputErr
 
     def severity(error: OutputError) -> tuple[bool, bool, float, float]:
         broken = error.problem is not None
-        return broken, is_violation(error, rules), error.l2 or 0, error.mismatch or 0
+        return broken, is_violation(error, rules), size_of(error), error.mismatch or 0
 
     by_name: dict[str, list[OutputError]] = {}
     for error in errors:
@@ -70,11 +73,27 @@ def worst_errors(errors: Iterable[OutputError], rules: Rules) -> tuple[OutputErr
     return tuple(max(own, key=severity) for own in by_name.values())
 
 
+def distance(error: OutputError, measure: str) -> float:
+    """One measure, such that 0 is exact and more is worse."""
+    value: float | None = getattr(error, measure)
+    return 0.0 if value is None else 1 - value if measure == "cosine" else value
+
+
+def size_of(error: OutputError) -> float:
+    """The main measure of whichever comparison was made."""
+    return max(distance(error, measure) for measure in ("l2", "kl", "cosine"))
+
+
 def describe_error(error: OutputError, rules: Rules) -> str:
     if error.problem:
         return f"output {error.name} {error.problem}"
     measure = _exceeded(error, rules)[0]
     value, limit = getattr(error, measure), limits_on(error, rules)[measure]
+    if measure == "cosine":
+        return f"output {error.name} has mean cosine {value:.4f} (limit {rules.cosine:g})"
+    if measure == "mismatch" and error.compare.is_averaged:
+        what = "another top class" if error.kl is not None else "a cosine under 0.5"
+        return f"output {error.name} has {what} in {value:.2%} of its rows (limit {limit:.2%})"
     found = f"output {error.name} has {_MEASURES[measure].format(f'{value:.3g}')}"
     if measure == "l2" and value <= rules.l2:
         return f"{found}, where the base's code has {error.control:.3g}"
@@ -86,11 +105,19 @@ def describe_growth(error: OutputError, before: Iterable[OutputError], rules: Ru
     for old in before:
         if old.name == error.name and not error.problem and is_violation(old, rules):
             value = getattr(old, _exceeded(error, rules)[0])
-            return "" if value is None else f", up from {value:.3g} on the base"
+            way = "up" if error.cosine is None else "down"
+            return "" if value is None else f", {way} from {value:.3g} on the base"
     return ""
 
 
 def limits_on(error: OutputError, rules: Rules) -> dict[str, float]:
+    """The largest `distance` in each measure."""
+    if error.cosine is not None:
+        return {"cosine": 1 - rules.cosine, "mismatch": rules.mismatch}
+    if error.kl is not None:
+        usual = _HALF_LOST if (error.vectors or 0) >= _LEAST_VECTORS else 1
+        is_given = "mismatch" in rules.given_limits
+        return {"kl": rules.kl, "mismatch": rules.mismatch if is_given else usual}
     l2, gross = rules.l2, max(_HALF_LOST, rules.l2)
     if error.control is not None and error.compare is not Comparison.TOPK:
         l2 = min(l2, max(LEAP * error.control, _least_leap(rules)))
@@ -110,7 +137,7 @@ def _least_leap(rules: Rules) -> float:
 def _exceeded(error: OutputError, rules: Rules) -> list[str]:
     """The names of the measures that are over their limits."""
     limits = limits_on(error, rules)
-    over = [name for name, limit in limits.items() if (getattr(error, name) or 0) > limit]
+    over = [name for name, limit in limits.items() if distance(error, name) > limit]
     if error.compare is Comparison.TOPK and None not in (error.l2, error.mismatch):
         # A ranking may differ through near ties, or in the share of rows that the zoo allows.
         return over[::-1] if "mismatch" in over and len(over) > 1 else []

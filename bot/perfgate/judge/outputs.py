@@ -1,6 +1,7 @@
 """How far a model's outputs are from the expected ones: raw errors, to be limited later."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from perfgate.judge import distances
 from perfgate.judge.boxes import compare_detections
 from perfgate.judge.distances import Flags, Floats
+from perfgate.judge.likeness import compare_directions, compare_logits
+from perfgate.judge.padding import real_tokens, spread
 from perfgate.records import Comparison, Doubt, OutputError, Rules
 
 Array = NDArray[Any]
@@ -25,10 +28,12 @@ def compare_outputs(
     expected: Outputs,
     rules: Rules,
     earlier: tuple[Outputs, Outputs] | None = None,
+    feeds: Outputs | None = None,
 ) -> tuple[OutputError, ...]:
     """One error for each expected output, in order, compared in the way that `rules` asks.
 
     `earlier` has the actual and the expected outputs for other inputs, to measure `response`.
+    `feeds` are the inputs, whose masks say what is padding.
     """
     errors, detections = {}, {}
     # Overflow is expected for garbage outputs, and the distances cap it.
@@ -44,15 +49,32 @@ def compare_outputs(
                 errors[name] = replace(blank, problem=problem)
             elif blank.compare is Comparison.BOXES and is_numeric(wanted):
                 detections[name] = (widen(found), widen(wanted))
-            elif wanted.size == 0:
-                errors[name] = replace(blank, doubt=Doubt.EMPTY)
-            elif wanted.dtype.kind in _EXACT_KINDS:
-                errors[name] = replace(blank, mismatch=_share(found != wanted))
             else:
                 before = [side[name] for side in earlier or () if name in side]
-                errors[name] = _compare_floats(blank, found, wanted, before, rules)
+                errors[name] = _compare_real(blank, found, wanted, before, rules, feeds or {})
         errors |= compare_detections(detections)
     return tuple(errors.values())
+
+
+def without_padding(expected: Outputs, feeds: Outputs, rules: Rules) -> dict[str, Array]:
+    """With NaN, which no comparison counts, for the floats that are padding."""
+    result = dict(expected)
+    for name, values in expected.items():
+        with suppress(ValueError):
+            real = real_tokens(values.shape, feeds, rules.mask(name))
+            if real is not None and values.dtype.kind not in _EXACT_KINDS:
+                result[name] = _blanked(values, real)
+    return result
+
+
+def in_types_of(actual: Outputs, expected: Outputs) -> dict[str, Array]:
+    """Another file's floats, such as 16-bit ones, are compared by value."""
+    return {
+        name: values.astype(expected[name].dtype, copy=False)
+        if name in expected and {values.dtype.kind, expected[name].dtype.kind} <= set("fV")
+        else values
+        for name, values in actual.items()
+    }
 
 
 def is_numeric(array: Array) -> bool:
@@ -79,6 +101,32 @@ def _share(flags: Array) -> float:
     return float(np.mean(flags)) if np.size(flags) else 0.0
 
 
+def _blanked(values: Array, real: Flags) -> Array:
+    return np.where(spread(real, values.shape), values, np.array(np.nan, values.dtype))
+
+
+def _compare_real(
+    blank: OutputError,
+    found: Array,
+    wanted: Array,
+    before: list[Array],
+    rules: Rules,
+    feeds: Outputs,
+) -> OutputError:
+    """All but the padding."""
+    try:
+        real = real_tokens(wanted.shape, feeds, rules.mask(blank.name))
+    except ValueError as misfit:
+        return replace(blank, problem=str(misfit))
+    if wanted.size == 0 or (real is not None and not real.any()):
+        return replace(blank, doubt=Doubt.EMPTY)
+    if wanted.dtype.kind in _EXACT_KINDS:
+        differs = found != wanted
+        return replace(blank, mismatch=_share(differs if real is None else differs[real]))
+    wanted = wanted if real is None else _blanked(wanted, real)
+    return _compare_floats(blank, found, wanted, before, rules)
+
+
 def _compare_floats(
     blank: OutputError, found: Array, wanted: Array, before: list[Array], rules: Rules
 ) -> OutputError:
@@ -91,6 +139,9 @@ def _compare_floats(
     usable = finite & ~invented & ~masks
     if blank.compare is Comparison.TOPK and expected.size > 1:
         error = _compare_rankings(blank, actual, expected, rules)
+    elif blank.compare.is_averaged and finite.any():
+        compare = compare_logits if blank.compare is Comparison.LOGITS else compare_directions
+        error = compare(blank, actual, expected)
     else:
         error = _compare_values(blank, actual, expected, usable, masks & ~invented, rules)
         if (
@@ -163,7 +214,8 @@ def _compare_rankings(
     noise = distances.rounding_noise(rules.epsilon) * np.abs(best)
     swaps = np.maximum(np.abs(chosen - right) / 2 - noise, 0)
     errors = (swaps / np.maximum(ranges, distances.REFERENCE_NOISE)).max(axis=1)
-    return replace(blank, l2=float(errors.max()), mismatch=_share(errors > rules.l2))
+    counted = finite.any(axis=1)
+    return replace(blank, l2=float(errors.max()), mismatch=_share(errors[counted] > rules.l2))
 
 
 def _top(scores: Floats) -> NDArray[np.intp]:

@@ -56,6 +56,8 @@ def judge_row(
     cost_verdicts = (_COST_VERDICTS.get(change.status, Verdict.PASS) for change in costs)
     crashes = judge_crashes(case)
     crash_verdict = Verdict.REVIEW if crashes else Verdict.PASS
+    breaks = any(change.breaks_callers for change in case.interface)
+    verdicts = (speed_verdict, accuracy_verdict, crash_verdict, *cost_verdicts)
     side = case.head or case.base
     assert side is not None
     return CaseResult(
@@ -66,11 +68,12 @@ def judge_row(
         computes_in=side.computes_in,
         runner=runner,
         backend=side.backend,
-        verdict=max(speed_verdict, accuracy_verdict, crash_verdict, *cost_verdicts, key=severity),
+        verdict=Verdict.FAIL if breaks else max(verdicts, key=severity),
         speed=speed,
         accuracy=accuracy,
         costs=costs,
         crashes=crashes,
+        interface=case.interface,
         rules=widened(rules, side.accuracy),
     )
 
@@ -94,6 +97,7 @@ def explain_row(row: CaseResult) -> str:
         for change in row.costs
         if change.status in _COST_VERDICTS
     ]
+    parts += [f"breaks callers: {change.description}" for change in row.breaks]
     return "; ".join([*parts, *map(explain_crashes, row.crashes)])
 
 

@@ -14,6 +14,7 @@ from perfgate.records import (
     Quantisation,
     Rules,
 )
+from perfgate.records.case import DEFAULT_COSINE, DEFAULT_KL
 from perfgate.zoo import Case, Precision
 
 # Relative L2 limits. Rounding alone gives real networks about 1e-6 in fp32, up to 6e-3 in fp16
@@ -54,15 +55,17 @@ def rules_of(case: Case) -> Rules:
         l2=l2,
         worst=WORST_OVER_L2 * l2 if tolerance.worst is None else tolerance.worst,
         mismatch=tolerance.mismatch or 0.0,
+        kl=DEFAULT_KL if tolerance.kl is None else tolerance.kl,
+        cosine=DEFAULT_COSINE if tolerance.cosine is None else tolerance.cosine,
         outputs=tuple(
-            OutputRule(name=name, compare=Comparison(output.compare))
+            OutputRule(name=name, compare=Comparison(output.compare), mask=output.mask)
             for name, output in entry.outputs.items()
         ),
         epsilon=_EPSILONS[case.computed_in],
         accuracy=entry.accuracy,
         gate=entry.gate,
         given_limits=tuple(
-            name for name in ("l2", "worst") if getattr(tolerance, name) is not None
+            name for name in ("l2", "worst", "mismatch") if getattr(tolerance, name) is not None
         ),
         cost_limits=tuple(
             CostLimit(cost=cost, growth=growth)
@@ -113,15 +116,17 @@ def loosenings(governing: Rules, wanted: Rules) -> list[str]:
     if wanted.threshold > governing.threshold:
         old, new = 100 * governing.threshold, 100 * wanted.threshold
         found.append(f"threshold from {old:g}% to {new:g}%")
-    for limit in ("l2", "worst", "mismatch"):
+    for limit in ("l2", "worst", "mismatch", "kl", "cosine"):
         old, new = getattr(governing, limit), getattr(wanted, limit)
-        if new > old:
+        if new < old if limit == "cosine" else new > old:
             found.append(f"{limit} tolerance from {old:g} to {new:g}")
     for name in dict.fromkeys(rule.name for rule in governing.outputs + wanted.outputs):
         before, after = governing.comparison(name), wanted.comparison(name)
         is_stricter = (before, after) == (Comparison.TENSOR, Comparison.CHANNELS)
         if before not in (after, Comparison.IGNORE) and not is_stricter:
             found.append(f"comparison of output {name} from {before} to {after}")
+        if wanted.mask(name) not in (None, governing.mask(name)):
+            found.append(f"output {name} masked by {wanted.mask(name)}")
     for cost in Cost:
         old, new = allowed_growth(governing, cost), allowed_growth(wanted, cost)
         if new > old:

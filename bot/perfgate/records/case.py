@@ -9,6 +9,10 @@ from perfgate.records.causes import FaultSearch, Slowdown
 from perfgate.records.costs import Cost, CostLimit, Soak, Usage
 from perfgate.records.fields import Amount, CommitHash, Count, LatencyMs, Ordinal, Rate, record
 
+# docs/accuracy.md has the measurements behind these.
+DEFAULT_KL = 0.02
+DEFAULT_COSINE = 0.98
+
 
 class Comparison(StrEnum):
     """How one output is compared with its reference."""
@@ -16,14 +20,24 @@ class Comparison(StrEnum):
     TENSOR = "tensor"
     CHANNELS = "channels"
     TOPK = "topk"
+    LOGITS = "logits"
+    COSINE = "cosine"
     BOXES = "boxes"
     IGNORE = "ignore"
+
+    @property
+    def is_averaged(self) -> bool:
+        """Whether its limit is on a mean over all rows, and says how far a model may move."""
+        return self in (Comparison.LOGITS, Comparison.COSINE)
 
 
 @record
 class OutputRule:
+    """`mask` names the input whose zeros mark this output's padding."""
+
     name: str
     compare: Comparison
+    mask: str | None = None
 
 
 @record
@@ -32,8 +46,9 @@ class Rules:
 
     `threshold` is a share of the rate (0.03 is 3%). `l2`, `worst` and `mismatch` limit the
     `OutputError` fields of those names. An output that `outputs` omits is compared as a tensor.
-    A cost that `cost_limits` omits has its default. `given_limits` names those of `l2` and `worst`
-    that the zoo sets; the others follow the precision, and widen for a file that rounds more.
+    A cost that `cost_limits` omits has its default. `given_limits` names those of the three that
+    the zoo sets; the others follow the precision, and widen for a file that rounds more.
+    `kl` and `cosine` limit the fields of those names, the second from below.
     `epsilon` is the relative size of one rounding, in the type that the case computes in.
     """
 
@@ -47,6 +62,8 @@ class Rules:
     cost_limits: tuple[CostLimit, ...] = ()
     given_limits: tuple[str, ...] = ()
     epsilon: Amount = 2**-24
+    kl: Amount = DEFAULT_KL
+    cosine: float = DEFAULT_COSINE
 
     def limit(self, cost: Cost) -> float | None:
         return next((each.growth for each in self.cost_limits if each.cost is cost), None)
@@ -54,6 +71,9 @@ class Rules:
     def comparison(self, output: str) -> Comparison:
         named = (rule.compare for rule in self.outputs if rule.name == output)
         return next(named, Comparison.TENSOR)
+
+    def mask(self, output: str) -> str | None:
+        return next((rule.mask for rule in self.outputs if rule.name == output), None)
 
 
 @record
@@ -109,6 +129,7 @@ class OutputError:
     apply. `problem` is a fault that no tolerance excuses, such as a wrong shape or a new NaN.
     `detail` is the L2 error of what is small in the output, and `response` that of the difference
     which other inputs make. `control` is the `l2` of the base's code on the same file and inputs.
+    `kl` and `cosine` are means over that many `vectors`; `worst` is then the worst row's distance.
     """
 
     name: str
@@ -119,6 +140,9 @@ class OutputError:
     detail: Amount | None = None
     response: Amount | None = None
     control: Amount | None = None
+    kl: Amount | None = None
+    cosine: float | None = None
+    vectors: Count | None = None
     problem: Annotated[str, Field(min_length=1)] | None = None
     doubt: Doubt | None = None
 
@@ -244,6 +268,14 @@ class StoredLatency:
 
 
 @record
+class InterfaceChange:
+    """One way in which head's file is called differently from the base's."""
+
+    description: str
+    breaks_callers: bool = False
+
+
+@record
 class CaseRun:
     """One case on both sides. A side is None where its zoo lacks the case.
 
@@ -267,6 +299,7 @@ class CaseRun:
     pairs: tuple[Pair, ...] = ()
     output_changes: tuple[OutputError, ...] = ()
     damage: tuple[OutputError, ...] = ()
+    interface: tuple[InterfaceChange, ...] = ()
     stored: StoredLatency | None = None
     lost_pin: StoredLatency | None = None
     slowdown: Slowdown | None = None

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field
 
-from perfgate.records.case import Failure, OutputError, Rules, StoredLatency
+from perfgate.records.case import Failure, InterfaceChange, OutputError, Rules, StoredLatency
 from perfgate.records.causes import FaultSearch, Slowdown
 from perfgate.records.costs import CostChange
 from perfgate.records.fields import Amount, CommitHash, Count, Ordinal, record
@@ -65,6 +65,7 @@ class Accuracy:
     """`errors` has head's worst error for each output; `failure` is the reference's.
 
     `advice` says what to do about the status. `rows` counts those of the zoo's input files.
+    `changes` compares a changed model's outputs with those of the base's.
     """
 
     status: AccuracyStatus
@@ -72,6 +73,7 @@ class Accuracy:
     advice: str | None = None
     rows: Count = 0
     errors: tuple[OutputError, ...] = ()
+    changes: tuple[OutputError, ...] = ()
     failure: Failure | None = None
     cause: FaultSearch | None = None
 
@@ -108,7 +110,12 @@ class CaseResult:
     accuracy: Accuracy
     costs: tuple[CostChange, ...] = ()
     crashes: tuple[Crashes, ...] = ()
+    interface: tuple[InterfaceChange, ...] = ()
     rules: Rules
+
+    @property
+    def breaks(self) -> tuple[InterfaceChange, ...]:
+        return tuple(change for change in self.interface if change.breaks_callers)
 
 
 @record
@@ -125,7 +132,7 @@ class Regression:
     """How slow or wrong one row was when it was accepted.
 
     `change` is the low end of its interval if it was slower; `errors` are set if it was wrong.
-    `costs` are those that were past their limits.
+    `costs` are those that were past their limits, and `breaks` what callers must follow.
     """
 
     id: str
@@ -133,6 +140,7 @@ class Regression:
     change: Annotated[float, Field(ge=-1)] | None = None
     errors: tuple[OutputError, ...] = ()
     costs: tuple[CostChange, ...] = ()
+    breaks: tuple[InterfaceChange, ...] = ()
 
 
 @record

@@ -28,6 +28,7 @@ _AGAINST_A_PIN = {
 }
 _BASE_IS_BROKEN = "The base branch is broken too: mend it first, or merge if this change mends it."
 _CRASHED = "Read the crash's log before you merge: one that comes and goes is often a race."
+_KEEP_THE_INTERFACE = "Give it the inputs and outputs that it had, or update its callers and accept the change."
 _ACCEPTED = "Nothing more is needed: a maintainer has accepted this."
 _RUN_AGAIN = "Run the check again, to have these outputs explained."
 
@@ -51,6 +52,8 @@ def next_step(row: CaseResult, kind: RunKind) -> str:
         return for_speed[speed.status] if row.verdict is Verdict.FAIL else _BASE_IS_BROKEN
     if row.accuracy.status is AccuracyStatus.FAIL:
         return row.accuracy.advice or _RUN_AGAIN
+    if row.breaks:
+        return _KEEP_THE_INTERFACE
     if speed.status is SpeedStatus.SLOWER:
         return for_speed[speed.status]
     if past:

@@ -10,7 +10,17 @@ import jinja2
 
 from perfgate.judge.rows import severity
 from perfgate.records import CaseResult, Report, Run, Verdict
-from perfgate.render import advice, context, costs, diagnoses, escape, figures, trends, wording
+from perfgate.render import (
+    advice,
+    context,
+    costs,
+    diagnoses,
+    escape,
+    figures,
+    quality,
+    trends,
+    wording,
+)
 from perfgate.render.causes import group_causes, log_excerpt
 from perfgate.render.shortening import some_of_each
 from perfgate.text import format_names
@@ -134,6 +144,7 @@ def environment() -> jinja2.Environment:
         "diagnoses": diagnoses,
         "escape": escape,
         "figures": figures,
+        "quality": quality,
         "trends": trends,
         "wording": wording,
     }

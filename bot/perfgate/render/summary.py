@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from perfgate.records import CaseResult, Report
-from perfgate.render import advice, context, costs, diagnoses, figures, wording
+from perfgate.render import advice, context, costs, diagnoses, figures, quality, wording
 from perfgate.render.causes import group_causes
 from perfgate.render.logs import printable
 from perfgate.render.shortening import some_of_each
@@ -35,6 +35,7 @@ def render_summary(report: Report) -> str:
         [wording.headline(report), wording.why(report), *report.problems[1:_LINES]],
         table,
         causes[:_LINES],
+        quality.lines(rows)[:_ROWS],
         _diagnoses(rows, report)[:_LINES],
         [f"Next, for {format_names(ids)}: {step}" for step, ids in steps.items()][:_LINES],
         [*ages[:_LINES], *report.notes[:_LINES]],

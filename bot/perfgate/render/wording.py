@@ -55,6 +55,7 @@ _ACCURACY_LABELS = {
 _CONCERNS = (
     ("speed", SpeedStatus.ERROR, "fails to run"),
     ("accuracy", AccuracyStatus.FAIL, "gives wrong results"),
+    ("breaks", None, "would break its callers"),
     ("speed", SpeedStatus.SLOWER, "is {change} slower"),
     ("costs", CostStatus.EXCEEDED, "is past its limit on {cost}"),
     ("crashes", None, "crashed in {crashes} attempts"),
@@ -115,7 +116,8 @@ def speed_label(row: CaseResult) -> str:
 
 
 def accuracy_label(row: CaseResult) -> str:
-    return _ACCURACY_LABELS[row.accuracy.status]
+    label = _ACCURACY_LABELS[row.accuracy.status]
+    return f"{label}, 🔴 interface".removeprefix("✅, ") if row.breaks else label
 
 
 def needs_a_look(row: CaseResult) -> bool:
@@ -145,8 +147,8 @@ def _concern(row: CaseResult) -> int:
 
 
 def _has(row: CaseResult, part: str, status: object) -> bool:
-    if part == "crashes":
-        return bool(row.crashes)
+    if status is None:
+        return bool(getattr(row, part))
     judged = row.costs if part == "costs" else [getattr(row, part)]
     return any(each.status is status for each in judged)
 
@@ -177,6 +179,8 @@ def _own_cause(row: CaseResult, others: Iterable[CaseResult]) -> str | None:
         return None
     if part == "crashes":
         return f"{row.crashes[0].side}: {row.crashes[0].last.cause}"
+    if part == "breaks":
+        return row.breaks[0].description
     if part == "costs":
         return costs.describe(costs.past_limits(row)[0])
     if any(_has(other, part, status) for other in others):

@@ -14,7 +14,7 @@ from perfgate.zoo.placeholders import (
     misspelt_placeholders,
     placeholders_in,
 )
-from perfgate.zoo.schema import Entry, Precision
+from perfgate.zoo.schema import Comparison, Entry, Precision
 from perfgate.zoo.sources import CommandSource
 
 # The keys that decide what runs, beside the values that make a case.
@@ -103,6 +103,10 @@ def _idle_keys(entry: Entry) -> Iterator[tuple[str, str]]:
         yield "sha256", "remove it, or add the `source` that it is the checksum of"
     if not (entry.setup or isinstance(entry.source, CommandSource)):
         yield "setup_timeout", "remove it; `timeout` limits the model itself"
+    compared = {output.compare for output in entry.outputs.values()}
+    for limit, needed in (("kl", Comparison.LOGITS), ("cosine", Comparison.COSINE)):
+        if needed not in compared:
+            yield f"tolerance.{limit}", f"remove it, or give an output `compare: {needed}`"
     if entry.backend is not BuiltinBackend.ENGINE:
         yield "thresholds.steps", "remove it, since only the engine has a plan of steps"
     if entry.backend is BuiltinBackend.ONNXRUNTIME and "provider" not in entry.options:

@@ -75,8 +75,13 @@ def moving_address(entry: Entry) -> str | None:
 def check_output_names(entry: Entry, model: Path) -> None:
     """Raise UsageError for a name under `outputs` that the model lacks, and no other shares."""
     if wanted := [name for name in entry.outputs if entry.insists_on(f"outputs.{name}")]:
-        names = [output.name for output in read_model(model).graph.output]
+        graph = read_model(model).graph
+        names, inputs = ([each.name for each in values] for values in (graph.output, graph.input))
         for name in wanted:
+            if (mask := entry.outputs[name].mask) and mask not in inputs:
+                raise UsageError(
+                    f"the model has no input {mask!r} for `mask`; {suggest(mask, inputs)}"
+                )
             if name not in names and name.partition("[")[0] not in names:  # a sequence's item
                 raise UsageError(f"the model has no output {name!r}; {suggest(name, names)}")
 

@@ -44,6 +44,8 @@ class Comparison(StrEnum):
     TENSOR = "tensor"
     CHANNELS = "channels"
     TOPK = "topk"
+    LOGITS = "logits"
+    COSINE = "cosine"
     BOXES = "boxes"
     IGNORE = "ignore"
 
@@ -163,6 +165,8 @@ class OutputSpec(Section):
 
     compare: Annotated[Comparison, Keyword] = Comparison.TENSOR
     """The comparison, where the error of the whole tensor would mislead."""
+    mask: Name | None = None
+    """The input whose zeros mark padding. By default attention_mask, where its shape fits."""
 
 
 class Tolerance(Section):
@@ -173,7 +177,11 @@ class Tolerance(Section):
     worst: Share | None = None
     """The largest error of one element, over the output's largest magnitude."""
     mismatch: Annotated[float, Field(ge=0, le=1), _Percentage] | None = None
-    """The share of an integer output's elements that may differ."""
+    """The share of an integer output's elements, or of top classes, that may differ."""
+    kl: Annotated[float, Field(ge=0)] | None = None
+    """For `compare: logits`: the largest mean KL divergence, in nats. By default 0.02."""
+    cosine: Annotated[float, Field(ge=0, le=1), _Percentage] | None = None
+    """For `compare: cosine`: the least mean cosine. By default 0.98."""
 
 
 class Thresholds(Section):

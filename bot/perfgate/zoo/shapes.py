@@ -61,6 +61,11 @@ def has_free_batch(model_input: ModelInput, case: Case) -> bool:
     return isinstance(leading, str) and leading not in case.dims
 
 
+def declared_dims(value: onnx.ValueInfoProto) -> tuple[int | str, ...] | None:
+    tensor = value.type.tensor_type
+    return tuple(map(_declared_dim, tensor.shape.dim)) if tensor.HasField("shape") else None
+
+
 def format_shape(dims: Sequence[int | str]) -> str:
     return f"[{', '.join(map(str, dims))}]"
 
@@ -71,8 +76,8 @@ def _declared(value: onnx.ValueInfoProto) -> ModelInput:
     if not is_numeric:
         fix = "export the model without its preprocessing, or run it with a command backend"
         raise UsageError(f"the input {value.name!r} is not a tensor of numbers; {fix}")
-    dims = tuple(map(_declared_dim, tensor.shape.dim)) if tensor.HasField("shape") else None
-    return ModelInput(value.name, onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type), dims)
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+    return ModelInput(value.name, dtype, declared_dims(value))
 
 
 def _declared_dim(dim: onnx.TensorShapeProto.Dimension) -> int | str:
@@ -144,5 +149,7 @@ def _check_batch(case: Case, inputs: Sequence[ModelInput], shapes: Mapping[str, 
         found += [size for dim, size in pairs if dim in BATCH_NAMES]
     if case.batch != 1 and case.batch not in found:
         fixed = found[0] if found else 1
+        axis = next((f" (axis 0 of {name!r})" for name, shape in shapes.items() if shape), "")
         cause = f"the model's inputs fix the batch at {fixed}, but batch {case.batch} was asked for"
+        cause += axis
         raise UsageError(f"{cause}; use batch {fixed}, or leave the leading dimension free")

@@ -26,7 +26,6 @@ EXPORTS = [
     harmless("weights-as-nodes", repos.RAW_DETECTOR, rewrites.weights_as_nodes),
     harmless("idle-dropout", repos.EXPORTED_ENCODER, then("embeddings.LayerNorm", "Dropout", 0.1)),
     harmless("deeper-mask", repos.ENCODER, fill("mask.1", -3.4e38)),
-    harmless("input-renamed", repos.CLASSIFIER, repos.renamed(image="pixel_values")),
     harmless(
         "scale-moved-into-the-queries",
         repos.ENCODER,

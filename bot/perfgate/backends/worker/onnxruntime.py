@@ -28,6 +28,7 @@ from perfgate.backends.worker.runtime import Instance, Job, Message, OnProgress,
 from perfgate.system.arrays import Arrays, flatten_outputs, read_arrays, write_arrays
 
 _VERBOSE = 0
+_FLOATS = {"tensor(float16)": "float16", "tensor(float)": "float32", "tensor(double)": "float64"}
 _DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 # Earlier releases do not know the option.
 _TF32_IS_OPTIONAL = (1, 18)
@@ -194,8 +195,12 @@ def write_references(
         settings.log_severity_level = _VERBOSE
     provider = find_provider(provider or CPU, onnxruntime.get_available_providers())
     session = start_session(model, settings, provider, {}, tf32=False)
+    # The inputs were made for the file under test, whose floats may be of another width.
+    types = {each.name: _FLOATS.get(each.type) for each in session.get_inputs()}
     for inputs, outputs in files:
-        instance = OrtInstance(session, read_arrays(Path(inputs)))
+        given = read_arrays(Path(inputs)).items()
+        feeds = {name: x.astype(types.get(name) or x.dtype, copy=False) for name, x in given}
+        instance = OrtInstance(session, feeds)
         instance.launch()
         unfinished = Path(f"{outputs}.partial")
         write_arrays(unfinished, flatten_outputs(instance.outputs()))

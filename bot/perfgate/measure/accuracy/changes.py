@@ -10,6 +10,7 @@ from perfgate.judge import compare_outputs, violations
 from perfgate.judge.damage import lost_values, stopped_following
 from perfgate.judge.distances import REFERENCE_NOISE
 from perfgate.judge.limits import worst_errors
+from perfgate.judge.outputs import in_types_of
 from perfgate.measure.accuracy.examiner import Examiner
 from perfgate.measure.accuracy.interface import partners, translated
 from perfgate.measure.accuracy.references import Wanted
@@ -73,7 +74,7 @@ class FileComparison:
                 usable.append(pair[1])
                 damage += lost_values(old, new)
                 steady = {name: values for name, values in old.items() if name not in self._random}
-                moved += compare_outputs(_in_types_of(new, old), steady, rules)
+                moved += compare_outputs(in_types_of(new, old), steady, rules, feeds=pair[0].read())
         if not usable:
             return self._apart()
         if violations(moved, rules) and len(usable) > 1:
@@ -130,13 +131,3 @@ class FileComparison:
         names = {old: new for new, old in self._names.items()}
         feeds = translated(inputs.read(), names, self._own[1], any_shape=True)
         return self._preparer.write(inputs.label, feeds)
-
-
-def _in_types_of(new: Arrays, old: Arrays) -> Arrays:
-    """A file that now gives 16-bit floats is compared by value."""
-    return {
-        name: values.astype(old[name].dtype)
-        if {values.dtype.kind, old[name].dtype.kind} <= set("fV")
-        else values
-        for name, values in new.items()
-    }

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 
 from perfgate.judge import compare_outputs, violations
+from perfgate.judge.interface import interface_changes
 from perfgate.judge.limits import may_be_a_leap
 from perfgate.measure.accuracy.branches import cover_branches
 from perfgate.measure.accuracy.changes import Changes, FileComparison
@@ -60,6 +61,9 @@ class Exam:
         self._is_new_file = base is not None and base.model.sha256 != head.model.sha256
         old = rounding_in(read_model(base.model.path)) if base and self._is_new_file else None
         self.findings = Findings(rules, rounding_in(read_model(head.model.path)), old)
+        if base and self._is_new_file:
+            files = (read_model(side.model.path) for side in (base, head))
+            self.findings.interface = interface_changes(*files)
         self._rules = self.findings.widest
         extra = sweep_sets(self.head, examiner.preparer) if thorough else []
         self._first, *self._further = distinct([*held.sets, *extra])
@@ -214,7 +218,9 @@ class Exam:
             for name, values in self._first_outputs[Role.BASE].items()
             if name in was and 2 * now.get(name, 0) > (was[name].l2 or 0)
         }
-        moved = compare_outputs(self._first_outputs[Role.HEAD], old, self._rules)
+        moved = compare_outputs(
+            self._first_outputs[Role.HEAD], old, self._rules, feeds=self.head.inputs.read()
+        )
         return Changes(moved if violations(moved, self._rules) else ())
 
     def _excuse_magnified_rounding(self, finding: Finding) -> None:

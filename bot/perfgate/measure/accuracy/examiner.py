@@ -11,7 +11,8 @@ import onnx
 from perfgate.judge import compare_outputs
 from perfgate.judge.conditioning import is_magnified_rounding
 from perfgate.judge.damage import lost_values
-from perfgate.judge.limits import worst_errors
+from perfgate.judge.limits import size_of, worst_errors
+from perfgate.judge.outputs import in_types_of, without_padding
 from perfgate.judge.rules import L2_LIMITS
 from perfgate.measure.accuracy.edges import nudged_feeds
 from perfgate.measure.accuracy.references import References
@@ -74,10 +75,12 @@ class Examiner:
         """What the comparison makes of a backend that answers for `other` inputs, or shuffles."""
         expected = self.references.outputs(subject, subject.inputs)
         expected = {name: values for name, values in expected.items() if name not in random}
+        feeds = subject.inputs.read()
         if other:
             stale = self.references.outputs(subject, other)
-            return compare_outputs(stale, expected, rules, earlier=(stale, stale))
-        return compare_outputs({n: _shuffled(x) for n, x in expected.items()}, expected, rules)
+            return compare_outputs(stale, expected, rules, (stale, stale), feeds)
+        shuffled = {name: _shuffled(values) for name, values in expected.items()}
+        return compare_outputs(shuffled, expected, rules, feeds=feeds)
 
     def magnifies_rounding(
         self, subject: ModelSubject, inputs: Inputs, errors: Errors, rules: Rules
@@ -122,14 +125,19 @@ class Examiner:
     ) -> Errors:
         actual = _joined([outputs for _, outputs in pool], rules)
         expected = _joined([self.references.outputs(subject, inputs) for inputs, _ in pool], rules)
-        before = earlier and (earlier[1], self.references.outputs(subject, earlier[0]))
+        feeds, before = _joined([inputs.read() for inputs, _ in pool], rules), None
+        if earlier:
+            old = self.references.outputs(subject, earlier[0])
+            before = earlier[1], without_padding(old, earlier[0].read(), rules)
+        if subject.reference:
+            actual = in_types_of(actual, expected)
         drawn = {
             name: expected.pop(name)
             for name in random
             if name in expected and rules.comparison(name) is not Comparison.IGNORE
         }
         broken = {error.name: error for error in lost_values(drawn, actual)}
-        return compare_outputs(actual, expected, rules, before) + tuple(
+        return compare_outputs(actual, expected, rules, before, feeds) + tuple(
             replace(
                 broken.get(name, OutputError(name=name, doubt=Doubt.RANDOM)),
                 compare=rules.comparison(name),
@@ -181,4 +189,4 @@ def _shuffled(values: np.ndarray) -> np.ndarray:
 
 
 def _largest(errors: Iterable[OutputError]) -> float:
-    return max((max(error.l2 or 0, error.mismatch or 0) for error in errors), default=0)
+    return max((max(size_of(error), error.mismatch or 0) for error in errors), default=0)

@@ -8,7 +8,7 @@ from perfgate.measure.accuracy.changes import Changes
 from perfgate.measure.accuracy.examiner import Errors
 from perfgate.measure.accuracy.input_sets import InputSet, Origin
 from perfgate.measure.accuracy.rounding import Rounding
-from perfgate.records import AccuracyCheck, CaseRun, Failure, Rules
+from perfgate.records import AccuracyCheck, CaseRun, Failure, InterfaceChange, Rules
 from perfgate.sides.sides import Role
 from perfgate.sides.subjects import Inputs
 
@@ -38,6 +38,7 @@ class Findings:
         self.spoiled: Errors = ()
         self.unreached: tuple[str, ...] = ()
         self.changes = Changes()
+        self.interface: tuple[InterfaceChange, ...] = ()
 
     def on(self, inputs: InputSet) -> Finding:
         return self._by_label.setdefault(inputs.label, Finding(inputs))
@@ -75,6 +76,7 @@ class Findings:
             base=record.base and replace(record.base, accuracy=tuple(base)),
             output_changes=self.changes.moved,
             damage=self.changes.damage,
+            interface=self.interface,
         )
 
     def _head(self, finding: Finding) -> Errors:
