@@ -22,7 +22,7 @@ def compare_logits(blank: OutputError, actual: Floats, expected: Floats) -> Outp
     """`kl` is the mean divergence in nats, and `mismatch` the share with another top class."""
     actual, expected = _as_logits(*map(_vectors, (actual, expected)))
     counted = np.isfinite(expected)
-    real = counted.any(axis=-1)
+    real = np.asarray(counted.any(axis=-1))
     ours, theirs = (
         log_softmax(np.where(counted, np.nan_to_num(each), -np.inf)[real], axis=-1)
         for each in (actual, expected)
@@ -43,7 +43,7 @@ def compare_directions(blank: OutputError, actual: Floats, expected: Floats) -> 
     """`cosine` is the mean, and `mismatch` the share of rows that are lost."""
     actual, expected = map(_vectors, (actual, expected))
     counted = np.isfinite(expected)
-    real = counted.any(axis=-1)
+    real = np.asarray(counted.any(axis=-1))
     ours, theirs = (_unit(np.where(counted, each, 0)[real]) for each in (actual, expected))
     both_zero = ~(ours.any(axis=-1) | theirs.any(axis=-1))
     cosines = np.where(both_zero, 1, np.clip((ours * theirs).sum(axis=-1), -1, 1))

@@ -28,7 +28,9 @@ _AGAINST_A_PIN = {
 }
 _BASE_IS_BROKEN = "The base branch is broken too: mend it first, or merge if this change mends it."
 _CRASHED = "Read the crash's log before you merge: one that comes and goes is often a race."
-_KEEP_THE_INTERFACE = "Give it the inputs and outputs that it had, or update its callers and accept the change."
+_KEEP_THE_INTERFACE = (
+    "Give it the inputs and outputs that it had, or update its callers and accept the change."
+)
 _ACCEPTED = "Nothing more is needed: a maintainer has accepted this."
 _RUN_AGAIN = "Run the check again, to have these outputs explained."
 
