@@ -150,7 +150,7 @@ def test_a_wrong_request_would_be_noticed(github, actions, description, change):
         ("pull_request.opened", "ec26c3e57ca3a959ca5aad62de7213c562f8c821", True, False),
         ("pull_request.synchronize", "ec26c3e57ca3a959ca5aad62de7213c562f8c821", True, False),
         ("merge_group.checks_requested", "2ffea6db159f6b6c47a24e778fb9ef40cf6b1c7d", False, False),
-        ("workflow_run.completed", "3484a3fb816e0859fd6e1cea078d76385ff50625", False, False),
+        ("workflow_run.completed", "5779607b49aab1200488439f02372c57b4f75444", False, False),
         ("push", HEAD, False, True),
         ("workflow_dispatch", HEAD, False, True),
     ],

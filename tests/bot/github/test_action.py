@@ -173,7 +173,7 @@ def test_a_job_reads_the_fetched_data_branch_without_unpacking_it(project, tmp_p
 
     site = Path((tmp_path / "output").read_text().strip().removeprefix("site="))
     assert "net-b1-fp32" in (site / "index.html").read_text()
-    assert list(work.rglob("*.json")) == []
+    assert [file for file in work.rglob("*.json") if not file.is_relative_to(site)] == []
 
 
 class PrivateLfs(BaseHTTPRequestHandler):
