@@ -47,7 +47,7 @@ class Readings:
         checks = head.get("accuracy", ())
         kinds = {(check.get("quantisation"), check.get("half_float")) for check in checks}
         rounding = [AccuracyCheck(quantisation=q, half_float=h) for q, h in kinds if q or h]
-        rules = widened(head["rules"], rounding)
+        rules = widened(head["rules"], rounding) if rounding else head["rules"]
         if rank >= self.furthest_rank:
             self.rules, self.last_run_at, self.furthest_rank = rules, run["started_at"], rank
         self._add_checks(slot, run["kind"], head, rules)
