@@ -53,6 +53,7 @@ def bench(
         batch=batch,
         input_dims=input_dims,
         exhaustive_tune=exhaustive_tune,
+        wants_engine=profile,
     )
     with open_model(case, zoo, target) as single:
         timing = time_model(single, profile=profile)

@@ -40,6 +40,7 @@ def compile_(
         batch=batch,
         input_dims=input_dims,
         exhaustive_tune=exhaustive_tune,
+        wants_engine=True,
     )
     with open_model(case, zoo, target, needs_device=not dry_run) as single:
         plan = compile_model(single, dry_run=dry_run)

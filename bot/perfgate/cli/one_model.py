@@ -27,6 +27,7 @@ def choose_case(
     input_dims: Sequence[str] | None,
     exhaustive_tune: bool,
     fast_math: bool = True,
+    wants_engine: bool = False,
 ) -> Case:
     if zoo != DEFAULT_ZOO:
         load_zoo(zoo)  # only the default zoo may be absent
@@ -36,6 +37,7 @@ def choose_case(
         batch=batch,
         precision=None if precision is None else _parse_precision(precision),
         shapes=dict(map(parse_input_dim, input_dims or ())),
+        wants_engine=wants_engine or exhaustive_tune or not fast_math or precision is not None,
     )
     if not fast_math and case.entry.backend is BuiltinBackend.ENGINE:
         case = _with_keys(case, options=case.entry.options | {"fast_math": False})

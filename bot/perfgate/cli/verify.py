@@ -91,6 +91,7 @@ def verify(
         input_dims=input_dims,
         exhaustive_tune=exhaustive_tune,
         fast_math=not exact_math,
+        wants_engine=model is None,
     )
     reference = ReferenceSettings(provider=provider, threads=ort_threads, verbose=ort_logging)
     place = VerifyTarget.CPU if ort_run else _OUR_TARGETS.get(target, target)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from perfgate.errors import UsageError
+from perfgate.zoo.backends import BuiltinBackend
 from perfgate.zoo.cases import Case, expand_cases
 from perfgate.zoo.loading import load_zoo
 from perfgate.zoo.schema import Entry, InputSpec, Precision
@@ -21,9 +22,11 @@ def find_case(
     batch: int | None = None,
     precision: Precision | None = None,
     shapes: Mapping[str, Shape] | None = None,
+    wants_engine: bool = False,
 ) -> Case:
     """Return the case for a zoo name, a case id or else a path. Its root is the zoo's folder.
 
+    A path that the zoo lists gets its entry; if the caller `wants_engine`, on the engine.
     Of a model's cases, the first with this batch and precision is taken, or else the first one is
     changed to have them. Without a batch, the leading dimension in `shapes` serves as one.
     """
@@ -32,7 +35,7 @@ def find_case(
     shapes = shapes or {}
     batch = batch or next((shape[0] for shape in shapes.values() if len(shape) > 1), None)
     case = min(
-        _cases_named(model, zoo_path),
+        _cases_named(model, zoo_path, wants_engine),
         key=lambda case: (precision not in (None, case.precision), batch not in (None, case.batch)),
     )
     return Case(
@@ -52,7 +55,7 @@ def parse_input_dim(text: str) -> tuple[str, Shape]:
     return name, tuple(map(int, sizes))
 
 
-def _cases_named(model: str, zoo_path: Path) -> list[Case]:
+def _cases_named(model: str, zoo_path: Path, wants_engine: bool) -> list[Case]:
     entries = load_zoo(zoo_path).models if zoo_path.exists() else ()
     cases = [case for entry in entries for case in expand_cases(entry)]
     if named := [case for case in cases if model in (case.entry.name, case.id)]:
@@ -67,7 +70,24 @@ def _cases_named(model: str, zoo_path: Path) -> list[Case]:
             fix = "check the path"
         raise UsageError(f"there is no model file or zoo entry {model!r}; {fix}")
     source = FileSource(str(path.absolute()))
-    return expand_cases(Entry(name=path.stem.strip() or "model", source=source))
+    listed = [
+        entry.model_copy(update={"source": source, "sha256": None})
+        for entry in entries
+        if isinstance(entry.source, FileSource)
+        and (zoo_path.parent / entry.source.path).resolve() == path.resolve()
+    ]
+    found = listed or [Entry(name=path.stem.strip() or "model", source=source)]
+    chosen = map(_on_engine, found) if wants_engine else found
+    return [case for entry in chosen for case in expand_cases(entry)]
+
+
+def _on_engine(entry: Entry) -> Entry:
+    """Without the keys that were meant for another backend."""
+    if entry.backend is BuiltinBackend.ENGINE:
+        return entry
+    return entry.model_copy(
+        update={"backend": BuiltinBackend.ENGINE, "options": {}, "setup": (), "python": None}
+    )
 
 
 def _with_shapes(entry: Entry, shapes: Mapping[str, Shape]) -> Entry:

@@ -27,7 +27,7 @@ def test_verify_takes_a_path_with_a_precision_and_shapes(folder):
     )
 
     assert outcome.code == 0
-    assert outcome.stdout.splitlines()[-1].startswith("PASSED: m-b3-fp16")
+    assert outcome.stdout.splitlines()[-1].startswith("PASSED: named-b3-fp16")
 
 
 def test_verify_says_which_outputs_had_no_value_to_compare(folder):
