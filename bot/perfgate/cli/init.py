@@ -1,7 +1,6 @@
 """`perfgate init`: set up a repository."""
 
 import os
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,7 +23,7 @@ def init(
         ),
     ] = None,
 ) -> None:
-    """Write models.yaml for this repository's ONNX files, and the GitHub workflows."""
+    """Write models.yaml for the ONNX files under this folder, and the GitHub workflows."""
     from perfgate.scaffold import plan_scaffold
 
     scaffold = plan_scaffold(Path.cwd(), action, os.environ)
@@ -33,6 +32,8 @@ def init(
             show(f"Left out {model.source}: {model.problem}")
         else:
             show(f"Found {model.source}")
+    if scaffold.fixtures:
+        show(f"Left out as test fixtures: {format_names(scaffold.fixtures)}")
     for name, content in scaffold.files.items():
         path = scaffold.root / name
         if os.path.lexists(path) and not force:
@@ -59,15 +60,15 @@ def _next_steps(scaffold: "Scaffold") -> str:
     from perfgate.workflow_settings import HOSTED_GPU_ADVICE, SETTINGS_PATH
 
     steps = []
-    if scaffold.root != Path.cwd():
-        steps.append(
-            f"Go to the repository's root: cd {shlex.quote(os.path.relpath(scaffold.root))}"
-        )
+    if scaffold.root != Path.cwd() and SETTINGS_PATH not in scaffold.files:
+        steps.append(f"Add {scaffold.zoo} to a runner's `zoo` in {SETTINGS_PATH}.")
+    if any(model.is_pulled for model in scaffold.models):
+        steps.append("Install dvc on the runners, with read access to its remote.")
     if all(model.problem for model in scaffold.models):
         steps.append("List your models in models.yaml: no ONNX file that can be run was found.")
     if scaffold.uncommitted:
         steps.append(f"Commit {format_names(scaffold.uncommitted)}, so that the base has it too.")
-    steps += ["Run: perfgate check", "Commit models.yaml and .github, and merge them."]
+    steps += ["Run: perfgate check", f"Commit {scaffold.zoo} and .github, and merge them."]
     numbered = "".join(f"  {number}. {step}\n" for number, step in enumerate(steps, 1))
     when = f"once the workflows are on the default branch ({scaffold.branch})"
     runners = f"Models run on a hosted CPU until {SETTINGS_PATH} lists other runners."

@@ -1,57 +1,96 @@
-"""Finds a repository's ONNX files, and works out a zoo entry that runs each."""
+"""Finds a folder's ONNX files, and works out the zoo entries that run each."""
 
 import os
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-import onnx
-
 from perfgate.errors import UsageError
-from perfgate.zoo import Precision
+from perfgate.scaffold.dvc import dvc_outputs
+from perfgate.scaffold.fitting import fit_guesses
+from perfgate.scaffold.guesses import Guess, guess_entries
+from perfgate.zoo import Entry
 from perfgate.zoo.checksums import file_sha256
 from perfgate.zoo.model_file import read_model
-from perfgate.zoo.shapes import BATCH_NAMES, UNNAMED, ModelInput, declared_inputs, dim_terms
-
-FREE_SIZE = 128
+from perfgate.zoo.shapes import ModelInput, declared_inputs
 
 # Libraries ship ONNX files as test data; the onnx package alone has over a thousand.
 _LIBRARY_FOLDERS = ("node_modules", "site-packages", "dist-packages")
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
-# The names that Optimum's and ONNX Runtime's exporters give a decoder's lengths.
-_PAST, _NEW, _TOTAL = "past_sequence_length", "sequence_length", "total_sequence_length"
+_TEST_FOLDERS = {"test", "tests", "testdata", "testmodels", "unittests", "fixtures", "testfixtures"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Proposal:
-    """A zoo entry for one file. With a `problem`, the file cannot be run and says no more.
+    """The zoo entries for one file, each of which ran. With a `problem`, there are none.
 
-    `sha256` is set for a file that git ignores. `shapes` has inputs with nameless free dimensions.
+    `sha256` is set for a file that git ignores, unless it `is_pulled` by DVC.
     """
 
     name: str
     source: str
     problem: str | None = None
     sha256: str | None = None
+    is_pulled: bool = False
     inputs: Sequence[ModelInput] = ()
-    batch: int = 1
-    precision: Precision = Precision.FP32
-    dims: Mapping[str, int] = field(default_factory=dict)
-    shapes: Mapping[str, list[int]] = field(default_factory=dict)
-    masks: Sequence[str] = ()
+    entries: Sequence[Entry] = ()
 
 
-def propose_entries(root: Path, unignored: Collection[str] | None) -> list[Proposal]:
-    """An entry for each ONNX file. `unignored` has git's files, and is None outside git."""
-    paths = sorted(_find_models(root, unignored or ()))
+def find_models(folder: Path, unignored: Collection[str]) -> tuple[list[str], list[str]]:
+    """The paths of the models, and of the test fixtures. `unignored` has git's files."""
+    paths = {*_walk(folder, unignored), *filter(_is_model, dvc_outputs(folder, unignored))}
+    fixtures = set(filter(_is_fixture, paths))
+    return sorted(paths - fixtures), sorted(fixtures)
+
+
+def propose_entries(
+    folder: Path,
+    paths: Sequence[str],
+    unignored: Collection[str] | None,
+    environ: Mapping[str, str],
+) -> list[Proposal]:
+    """A proposal for each path. `unignored` is None outside git."""
+    outputs = dvc_outputs(folder, unignored or ())
+    proposals, guesses = [], {}
+    for path, name in zip(paths, _names(paths), strict=True):
+        # Without the dot, such a path would be trimmed, or taken for another kind of source.
+        source = f"./{path}" if path[0].isspace() or ":" in path.partition("/")[0] else path
+        is_pulled = any(PurePosixPath(path).is_relative_to(output) for output in outputs)
+        proposal = Proposal(name=name, source=source, is_pulled=is_pulled)
+        try:
+            proposal, guesses[source] = _read(folder / path, proposal)
+            if unignored is not None and path not in unignored and not is_pulled:
+                proposal = replace(proposal, sha256=file_sha256(folder / path))
+        except UsageError as error:
+            proposal = replace(proposal, problem=error.message.replace(f"{folder}/", ""))
+        proposals.append(proposal)
+    fits = fit_guesses(guesses, folder, environ)
     return [
-        _propose(root, path, name, pin=unignored is not None and path not in unignored)
-        for path, name in zip(paths, _names(paths), strict=True)
+        replace(each, entries=fit.entries, problem=fit.problem)
+        if (fit := fits.get(each.source))
+        else each
+        for each in proposals
     ]
 
 
-def _find_models(root: Path, unignored: Collection[str]) -> Iterator[str]:
+def _read(file: Path, proposal: Proposal) -> tuple[Proposal, list[Guess]]:
+    source = proposal.source
+    if "\\" in source or any(char < " " or "\ud800" <= char <= "\udfff" for char in source):
+        raise UsageError("a zoo cannot spell this path; rename the file")
+    if proposal.is_pulled and not file.exists():
+        raise UsageError("DVC has not fetched it; run `dvc pull`, and then `perfgate init --force`")
+    model = read_model(file)
+    guesses = guess_entries(proposal.name, source, model)
+    return replace(proposal, inputs=declared_inputs(model)), guesses
+
+
+def _is_fixture(path: str) -> bool:
+    folders = PurePosixPath(path).parent.parts
+    return any("".join(filter(str.isalnum, name.lower())) in _TEST_FOLDERS for name in folders)
+
+
+def _walk(root: Path, unignored: Collection[str]) -> Iterator[str]:
     """Hidden folders hold caches, unless git says otherwise. Python environments never count."""
     wanted = {parent for name in unignored if _is_model(name) for parent in (root / name).parents}
     for folder, folders, files in os.walk(root):
@@ -78,93 +117,3 @@ def _names(paths: Sequence[str]) -> list[str]:
         counts = Counter(names)
         names = [a if a and counts[a] == 1 else b for a, b in zip(names, longer, strict=True)]
     return names
-
-
-def _propose(root: Path, path: str, name: str, *, pin: bool) -> Proposal:
-    # Without the dot, such a path would be trimmed, or taken for another kind of source.
-    source = f"./{path}" if path[0].isspace() or ":" in path.partition("/")[0] else path
-    if "\\" in path or any(char < " " or "\ud800" <= char <= "\udfff" for char in path):
-        problem = "a zoo cannot spell this path; rename the file"
-        return Proposal(name=name, source=source, problem=problem)
-    try:
-        model = read_model(root / path)
-        inputs = declared_inputs(model)
-    except UsageError as error:
-        return Proposal(name=name, source=source, problem=error.message.replace(f"{root}/", ""))
-    channels, batch = _channels(model.graph), _fixed_batch(inputs)
-    dims = _named_sizes(inputs, channels)
-    types = {tensor.data_type for tensor in model.graph.initializer}
-    return Proposal(
-        name=name,
-        source=source,
-        sha256=file_sha256(root / path) if pin else None,
-        inputs=inputs,
-        batch=batch,
-        precision=Precision.FP16 if onnx.TensorProto.FLOAT16 in types else Precision.FP32,
-        dims=dims,
-        shapes={
-            each.name: _whole_shape(each, dims, channels)
-            for each in inputs
-            if each.dims is None or UNNAMED in each.dims[1:]
-        },
-        masks=[each.name for each in inputs if _is_attention_mask(each)],
-    )
-
-
-def _channels(graph: onnx.GraphProto) -> dict[str, int]:
-    """The size of axis 1 of each value that a convolution reads, where no other size would fit."""
-    weights = {tensor.name: tensor.dims for tensor in graph.initializer}
-    return {
-        node.input[0]: weights[node.input[1]][1]
-        * next((each.i for each in node.attribute if each.name == "group"), 1)
-        for node in graph.node
-        if node.op_type == "Conv" and len(weights.get(node.input[1], ())) > 2
-    }
-
-
-def _fixed_batch(inputs: Sequence[ModelInput]) -> int:
-    leading = {each.dims[0] if each.dims and len(each.dims) > 1 else None for each in inputs}
-    size = leading.pop() if len(leading) == 1 else None
-    return max(size, 1) if isinstance(size, int) else 1
-
-
-def _named_sizes(inputs: Sequence[ModelInput], channels: Mapping[str, int]) -> dict[str, int]:
-    sizes: dict[str, int] = {}
-    for each in inputs:
-        is_time_major = any(dim in BATCH_NAMES for dim in (each.dims or ())[1:])
-        for axis, dim in enumerate(each.dims or ()):
-            if isinstance(dim, int) or (axis == 0 and not is_time_major):
-                continue
-            for term in dim_terms(dim):
-                if not (term.isdecimal() or term in (*BATCH_NAMES, UNNAMED)):
-                    sizes.setdefault(term, FREE_SIZE)
-            if axis == 1 and dim in sizes and each.name in channels:
-                sizes[dim] = channels[each.name]
-    return sizes | _decoder_sizes(inputs, sizes)
-
-
-def _decoder_sizes(inputs: Sequence[ModelInput], sizes: Mapping[str, int]) -> dict[str, int]:
-    """A decoder's mask covers the past and the new tokens, so its lengths must add up."""
-    if not {_PAST, _NEW} <= sizes.keys():
-        return {}
-    if any(f"{_PAST} + 1" in (each.dims or ()) for each in inputs):
-        return {_NEW: 1}
-    return {_TOTAL: sizes[_PAST] + sizes[_NEW]} if _TOTAL in sizes else {}
-
-
-def _whole_shape(
-    model_input: ModelInput, sizes: Mapping[str, int], channels: Mapping[str, int]
-) -> list[int]:
-    def size(axis: int, dim: int | str) -> int:
-        if isinstance(dim, int):
-            return dim
-        if dim != UNNAMED:
-            return sum(int(t) if t.isdecimal() else sizes.get(t, 1) for t in dim_terms(dim))
-        return {0: 1, 1: channels.get(model_input.name, FREE_SIZE)}.get(axis, FREE_SIZE)
-
-    dims = (UNNAMED, UNNAMED) if model_input.dims is None else model_input.dims
-    return [size(axis, dim) for axis, dim in enumerate(dims)]
-
-
-def _is_attention_mask(model_input: ModelInput) -> bool:
-    return model_input.name.endswith("attention_mask") and len(model_input.dims or ()) == 2

@@ -1,5 +1,6 @@
 """Decides what `perfgate init` writes, and writes nothing itself."""
 
+import os
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perfgate.errors import UsageError
-from perfgate.scaffold.discovery import Proposal, propose_entries
+from perfgate.scaffold.discovery import Proposal, find_models, propose_entries
 from perfgate.scaffold.workflows import (
     ACTION_FOLDER,
     Hosting,
@@ -17,7 +18,7 @@ from perfgate.scaffold.workflows import (
     workflow_files,
 )
 from perfgate.scaffold.zoo_text import format_zoo
-from perfgate.sides.pins import PIN_FILES, runtime_pins
+from perfgate.sides.pins import find_pin_file
 from perfgate.sides.revisions import default_branch
 from perfgate.system.git import Repository, find_repository
 
@@ -26,42 +27,51 @@ from perfgate.system.git import Repository, find_repository
 class Scaffold:
     """`files` go by their path from `root`. `obsolete` are the wheels of other versions.
 
+    `zoo` is the zoo's path from `root`, and the paths of models start at its folder.
     `uncommitted` are models that must be in a commit before the base has them.
     """
 
     root: Path
+    zoo: str
     branch: str
     models: tuple[Proposal, ...]
+    fixtures: tuple[str, ...]
     uncommitted: tuple[str, ...]
     files: Mapping[str, bytes]
     obsolete: tuple[Path, ...]
 
 
 def plan_scaffold(folder: Path, action: str | None, environ: Mapping[str, str]) -> Scaffold:
-    """For the repository around `folder`. Without an `action` to use, it gets its own copy."""
+    """For the models under `folder`. Without an `action` to use, the repository gets a copy."""
     repository = find_repository(folder, environ)
     root = repository.root if repository else folder
     tracked, others = (
         set(repository.working_files(tracked=each) if repository else ()) for each in (True, False)
     )
-    models = propose_entries(root, tracked | others if repository else None)
-    pin_file = next((name for name in PIN_FILES if runtime_pins(root / name)), None)
+    prefix = "".join(f"{part}/" for part in folder.relative_to(root).parts)
+    unignored = {name.removeprefix(prefix) for name in tracked | others if name.startswith(prefix)}
+    paths, fixtures = find_models(folder, unignored)
+    models = propose_entries(folder, paths, unignored if repository else None, environ)
+    pins, zoo = find_pin_file(folder, root), f"{prefix}models.yaml"
+    pin_file = os.path.relpath(pins, folder) if pins else None
     hosting = Hosting(
         branch=_branch_name(repository) if repository else "main",
         action=action or installed_action(),
         has_lfs=_has_lfs(root, tracked | others),
         has_submodules=(root / ".gitmodules").exists(),
     )
-    files = {"models.yaml": format_zoo(models, pin_file).encode(), **workflow_files(hosting)}
-    files |= settings_files(root)
+    files = {zoo: format_zoo(models, pin_file).encode(), **workflow_files(hosting)}
+    files |= settings_files(root, zoo)
     files |= {} if hosting.action else action_files()
     sources = (model.source.removeprefix("./") for model in models if model.problem is None)
     wheels = (root / ACTION_FOLDER).glob("perfgate-*.whl")
     return Scaffold(
         root=root,
+        zoo=zoo,
         branch=hosting.branch,
         models=tuple(models),
-        uncommitted=tuple(source for source in sources if source in others),
+        fixtures=tuple(fixtures),
+        uncommitted=tuple(source for source in sources if prefix + source in others),
         files=files,
         obsolete=tuple(path for path in wheels if f"{ACTION_FOLDER}/{path.name}" not in files),
     )

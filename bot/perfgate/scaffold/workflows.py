@@ -39,11 +39,14 @@ def workflow_files(hosting: Hosting) -> dict[str, bytes]:
     }
 
 
-def settings_files(root: Path) -> dict[str, bytes]:
+def settings_files(root: Path, zoo: str) -> dict[str, bytes]:
     """The settings file, unless the repository has one: no new version of perfgate replaces it."""
     if any((root / path).exists() for path in SETTINGS_PATHS):
         return {}
-    return {SETTINGS_PATH: (_COPIES / "perfgate.yml").read_bytes()}
+    settings = (_COPIES / "perfgate.yml").read_text("utf-8")
+    if zoo != "models.yaml":
+        settings = settings.replace("}\n", f", zoo: {json.dumps(zoo, ensure_ascii=False)}}}\n")
+    return {SETTINGS_PATH: settings.encode()}
 
 
 def action_files() -> dict[str, bytes]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import jinja2
 
-from perfgate.scaffold.discovery import FREE_SIZE, Proposal
+from perfgate.scaffold.discovery import Proposal
 from perfgate.zoo.shapes import format_shape
 
 _PLAIN = re.compile(r"[^\W\d][\w./-]*")
@@ -28,7 +28,6 @@ def format_zoo(proposals: Sequence[Proposal], pin_file: str | None = None) -> st
         models=[each for each in proposals if each.problem is None],
         unusable=[each for each in proposals if each.problem],
         pin_file=pin_file,
-        free_size=FREE_SIZE,
     )
 
 

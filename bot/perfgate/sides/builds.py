@@ -80,8 +80,8 @@ class Builder:
 
     def _run_setup(self, side: Side, entry: Entry) -> None:
         for key, command in zip(_setup_keys(side, entry), entry.setup, strict=True):
-            folder = side.checkout.folder
-            words = (pinned_requirements(folder) if each == PINNED else [each] for each in command)
+            place = side.checkout.folder, side.checkout.root
+            words = (pinned_requirements(*place) if each == PINNED else [each] for each in command)
             argv = list(itertools.chain.from_iterable(words))
             self._run_once(key, argv, f"setup `{shlex.join(argv)}`", side, entry, building=True)
 

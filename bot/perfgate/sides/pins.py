@@ -12,7 +12,7 @@ from perfgate.errors import UsageError
 from perfgate.text import decode
 
 # The most exact first: a lock file says what the others resolve to.
-PIN_FILES = ("uv.lock", "poetry.lock", "requirements.txt", "pyproject.toml")
+PIN_FILES = ("uv.lock", "poetry.lock", "pdm.lock", "requirements.txt", "pyproject.toml")
 
 _LISTS = ("*requirements*.txt", "*requirements*.in", "constraints*.txt")
 _RUNTIME = re.compile(r"onnxruntime(?:[-_](?:gpu|openvino|directml|rocm|migraphx|qnn))?", re.I)
@@ -46,18 +46,25 @@ def runtime_pins(file: Path) -> list[Pin]:
     return sorted({pin for pin in _pins(file) if _RUNTIME.fullmatch(pin.name) and pin.version})
 
 
-def pinned_requirements(folder: Path) -> list[str]:
+def find_pin_file(folder: Path, root: Path) -> Path | None:
+    """The nearest file that gives the runtime's version, from `folder` up to `root`."""
+    folders = (each for each in (folder, *folder.parents) if each.is_relative_to(root))
+    return next(filter(runtime_pins, (each / name for each in folders for name in PIN_FILES)), None)
+
+
+def pinned_requirements(folder: Path, root: Path) -> list[str]:
     """What `{pinned}` stands for: the runtime, and NumPy, since old runtimes need an old one."""
-    for file in (folder / name for name in PIN_FILES):
-        if runtime := runtime_pins(file):
-            # All builds of the runtime install the same module, so one must be chosen.
-            chosen = [pin for pin in runtime if pin.name == runtime[0].name]
-            numpy = sorted({pin for pin in _pins(file) if pin.name == "numpy"})
-            return [str(pin) for pin in (*chosen, *numpy)]
-    raise UsageError(
-        f"`setup` uses {{pinned}}, but none of {', '.join(PIN_FILES)} beside the zoo gives a "
-        "version of onnxruntime; pin one, or remove `setup` and `python`"
-    )
+    file = find_pin_file(folder, root)
+    if file is None:
+        raise UsageError(
+            f"`setup` uses {{pinned}}, but none of {', '.join(PIN_FILES)} beside the zoo or above "
+            "it gives a version of onnxruntime; pin one, or remove `setup` and `python`"
+        )
+    runtime = runtime_pins(file)
+    # All builds of the runtime install the same module, so one must be chosen.
+    chosen = [pin for pin in runtime if pin.name == runtime[0].name]
+    numpy = sorted({pin for pin in _pins(file) if pin.name == "numpy"})
+    return [str(pin) for pin in (*chosen, *numpy)]
 
 
 def _pins(file: Path, seen: frozenset[Path] = frozenset()) -> list[Pin]:

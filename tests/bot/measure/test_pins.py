@@ -41,7 +41,7 @@ name = "project"
 def test_the_pin_is_read_as_its_tools_write_it(tmp_path, files, expected):
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    assert " ".join(pinned_requirements(tmp_path)) == expected
+    assert " ".join(pinned_requirements(tmp_path, tmp_path)) == expected
 
 
 def test_a_bare_name_a_comment_and_another_package_pin_nothing(tmp_path):
@@ -49,4 +49,4 @@ def test_a_bare_name_a_comment_and_another_package_pin_nothing(tmp_path):
     (tmp_path / "requirements.txt").write_text(text)
     (tmp_path / "pyproject.toml").write_text("[broken")
     with pytest.raises(UsageError, match="pin one"):
-        pinned_requirements(tmp_path)
+        pinned_requirements(tmp_path, tmp_path)

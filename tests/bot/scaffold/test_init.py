@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 from onnx import helper
 
+from perfgate.sides.pins import pinned_requirements
+from perfgate.workflow_settings import SETTINGS_PATH, find_settings
 from perfgate.zoo import fetch_model, input_shapes, load_zoo, select_cases
 from tests.e2e import models
+from tests.e2e.project import Project
 
 OURS = Path(__file__).parents[3] / ".github"
 # With an action on GitHub, no wheel has to be packed.
@@ -33,7 +36,7 @@ def test_free_dimensions_get_sizes_that_the_model_can_run(project):
         "named": ("batch", "a: #b", 16),
         "nameless": (None, None, 16),
         "sum": ("n", "past + 1", 16),
-        "step": ("n", "sequence_length", "past_sequence_length + 1", 16),
+        "state": (2, None, 16),
         "time_major": ("time", "batch", 16),
         "fixed": (8, 16),
     }
@@ -47,7 +50,7 @@ def test_free_dimensions_get_sizes_that_the_model_can_run(project):
         "named": (1, 128, 16),
         "nameless": (1, 128, 16),
         "sum": (1, 129, 16),
-        "step": (1, 1, 129, 16),
+        "state": (2, 1, 16),
         "time_major": (128, 1, 16),
         "fixed": (8, 16),
     }
@@ -161,3 +164,38 @@ def test_each_side_installs_the_runtime_that_the_project_pins(project, file, tex
 
     (entry,) = load_zoo(project.root / "models.yaml").models
     assert (entry.python, entry.setup[-1][-1]) == (".venv/bin/python", last)
+
+
+def test_in_a_subfolder_the_zoo_covers_that_folder_and_finds_the_lock_file_above(project):
+    project.write("uv.lock", "[[package]]\nname = 'onnxruntime'\nversion = '1.23.2'")
+    project.write("other/m.onnx", models.dense())
+    project.write("speech/models/m.onnx", models.dense())
+    project.write("speech/tests/data/tiny.onnx", models.dense())
+
+    outcome = Project(project.root / "speech").perfgate(*INIT)
+
+    (entry,) = load_zoo(project.root / "speech/models.yaml").models
+    assert (str(entry.source), entry.sha256) == ("models/m.onnx", None)
+    assert entry.setup[-1][-1] == "{pinned}"
+    assert pinned_requirements(project.root / "speech", project.root) == ["onnxruntime==1.23.2"]
+    assert "Left out as test fixtures: tests/data/tiny.onnx" in outcome.stdout
+    settings = find_settings({SETTINGS_PATH: (project.root / SETTINGS_PATH).read_bytes()}.get)
+    assert settings.runners[0].zoo == ("speech/models.yaml",)
+    assert not (project.root / "models.yaml").exists()
+
+
+def test_each_side_pulls_what_dvc_keeps(project):
+    project.write(".gitignore", "*.onnx")
+    project.write("a/one.onnx.dvc", "outs: [{md5: abc, path: one.onnx}]")
+    project.write("a/absent.onnx.dvc", "outs: [{md5: abc, path: absent.onnx}]")
+    project.write("dvc.lock", "stages: {export: {outs: [{path: built}]}}")
+    for path in ("a/one.onnx", "built/two.onnx"):
+        project.write(path, models.dense())
+
+    outcome = project.perfgate(*INIT)
+
+    entries = load_zoo(project.root / "models.yaml").models
+    assert [(entry.setup, entry.sha256) for entry in entries] == [
+        ((("dvc", "pull", "--", path),), None) for path in ("a/one.onnx", "built/two.onnx")
+    ]
+    assert "Left out a/absent.onnx: DVC has not fetched it" in outcome.stdout

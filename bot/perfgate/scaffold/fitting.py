@@ -1,0 +1,47 @@
+"""Tries guessed entries in a process of their own, since a model can crash or hang a runtime."""
+
+import pickle
+import signal
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from perfgate.scaffold.guesses import Guess
+from perfgate.scratch import scratch_dir
+from perfgate.system.process import Child, describe_exit, without_tokens
+from perfgate.zoo import Entry
+
+# For one file: its load, and every try.
+TIMEOUT_S = 600
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The entries that ran, with the sizes that made them run. `problem` says why none did."""
+
+    entries: tuple[Entry, ...] = ()
+    problem: str | None = None
+
+
+def fit_guesses(
+    guesses: Mapping[str, Sequence[Guess]], folder: Path, environ: Mapping[str, str]
+) -> dict[str, Fit]:
+    """By the path of each file from `folder`."""
+    fits: dict[str, Fit] = {}
+    while waiting := {path: each for path, each in guesses.items() if path not in fits}:
+        with scratch_dir() as scratch:
+            (scratch / "guesses").write_bytes(pickle.dumps(waiting))
+            argv = [sys.executable, "-P", "-m", "perfgate.scaffold.size_search", str(scratch)]
+            with Child(argv, cwd=folder, environ=without_tokens(environ)) as child:
+                status = child.wait(None) or 0
+            for number, path in enumerate(waiting):
+                if not (answer := scratch / str(number)).exists():
+                    fits[path] = Fit(problem=f"ONNX Runtime {_ending(status)} when it was tried")
+                    break
+                fits[path] = pickle.loads(answer.read_bytes())
+    return fits
+
+
+def _ending(status: int) -> str:
+    return f"took over {TIMEOUT_S} s" if status == -signal.SIGALRM else describe_exit(status)
