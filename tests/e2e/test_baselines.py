@@ -54,7 +54,7 @@ def test_a_refresh_pins_all_cases_or_some(project):
     assert project.git("status", "--porcelain") == ""
 
 
-def test_situation_14_a_refresh_that_disagrees_with_itself_is_not_pinned(project):
+def test_a_refresh_that_disagrees_with_itself_is_not_pinned(project):
     flips = f"if rm ../slow 2>/dev/null; then {prints(2)}; else : >../slow; {prints(1)}; fi"
     project.zoo(shell("disturbed", flips), scripted("quiet", 1))
     project.commit()
@@ -155,7 +155,7 @@ def test_a_slowdown_that_main_already_has_is_not_blamed_on_the_change(project):
     assert screen(project).gate == ("pass", 0)
 
 
-def test_situation_6_a_pull_requests_run_never_becomes_its_baseline(project):
+def test_a_pull_requests_run_never_becomes_its_baseline(project):
     project.zoo(scripted("a", 1))
     project.commit()
     refresh(project)
@@ -169,7 +169,7 @@ def test_situation_6_a_pull_requests_run_never_becomes_its_baseline(project):
     assert screen(project).gate == project.check().gate == ("fail", 1)
 
 
-def test_situation_14_another_driver_or_runner_is_no_baseline(project):
+def test_another_driver_or_runner_is_no_baseline(project):
     project.zoo(scripted("a", 1))
     project.commit()
     environment = refresh(project).run["environment"]
@@ -185,7 +185,7 @@ def test_situation_14_another_driver_or_runner_is_no_baseline(project):
     assert " old." in checked.markdown
 
 
-def test_situation_25_a_baseline_from_a_faster_main_is_not_used_for_a_release_branch(project):
+def test_a_baseline_from_a_faster_main_is_not_used_for_a_release_branch(project):
     project.zoo(scripted("a", 2))
     project.commit()
     project.git("branch", "release")
@@ -200,7 +200,7 @@ def test_situation_25_a_baseline_from_a_faster_main_is_not_used_for_a_release_br
     assert (checked.speeds, checked.gate) == ({"a": "no_baseline"}, ("review", 0))
 
 
-def test_situation_26_another_host_and_clock_are_the_same_runner(project):
+def test_another_host_and_clock_are_the_same_runner(project):
     project.zoo(scripted("a", 1))
     project.commit()
     twin = {"host": "twin", "clocks_mhz": [1, 2], "memory_bytes": 123}

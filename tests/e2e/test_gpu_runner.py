@@ -102,7 +102,7 @@ def test_one_side_tunes_first_and_quiet_pairs_reuse_their_processes(
     assert checked.speeds == {"m": "unchanged"}
 
 
-def test_situation_22_a_check_shows_that_tuning_goes_on_without_a_flood(folder):
+def test_a_check_shows_that_tuning_goes_on_without_a_flood(folder):
     copy_engine(folder)
     plant(folder, on_compile="for n in range(500): options['on_tuning'](f'candidate {n}')")
     folder.write("m.onnx", models.dense())

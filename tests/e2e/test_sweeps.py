@@ -26,7 +26,7 @@ def pin(project):
     assert project.perfgate("baseline", "refresh", "--target", "cpu").code == 0
 
 
-def test_situation_15_ten_small_losses_add_up_to_an_alarm(project):
+def test_ten_small_losses_add_up_to_an_alarm(project):
     project.zoo(scripted("a", 1), scripted("b", 1))
     pinned = project.commit()
     pin(project)

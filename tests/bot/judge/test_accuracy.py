@@ -45,7 +45,7 @@ def test_the_limit_decides():
         (checked(0.1, inputs="zeros"), checked(0.1), AccuracyStatus.FAIL),
     ],
 )
-def test_situation_12_only_the_same_failure_is_known(head, base, expected):
+def test_a_failure_is_known_only_if_the_base_fails_alike(head, base, expected):
     assert status(head, base) is expected
 
 
@@ -60,13 +60,13 @@ def test_one_constant_output_among_moving_ones_is_no_doubt():
     assert status((replace(check, reference_shift=(*MOVED, still)),)) is AccuracyStatus.PASS
 
 
-def test_situation_11_a_broken_reference_is_unchecked():
+def test_a_broken_reference_is_unchecked():
     broken = (AccuracyCheck(reference_failure=Failure(cause="bad type")),)
     accuracy = judge_accuracy(case(head=side(accuracy=broken)), RULES)
     assert (accuracy.status, accuracy.failure.cause) == (AccuracyStatus.UNCHECKED, "bad type")
 
 
-def test_situation_28_a_model_that_agrees_only_with_itself_is_changed():
+def test_a_model_that_agrees_only_with_itself_is_changed():
     assert status(checked(), output_changes=MOVED) is AccuracyStatus.CHANGED
     assert status(checked(), output_changes=checked()[0].errors) is AccuracyStatus.PASS
     assert status(checked(0.1), output_changes=MOVED) is AccuracyStatus.FAIL

@@ -90,7 +90,7 @@ def test_a_later_run_of_one_case_is_an_attempt_at_it_wherever_the_case_is_listed
     assert judge_runs([whole, run(case(), patterns=("net",), minutes=1)]).verdict == "review"
 
 
-def test_situation_23_a_clean_runner_does_not_hide_a_red_one():
+def test_a_clean_runner_does_not_hide_a_red_one():
     red, clean = run(case(change=-0.2)), run(case(), runner="EPYC", target="cpu", minutes=9)
     report = judge_runs([red, clean])
     assert report == judge_runs([clean, red])
@@ -119,7 +119,7 @@ def test_a_check_and_a_sweep_are_refused_together():
         judge_runs([run(case()), run(case(), kind=RunKind.SWEEP)])
 
 
-def test_situation_30_a_lucky_rerun_is_pooled_with_the_red_one():
+def test_a_lucky_rerun_is_pooled_with_the_red_one():
     red, lucky = run(case(change=-0.05)), run(case(pairs=pairs(count=3)), minutes=10)
     assert judge_runs([lucky]).verdict == "pass"
     for report in judge_runs([lucky, red]), judge_runs([red, lucky]):

@@ -35,12 +35,12 @@ def test_errors_are_relative_l2_and_worst_over_largest():
     assert (error.l2, error.worst, error.mismatch) == (pytest.approx(0.1), 0.125, None)
 
 
-def test_situation_13_zeros_do_not_pass_for_tiny_values():
+def test_zeros_do_not_pass_for_tiny_values():
     tiny = noise(100) * 1e-4
     assert faults(np.zeros(100), tiny) == ["output y has L2 error 1 (limit 0.0001)"]
 
 
-def test_situation_13_every_output_is_compared():
+def test_every_output_is_compared():
     expected = {name: noise(8) for name in "abc"}
     errors = compare_outputs({**expected, "a": -expected["a"]}, expected, RULES)
     assert violations(errors, RULES) == ["output a has L2 error 2 (limit 0.0001)"]
@@ -159,7 +159,7 @@ def test_topk_with_mismatch_allows_a_share_of_rows():
 
 
 @pytest.mark.parametrize("leading", [(), (1,)])
-def test_situation_29_a_borderline_box_may_come_and_go(leading):
+def test_a_borderline_box_may_come_and_go(leading):
     fewer, more = BOXES, np.concatenate([BORDERLINE, BOXES[::-1]])
     fewer, more = fewer.reshape(*leading, -1, 6), more.reshape(*leading, -1, 6)
     assert faults(more, fewer, "tensor")

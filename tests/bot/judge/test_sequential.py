@@ -41,7 +41,7 @@ def test_the_bound_holds_where_noise_dwarfs_the_threshold():
 
 
 @pytest.mark.parametrize("bursts", [BURSTS, 1], ids=["workers", "commands"])
-def test_situation_7_a_half_speed_stretch_is_never_slower(bursts):
+def test_a_half_speed_stretch_is_never_slower(bursts):
     rng = random.Random(2)
 
     def disturbed_pairs():

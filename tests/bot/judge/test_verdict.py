@@ -185,7 +185,7 @@ def test_a_stored_run_only_screens(measured, speed, wants_pair):
 
 
 @pytest.mark.parametrize("stored", [None, replace(STORED, environment_changes=("new driver",))])
-def test_situation_14_a_screen_without_a_comparable_run_has_no_baseline(stored):
+def test_a_screen_without_a_comparable_run_has_no_baseline(stored):
     (row,) = judge_runs([run(screened(1, stored=stored), baseline=BaselineMode.STORED)]).cases
     assert (row.speed.status, row.speed.rate_head) == ("no_baseline", 1000)
 

@@ -57,7 +57,7 @@ def test_the_report_has_the_documented_shape_and_null_for_unknowns():
 
 
 @pytest.mark.parametrize("latency", [0, -1, float("nan"), float("inf"), 1e300])
-def test_situation_2_an_impossible_time_cannot_be_recorded(latency):
+def test_an_impossible_time_cannot_be_recorded(latency):
     with pytest.raises(ValueError, match="latencies_ms"):
         Observation(latencies_ms=(latency,))
 

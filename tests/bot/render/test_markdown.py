@@ -86,7 +86,7 @@ def test_only_rows_that_need_a_look_are_unfolded():
     assert "resnet50" not in unfolded
 
 
-def test_situation_11_one_cause_is_shown_once():
+def test_a_cause_that_rows_share_is_shown_once():
     markdown = render_markdown(examples.unchecked())
     assert markdown.count("does not match") == markdown.count("pthread_setaffinity_np") == 1
     assert markdown.index("does not match") < markdown.index("[64 times]")
@@ -99,7 +99,7 @@ def test_different_causes_stay_apart():
     assert all(cause in render_markdown(judge_runs([run(*cases)])) for cause in causes)
 
 
-def test_situation_20_a_name_and_a_log_stay_text():
+def test_a_name_and_a_log_stay_text():
     page = Page(render_markdown(everywhere(ODD_NAME)))
     assert [f"{ODD_NAME}-b1-fp32", "1", "—", "—", "—", "✅", "❌ error"] in page.rows
     assert any("```\n::error::boom" in block for block in page.code)
@@ -131,7 +131,7 @@ def huge():
 
 
 @pytest.mark.parametrize("limit", [65_000, 3000])
-def test_situation_18_a_huge_report_fits_with_its_worst_rows(huge, limit):
+def test_a_huge_report_fits_with_its_worst_rows(huge, limit):
     markdown = render_markdown(huge, max_bytes=limit, full_report_url="http://127.0.0.1/run (1)")
     assert 0.85 * limit < len(markdown.encode()) <= limit
     page = Page(markdown)

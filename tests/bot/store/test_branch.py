@@ -73,7 +73,7 @@ def test_recording_a_run_twice_makes_one_commit(clone, server):
     assert git(server, "rev-list", "--count", "perfgate-data") == "1"
 
 
-def test_situation_17_a_rejected_push_is_fetched_and_applied_again(clone):
+def test_a_rejected_push_is_fetched_and_applied_again(clone):
     with open_store(DATA, clone, ENVIRON) as slow:
         assert list(slow.runs()) == []
         record(clone, run(case(), id="quick"))
@@ -89,7 +89,7 @@ def test_eight_writers_at_once_lose_no_run(clone, server):
     git(server, "fsck", "--strict")
 
 
-def test_situation_27_an_append_fetches_the_tip_and_no_stored_file(clone, server, tmp_path):
+def test_an_append_fetches_the_tip_and_no_stored_file(clone, server, tmp_path):
     for index in range(3):
         record(clone, run(case(change=index / 1000), minutes=index))
     scratch = tmp_path / "scratch"
@@ -100,7 +100,7 @@ def test_situation_27_an_append_fetches_the_tip_and_no_stored_file(clone, server
     assert git(server, "rev-list", "--count", "perfgate-data") == "4"
 
 
-def test_situation_27_a_run_of_40_cases_grows_the_branch_by_a_few_kilobytes(clone, server):
+def test_a_run_of_40_cases_grows_the_branch_by_a_few_kilobytes(clone, server):
     """docs/baselines.md states the growth that the benchmark measures on the same runs."""
 
     def packed_bytes():
@@ -114,7 +114,7 @@ def test_situation_27_a_run_of_40_cases_grows_the_branch_by_a_few_kilobytes(clon
     assert 0 < packed_bytes() - before < 8000
 
 
-def test_situation_27_the_store_can_be_another_repository(clone, server, tmp_path):
+def test_the_store_can_be_another_repository(clone, server, tmp_path):
     git(tmp_path, "init", "--bare", "elsewhere.git")
     elsewhere = f"git:data@{(tmp_path / 'elsewhere.git').as_uri()}"
     record(clone, run(case(), id="away"), elsewhere)

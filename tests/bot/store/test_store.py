@@ -70,7 +70,7 @@ def test_a_partial_refresh_moves_only_its_own_cases(store):
     assert pinned(store) == {"a": 3, "b": 2}
 
 
-def test_situation_14_a_disturbed_case_is_neither_pinned_nor_screened_against(store):
+def test_a_disturbed_case_is_neither_pinned_nor_screened_against(store):
     store.record(refresh({"a": [1] * 5, "b": [1, 2] * 20}))
     assert pinned(store) == {"a": 1}
     assert [each.case.model for each in recent_cases(store, RUNNER, Lineage(tip=HEAD))] == ["a"]
@@ -87,7 +87,7 @@ def test_a_case_that_is_wrong_on_any_input_keeps_its_old_pin(store, gate):
     assert pinned(store) == {"net": 2}
 
 
-def test_situation_15_recording_merges_leaves_the_pin_alone(store):
+def test_recording_merges_leaves_the_pin_alone(store):
     store.record(refresh({"net": [1] * 5}))
     store.record(judge_runs([run(case(change=-0.01), head=MERGE, minutes=1)]))
     assert pinned(store) == {"net": 1}
@@ -102,7 +102,7 @@ def test_a_merged_acceptance_moves_only_the_cases_that_it_covers(store):
     assert next(store.pins()).acceptances == (acceptance,)
 
 
-def test_situation_25_a_pin_outside_the_ancestry_is_not_found(store):
+def test_a_pin_outside_the_ancestry_is_not_found(store):
     store.record(refresh({"a": [2] * 5}))
     store.record(refresh({"a": [1] * 5}, head=MERGE, minutes=1))
     assert pinned(store, past=Lineage(tip=HEAD)) == {"a": 2}
@@ -117,7 +117,7 @@ def test_stored_runs_and_sweeps_are_found_by_ancestry_and_not_by_time(store):
     assert last_sweep(store, RUNNER, past).failing == ()
 
 
-def test_situation_26_host_clock_and_memory_do_not_split_a_history(store):
+def test_host_clock_and_memory_do_not_split_a_history(store):
     twin = replace(MACHINE, host="gpu-2", clocks_mhz=(1400, 1700), memory_bytes=2**37 - 2**22)
     store.record(judge_runs([run(case(), id="one")]))
     store.record(judge_runs([run(case(), id="twin", environment=twin, minutes=1)]))
