@@ -1,4 +1,4 @@
-"""Which costs moved, and which grew past their limits (docs/causes.md)."""
+"""Which costs moved, and which grew past their limits (docs/costs.md)."""
 
 import math
 from collections.abc import Sequence

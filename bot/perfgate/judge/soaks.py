@@ -1,4 +1,4 @@
-"""Whether an instance's memory or time grows as it gets older (docs/baselines.md)."""
+"""Whether an instance's memory or time grows as it gets older (docs/costs.md)."""
 
 from collections.abc import Sequence
 from itertools import pairwise
