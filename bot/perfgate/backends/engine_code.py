@@ -1,4 +1,4 @@
-"""An engine's source, cut into the parts that can change one model's rate (docs/causes.md)."""
+"""An engine's source, cut into the parts that can change one model's rate (docs/measuring.md)."""
 
 import ast
 import hashlib
