@@ -101,7 +101,7 @@ def test_an_append_fetches_the_tip_and_no_stored_file(clone, server, tmp_path):
 
 
 def test_a_run_of_40_cases_grows_the_branch_by_a_few_kilobytes(clone, server):
-    """docs/baselines.md states the growth that the benchmark measures on the same runs."""
+    """docs/limits.md states the growth that the benchmark measures on the same runs."""
 
     def packed_bytes():
         git(server, "repack", "-adq")
