@@ -46,7 +46,7 @@ def verify(
     zoo: options.ZooOption = options.DEFAULT_ZOO,
     onnx: Annotated[Path | None, typer.Option(metavar="PATH", help="In place of MODEL.")] = None,
     tf: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="Say how to convert this TensorFlow graph.")
+        Path | None, typer.Option(metavar="PATH", help="A TensorFlow model, in place of MODEL.")
     ] = None,
     fp16: Annotated[bool, _flag("--fp16", "The same as --precision fp16.")] = False,
     fill0: Annotated[bool, _flag("--fill0", "Inputs of all zeros.")] = False,
@@ -91,7 +91,7 @@ def verify(
         input_dims=input_dims,
         exhaustive_tune=exhaustive_tune,
         fast_math=not exact_math,
-        wants_engine=model is None,
+        wants_engine=onnx is not None,
     )
     reference = ReferenceSettings(provider=provider, threads=ort_threads, verbose=ort_logging)
     place = VerifyTarget.CPU if ort_run else _OUR_TARGETS.get(target, target)
@@ -106,14 +106,11 @@ def verify(
 
 
 def _model_name(model: str | None, onnx: Path | None, tf: Path | None) -> str:
-    from perfgate.zoo.model_file import tensorflow_error
-
-    if tf:
-        raise tensorflow_error(tf)
-    if model and onnx:
-        raise UsageError("MODEL and --onnx each name the model; keep one")
-    if name := str(onnx.absolute()) if onnx else model:
-        return name
+    names = [model, *(str(path.absolute()) for path in (onnx, tf) if path)]
+    if len(given := list(filter(None, names))) > 1:
+        raise UsageError("MODEL, --onnx and --tf each name the model; keep one")
+    if given:
+        return given[0]
     raise UsageError("no model is named; give a zoo name or a path, as in `verify model.onnx`")
 
 

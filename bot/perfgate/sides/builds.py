@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from perfgate.errors import UsageError
+from perfgate.packages import package_version
 from perfgate.render.logs import find_cause
 from perfgate.sides.kept import KeptCopy, Step
 from perfgate.sides.own_code import as_own, own_environ, own_imports
@@ -24,7 +25,10 @@ from perfgate.system.git import find_repository
 from perfgate.system.programs import run_program
 from perfgate.system.workspace import Workspace
 from perfgate.zoo import Case, CommandSource, Entry
+from perfgate.zoo.checksums import file_sha256
+from perfgate.zoo.model_cache import cached_model
 from perfgate.zoo.placeholders import PINNED, fill_placeholders
+from perfgate.zoo.tensorflow_files import converter_code, find_tensorflow_model
 
 
 class Builder:
@@ -98,6 +102,28 @@ class Builder:
         if not model.is_file():
             raise UsageError(f"{noun} wrote no model; have it write to the path in {{model}}")
         return model
+
+    def as_onnx(self, side: Side, entry: Entry, path: Path) -> Path:
+        """The file itself, or what tf2onnx makes of it in the entry's `python` or in our own."""
+        model = find_tensorflow_model(path.absolute())
+        if model is None:
+            return path
+        python = find_python(side, entry)
+
+        def convert(output: Path) -> None:
+            argv = model.command(str(python or sys.executable), output)
+            self._run_once(_key(side, entry, argv), argv, f"conversion of {path.name}", side, entry)
+
+        if python:  # what it imports is the side's own affair, so no other run can use the result
+            output = self._workspace.scratch / f"{_key(side, entry, str(python), str(path))}.onnx"
+            convert(output)
+            return output
+        versions = [package_version(name) for name in ("tf2onnx", "tensorflow")]
+        if None in versions:
+            fix = "install perfgate's `tensorflow` extra, or give the entry a `python` with tf2onnx"
+            raise UsageError(f"{path.name} is a TensorFlow model, and must be converted; {fix}")
+        key = [converter_code(), *map(str, versions), *map(file_sha256, model.files)]
+        return cached_model(model.path.stem, key, "model.onnx", convert)
 
     def runtime_of(self, python: Path, side: Side, entry: Entry) -> str:
         """The name and version of the ONNX Runtime that `python` imports."""

@@ -9,6 +9,7 @@ from perfgate.errors import UsageError
 from perfgate.records import Revision
 from perfgate.sides.revisions import Refs, find_base, resolve_ref
 from perfgate.system.git import Repository, find_repository
+from perfgate.zoo.tensorflow_files import SAVED_MODEL
 
 
 class Role(StrEnum):
@@ -26,7 +27,7 @@ class Checkout:
 
     def tracks(self, path: str) -> bool:
         """Whether git holds the content of `path`, which is relative to the zoo."""
-        return self._tracked_as(path) is not None
+        return any(map(self._tracked_as, (path, f"{path}/{SAVED_MODEL}")))
 
     def empty_submodule(self, path: str) -> str | None:
         """The submodule that would hold `path`, had it been fetched."""

@@ -239,7 +239,7 @@ class Preparer:
     def _model(self, side: Side, case: Case) -> ModelFile:
         key = (case.entry.source, case.entry.sha256, side.checkout.folder)
         if key not in self._models:
-            path = self._fetch(side, case)
+            path = self._builder.as_onnx(side, case.entry, self._fetch(side, case))
             self._models[key] = ModelFile(path, model_digest(path))
         return self._models[key]
 

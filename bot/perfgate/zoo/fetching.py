@@ -17,6 +17,7 @@ from perfgate.zoo.model_file import check_model_file, read_model, refuse_lfs_poi
 from perfgate.zoo.schema import Entry
 from perfgate.zoo.sources import CommandSource, FileSource, HubSource, RecipeSource, UrlSource
 from perfgate.zoo.spelling import suggest
+from perfgate.zoo.tensorflow_files import find_tensorflow_model
 
 Progress = Callable[[str], None]
 
@@ -58,7 +59,9 @@ def fetch_model(
             raise UsageError(f"the model {entry.name!r} has no file; give it a `source`")
     # A command may read any format, such as a TensorRT plan.
     if not isinstance(entry.backend, CommandBackend):
-        check_model_file(path)
+        converted = find_tensorflow_model(path)
+        for file in converted.files if converted else [path]:
+            check_model_file(file)
     return path
 
 

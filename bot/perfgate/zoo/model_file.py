@@ -1,7 +1,6 @@
-"""Opens a model file as ONNX, or says what it is instead and how to convert it."""
+"""Opens a model file as ONNX, or says why it cannot."""
 
 import math
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,14 +14,6 @@ READS_ONLY_SHAPES = ("Shape", "Size")
 # Shapes and offsets are smaller than this; of a larger tensor, the bot needs only the shape.
 _MAX_CONSTANT_SIZE = 1024
 _VALUE_FIELDS = ("raw_data", "float_data", "double_data", "int32_data", "int64_data", "uint64_data")
-_TF2ONNX_FLAG_FOR_SUFFIX = {
-    ".h5": "--keras",
-    ".hdf5": "--keras",
-    ".keras": "--keras",
-    ".tflite": "--tflite",
-}
-# A GraphDef opens with its first node, where an ONNX model opens with its IR version, 0x08.
-_GRAPHDEF_FIRST_BYTE = b"\x0a"
 _LFS_POINTER_START = b"version https://git-lfs"
 
 
@@ -52,31 +43,12 @@ def is_weight(tensor: onnx.TensorProto) -> bool:
 
 
 def check_model_file(path: Path) -> None:
-    """Refuse, from its name and first bytes alone, a file that cannot be an ONNX model."""
-    if (path / "saved_model.pb").is_file():
-        raise tensorflow_error(path)
+    """Refuse a model that cannot be opened, or whose content was never fetched."""
     try:
-        with path.open("rb") as file:
-            start = file.read(len(_GRAPHDEF_FIRST_BYTE))
+        path.open("rb").close()
     except OSError as error:
         raise UsageError(f"cannot read the model {path}: {error.strerror}; fix the path") from None
     refuse_lfs_pointer(path)
-    suffix = path.suffix.lower()
-    is_graphdef = suffix == ".pb" and start == _GRAPHDEF_FIRST_BYTE
-    if is_graphdef or path.name == "saved_model.pb" or suffix in _TF2ONNX_FLAG_FOR_SUFFIX:
-        raise tensorflow_error(path)
-
-
-def tensorflow_error(path: Path) -> UsageError:
-    """The refusal of a TensorFlow model, with the command that converts it."""
-    if path.is_dir() or path.name == "saved_model.pb":
-        arguments = ["--saved-model", str(path if path.is_dir() else path.parent)]
-    elif flag := _TF2ONNX_FLAG_FOR_SUFFIX.get(path.suffix.lower()):
-        arguments = [flag, str(path)]
-    else:
-        arguments = ["--graphdef", str(path), "--inputs", "INPUT:0", "--outputs", "OUTPUT:0"]
-    command = shlex.join(["python", "-m", "tf2onnx.convert", *arguments, "--output", "model.onnx"])
-    return UsageError(f"{path} is a TensorFlow model; convert it to ONNX with `{command}`")
 
 
 def refuse_lfs_pointer(path: Path) -> None:

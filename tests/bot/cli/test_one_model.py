@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -121,3 +122,13 @@ def test_exhaustive_tuning_reaches_the_engine_and_its_progress_reaches_stderr(fo
 
     assert outcome.stderr == "trying exhaustive\n"
     assert "0 on the host" in outcome.stdout
+
+
+def test_a_tensorflow_model_without_a_converter_gets_the_fix(folder):
+    folder.write("net.tflite", b"TFL3")
+    alone = folder.perfgate("verify", "--tf", "net.tflite", *CPU)
+    folder.zoo({"name": "net", "source": "net.tflite", "python": sys.executable})
+    with_python = folder.perfgate("verify", "net", *CPU)
+
+    assert alone.code == 2 and "`tensorflow` extra" in alone.stderr
+    assert with_python.code == 2 and "install tensorflow and tf2onnx" in with_python.stderr

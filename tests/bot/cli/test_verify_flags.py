@@ -44,7 +44,7 @@ def test_the_reference_can_run_alone_and_its_provider_must_exist(verify):
 @pytest.mark.parametrize(
     ("flags", "fix"),
     [
-        ("--tf g.pb", "tf2onnx.convert --graphdef g.pb"),
+        ("--tf g.pb", "keep one"),
         ("--fill0 --fill1", "keep one"),
         ("--fp16 --precision bf16", "keep one"),
         ("--tolerance nan", "give a number"),

@@ -10,6 +10,7 @@ from perfgate.errors import RunError, UsageError
 from perfgate.zoo import fetch_model, make_inputs, model_digest
 from perfgate.zoo.download import token_variable
 from perfgate.zoo.model_file import external_files
+from perfgate.zoo.tensorflow_files import find_tensorflow_model
 from tests.bot.zoo.fetcher import Fetcher
 from tests.bot.zoo.file_server import serving
 from tests.bot.zoo.samples import case_of, save_adder, save_model
@@ -40,26 +41,25 @@ def test_a_path_is_relative_to_the_zoo_and_held_to_its_checksum(fetch, tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("file", "source", "flag"),
+    ("file", "source", "kind"),
     [
-        ("frozen.pb", "frozen.pb", "--graphdef"),
-        ("net/saved_model.pb", "net", "--saved-model"),
-        ("net/saved_model.pb", "net/saved_model.pb", "--saved-model"),
-        ("my net.h5", "my net.h5", "--keras '"),
-        ("net.tflite", "net.tflite", "--tflite"),
+        ("frozen.pb", "frozen.pb", "graphdef"),
+        ("net/saved_model.pb", "net", "saved-model"),
+        ("net/saved_model.pb", "net/saved_model.pb", "saved-model"),
+        ("my net.h5", "my net.h5", "keras"),
+        ("net.tflite", "net.tflite", "tflite"),
     ],
 )
-def test_a_tensorflow_model_gets_the_command_that_converts_it(fetch, tmp_path, file, source, flag):
+def test_a_tensorflow_model_is_recognised(fetch, tmp_path, file, source, kind):
     (tmp_path / "net").mkdir()
     (tmp_path / file).write_bytes(b"\x0a\x10\x0a\x01x\x12\x0bPlaceholder")
-    with pytest.raises(UsageError, match=f"python -m tf2onnx.convert {flag}"):
-        fetch(source)
+    assert find_tensorflow_model(fetch(source)).format == kind
     assert fetch(source, "backend: {command: [./bench.sh]}") == tmp_path / source
 
 
 def test_an_onnx_model_may_be_named_like_a_tensorflow_one(fetch, tmp_path):
-    path = save_adder(tmp_path / "model.pb")
-    assert fetch("model.pb") == path
+    save_adder(tmp_path / "model.pb")
+    assert find_tensorflow_model(fetch("model.pb")) is None
 
 
 @pytest.mark.parametrize(
