@@ -5,11 +5,14 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from perfgate.errors import UsageError
+from perfgate.judge import budgets
 from perfgate.judge.limits import is_no_worse, is_violation
 from perfgate.judge.sequential import BIAS_ALLOWANCE
 from perfgate.records import (
     Acceptance,
     AccuracyStatus,
+    BudgetResult,
+    BudgetStatus,
     CaseResult,
     CostChange,
     CostStatus,
@@ -29,12 +32,15 @@ def regressions(report: Report) -> tuple[Regression, ...]:
             change=_lowest_change(row),
             errors=_wrong(row),
             costs=_exceeded(row),
+            budgets=_over_budget(row),
             breaks=row.breaks,
         )
         for row in report.cases
         if row.rules.gate
         and row.speed.status is not SpeedStatus.ERROR
-        and (row.speed.status is SpeedStatus.SLOWER or _wrong(row) or _exceeded(row) or row.breaks)
+        and (
+            row.speed.status is SpeedStatus.SLOWER or _wrong(row) or _is_costlier(row) or row.breaks
+        )
     )
 
 
@@ -88,6 +94,12 @@ def _is_covered(row: CaseResult, accepted: Sequence[Regression]) -> bool:
     costs = [change for regression in accepted for change in regression.costs]
     if not all(_is_no_costlier(change, costs) for change in _exceeded(row)):
         return False
+    spent = [result for regression in accepted for result in regression.budgets]
+    for result in _over_budget(row):
+        if not any(
+            old.name is result.name and budgets.is_no_worse(result, old.head) for old in spent
+        ):
+            return False
     if row.speed.status is not SpeedStatus.SLOWER or row.speed.change is None:
         return True
     # The merge queue measures the same code again, and must not turn red on noise alone.
@@ -103,6 +115,14 @@ def _lowest_change(row: CaseResult) -> float | None:
 
 def _exceeded(row: CaseResult) -> tuple[CostChange, ...]:
     return tuple(change for change in row.costs if change.status is CostStatus.EXCEEDED)
+
+
+def _over_budget(row: CaseResult) -> tuple[BudgetResult, ...]:
+    return tuple(result for result in row.budgets if result.status is BudgetStatus.OVER)
+
+
+def _is_costlier(row: CaseResult) -> bool:
+    return bool(_exceeded(row) or _over_budget(row))
 
 
 def _is_no_costlier(change: CostChange, accepted: Iterable[CostChange]) -> bool:

@@ -61,7 +61,7 @@ def _without_log(failure: Failure | None) -> Failure | None:
 
 def _without_idle_usages(case: CaseRun) -> CaseRun:
     rules = governing_rules(case)
-    if rules.cost_limits or judge_costs(case, rules):
+    if rules.cost_limits or rules.budgets or judge_costs(case, rules):
         return case
     base, head = (side and replace(side, usages=()) for side in (case.base, case.head))
     return replace(case, base=base, head=head)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from perfgate.judge import budgets
 from perfgate.judge.accuracy import judge_accuracy
 from perfgate.judge.costs import judge_costs
 from perfgate.judge.crashes import explain_crashes, judge_crashes
@@ -14,6 +15,7 @@ from perfgate.records import (
     Accuracy,
     AccuracyStatus,
     BaselineMode,
+    BudgetStatus,
     CaseResult,
     CaseRun,
     CostStatus,
@@ -53,7 +55,10 @@ def judge_row(
     speed, speed_verdict = _speed(case, rules, run, total_cases)
     accuracy, accuracy_verdict = _accuracy(case, rules, run)
     costs = judge_costs(case, rules) if run.kind is RunKind.CHECK else judge_soaks(case, rules)
-    cost_verdicts = (_COST_VERDICTS.get(change.status, Verdict.PASS) for change in costs)
+    cost_verdicts = [_COST_VERDICTS.get(change.status, Verdict.PASS) for change in costs]
+    is_check = run.kind is RunKind.CHECK and not run.compared
+    budgeted = budgets.judge_budgets(case, rules, speed) if is_check else ()
+    cost_verdicts += [budgets.VERDICTS[result.status] for result in budgeted]
     crashes = judge_crashes(case)
     crash_verdict = Verdict.REVIEW if crashes else Verdict.PASS
     breaks = any(change.breaks_callers for change in case.interface)
@@ -72,6 +77,9 @@ def judge_row(
         speed=speed,
         accuracy=accuracy,
         costs=costs,
+        budgets=budgeted,
+        bytes_base=case.base.model_bytes if case.base else None,
+        bytes_head=case.head.model_bytes if case.head else None,
         crashes=crashes,
         interface=case.interface,
         rules=widened(rules, side.accuracy),
@@ -96,6 +104,11 @@ def explain_row(row: CaseResult) -> str:
         f"{change.cost} {change.status}: from {change.base:.4g} to {change.head:.4g}"
         for change in row.costs
         if change.status in _COST_VERDICTS
+    ]
+    parts += [
+        f"{result.name} budget: {result.status}"
+        for result in row.budgets
+        if result.status is not BudgetStatus.WITHIN
     ]
     parts += [f"breaks callers: {change.description}" for change in row.breaks]
     return "; ".join([*parts, *map(explain_crashes, row.crashes)])

@@ -6,6 +6,8 @@ from dataclasses import replace
 
 from perfgate.records import (
     AccuracyCheck,
+    Budget,
+    Budgeted,
     CaseRun,
     Comparison,
     Cost,
@@ -66,6 +68,11 @@ def rules_of(case: Case) -> Rules:
         gate=entry.gate,
         given_limits=tuple(
             name for name in ("l2", "worst", "mismatch") if getattr(tolerance, name) is not None
+        ),
+        budgets=tuple(
+            Budget(name=name, limit=limit)
+            for name in Budgeted
+            if (limit := getattr(entry.budgets, name)) is not None
         ),
         cost_limits=tuple(
             CostLimit(cost=cost, growth=growth)
@@ -132,6 +139,9 @@ def loosenings(governing: Rules, wanted: Rules) -> list[str]:
         if new > old:
             change = "removed" if math.isinf(new) else f"from {100 * old:g}% to {100 * new:g}%"
             found.append(f"{cost} threshold {change}")
+    for budget in governing.budgets:
+        if (given := wanted.budget(budget.name)) is None or given > budget.limit:
+            found.append(f"{budget.name} budget {'removed' if given is None else 'raised'}")
     if governing.accuracy and not wanted.accuracy:
         found.append("accuracy switched off")
     if governing.gate and not wanted.gate:

@@ -21,6 +21,7 @@ from perfgate.sides.subjects import (
     Subject,
     fed_model,
     model_origin,
+    shipped_bytes,
 )
 from perfgate.sides.zoo_changes import ignored_pin
 from perfgate.system.failure import SideError, failure_of
@@ -108,6 +109,7 @@ class Trial:
             return
         finally:
             self.notes += preparer.version_notes(case)
+        self.update(side.role, model_bytes=shipped_bytes(subject))
         if fed := fed_model(subject):
             shapes, sha256 = fed.inputs.shapes, fed.model.sha256
             self.update(side.role, inputs=shapes, model_sha256=sha256, runtime=fed.runtime)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from perfgate.backends.command import read_command
 from perfgate.backends.model_worker import ModelWorker
 from perfgate.judge import governing_rules, latency_ms
+from perfgate.judge.budgets import needs_usages, wants_usage_for_budget
 from perfgate.judge.costs import wants_another_usage, wants_sample
 from perfgate.judge.speed import bursts_to_meet_stalls, is_identical, wants_watch
 from perfgate.measure.bursts import MAX_TIMING_S, PATIENCE_S, shortest_s, take_turns
@@ -76,7 +77,8 @@ def _roles_to_time(trial: Trial) -> list[Role]:
 
 def _observe(trial: Trial, roles: list[Role], monitor: Monitor, limit_s: float) -> None:
     subjects = [trial.subjects[role] for role in random.sample(roles, len(roles))]
-    weighs_costs = trial.approach.weighs_costs and len(subjects) == len(Role)
+    is_wanted = len(subjects) == len(Role) or needs_usages(governing_rules(trial.record))
+    weighs_costs = trial.approach.weighs_costs and is_wanted
     seen: dict[Role, Observation] = {}
     for workers in trial.crew.turns([s for s in subjects if isinstance(s, ModelSubject)]):
         seen |= _time_bursts(trial, workers, limit_s)
@@ -120,8 +122,11 @@ def _time_bursts(
 
 
 def _wants_usages(trial: Trial) -> bool:
-    has_both = trial.approach.weighs_costs and len(trial.models()) == len(Role)
-    return has_both and wants_another_usage(trial.record)
+    roles = {subject.side.role for subject in trial.models()}
+    if not (trial.approach.weighs_costs and Role.HEAD in roles):
+        return False
+    is_compared = Role.BASE in roles and wants_another_usage(trial.record)
+    return is_compared or wants_usage_for_budget(trial.record)
 
 
 def _weigh_again(trial: Trial) -> None:

@@ -9,7 +9,7 @@ from perfgate.judge import governing_rules
 from perfgate.judge.costs import looks_grown, wants_sample
 from perfgate.judge.speed import is_identical
 from perfgate.measure.bursts import runs_in_burst
-from perfgate.records import CaseRun, Cost, Usage
+from perfgate.records import Budgeted, CaseRun, Cost, Usage
 
 # The fewest runs that have a 99th percentile, and as many as keep a reply small.
 _MIN_RUNS, _MAX_RUNS = 100, 1000
@@ -24,7 +24,12 @@ _CALLS_MS = 50.0
 
 def measure_usages(workers: Sequence[ModelWorker], case: CaseRun, timeout_s: float) -> list[Usage]:
     """One for each worker."""
-    if governing_rules(case).limit(Cost.P99) is not None or looks_grown(case, Cost.P99):
+    rules = governing_rules(case)
+    if (
+        rules.limit(Cost.P99) is not None
+        or rules.budget(Budgeted.P99)
+        or looks_grown(case, Cost.P99)
+    ):
         limit_s = timeout_s / 4
     else:
         limit_s = 0 if is_identical(case) else _UNASKED_S

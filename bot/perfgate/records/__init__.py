@@ -4,6 +4,7 @@ Measuring fills a `Run`. The judge turns runs into a `Report`, which keeps them,
 judged again. Stored files are read for ever: add optional fields, never rename or remove one.
 """
 
+from perfgate.records.budgets import Budget, Budgeted, BudgetResult, BudgetStatus
 from perfgate.records.case import (
     AccuracyCheck,
     CaseRun,
@@ -66,6 +67,10 @@ __all__ = [
     "AccuracyCheck",
     "AccuracyStatus",
     "BaselineMode",
+    "Budget",
+    "BudgetResult",
+    "BudgetStatus",
+    "Budgeted",
     "CaseResult",
     "CaseRun",
     "Comparison",

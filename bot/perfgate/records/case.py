@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import AwareDatetime, Field
 
+from perfgate.records.budgets import Budget, Budgeted
 from perfgate.records.causes import FaultSearch, Slowdown
 from perfgate.records.costs import Cost, CostLimit, Soak, Usage
 from perfgate.records.fields import Amount, CommitHash, Count, LatencyMs, Ordinal, Rate, record
@@ -60,10 +61,14 @@ class Rules:
     accuracy: bool = True
     gate: bool = True
     cost_limits: tuple[CostLimit, ...] = ()
+    budgets: tuple[Budget, ...] = ()
     given_limits: tuple[str, ...] = ()
     epsilon: Amount = 2**-24
     kl: Amount = DEFAULT_KL
     cosine: float = DEFAULT_COSINE
+
+    def budget(self, name: Budgeted) -> float | None:
+        return next((each.limit for each in self.budgets if each.name is name), None)
 
     def limit(self, cost: Cost) -> float | None:
         return next((each.growth for each in self.cost_limits if each.cost is cost), None)
@@ -238,6 +243,7 @@ class SideRun:
     inputs: tuple[InputShape, ...] = ()
     computes_in: tuple[str, ...] = ()
     model_sha256: str | None = None
+    model_bytes: Count | None = None
     model_origin: ModelOrigin | None = None
     fingerprint: str | None = None
     compile_s: Amount | None = None

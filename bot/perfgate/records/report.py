@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field
 
+from perfgate.records.budgets import BudgetResult
 from perfgate.records.case import Failure, InterfaceChange, OutputError, Rules, StoredLatency
 from perfgate.records.causes import FaultSearch, Slowdown
 from perfgate.records.costs import CostChange
@@ -94,7 +95,7 @@ class CaseResult:
 
     `verdict` is what this row alone would give. It counts only if `rules.gate` is set.
     `accepted` says that an acceptance turned it from `fail` into `review`.
-    `costs` has only those that moved.
+    `costs` has only those that moved. `bytes_base` and `bytes_head` are the model's sizes.
     """
 
     id: str
@@ -109,6 +110,9 @@ class CaseResult:
     speed: Speed
     accuracy: Accuracy
     costs: tuple[CostChange, ...] = ()
+    budgets: tuple[BudgetResult, ...] = ()
+    bytes_base: Count | None = None
+    bytes_head: Count | None = None
     crashes: tuple[Crashes, ...] = ()
     interface: tuple[InterfaceChange, ...] = ()
     rules: Rules
@@ -132,7 +136,7 @@ class Regression:
     """How slow or wrong one row was when it was accepted.
 
     `change` is the low end of its interval if it was slower; `errors` are set if it was wrong.
-    `costs` are those that were past their limits, and `breaks` what callers must follow.
+    `costs` and `budgets` are those past their limits, and `breaks` what callers must follow.
     """
 
     id: str
@@ -140,6 +144,7 @@ class Regression:
     change: Annotated[float, Field(ge=-1)] | None = None
     errors: tuple[OutputError, ...] = ()
     costs: tuple[CostChange, ...] = ()
+    budgets: tuple[BudgetResult, ...] = ()
     breaks: tuple[InterfaceChange, ...] = ()
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from perfgate.records import AccuracyStatus, CaseResult, RunKind, SpeedStatus, Verdict
-from perfgate.render import costs, escape
+from perfgate.records import AccuracyStatus, BudgetStatus, CaseResult, RunKind, SpeedStatus, Verdict
+from perfgate.render import budgets, costs, escape
 
 _FOR_SPEED = {
     SpeedStatus.ERROR: "Fix the error that is shown for it, so that the model runs.",
@@ -58,12 +58,17 @@ def next_step(row: CaseResult, kind: RunKind) -> str:
         return _KEEP_THE_INTERFACE
     if speed.status is SpeedStatus.SLOWER:
         return for_speed[speed.status]
+    unmet = budgets.unmet(row)
+    if unmet and unmet[0].status is BudgetStatus.OVER:
+        return budgets.next_step(unmet[0])
     if past:
         return costs.next_step(past[0])
     if row.crashes:
         return _CRASHED
     if row.accuracy.status in (AccuracyStatus.CHANGED, AccuracyStatus.UNCHECKED):
         return row.accuracy.advice or _RUN_AGAIN
+    if unmet:
+        return budgets.next_step(unmet[0])
     if speed.failure:
         return "The base cannot run this case: merge if this change mends it, and its rate is fine."
     return for_speed.get(speed.status) or row.accuracy.advice or _RUN_AGAIN

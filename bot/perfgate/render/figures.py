@@ -3,7 +3,7 @@
 import math
 from datetime import timedelta
 
-from perfgate.records import Revision, Speed
+from perfgate.records import CaseResult, Revision, Speed
 
 UNKNOWN = "—"
 
@@ -20,6 +20,18 @@ def rate(value: float | None) -> str:
 
 def milliseconds(value: float) -> str:
     return f"{value:,.0f} ms" if value >= 1000 else f"{value:.3g} ms"
+
+
+def size(size_bytes: float) -> str:
+    """In decimal units, with four significant digits at most."""
+    units = ("B", "kB", "MB", "GB", "TB")
+    power = min(int(math.log10(max(size_bytes, 1))) // 3, len(units) - 1)
+    return f"{size_bytes / 1000**power:.4g} {units[power]}"
+
+
+def run_time(row: CaseResult) -> str:
+    """The time of one of head's runs."""
+    return milliseconds(1000 * row.batch / row.speed.rate_head) if row.speed.rate_head else UNKNOWN
 
 
 def percent(change: float) -> str:

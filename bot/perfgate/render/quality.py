@@ -1,9 +1,10 @@
-"""What a change did to a model itself, in words: its closeness and its interface."""
+"""What a change did to a model itself, in words: its closeness, size and interface."""
 
 from collections.abc import Iterable, Iterator
 
 from perfgate.judge.limits import size_of
 from perfgate.records import CaseResult, OutputError
+from perfgate.render import budgets
 
 _NOTICEABLE = 5e-5
 
@@ -43,5 +44,8 @@ def _remarks(row: CaseResult) -> Iterator[str]:
             and error not in accuracy.changes
         ):
             yield f"output {error.name} has {figures} against the reference{rows}"
+    if size := budgets.size_change(row):
+        yield f"size went from {size}"
+    yield from map(budgets.describe, row.budgets)
     for change in row.interface:
         yield change.description + (", which breaks callers" if change.breaks_callers else "")

@@ -12,7 +12,7 @@ from perfgate.text import format_names, format_table
 # About one screen. The report has the rest.
 _ROWS = 20
 _LINES = 8
-_HEADING = ("Case", "Rate new", "Rate old", "Diff", "Accuracy", "Speed")
+_HEADING = ("Case", "Rate new", "Rate old", "Diff", "Time", "Accuracy", "Speed")
 
 
 def render_summary(report: Report) -> str:
@@ -65,6 +65,7 @@ def _cells(row: CaseResult, report: Report) -> tuple[str, ...]:
         figures.rate(row.speed.rate_head),
         figures.rate(row.speed.rate_base),
         figures.difference(row.speed),
+        figures.run_time(row),
         row.accuracy.status,
         row.speed.status + ("" if row.rules.gate else " (not gating)"),
     )

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from perfgate.records import (
     AccuracyStatus,
+    BudgetStatus,
     CaseResult,
     CostStatus,
     Crashes,
@@ -12,7 +13,7 @@ from perfgate.records import (
     SpeedStatus,
     Verdict,
 )
-from perfgate.render import costs, diagnoses
+from perfgate.render import budgets, costs, diagnoses
 from perfgate.render.escape import Quote
 from perfgate.render.figures import counted
 
@@ -57,12 +58,15 @@ _CONCERNS = (
     ("accuracy", AccuracyStatus.FAIL, "gives wrong results"),
     ("breaks", None, "would break its callers"),
     ("speed", SpeedStatus.SLOWER, "is {change} slower"),
+    ("budgets", BudgetStatus.OVER, "is over its budget"),
     ("costs", CostStatus.EXCEEDED, "is past its limit on {cost}"),
     ("crashes", None, "crashed in {crashes} attempts"),
     ("costs", CostStatus.UNDECIDED, "may be past its limit on {cost}"),
     ("accuracy", AccuracyStatus.CHANGED, "gives other outputs than the base"),
     ("accuracy", AccuracyStatus.UNCHECKED, "could not be checked for accuracy"),
     ("speed", SpeedStatus.INCONCLUSIVE, "could not be measured closely enough"),
+    ("budgets", BudgetStatus.ALREADY_OVER, "is over its budget, as the base is"),
+    ("budgets", BudgetStatus.UNMEASURED, "may be over its budget"),
     ("speed", SpeedStatus.NO_BASELINE, "has nothing to be compared with"),
     ("speed", SpeedStatus.REMOVED, "was removed"),
     ("accuracy", AccuracyStatus.KNOWN_FAILURE, "fails accuracy on the base too"),
@@ -106,6 +110,7 @@ def computes_in(row: CaseResult) -> str:
 
 def speed_label(row: CaseResult) -> str:
     labels = [_SPEED_LABELS[row.speed.status], *map(costs.label, costs.past_limits(row))]
+    labels += map(budgets.label, budgets.unmet(row))
     labels += [f"⚠️ {each.side} crashed in {_tally(each)} attempts" for each in row.crashes]
     if row.speed.status is SpeedStatus.UNCHANGED and row.speed.identical:
         labels[0] += " same code"
@@ -149,7 +154,7 @@ def _concern(row: CaseResult) -> int:
 def _has(row: CaseResult, part: str, status: object) -> bool:
     if status is None:
         return bool(getattr(row, part))
-    judged = row.costs if part == "costs" else [getattr(row, part)]
+    judged = getattr(row, part) if part in ("costs", "budgets") else [getattr(row, part)]
     return any(each.status is status for each in judged)
 
 
@@ -181,6 +186,8 @@ def _own_cause(row: CaseResult, others: Iterable[CaseResult]) -> str | None:
         return f"{row.crashes[0].side}: {row.crashes[0].last.cause}"
     if part == "breaks":
         return row.breaks[0].description
+    if part == "budgets":
+        return budgets.describe(budgets.unmet(row)[0])
     if part == "costs":
         return costs.describe(costs.past_limits(row)[0])
     if any(_has(other, part, status) for other in others):

@@ -25,17 +25,18 @@ from perfgate.zoo import (
     fetch_model,
     model_digest,
 )
-from perfgate.zoo.checksums import file_sha256
+from perfgate.zoo.checksums import file_sha256, model_bytes
 from perfgate.zoo.fetching import check_output_names, moving_address
 from perfgate.zoo.inputs import InputMaker
 
 
 @dataclass(frozen=True)
 class ModelFile:
-    """`sha256` also covers the model's external data."""
+    """`sha256` also covers external data. `source` is the file that it was converted from."""
 
     path: Path
     sha256: str
+    source: Path | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +96,13 @@ Subject = ModelSubject | CommandSubject
 def fed_model(subject: Subject | None) -> ModelSubject | None:
     """The ONNX model behind a subject, if perfgate makes its inputs."""
     return subject.fed if isinstance(subject, CommandSubject) else subject
+
+
+def shipped_bytes(subject: Subject) -> int | None:
+    """The size of the model as its source has it."""
+    model = subject.model
+    path = (model.source or model.path) if isinstance(model, ModelFile) else model
+    return model_bytes(path) if path else None
 
 
 def checked_model(subject: Subject | None) -> ModelSubject | None:
@@ -239,8 +247,9 @@ class Preparer:
     def _model(self, side: Side, case: Case) -> ModelFile:
         key = (case.entry.source, case.entry.sha256, side.checkout.folder)
         if key not in self._models:
-            path = self._builder.as_onnx(side, case.entry, self._fetch(side, case))
-            self._models[key] = ModelFile(path, model_digest(path))
+            source = self._fetch(side, case)
+            path = self._builder.as_onnx(side, case.entry, source)
+            self._models[key] = ModelFile(path, model_digest(path), source)
         return self._models[key]
 
 

@@ -1,11 +1,13 @@
-"""Checksums of a file, and of a model together with its external data."""
+"""The checksum of a file, and the checksum and size of a model with its external data."""
 
 import hashlib
+from contextlib import suppress
 from pathlib import Path
 
 from perfgate.errors import UsageError
 from perfgate.zoo.model_file import external_files, read_model, refuse_lfs_pointer
 from perfgate.zoo.remembering import once_for_large_files
+from perfgate.zoo.tensorflow_files import find_tensorflow_model
 
 
 @once_for_large_files
@@ -37,3 +39,14 @@ def model_digest(path: Path) -> str:
         fix = "put that file beside the model, whose source must then be a path or hf://, not a URL"
         raise UsageError(f"{cause}; {fix}") from None
     return digests[0] if len(files) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
+
+
+def model_bytes(path: Path) -> int:
+    """The size of a model of any format: a file or a folder, with any external data of ONNX's."""
+    if converted := find_tensorflow_model(path):
+        files = converted.files
+    else:
+        files = [path, *path.rglob("*")]
+        with suppress(UsageError):
+            files += [path.parent / name for name in external_files(read_model(path))]
+    return sum(file.stat().st_size for file in files if file.is_file())

@@ -101,6 +101,7 @@ def _idle_keys(entry: Entry) -> Iterator[tuple[str, str]]:
     """Yield each key that nothing would read for this entry, with the edit."""
     if entry.source is None:
         yield "sha256", "remove it, or add the `source` that it is the checksum of"
+        yield "budgets.size", "remove it, or add the `source` that it limits"
     if not (entry.setup or isinstance(entry.source, CommandSource)):
         yield "setup_timeout", "remove it; `timeout` limits the model itself"
     compared = {output.compare for output in entry.outputs.values()}
@@ -116,6 +117,7 @@ def _idle_keys(entry: Entry) -> Iterator[tuple[str, str]]:
         return
     for cost in ("compile_time", "p99", "whole_call", "soak_memory", "soak_time"):
         yield f"thresholds.{cost}", "remove it, since a command's only cost is its `peak_memory`"
+    yield "budgets.p99", "use `p50`, since a command prints only one time"
 
     def add(placeholders: str) -> str:
         return f"remove it, or add {placeholders} to the command"

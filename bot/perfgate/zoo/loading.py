@@ -29,7 +29,16 @@ from perfgate.zoo.schema import ANCHOR_KEYS, Entry, Zoo
 from perfgate.zoo.spelling import suggest
 from perfgate.zoo.syntax import UnreadableError
 
-_MERGED_BY_KEY = ("dims", "inputs", "outputs", "options", "env", "tolerance", "thresholds")
+_MERGED_BY_KEY = (
+    "dims",
+    "inputs",
+    "outputs",
+    "options",
+    "env",
+    "tolerance",
+    "thresholds",
+    "budgets",
+)
 _EXAMPLE = "models: [{name: my-model, source: model.onnx}]"
 
 _SectionT = TypeVar("_SectionT", bound=Section)

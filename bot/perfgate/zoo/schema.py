@@ -24,6 +24,7 @@ from perfgate.zoo import spelling
 from perfgate.zoo.backends import Backend, BuiltinBackend, CommandBackend, parse_backend
 from perfgate.zoo.fields import Arguments, Keyword, Name, NonEmpty, Section, Text
 from perfgate.zoo.sources import CommandSource, Source, parse_source, portable_path
+from perfgate.zoo.units import parse_bytes, parse_duration_ms
 
 # A top-level key that starts with one of these only holds anchors, as in Compose and GitLab CI.
 ANCHOR_KEYS = ("x-", ".")
@@ -203,6 +204,31 @@ class Thresholds(Section):
     """The time of a call at the end of a sweep's soak, over a fresh instance's. By default 25%."""
 
 
+_Duration = Annotated[
+    float,
+    PlainValidator(parse_duration_ms, json_schema_input_type=str),
+    PlainSerializer(lambda ms: f"{ms}ms"),
+]
+_Bytes = Annotated[
+    int,
+    PlainValidator(parse_bytes, json_schema_input_type=str),
+    PlainSerializer(lambda count: f"{count}B"),
+]
+
+
+class Budgets(Section):
+    """The most that a case may take, whatever the base takes."""
+
+    p50: _Duration | None = None
+    """The time of a typical run, such as 20 ms."""
+    p99: _Duration | None = None
+    """The 99th percentile of a run's time."""
+    size: _Bytes | None = None
+    """The model's file with its external data, such as 25 MB."""
+    peak_memory: _Bytes | None = None
+    """The most memory in use at once, such as 500 MiB."""
+
+
 class Settings(Section):
     """The keys that a model can inherit from `defaults`."""
 
@@ -250,6 +276,8 @@ class Settings(Section):
     """The change in rate that counts as slower or faster, such as 3%."""
     thresholds: Thresholds = Thresholds()
     """How much each cost may grow before the gate fails."""
+    budgets: Budgets = Budgets()
+    """The most that a case may take in time, size and memory."""
     tolerance: Tolerance = Tolerance()
     """Accuracy limits."""
     accuracy: bool = True

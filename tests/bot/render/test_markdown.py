@@ -101,7 +101,7 @@ def test_different_causes_stay_apart():
 
 def test_a_name_and_a_log_stay_text():
     page = Page(render_markdown(everywhere(ODD_NAME)))
-    assert [f"{ODD_NAME}-b1-fp32", "1", "—", "—", "—", "✅", "❌ error"] in page.rows
+    assert [f"{ODD_NAME}-b1-fp32", "1", "—", "—", "—", "—", "✅", "❌ error"] in page.rows
     assert any("```\n::error::boom" in block for block in page.code)
     assert "::error::" not in page.prose
 
