@@ -1,11 +1,11 @@
-# Measures this commit as the new baseline, which perfgate-publish.yml then pins, or shows the pins.
+# Measures this commit as the new baseline, which perfgate-publish.yml then stores, or shows the old.
 name: perfgate baseline
 
 on:
   workflow_dispatch:
     inputs:
       command:
-        description: Measure and pin, or only show what is pinned
+        description: Measure a new baseline, or only show the stored one
         type: choice
         options: [refresh, show]
         default: refresh

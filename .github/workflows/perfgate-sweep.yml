@@ -1,4 +1,4 @@
-# Checks accuracy on more inputs, and drift from the pinned baseline, every night.
+# Checks accuracy on more inputs, and drift from the baseline, every night.
 # perfgate-publish.yml keeps the result in the tracking issue.
 # The dashboard of all that is stored so far is this run's artifact (docs/history.md).
 name: perfgate sweep

@@ -39,12 +39,12 @@ def rewrite_stored_runs(project, **fields):
 def test_a_refresh_pins_all_cases_or_some(project):
     project.zoo(scripted("a", 1, suites=["pr"]), scripted("b", 2))
     first = project.commit()
-    assert "No baseline is pinned" in project.perfgate("baseline", "show").stdout
+    assert "No baseline is set" in project.perfgate("baseline", "show").stdout
     assert refresh(project).gate == ("pass", 0)
     project.zoo(scripted("a", 4, suites=["pr"]), scripted("b", 8))
     second = project.commit()
 
-    assert "Pinned 1 of 1 case" in refresh(project, "--model", "b").stdout
+    assert "Set the baseline for 1 of 1 case" in refresh(project, "--model", "b").stdout
 
     shown = pinned(project)
     assert (shown["a"][:2], shown["b"][:2]) == (["1,000", first[:7]], ["125.0", second[:7]])
@@ -54,7 +54,7 @@ def test_a_refresh_pins_all_cases_or_some(project):
     assert project.git("status", "--porcelain") == ""
 
 
-def test_a_refresh_that_disagrees_with_itself_is_not_pinned(project):
+def test_an_unsteady_rate_does_not_become_a_baseline(project):
     flips = f"if rm ../slow 2>/dev/null; then {prints(2)}; else : >../slow; {prints(1)}; fi"
     project.zoo(shell("disturbed", flips), scripted("quiet", 1))
     project.commit()
@@ -62,7 +62,7 @@ def test_a_refresh_that_disagrees_with_itself_is_not_pinned(project):
     refreshed = refresh(project)
 
     assert refreshed.gate == ("fail", 1)
-    assert "disagrees with itself" in refreshed.stdout
+    assert "is not steady" in refreshed.stdout
     assert list(pinned(project)) == ["quiet"]
 
 

@@ -58,7 +58,7 @@ def test_a_gain_that_a_rewrite_lost_is_reported_until_the_next_refresh(project, 
     swept = sweep(project, "--strict")
 
     assert (swept.gate, swept.row("a")["speed"]["change"]) == (("review", 1), pytest.approx(-0.5))
-    assert all(f"pinned at {gone[:7]}" in text for text in (swept.markdown, shown(project)))
+    assert all(f"set at {gone[:7]}" in text for text in (swept.markdown, shown(project)))
     pin(project)
     swept = sweep(project)
     assert (swept.gate, gone[:7] in swept.markdown + shown(project)) == (("pass", 0), False)
@@ -70,7 +70,7 @@ def test_a_lost_pin_that_took_no_gain_along_is_only_named(project):
     gone = commit_at(project, 5, pinned=True)
     project.git("commit", "-q", "--amend", "--allow-empty", "-m", "Reworded")
     swept = sweep(project)
-    assert (swept.gate, f"pinned at {gone[:7]}" in swept.markdown) == (("pass", 0), True)
+    assert (swept.gate, f"set at {gone[:7]}" in swept.markdown) == (("pass", 0), True)
 
 
 def test_a_checkout_that_is_only_behind_has_lost_no_pin(project):

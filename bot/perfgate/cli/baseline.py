@@ -1,4 +1,4 @@
-"""`perfgate baseline`: pin this commit's rates, show what is pinned, and thin the store."""
+"""`perfgate baseline`: record this commit's rates, show the baselines, and thin the store."""
 
 import os
 from datetime import UTC, datetime, timedelta
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 baseline = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
-    help="Pin the rates that the nightly sweep measures drift from.",
+    help="Record the rates that the nightly sweep measures drift from.",
 )
 
 
@@ -36,10 +36,10 @@ def refresh(
     location: options.StoreOption = None,
     no_record: options.NoRecordOption = False,
 ) -> None:
-    """Measure this commit, and pin each case whose results are right and whose rate is steady.
+    """Measure this commit, and make it the baseline of each case that is right and steady.
 
-    Cases that are not selected keep their pins. Exits 1 if a case could not be pinned, and 3 if
-    nothing could be measured.
+    Other cases keep their baselines. Exits 1 if a case was wrong or unsteady, and 3 if nothing
+    could be measured.
     """
     from perfgate.cli.outcome import exit_with_verdict, measure_and_report
     from perfgate.cli.zoos import open_zoos, reports_by_zoo
@@ -58,14 +58,14 @@ def refresh(
     with open_zoos(request, zoo, location) as parts:
         report = measure_and_report(run_refresh, parts, out)
         if report.cases and all(row.speed.rate_head is None for row in report.cases):
-            raise RunError("no case could be measured, so nothing was pinned")
+            raise RunError("no case could be measured, so no baseline was set")
         if no_record:
-            show("Nothing is pinned yet: give report.json to perfgate publish --store.")
+            show("No baseline is set yet: give report.json to perfgate publish --store.")
         else:
             reports = zip(parts, reports_by_zoo(report), strict=True)
             pins = [pin for (_, store), own in reports for pin in store.record(own)]
             pinned = sum(len(pin.run.cases) for pin in pins)
-            show(f"Pinned {pinned} of {counted(len(report.cases), 'case')}.")
+            show(f"Set the baseline for {pinned} of {counted(len(report.cases), 'case')}.")
     exit_with_verdict(report)
 
 
@@ -83,7 +83,7 @@ def show_pins(
     ] = None,
     location: options.StoreOption = None,
 ) -> None:
-    """Show the pin that each case of this commit is held to, beside its latest stored rate."""
+    """Show each case's baseline for this commit, beside its latest stored rate."""
     from perfgate.cli.pins import format_pins
     from perfgate.jobs.lineages import checkout_lineage
     from perfgate.render.trends import describe_lost_pin
@@ -107,14 +107,14 @@ def show_pins(
     lineage = checkout_lineage(zoo.parent, os.environ)
     past = lineage if lineage.is_whole else None
     if lineage.is_shallow:
-        warn("This clone is shallow, so these are the newest pins of any branch.")
+        warn("This clone is shallow, so these are the newest baselines of any branch.")
     with open_store(location, zoo.parent, os.environ) as store:
         held = pinned_cases(store, past=past)
         if pins := list(filter(is_chosen, held)):
             show(format_pins(pins, store, past, datetime.now(UTC)))
         else:
             where = " in this commit's history" if past else ""
-            what = "No pinned baseline matches" if held else f"No baseline is pinned{where}"
+            what = "No baseline matches" if held else f"No baseline is set{where}"
             show(f"{what}; run perfgate baseline refresh.")
         lost = filter(is_chosen, lost_pins(store, None, lineage))
         for line in dict.fromkeys(describe_lost_pin(pin.run) for pin in lost):
@@ -135,7 +135,7 @@ def thin(
 ) -> None:
     """Remove old runs from the store, down to one commit a week.
 
-    Pins stay, and so do the commits around each change point and each fault.
+    Baselines stay, and so do the commits around each change point and each fault.
     """
     from perfgate.jobs.lineages import stored_lineage
     from perfgate.render.figures import counted

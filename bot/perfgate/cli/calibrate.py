@@ -60,7 +60,7 @@ def calibrate(
         raise RunError(f"runner {run.runner}: {run.failure.cause}")
     found = {case.id: calibrate_case(case, run.total_cases) for case in run.cases}
     show(format_noise(run, found, load))
-    show(f"Observations: {out / 'report.json'}")
+    show(f"Measurements:  {out / 'report.json'}")
     if run.state is RunState.INTERRUPTED:
         raise RunError("interrupted; the table holds what was measured so far")
     if not any(found.values()):

@@ -12,7 +12,7 @@ from perfgate.render import figures
 from perfgate.store import Store, StoredCase, latest_cases
 from perfgate.text import format_table
 
-_HEADING = ("Case", "Rate", "Commit", "Age", "Pinned by", "Latest", "Since")
+_HEADING = ("Case", "Rate", "Commit", "Age", "Set by", "Latest", "Since")
 
 
 def format_pins(

@@ -1,4 +1,4 @@
-"""`perfgate sweep`: accuracy on many inputs, and drift from the pinned baseline."""
+"""`perfgate sweep`: accuracy on many inputs, and drift from the baseline."""
 
 import os
 from functools import partial
@@ -41,7 +41,7 @@ def sweep(
 
     Meant for every night on the default branch. Writes report.json and report.md, and records the
     run in the store. Exits 1 if a case is wrong or broken, grows in its soak, or is slower
-    than its pinned baseline.
+    than its baseline.
     """
     from perfgate.cli.outcome import exit_with_verdict, measure_and_report
     from perfgate.cli.zoos import open_zoos, reports_by_zoo

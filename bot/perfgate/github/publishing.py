@@ -143,4 +143,4 @@ def _record(
         with open_store(location, checkout.zoos[0].parent, checkout.environ) as store:
             pins = store.record(judge_runs(runs), acceptances)
         pinned = sum(len(pin.run.cases) for pin in pins)
-        log.info("the store is up to date; cases pinned: %d", pinned)
+        log.info("the store is up to date; baselines set: %d", pinned)

@@ -67,14 +67,14 @@ def judge_refresh(case: CaseRun, rules: Rules) -> Speed:
     if head.failure:
         return Speed(status=SpeedStatus.ERROR, reason=head.failure.cause, failure=head.failure)
     if judge_accuracy(case, rules).status is AccuracyStatus.FAIL:
-        reason = "not pinned, because its results are wrong; fix them, and refresh again"
+        reason = "its results are wrong, so no baseline was set; fix them, and refresh again"
         return against_stored(case, SpeedStatus.INCONCLUSIVE, reason)
     if is_steady(head):
         return against_stored(case, SpeedStatus.NEW, f"{len(head.observations)} instances agree")
     if len(head.observations) < PIN_LOOKS[0]:
         return against_stored(case, SpeedStatus.INCONCLUSIVE, "too few instances were measured")
     reason = (
-        f"the refresh disagrees with itself: {len(head.observations)} instances leave the rate "
+        f"the rate is not steady: after {len(head.observations)} instances it is still "
         f"uncertain by {_uncertainty(head.observations):.1%}; refresh again on a quiet runner"
     )
     return against_stored(case, SpeedStatus.INCONCLUSIVE, reason)
@@ -90,7 +90,7 @@ def environment_cost(case: CaseRun) -> str | None:
         cause = f": {old.failure.cause}" if old and old.failure else ""
         return f"{changes}, and its cost for {case.id} could not be measured{cause}."
     cost = stored.latency_ms / sequential.latency_ms(old.observations) - 1
-    return f"{changes}; that alone moved {case.id} by {cost:+.1%} on the old pinned commit."
+    return f"{changes}; that alone moved {case.id} by {cost:+.1%} on the old baseline's commit."
 
 
 def judge_drift(case: CaseRun, rules: Rules, total_cases: int) -> Speed:
@@ -105,7 +105,7 @@ def judge_drift(case: CaseRun, rules: Rules, total_cases: int) -> Speed:
     if lost.latency_ms / sequential.latency_ms(seen) - 1 >= -_resolution(seen, rules):
         return speed
     reason = (
-        f"below the pin at {lost.commit!s:.7}, which is no longer in this history; "
+        f"slower than the baseline at {lost.commit!s:.7}, which is no longer in this history; "
         "restore its speed, or run perfgate baseline refresh"
     )
     return against_stored(replace(case, stored=lost), SpeedStatus.INCONCLUSIVE, reason)
@@ -117,18 +117,18 @@ def _against_pin(case: CaseRun, rules: Rules, total_cases: int) -> Speed:
     if case.head is None or case.head.failure:
         return paired
     if case.stored is None:
-        reason = "no comparable baseline is pinned; run perfgate baseline refresh"
+        reason = "there is no comparable baseline; run perfgate baseline refresh"
         return unpaired(case, SpeedStatus.NO_BASELINE, reason)
     status = _against_pinned_rate(case, rules, total_cases)
     changes = ", ".join(case.stored.environment_changes)
     if paired.change is None or not case.pairs:
         if changes:
-            reason = f"the pinned commit cannot be measured here, and {changes} since it was pinned"
+            reason = f"the baseline's commit cannot be measured here, and {changes} since then"
             return unpaired(case, SpeedStatus.NO_BASELINE, reason)
         obstacle = f" ({paired.reason})" if paired.status is SpeedStatus.NO_BASELINE else ""
-        return against_stored(case, status, f"against the pinned rate, without pairs{obstacle}")
+        return against_stored(case, status, f"against the recorded rate, without pairs{obstacle}")
     if paired.status is SpeedStatus.UNCHANGED and status is SpeedStatus.SLOWER:
-        reason = f"the pinned commit is as slow now: {changes or 'the runner itself changed'}"
+        reason = f"the baseline's commit is as slow now: {changes or 'the runner itself changed'}"
         return against_stored(case, SpeedStatus.INCONCLUSIVE, reason)
     return replace(paired, stored=case.stored)
 

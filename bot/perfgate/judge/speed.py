@@ -153,7 +153,7 @@ def obstacle(case: CaseRun) -> Speed | None:
         speed = unpaired(case, SpeedStatus.NO_BASELINE, f"the base failed: {base.failure.cause}")
         return replace(speed, failure=base.failure)
     if base.model_origin is ModelOrigin.UNPINNED:
-        reason = "git does not track the model file; commit it, or pin it with sha256"
+        reason = "git does not track the model file; commit it, or set its sha256"
         return unpaired(case, SpeedStatus.NO_BASELINE, reason)
     if difference := _other_work(base, head):
         return unpaired(case, SpeedStatus.NO_BASELINE, difference)

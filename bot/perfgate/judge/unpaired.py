@@ -55,9 +55,9 @@ def _status(found: sequential.Estimate, threshold: float) -> SpeedStatus:
 
 def _explain(status: SpeedStatus, found: sequential.Estimate, threshold: float) -> str:
     if status is SpeedStatus.INCONCLUSIVE:
-        return "the files' observations vary too much to tell"
+        return "the files' times vary too much to tell"
     limit = f"the {100 * threshold:g}% threshold"
-    basis = "; one observation gives no interval" if found.error is None else ""
+    basis = "; one measurement gives no interval" if found.error is None else ""
     if status is SpeedStatus.UNCHANGED:
         return f"within {limit}{basis}"
     direction = "lower" if status is SpeedStatus.SLOWER else "higher"

@@ -78,7 +78,7 @@ def old_side(report: Report) -> str:
     }
     if len(commits) == 1 and None not in commits:
         return figures.short_commit(commits.pop())
-    return figures.revision(base) if base else "pinned"
+    return figures.revision(base) if base else "baseline"
 
 
 def places(run: Run) -> list[str]:

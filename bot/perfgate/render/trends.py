@@ -39,7 +39,7 @@ def of_rows(rows: Sequence[CaseResult], runs: Sequence[Run]) -> list[Trend]:
 
 def describe_lost_pin(pinned: Run) -> str:
     return (
-        f"The baseline pinned at {short_commit(pinned.head.commit)} on "
+        f"The baseline set at {short_commit(pinned.head.commit)} on "
         f"{pinned.started_at:%Y-%m-%d} is lost: that commit is no longer in this history. "
         "Fetch it if this clone lacks it, or run perfgate baseline refresh."
     )

@@ -30,7 +30,7 @@ HEADLINES = {
 }
 STORED_NAMES = {
     RunKind.CHECK: "stored run",
-    RunKind.SWEEP: "pinned baseline",
+    RunKind.SWEEP: "baseline",
     RunKind.BASELINE: "previous baseline",
 }
 VERDICT_ICONS = {Verdict.FAIL: "🔴", Verdict.REVIEW: "⚠️", Verdict.PASS: "✅"}

@@ -70,7 +70,7 @@ def _caveats(cases: Sequence[CaseRun]) -> Iterator[str]:
     }
     if 1 in counts:
         yield (
-            "With one observation a side, only the threshold can be applied: "
+            "With one measurement of each side, only the threshold can be applied: "
             "no interval stands behind such a row, and noise alone may have moved it."
         )
     if max(counts, default=0) > 1:

@@ -56,7 +56,7 @@ def read_table(text: str, origin: str) -> Table:
     column = f"the column {timed.title!r}" if timed.title else "the third column"
     reading = f"with {_DELIMITERS[delimiter]} between cells, and {column} in {timed.unit or 'ms'}"
     if any(len(times) > 1 for times in times_ms.values()):
-        reading += "; a repeated row is one more observation"
+        reading += "; a repeated row is one more measurement"
     skipped = {number: next(filter(None, lines[number])) for number in lines.keys() - rows.keys()}
     return Table(times_ms=times_ms, skipped=skipped, reading=reading)
 

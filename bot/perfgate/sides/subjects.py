@@ -281,6 +281,6 @@ def _locate_model(side: Side, case: Case, path: str) -> Path:
     file, entry = _locate(side, case, path), case.entry
     is_own = file.is_relative_to(side.checkout.root) or side.checkout is side.working_tree
     if entry.setup and side.role is Role.BASE and not (is_own or entry.sha256):
-        fix = "commit it, or pin it with sha256"
+        fix = "commit it, or set its sha256"
         raise UsageError(f"git does not track {path}, and `setup` did not write it; {fix}")
     return file

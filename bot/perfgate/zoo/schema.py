@@ -271,7 +271,7 @@ class Settings(Section):
     threads: PositiveInt = 1
     """CPU threads for the backend."""
     timeout: PositiveFloat = 600.0
-    """Seconds allowed for one observation."""
+    """Seconds allowed to load and time one instance, or for one call of a command."""
     threshold: Threshold = 0.03
     """The change in rate that counts as slower or faster, such as 3%."""
     thresholds: Thresholds = Thresholds()

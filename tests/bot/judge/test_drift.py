@@ -38,10 +38,10 @@ def test_a_quiet_refresh_stops_at_five_instances():
 @pytest.mark.parametrize(
     "latencies", [itertools.cycle([1, 1.5]), itertools.chain([2] * 3, itertools.repeat(1))]
 )
-def test_a_refresh_that_disagrees_with_itself_fails(latencies):
+def test_a_refresh_with_an_unsteady_rate_fails(latencies):
     report = judge_runs([run(case(base=None, head=refreshed(latencies)), kind=RunKind.BASELINE)])
     assert report.verdict == "fail"
-    assert "disagrees with itself" in report.reasons[0]
+    assert "is not steady" in report.reasons[0]
 
 
 def test_a_machine_with_noisy_bursts_can_still_be_pinned():

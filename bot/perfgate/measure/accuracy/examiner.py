@@ -90,7 +90,7 @@ class Examiner:
         def shifts(given: Inputs, seed: int) -> list[OutputError]:
             seeded, specs = subject.inputs.read(), subject.case.entry.inputs
             feeds = nudged_feeds(given.read(), seeded, specs, _NUDGE_OF_LIMIT * rules.l2, seed)
-            nudged = self.preparer.write(f"{given.label}, nudged", feeds)
+            nudged = self.preparer.write(f"{given.label}, slightly moved", feeds)
             moved, still = (self.references.outputs(subject, each) for each in (nudged, given))
             found = {error.name: error for error in compare_outputs(moved, still, rules)}
             return [found.get(error.name, OutputError(name=error.name)) for error in errors]
