@@ -25,6 +25,7 @@ from perfgate.backends.worker.providers import (
     without_cuda_graph,
 )
 from perfgate.backends.worker.runtime import Instance, Job, Message, OnProgress, Runtime
+from perfgate.backends.worker.session_options import configure
 from perfgate.system.arrays import Arrays, flatten_outputs, read_arrays, write_arrays
 
 _VERBOSE = 0
@@ -41,6 +42,8 @@ class OrtOptions:
     provider: str = CPU
     provider_options: Mapping[str, Any] = field(default_factory=dict)
     cpu_fallback: bool = False
+    session_options: Mapping[str, Any] = field(default_factory=dict)
+    config_entries: Mapping[str, Any] = field(default_factory=dict)
 
 
 class OrtInstance:
@@ -166,6 +169,7 @@ class OrtRuntime:
 
     def _open(self, options: Mapping[str, Any], profile_prefix: str | None = None) -> Any:
         settings = _settings(self._job.threads, optimise=True)
+        configure(settings, self._options.session_options, self._options.config_entries)
         if profile_prefix:
             settings.enable_profiling = True
             settings.profile_file_prefix = profile_prefix
