@@ -3,6 +3,8 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import PurePosixPath
+from urllib.parse import urlsplit
 
 from perfgate.records import (
     AccuracyCheck,
@@ -66,6 +68,7 @@ def rules_of(case: Case) -> Rules:
         epsilon=_EPSILONS[case.computed_in],
         accuracy=entry.accuracy,
         gate=entry.gate,
+        reference=_shown(entry.reference) if entry.reference else None,
         given_limits=tuple(
             name for name in ("l2", "worst", "mismatch") if getattr(tolerance, name) is not None
         ),
@@ -80,6 +83,11 @@ def rules_of(case: Case) -> Rules:
             if (growth := getattr(entry.thresholds, cost)) is not None
         ),
     )
+
+
+def _shown(reference: str) -> str:
+    """Of an address only the file's name, since a login or a query may be secret."""
+    return PurePosixPath(urlsplit(reference).path).name if "://" in reference else reference
 
 
 def widened(rules: Rules, checks: Sequence[AccuracyCheck]) -> Rules:

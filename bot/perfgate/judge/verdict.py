@@ -8,6 +8,7 @@ from perfgate.judge.merge import RunnerResults, breakdowns, distinct, gaps, merg
 from perfgate.judge.notes import notes_on, shard_notes
 from perfgate.judge.rows import explain_row, has_run, judge_row, severity
 from perfgate.judge.rules import governing_rules, rules_of
+from perfgate.judge.variants import with_standings
 from perfgate.records import Acceptance, CaseResult, Report, Rules, Run, RunnerResult, Verdict
 from perfgate.records.row_ids import cases_by_row
 from perfgate.zoo import Zoo
@@ -41,7 +42,8 @@ def judge_runs(
     rows: list[CaseResult] = []
     outcomes = [RunnerResult(name=name, verdict=Verdict.FAIL) for name in absent]
     for results in merged:
-        own_rows = _apply_acceptances(_judge_runner(results, rules), acceptances)
+        own_rows = with_standings(_judge_runner(results, rules), results.cases)
+        own_rows = _apply_acceptances(own_rows, acceptances)
         own_problems = _runner_problems(results, own_rows, zoos, partial=partial)
         verdict, ids = _verdict(own_rows, own_problems), tuple(run.id for run in results.runs)
         outcomes.append(RunnerResult(name=results.name, verdict=verdict, run_ids=ids))

@@ -21,6 +21,7 @@ from perfgate.sides.subjects import (
     Subject,
     fed_model,
     model_origin,
+    reference_bytes,
     shipped_bytes,
 )
 from perfgate.sides.zoo_changes import ignored_pin
@@ -109,7 +110,9 @@ class Trial:
             return
         finally:
             self.notes += preparer.version_notes(case)
-        self.update(side.role, model_bytes=shipped_bytes(subject))
+        self.update(
+            side.role, model_bytes=shipped_bytes(subject), reference_bytes=reference_bytes(subject)
+        )
         if fed := fed_model(subject):
             shapes, sha256 = fed.inputs.shapes, fed.model.sha256
             self.update(side.role, inputs=shapes, model_sha256=sha256, runtime=fed.runtime)

@@ -42,6 +42,7 @@ from perfgate.records.report import (
     RunnerResult,
     Speed,
     SpeedStatus,
+    Standing,
     Verdict,
 )
 from perfgate.records.run import (
@@ -115,6 +116,7 @@ __all__ = [
     "Soak",
     "Speed",
     "SpeedStatus",
+    "Standing",
     "StepChange",
     "StoredLatency",
     "Suspect",

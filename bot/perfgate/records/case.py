@@ -62,6 +62,7 @@ class Rules:
     gate: bool = True
     cost_limits: tuple[CostLimit, ...] = ()
     budgets: tuple[Budget, ...] = ()
+    reference: str | None = None
     given_limits: tuple[str, ...] = ()
     epsilon: Amount = 2**-24
     kl: Amount = DEFAULT_KL
@@ -244,6 +245,7 @@ class SideRun:
     computes_in: tuple[str, ...] = ()
     model_sha256: str | None = None
     model_bytes: Count | None = None
+    reference_bytes: Count | None = None
     model_origin: ModelOrigin | None = None
     fingerprint: str | None = None
     compile_s: Amount | None = None

@@ -90,6 +90,16 @@ class Crashes:
 
 
 @record
+class Standing:
+    """Head's rate and size over those of its `reference`, whose row is `reference_id`."""
+
+    reference: str
+    reference_id: str | None = None
+    rate_ratio: Amount | None = None
+    size_ratio: Amount | None = None
+
+
+@record
 class CaseResult:
     """One row: a case on one kind of runner, judged by `rules`.
 
@@ -113,6 +123,7 @@ class CaseResult:
     budgets: tuple[BudgetResult, ...] = ()
     bytes_base: Count | None = None
     bytes_head: Count | None = None
+    standing: Standing | None = None
     crashes: tuple[Crashes, ...] = ()
     interface: tuple[InterfaceChange, ...] = ()
     rules: Rules

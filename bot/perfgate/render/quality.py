@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from perfgate.judge.limits import size_of
 from perfgate.records import CaseResult, OutputError
-from perfgate.render import budgets
+from perfgate.render import budgets, variants
 
 _NOTICEABLE = 5e-5
 
@@ -44,6 +44,7 @@ def _remarks(row: CaseResult) -> Iterator[str]:
             and error not in accuracy.changes
         ):
             yield f"output {error.name} has {figures} against the reference{rows}"
+    yield from filter(None, [variants.describe(row)])
     if size := budgets.size_change(row):
         yield f"size went from {size}"
     yield from map(budgets.describe, row.budgets)

@@ -105,6 +105,13 @@ def shipped_bytes(subject: Subject) -> int | None:
     return model_bytes(path) if path else None
 
 
+def reference_bytes(subject: Subject) -> int | None:
+    fed = fed_model(subject)
+    return (
+        model_bytes(fed.reference.source or fed.reference.path) if fed and fed.reference else None
+    )
+
+
 def checked_model(subject: Subject | None) -> ModelSubject | None:
     """The ONNX model behind a subject, if its outputs can be examined."""
     return fed_model(subject) if subject and subject.case.entry.gives_outputs else None
