@@ -99,7 +99,7 @@ def _bisect(series: Series, before: int, after: int) -> str | None:
 
 
 def _pin_mark(series: Series, position: int) -> Mark:
-    text = f"set at {figures.rate(float(series.rates[position]))} a second"
+    text = f"baseline set at {figures.rate(float(series.rates[position]))} a second"
     aside = series.point(position).aside
     return Mark(position, MarkKind.BASELINE, f"{text}; {aside}, so not used" if aside else text)
 
