@@ -1,9 +1,9 @@
 """All that users may rely on, one fact a line. Running this module adds new facts to the snapshot.
 
-It never drops a line: what was released has to keep working.
+It never drops a line: what was released has to keep working. A Python name that the manual does not
+show is no promise, and stays out.
 """
 
-import dataclasses
 import inspect
 import json
 import typing
@@ -15,9 +15,9 @@ import typer
 import perfgate
 import perfgate_engine
 from perfgate.cli.app import app
-from perfgate.errors import RunError, UsageError
 from perfgate.records import AccuracyStatus, SpeedStatus, Verdict
 from perfgate.zoo.json_schema import zoo_json_schema
+from tests.docs.manual import shows
 
 SNAPSHOT = Path(__file__).parents[1] / "golden" / "surface.txt"
 
@@ -29,7 +29,6 @@ def released():
 def current():
     return {
         *_command("perfgate", typer.main.get_command(app)),
-        *(f"exit {kind.exit_code}: {kind.__name__}" for kind in (UsageError, RunError)),
         *_package(perfgate),
         *_package(perfgate_engine),
         *(
@@ -75,7 +74,7 @@ def _choices(hint):
 
 
 def _package(package):
-    for name in package.__all__:
+    for name in filter(shows, package.__all__):
         yield from _object(f"python {package.__name__}.{name}", getattr(package, name))
 
 
@@ -85,14 +84,14 @@ def _object(path, value):
         for position, parameter in enumerate(inspect.signature(value).parameters.values(), 1):
             untyped = parameter.replace(annotation=parameter.empty)
             place = "keyword" if parameter.kind >= parameter.KEYWORD_ONLY else position
-            yield f"{path} parameter {place}: {untyped}"
+            if parameter.name != "self":
+                yield f"{path} parameter {place}: {untyped}"
     elif inspect.isclass(value):
-        yield from (f"{path} is a {base.__name__}" for base in value.__mro__[1:-1])
-        if dataclasses.is_dataclass(value):
-            yield from (f"{path}.{field.name}" for field in dataclasses.fields(value))
-        for name in vars(value):
-            if not name.startswith("_"):
-                yield from _object(f"{path}.{name}", getattr(value, name))
+        bases = (base.__name__ for base in value.__bases__)
+        yield from (f"{path} is a {base}" for base in bases if shows(base) or shows(f".{base}"))
+        for name in {*vars(value), *inspect.get_annotations(value)}:
+            if shows(f".{name}"):
+                yield from _object(f"{path}.{name}", getattr(value, name, None))
 
 
 def _zoo_keys():

@@ -1,17 +1,24 @@
-"""Commands, flags, exit codes, zoo keys and public names, against tests/golden/surface.txt."""
+"""What the manual promises: the names in tests/golden/surface.txt, and the exit codes."""
 
 import pytest
 
 from tests.compatibility.surface import current, released
+from tests.docs.manual import shows
 
 
 def test_nothing_that_was_released_is_gone_or_changed():
-    assert sorted(released() - current()) == [], "users rely on these; bring them back"
+    assert sorted(released() - current()) == [], "users rely on these; keep them, and their docs"
 
 
 def test_what_is_new_is_in_the_snapshot():
     fix = "if these are meant to stay for ever, run `python -m tests.compatibility.surface`"
     assert sorted(current() - released()) == [], fix
+
+
+def test_the_manual_shows_every_command_flag_key_and_status():
+    facts = (fact.partition(":")[0] for fact in current() if not fact.startswith("python "))
+    names = {fact.split()[-1] for fact in facts}
+    assert sorted(name for name in names if not (name.isdigit() or shows(name))) == []
 
 
 @pytest.mark.parametrize(

@@ -12,16 +12,18 @@ PAGES = [
     path.relative_to(ROOT).as_posix()
     for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 ]
+_FOR_CONTRIBUTORS = ("CONTRIBUTING.md", "docs/code-map.md")
 # A block without a language counts too, so that no command can hide in one.
 _SHELLS = ("sh", "bash", "shell", "console", "")
 
 
 class Page(HTMLParser):
-    """`commands` are the lines of its shell blocks, and `spans` its inline code."""
+    """`commands` are the lines of its shell blocks, `spans` its inline code, `code` all of it."""
 
     def __init__(self, markdown):
         super().__init__()
         self.commands, self.spans, self.links, self.anchors = [], [], [], []
+        self.code = []
         self._language, self._code, self._heading = None, "", ""
         self.feed(cmarkgfm.github_flavored_markdown_to_html(markdown))
 
@@ -41,6 +43,8 @@ class Page(HTMLParser):
         self._heading += data
 
     def handle_endtag(self, tag):
+        if tag == "code":
+            self.code.append(self._code)
         if tag == "pre":
             self._language = None
         elif tag == "code" and self._language is None:
@@ -55,3 +59,12 @@ class Page(HTMLParser):
 @cache
 def read(name):
     return Page((ROOT / name).read_text(encoding="utf-8"))
+
+
+@cache
+def shows(name):
+    """Whether the users' pages have this name in their code. `.name` asks for an attribute."""
+    start = r"\w" if name.startswith(".") else r"(?<![\w-])"
+    pages = (page for page in PAGES if page not in _FOR_CONTRIBUTORS)
+    code = "\n".join(text for page in pages for text in read(page).code)
+    return re.search(rf"{start}{re.escape(name)}(?![\w-])", code) is not None
