@@ -13,11 +13,13 @@ on:
 permissions:
   contents: read
 
-# A run that measures nothing, as after a new title, must not cancel one that does.
+# A run that measures nothing, as after a new title, has a group of its own. It must not cancel one
+# that measures, nor be cancelled by the next edit: a cancelled run makes the gate red.
 concurrency:
   group: >-
     perfgate-${{ github.event_name }}-${{ github.event.pull_request.number || github.sha }}-${{
-    github.event.action == 'closed' || (github.event.action == 'edited' && !github.event.changes.base) }}
+    (github.event.action == 'closed' || (github.event.action == 'edited' && !github.event.changes.base))
+    && github.run_id }}
   cancel-in-progress: true
 
 jobs:
