@@ -7,6 +7,7 @@ from perfgate.errors import RunError
 from perfgate.github.client import Client
 from perfgate.github.expectations import expectations_of, unmet
 from perfgate.github.gate import state_of
+from perfgate.github.ledger import as_attempt
 from perfgate.github.messages import fit, verdict_message, write_summary
 from perfgate.github.pulls import merged_pull_requests
 from perfgate.github.strictness import strictly
@@ -135,11 +136,10 @@ def _record(
     elif any(run.head.commit != origin.commit for run in runs):
         log.warning("not recorded: the reports did not measure %s", origin.commit[:7])
     elif runs:
+        if origin.event_name == "push":
+            runs = tuple(as_attempt(run) if run.kind is RunKind.CHECK else run for run in runs)
         if any(run.head.dirty for run in runs):
-            log.warning(
-                "a run had uncommitted or untracked files, so it is not recorded; "
-                "add what the build writes to .gitignore"
-            )
+            log.warning("a run had uncommitted changes, so it is not recorded")
         with open_store(location, checkout.zoos[0].parent, checkout.environ) as store:
             pins = store.record(judge_runs(runs), acceptances)
         pinned = sum(len(pin.run.cases) for pin in pins)

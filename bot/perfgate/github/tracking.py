@@ -77,8 +77,9 @@ def _track(
 
 
 def _find_issue(client: Client) -> Issue | None:
+    """The oldest, since any workflow can open a copy under our account."""
     query = {"state": "all", "sort": "updated"}
-    return next(
+    return min(
         (
             issue
             for issue in client.each(Issue, "issues", query, max_pages=SEARCHED_PAGES)
@@ -86,7 +87,8 @@ def _find_issue(client: Client) -> Issue | None:
             and issue.body.startswith(MARKER)
             and client.is_own(issue.user)
         ),
-        None,
+        key=lambda issue: issue.number,
+        default=None,
     )
 
 

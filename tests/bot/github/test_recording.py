@@ -61,6 +61,25 @@ def test_no_other_run_is_recorded(actions, folder, trigger):
     assert not (folder.root / "store").exists()
 
 
+@pytest.mark.parametrize(
+    ("trigger", "kind", "is_recorded"),
+    [
+        (push(), RunKind.CHECK, True),
+        (workflow_run("push", branch="main"), RunKind.CHECK, True),
+        (workflow_dispatch(), RunKind.CHECK, False),
+        (push(), RunKind.SWEEP, False),
+    ],
+)
+def test_files_that_a_step_left_do_not_keep_a_push_out_of_the_store(
+    actions, store, trigger, kind, is_recorded
+):
+    measured = run(case(), kind=kind, head=Revision(commit=HEAD, dirty=True))
+
+    actions.publish(trigger, measured, options=STORE)
+
+    assert len(list(store.runs())) == is_recorded
+
+
 def test_an_unusable_gpu_leaves_nothing_in_the_store(github, actions, store):
     """Situation 24."""
     broken = run(state=RunState.RUNNER_BROKEN, failure=Failure(cause="no driver"))

@@ -123,6 +123,18 @@ def test_our_issue_is_found_among_many_and_a_copy_is_not_taken_for_it(github, ni
     assert {copy["state"] for copy in copies} == {"open"}
 
 
+def test_another_workflows_copy_does_not_supply_the_state(github, night):
+    night(swept("a", wrong=True))
+    ours = github.issues[ISSUE]
+    failing = ours["body"]
+    night(swept("a"))
+    copy = github.add_issue("Copy", failing, ours["user"]["login"])
+
+    night(swept("a", wrong=True))
+
+    assert (ours["state"], copy["body"]) == ("open", failing)
+
+
 def test_a_thousand_failures_fit_and_are_remembered(github, night):
     names = random.Random(0)
     cases = [swept(f"{'模型' * 30}{names.getrandbits(32):x}", wrong=True) for _ in range(1000)]
