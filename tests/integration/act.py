@@ -18,8 +18,18 @@ from tests.bot.github.fake_github import REPOSITORY, TOKEN
 from tests.e2e.project import Project
 from tests.integration.programs import ROOT, program
 
+# The action's own commands install perfgate, but only for the first job: the rest link to that.
+UV_ONCE = """#!/usr/bin/env bash
+set -euo pipefail
+own=$RUNNER_TEMP/perfgate-venv
+exec 9>"$INSTALLED/lock" && flock 9
+[[ -e $INSTALLED/done-$1 ]] || "$REAL_UV" "${@/"$own"/"$INSTALLED/venv"}"
+touch "$INSTALLED/done-$1"
+ln -sfn "$INSTALLED/venv" "$own"
+"""
+
 STAND_INS = {
-    "astral-sh/setup-uv": "uv --version",
+    "astral-sh/setup-uv": 'echo "$INSTALLED/bin" >>"$GITHUB_PATH"',
     "actions/cache": "true",
     "actions/upload-artifact": 'mkdir "$ARTIFACTS/$name" && cp -r $path "$ARTIFACTS/$name"',
     "actions/download-artifact": 'mkdir -p "$path" && cp -r "$ARTIFACTS"/$pattern "$path"',
@@ -27,14 +37,19 @@ STAND_INS = {
 
 
 class Act:
-    """`project` has perfgate's workflows, which name the action as another repository would."""
+    """`project` has perfgate's workflows, which name the action as another repository would.
 
-    def __init__(self, project, github, folder):
+    `installed` is a folder that all tests share.
+    """
+
+    def __init__(self, project, github, folder, installed):
         routes = Path("/proc/net/route").read_text().splitlines()[1:]
         if routes or "UV_CACHE_DIR" not in os.environ:
             pytest.fail("act must run in a closed network namespace; run `make test-integration`")
         self.project, self.github, self.folder = project, github, folder
-        self.run_id = RUN_ID
+        self.run_id, self.installed = RUN_ID, installed
+        Project(installed).write("bin/uv", UV_ONCE)
+        (installed / "bin/uv").chmod(0o755)
         self.artifacts = folder / "artifacts"
         self.artifacts.mkdir()
         project.perfgate("init", "--action", "acme/perfgate@v1")
@@ -52,6 +67,9 @@ class Act:
             "GITHUB_SERVER_URL": self.github.url.removesuffix("/api/v3"),
             "GITHUB_REPOSITORY": REPOSITORY,
             "ARTIFACTS": self.artifacts,
+            "INSTALLED": self.installed,
+            "REAL_UV": shutil.which("uv"),
+            "PYTHONDONTWRITEBYTECODE": "",
             "UV_OFFLINE": "1",
         }
         command = [

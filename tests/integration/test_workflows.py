@@ -14,12 +14,17 @@ pytestmark = pytest.mark.integration
 NOSY = shell("nosy", f"env | grep -q {TOKEN[:12]} || {prints(1.0)}")
 
 
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    return tmp_path_factory.mktemp("installed")
+
+
 @pytest.fixture
-def act(github, tmp_path, scratch):
+def act(github, tmp_path, scratch, installed):
     project = Project(tmp_path / "repository")
     project.git("init", "-q", "-b", "main")
     project.zoo(scripted("net", 1.0), NOSY)
-    return Act(project, github, tmp_path)
+    return Act(project, github, tmp_path, installed)
 
 
 def slow_down(act):

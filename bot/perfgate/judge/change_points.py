@@ -30,6 +30,8 @@ _OUTLIER_DEVIATIONS = 4
 _TRIMMED, _TRIMMED_MEAN = 0.2, 0.5586
 # Identical readings have no spread to scale by. No runner is steadier than this.
 _LEAST_NOISE = 1e-4
+# How far off a pin may be. With 3, fewer flat series look slower, but fewer true losses do too.
+_DOUBT_DEVIATIONS = 2
 # A place for a step is ruled out when the best one is a hundred times as likely.
 _RULED_OUT = 2 * math.log(100)
 
@@ -52,6 +54,14 @@ class ChangePoint:
         return self.rate_after / self.rate_before - 1
 
 
+@dataclass(frozen=True)
+class Level:
+    """A single commit's rate, such as a pin's, may differ from `rate` by the factor `doubt`."""
+
+    rate: float
+    doubt: float
+
+
 def find_change_points(rates: Floats, threshold: float) -> list[ChangePoint]:
     """Steps of at least a third of `threshold`, the oldest first. NaN is a commit with no rate."""
     known = np.flatnonzero(np.isfinite(rates))
@@ -71,20 +81,38 @@ def find_change_points(rates: Floats, threshold: float) -> list[ChangePoint]:
     ]
 
 
+def present_level(rates: Floats, steps: Sequence[ChangePoint], threshold: float) -> Level | None:
+    """The median of as many commits since the last step as it takes to see past the noise.
+
+    On a quiet runner that is the newest alone, and so it is where that one is far from the others.
+    """
+    known = np.flatnonzero(np.isfinite(rates))
+    if len(known) < 2 * SHORTEST_LEVEL:
+        return Level(float(rates[known[-1]]), 1) if len(known) else None
+    noise = _noise(np.log(rates[known]))
+    since = known[known >= (steps[-1].position if steps else 0)]
+    count = math.ceil((noise / (threshold * BIAS_ALLOWANCE)) ** 2)
+    rate, newest = float(np.median(rates[since[-count:]])), float(rates[known[-1]])
+    stands_out = abs(math.log(newest / rate)) > _OUTLIER_DEVIATIONS * noise
+    return Level(newest if stands_out else rate, math.exp(_DOUBT_DEVIATIONS * noise))
+
+
 def main_drop(
     rates: Floats, steps: Sequence[ChangePoint], reference: float, threshold: float
 ) -> ChangePoint | None:
     """Of `steps`, the one that accounts for most of today's loss against `reference`.
 
     What a later rise gave back does not count. The newest commit is too new for a change point, and
-    counts as one if it is past the threshold by itself.
+    counts as one if it is past the threshold and the noise by itself.
     """
     known = np.flatnonzero(np.isfinite(rates))
     drops = list(steps)
     if len(known) > 1:
         previous, newest = map(int, known[-2:])
         last = ChangePoint(previous, newest, newest, float(rates[previous]), float(rates[newest]))
-        if last.change < -threshold and all(step.latest < newest for step in steps):
+        noise = _noise(np.log(rates[known])) if len(known) >= 2 * SHORTEST_LEVEL else 0
+        least = max(threshold, 1 - math.exp(-_OUTLIER_DEVIATIONS * noise))
+        if last.change < -least and all(step.latest < newest for step in steps):
             drops.append(last)
 
     def lasting_loss(index: int) -> float:

@@ -1,10 +1,10 @@
-"""The stretches of a series in which a case was wrong or did not run.
+"""The stretches of a series in which a case was wrong, did not run, or grew as it ran.
 
 A fault stands until a run shows that it is gone. One that did not look, because it crashed, skipped
 accuracy or used other inputs, shows nothing.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -12,8 +12,11 @@ from perfgate.judge.series import Series
 
 
 class FaultKind(StrEnum):
-    WRONG = "wrong"
+    """What hides another comes before it."""
+
     BROKEN = "broken"
+    WRONG = "wrong"
+    GROWING = "growing"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,17 +38,19 @@ class FaultSpan:
 
 
 def find_faults(series: Series) -> list[FaultSpan]:
-    """The oldest first. The two kinds may overlap."""
-    return sorted([*_wrong(series), *_broken(series)], key=lambda span: span.position)
+    """The oldest first. The kinds may overlap."""
+    ran = {position: series.crashes.get(position) for position in series.line}
+    soaked = {position: series.soaks[position] for position in ran if position in series.soaks}
+    spans = [*_wrong(series), *_spans(FaultKind.BROKEN, ran), *_spans(FaultKind.GROWING, soaked)]
+    return sorted(spans, key=lambda span: span.position)
 
 
-def _broken(series: Series) -> Iterator[FaultSpan]:
+def _spans(kind: FaultKind, found: Mapping[int, str | None]) -> Iterator[FaultSpan]:
+    """`found` has the positions that looked for the fault, each with its reason or None."""
     span, previous = None, None
-    for position in series.line if series.crashes else ():
-        if (cause := series.crashes.get(position)) is not None:
-            span = span or FaultSpan(
-                kind=FaultKind.BROKEN, reason=cause, previous=previous, position=position
-            )
+    for position, reason in found.items():
+        if reason is not None:
+            span = span or FaultSpan(kind=kind, reason=reason, previous=previous, position=position)
             continue
         if span:
             yield replace(span, end=position)

@@ -66,9 +66,10 @@ class Series:
     """The arrays have an entry for each of `places`, the timeline's points that ran this case.
 
     `margins` are half the 95% interval of the log rate, and `errors` the largest relative L2 error.
-    Unknown figures are NaN. `crashes` say why the case did not run; they, `pins` and `baseline`,
-    the pin that holds now, are by position in the arrays. `rules` and `last_run_at` are the
-    newest commit's. `name` is the case's id, with its zoo if an earlier zoo has used that id.
+    Unknown figures are NaN. `crashes` say why the case did not run, and `soaks` what grew, if
+    anything; they, `pins` and `baseline`, the pin that holds now, are by position in the arrays.
+    `rules` and `last_run_at` are the newest commit's.
+    `name` is the case's id, with its zoo if an earlier zoo has used that id.
     """
 
     timeline: Timeline
@@ -83,6 +84,7 @@ class Series:
     errors: NDArray[np.float64]
     checks: Checks
     crashes: Mapping[int, str]
+    soaks: Mapping[int, str | None]
     pins: tuple[int, ...]
     baseline: int | None
     last_run_at: datetime

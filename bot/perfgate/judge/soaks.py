@@ -13,12 +13,20 @@ _LEAST_LEAK_BYTES = 1 << 20
 
 
 def judge_soaks(case: CaseRun, rules: Rules) -> tuple[CostChange, ...]:
-    soaks = case.head.soaks if case.head and not case.head.failure else ()
+    return soak_changes(case.head.soaks if case.head and not case.head.failure else (), rules)
+
+
+def soak_changes(soaks: Sequence[Soak], rules: Rules) -> tuple[CostChange, ...]:
     changes = (
         _judge(Cost.SOAK_MEMORY, [_memory(soak) for soak in soaks], rules, _LEAST_LEAK_BYTES),
         _judge(Cost.SOAK_TIME, [(soak.fresh_ms, soak.aged_ms) for soak in soaks], rules, 0),
     )
     return tuple(filter(None, changes))
+
+
+def describe_excess(changes: Sequence[CostChange]) -> str | None:
+    grown = [str(each.cost) for each in changes if each.status is CostStatus.EXCEEDED]
+    return f"past its limit on {' and '.join(grown)}" if grown else None
 
 
 def wants_another_soak(case: CaseRun) -> bool:

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from perfgate.judge.soaks import describe_excess
 from perfgate.records import (
     AccuracyStatus,
     CaseResult,
-    CostStatus,
     Finding,
     FindingKind,
     Report,
@@ -72,13 +72,13 @@ def _findings(report: Report) -> list[Finding]:
         found.append(Finding(kind=FindingKind.INCOMPLETE, reason=" ".join(report.problems)))
     for row in report.cases:
         is_below_lost_pin = bool(row.speed.stored and row.speed.stored.is_lost)
-        grown = [str(each.cost) for each in row.costs if each.status is CostStatus.EXCEEDED]
+        grown = describe_excess(row.costs)
         shown = {
             FindingKind.ERROR: (row.speed.status is SpeedStatus.ERROR, row.speed.reason),
             FindingKind.SLOWER: (row.speed.status is SpeedStatus.SLOWER, row.speed.reason),
             FindingKind.LOST_PIN: (is_below_lost_pin, row.speed.reason),
             FindingKind.WRONG: (row.accuracy.status is AccuracyStatus.FAIL, row.accuracy.reason),
-            FindingKind.GROWS: (bool(grown), f"past its limit on {' and '.join(grown)}"),
+            FindingKind.GROWS: (bool(grown), grown),
         }
         found += [
             Finding(kind=kind, runner=row.runner, id=row.id, reason=reason or "")

@@ -19,6 +19,7 @@ from perfgate.records import (
     Rules,
     Run,
     RunKind,
+    Soak,
     from_json,
 )
 from perfgate.records.fields import LatencyMs, Ordinal
@@ -45,9 +46,11 @@ class _Failure(TypedDict):
 
 class SideOutline(TypedDict):
     rules: Rules
+    model_sha256: NotRequired[str | None]
     failure: NotRequired[_Failure | None]
     accuracy: NotRequired[list[_AccuracyCheck]]
     observations: NotRequired[list[_Observation]]
+    soaks: NotRequired[list[Soak]]
 
 
 class CaseOutline(TypedDict):
@@ -56,6 +59,7 @@ class CaseOutline(TypedDict):
     precision: str
     head: NotRequired[SideOutline | None]
     pairs: NotRequired[list[_Pair]]
+    damage: NotRequired[list[OutputError]]
 
 
 @with_config(ConfigDict(allow_inf_nan=False))

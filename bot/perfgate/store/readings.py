@@ -15,8 +15,10 @@ from perfgate.judge.lineage import Lineage
 from perfgate.judge.rules import widened
 from perfgate.judge.sequential import CONFIDENCE
 from perfgate.judge.series import Checks, Series, Timeline
+from perfgate.judge.soaks import describe_excess, soak_changes
 from perfgate.judge.stalls import time_ratio
 from perfgate.records import AccuracyCheck, Rules, RunKind
+from perfgate.store.inherited import Damage, Leaps
 from perfgate.store.outline import CaseOutline, RunOutline, SideOutline
 
 
@@ -39,6 +41,9 @@ class Readings:
     cleared: list[int] = field(default_factory=list)
     usual: set[str] = field(default_factory=set)
     pins: set[int] = field(default_factory=set)
+    soaks: dict[int, str | None] = field(default_factory=dict)
+    leaps: Leaps = field(default_factory=Leaps)
+    damage: Damage = field(default_factory=Damage)
 
     def add(
         self, slot: int, rank: int, run: RunOutline, case: CaseOutline, head: SideOutline
@@ -51,9 +56,14 @@ class Readings:
         if rank >= self.furthest_rank:
             self.rules, self.last_run_at, self.furthest_rank = rules, run["started_at"], rank
         self._add_checks(slot, run["kind"], head, rules)
+        self.damage.add(slot, case, head, rules)
         if failure := head.get("failure"):
             self.crashes[slot] = failure["cause"]
             return
+        if soaks := head.get("soaks"):
+            changes = soak_changes(soaks, rules)
+            if (excess := describe_excess(changes)) or not changes:  # else it is undecided
+                self.soaks[slot] = excess
         seen = [*head.get("observations", ()), *(pair["head"] for pair in case.get("pairs", ()))]
         self.rates += [1000 * case["batch"] / time_ratio(each["latencies_ms"]) for each in seen]
         self.rate_slots += [slot] * len(seen)
@@ -65,6 +75,9 @@ class Readings:
         measured = {*self.rate_slots, *self.errors, *self.crashes, *self.wrong}
         slots = sorted(measured, key=place_of.__getitem__)
         position = {slot: index for index, slot in enumerate(slots)}
+        line = [slot for slot in slots if not timeline.points[place_of[slot]].aside]
+        for slot, inputs, reason in (*self.damage.follow(line), *self.leaps.follow(line)):
+            self.wrong[slot].setdefault(inputs, reason)
         logs = pd.Series(np.log(self.rates), index=self.rate_slots, dtype=float).groupby(level=0)
         table = logs.agg(["median", "sem", "count"]).reindex(slots)
         counts, inverse = np.unique(table["count"].to_numpy(float), return_inverse=True)
@@ -83,6 +96,7 @@ class Readings:
             errors=np.array([self.errors.get(slot, math.nan) for slot in slots]),
             checks=self._checks(position),
             crashes={position[slot]: cause for slot, cause in self.crashes.items()},
+            soaks={position[s]: excess for s, excess in self.soaks.items() if s in position},
             pins=tuple(sorted(pins)),
             baseline=max(held)[1] if held else None,
             last_run_at=self.last_run_at,
@@ -90,7 +104,7 @@ class Readings:
         )
 
     def _add_checks(self, slot: int, kind: RunKind, head: SideOutline, rules: Rules) -> None:
-        checks, passed = head.get("accuracy", ()), 0
+        checks, passed, has_values = head.get("accuracy", ()), 0, False
         for index, check in enumerate(checks):
             errors, inputs = check.get("errors", ()), check["inputs"]
             for error in errors:
@@ -98,12 +112,15 @@ class Readings:
                     self.errors[slot] = max(error.l2, self.errors.get(slot, 0))
             if index == 0 or kind is RunKind.CHECK:
                 self.usual.add(inputs)
+            self.leaps.add(slot, inputs, errors, rules)
             if wrong := violations(errors, rules):
                 self.wrong[slot][inputs] = wrong[0]
             elif errors:
-                self.right[inputs].append(slot)
                 passed += 1
-        is_whole = kind is not RunKind.CHECK and 0 < passed == len(checks)
+                if not all(error.doubt for error in errors):
+                    self.right[inputs].append(slot)
+                    has_values = True
+        is_whole = kind is not RunKind.CHECK and has_values and passed == len(checks)
         # Refreshes that never checked accuracy are stored as if the zoo had turned it off.
         is_off = kind is not RunKind.BASELINE and not rules.accuracy
         if is_off or (is_whole and not head.get("failure")):

@@ -7,11 +7,12 @@ import pytest
 
 from perfgate.judge import judge_runs
 from perfgate.judge.lineage import Lineage
-from perfgate.records import Failure, Revision, RunKind, Shard
+from perfgate.records import Doubt, Failure, OutputError, Revision, RunKind, Shard, Soak
 from perfgate.render.dashboard.overview import overviews
 from perfgate.store import open_store
 from perfgate.store.history import read_history
-from tests.bot.runs import RULES, case, checked, observed, run, side
+from tests.bot.judge.test_change_points import flat
+from tests.bot.runs import MACHINE, RULES, case, checked, observed, run, side
 
 MAIN = [f"{number:07}" for number in range(30)]
 RELEASE, LOST = "aaaaaaa", "bbbbbbb"
@@ -25,14 +26,26 @@ WRONG_ON_ZEROS = {"accuracy": checked() + checked(0.5, inputs="zeros")}
 RIGHT_ON_ZEROS = {"accuracy": checked() + checked(inputs="zeros")}
 
 
+def with_error(**fields):
+    return {"accuracy": (replace(checked()[0], errors=(OutputError(name="y", **fields),)),)}
+
+
+def soaked(growth_bytes):
+    held = tuple(2**30 + stretch * growth_bytes for stretch in range(5))
+    return {"soaks": (Soak(calls=100, held_bytes=held, fresh_ms=1, aged_ms=1),) * 3}
+
+
 class Recorder:
     def __init__(self, store):
         self.store, self.minutes = store, 0
 
-    def __call__(self, commit, head=RIGHT, *, ms=1, models=("net", "other"), days=0, **fields):
+    def __call__(
+        self, commit, head=RIGHT, *, ms=1, models=("net", "other"), days=0, damage=(), **fields
+    ):
         """`head` and `ms` describe the first model."""
         heads = [side(observations=observed(*[ms] * 5), **head), side(observations=observed(1))]
         cases = [case(name, base=None, head=heads[name != "net"]) for name in models]
+        cases[0] = replace(cases[0], damage=damage)
         self.minutes += 1 + days * 24 * 60
         revision = Revision(commit=MAIN[commit] if isinstance(commit, int) else commit)
         recorded = run(*cases, head=revision, minutes=self.minutes, **fields)
@@ -56,7 +69,13 @@ def record(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("blind", "fields"), [(UNCHECKED, REFRESH), ({"accuracy": ()}, {}), (CRASH, {})]
+    ("blind", "fields"),
+    [
+        (UNCHECKED, REFRESH),
+        ({"accuracy": ()}, {}),
+        (CRASH, {}),
+        (with_error(doubt=Doubt.EMPTY), SWEEP),
+    ],
 )
 def test_a_run_that_did_not_look_neither_clears_a_fault_nor_moves_the_blame(record, blind, fields):
     record(0)
@@ -149,3 +168,65 @@ def test_measuring_an_old_commit_again_does_not_renew_a_retired_case(record):
     record(2, models=["other"])
     record(0, days=9)
     assert record.net.remarks[0].text == "Retired; last run on 2026-03-02"
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (3, 2, 1, 0)])
+@pytest.mark.parametrize(("l2", "limit"), [(1e-5, 0.02), (0.01, 0.1)])
+def test_an_error_that_leapt_stands_until_it_falls_or_is_allowed(record, order, l2, limit):
+    half = {"rules": replace(RULES, l2=0.02)}
+    history = [
+        (with_error(l2=1e-5), {}),
+        (with_error(l2=0.01, control=1e-5), {}),
+        (with_error(l2=0.01, control=0.01), {}),
+        (with_error(l2=0.01), REFRESH),
+    ]
+    for commit in order:
+        record(commit, history[commit][0] | half, **history[commit][1])
+    assert (record.net.state, record.events) == ("wrong", [("wrong", 1)])
+
+    record(4, with_error(l2=l2) | {"rules": replace(RULES, l2=limit)})
+
+    assert record.events == [("wrong", 1), ("fixed", 4)]
+
+
+@pytest.mark.parametrize(("output", "events"), [("y", [("wrong", 1), ("fixed", 3)]), ("gone", [])])
+def test_a_ruined_model_file_is_wrong_until_it_is_replaced(record, output, events):
+    damage = (OutputError(name=output, problem="no longer depends on its inputs"),)
+    record(0, {"model_sha256": "good"})
+    record(1, {"model_sha256": "ruined"}, damage=damage)
+    record(2, {"model_sha256": "ruined"}, **SWEEP)
+    record(3, {"model_sha256": "mended"})
+    assert record.events == events
+
+
+def test_what_grew_in_a_soak_stands_until_another_soak(record):
+    record(0, soaked(0), **SWEEP)
+    record(2, soaked(2**24), **SWEEP)
+    record(3)
+    (remark,) = record.net.remarks
+    assert remark.text.startswith("Growing since 0000000..0000002")
+    assert remark.detail == "past its limit on soak_memory"
+    record(4, soaked(0), **SWEEP)
+    assert record.events == [("growing", 2), ("fixed", 4)]
+
+
+def test_a_drop_that_came_with_a_new_driver_is_not_laid_to_the_commit_alone(record):
+    record(0, **REFRESH)
+    record(1, ms=2, environment=replace(MACHINE, driver="590"))
+    assert record.net.remarks[0].text.endswith("when driver went from 580.65 to 590")
+
+
+def test_a_noisy_runner_makes_few_cases_slower_and_hides_no_large_loss(record):
+    record(0, **REFRESH)
+    for commit in range(1, len(MAIN)):
+        record(commit, models=["net"])
+    series = record.net.series
+
+    def states(loss, since):
+        noisy = [flat("cpu", seed, len(MAIN)) for seed in range(100)]
+        for rates in noisy:
+            rates[since:] *= 1 - loss
+        return [each.state for each in overviews([replace(series, rates=r) for r in noisy])]
+
+    assert states(0, 0).count("slower") <= 10
+    assert states(0.5, 15).count("slower") >= 90

@@ -12,12 +12,19 @@ from perfgate.judge.series import Series
 from perfgate.records import Run
 from perfgate.render import figures
 
+_ENDINGS = {
+    FaultKind.WRONG: "no longer wrong",
+    FaultKind.BROKEN: "runs again",
+    FaultKind.GROWING: "no longer grows",
+}
+
 
 class MarkKind(StrEnum):
     DROP = "drop"
     RISE = "rise"
     WRONG = "wrong"
     BROKEN = "broken"
+    GROWING = "growing"
     FIXED = "fixed"
     BASELINE = "baseline"
     ENVIRONMENT = "environment"
@@ -57,6 +64,12 @@ def suspects(series: Series, previous: int | None, latest: int) -> str:
     return f"{figures.short_commit(series.point(previous).commit)}..{last}"
 
 
+def other_suspects(series: Series, previous: int | None, latest: int) -> str:
+    """A clause for what changed on the runner along with those commits, or nothing."""
+    changes = [] if previous is None else _environment_changes(series, previous, latest)
+    return f", when {' and '.join(changes)}" if changes else ""
+
+
 def _commits_between(series: Series, previous: int, latest: int) -> int:
     good, bad = series.point(previous).number, series.point(latest).number
     return latest - previous if good is None or bad is None else bad - good
@@ -86,7 +99,7 @@ def _fault_marks(series: Series, fault: FaultSpan, faults: Sequence[FaultSpan]) 
     mark = Mark(fault.position, MarkKind(fault.kind), fault.reason, command)
     yield _mark_with_range(series, mark, fault.previous, fault.position)
     if fault.end is not None and not any(other.holds(fault.end) for other in faults):
-        yield Mark(fault.end, MarkKind.FIXED, "no longer wrong" if is_wrong else "runs again")
+        yield Mark(fault.end, MarkKind.FIXED, _ENDINGS[fault.kind])
 
 
 def _bisect(series: Series, before: int, after: int) -> str | None:
@@ -106,8 +119,11 @@ def _pin_mark(series: Series, position: int) -> Mark:
 
 def _environment_marks(series: Series) -> Iterator[Mark]:
     """A change that came while this case was not run is marked where it next ran."""
-    points, places = series.timeline.points, series.places.tolist()
     for last, position in pairwise(series.line):
-        since = points[places[last] + 1 : places[position] + 1]
-        if changes := [change for point in since for change in point.environment_changes]:
-            yield Mark(position, MarkKind.ENVIRONMENT, "; ".join(dict.fromkeys(changes)))
+        if changes := _environment_changes(series, last, position):
+            yield Mark(position, MarkKind.ENVIRONMENT, "; ".join(changes))
+
+
+def _environment_changes(series: Series, previous: int, latest: int) -> list[str]:
+    since = series.timeline.points[series.places[previous] + 1 : series.places[latest] + 1]
+    return list(dict.fromkeys(change for point in since for change in point.environment_changes))

@@ -10,12 +10,18 @@ from functools import cached_property
 
 import numpy as np
 
-from perfgate.judge.change_points import ChangePoint, find_change_points, main_drop
+from perfgate.judge.change_points import (
+    ChangePoint,
+    Level,
+    find_change_points,
+    main_drop,
+    present_level,
+)
 from perfgate.judge.faults import FaultKind, FaultSpan, find_faults
 from perfgate.judge.lineage import Lineage
 from perfgate.judge.series import Point, Series, Timeline
 from perfgate.render import figures
-from perfgate.render.dashboard.marks import Mark, marks_of, suspects
+from perfgate.render.dashboard.marks import Mark, marks_of, other_suspects, suspects
 
 _SPARK_COMMITS = 60
 _SPARK_WIDTH, _SPARK_HEIGHT = 100, 24
@@ -30,6 +36,7 @@ class State(StrEnum):
 
     WRONG = "wrong"
     BROKEN = "broken"
+    GROWING = "growing"
     SLOWER = "slower"
     STALE = "stale"
     FASTER = "faster"
@@ -79,7 +86,7 @@ class Overview:
     @property
     def drift(self) -> float | None:
         """From the baseline, or without one from the highest level that the case has had."""
-        return self.rate / self._reference - 1 if self.rate and self._reference else None
+        return self._level.rate / self._reference - 1 if self._level and self._reference else None
 
     @cached_property
     def state(self) -> State:
@@ -102,33 +109,50 @@ class Overview:
             yield Remark(State.RETIRED, f"{what}; {last_run}")
             return
         standing = [fault for fault in self._faults if fault.end is None]
-        for fault in sorted(standing, key=lambda fault: fault.kind is FaultKind.WRONG):
+        for fault in sorted(standing, key=lambda fault: list(FaultKind).index(fault.kind)):
             since = suspects(series, fault.previous, fault.position)
             text = f"{fault.kind.capitalize()} since {since}, {self._date(fault.position)}"
+            text += other_suspects(series, fault.previous, fault.position)
             reason = series.crashes[series.line[-1]] if fault.kind is FaultKind.BROKEN else None
             yield Remark(State(fault.kind), text, reason or fault.reason)
         if self.now - series.last_run_at > _STALE_AFTER:
             yield Remark(State.STALE, f"Stale; {last_run}")
         elif self.drift and self._reference and series.line[-1] not in series.crashes:
-            if self.drift < -series.rules.threshold:
+            has_baseline = series.baseline is not None
+            if self.drift < min(-series.rules.threshold, 1 / self._doubt - 1):
                 yield Remark(State.SLOWER, self._loss(self.drift, self._reference))
-            elif self.drift > series.rules.threshold and series.baseline is not None:
+            elif self.drift > max(series.rules.threshold, self._doubt - 1) and has_baseline:
                 yield Remark(State.FASTER, f"{figures.percent(self.drift)} against the baseline")
 
     def _loss(self, drift: float, reference: float) -> str:
         series = self.series
         against = "its best" if series.baseline is None else "the baseline"
         text = f"{figures.percent(drift)} against {against}"
-        since = -1 if series.baseline is None else series.baseline
-        steps = [step for step in self.change_points if step.position > since]
-        drop = main_drop(series.line_rates, steps, reference, series.rules.threshold)
+        drop = main_drop(series.line_rates, self._later_steps, reference, series.rules.threshold)
         if drop is None:
             return f"{text}, in small steps"
         where = suspects(series, drop.previous, drop.latest)
-        return f"{text}; {figures.percent(drop.change)} at {where}, {self._date(drop.position)}"
+        text += f"; {figures.percent(drop.change)} at {where}, {self._date(drop.position)}"
+        return text + other_suspects(series, drop.previous, drop.latest)
 
     def _date(self, position: int) -> str:
         return f"{self.series.point(position).measured_at:%Y-%m-%d}"
+
+    @cached_property
+    def _level(self) -> Level | None:
+        return present_level(
+            self.series.line_rates, self.change_points, self.series.rules.threshold
+        )
+
+    @property
+    def _later_steps(self) -> list[ChangePoint]:
+        since = -1 if self.series.baseline is None else self.series.baseline
+        return [step for step in self.change_points if step.position > since]
+
+    @property
+    def _doubt(self) -> float:
+        """A change point has stood out from the noise already."""
+        return self._level.doubt if self._level and not self._later_steps else 1
 
     @cached_property
     def _reference(self) -> float | None:

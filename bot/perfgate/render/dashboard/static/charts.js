@@ -1,7 +1,7 @@
 // The rate and error charts of one series, drawn by uPlot. The x axis is the position in the series.
 "use strict";
 
-const MARK_SYMBOLS = { drop: "▼", rise: "▲", wrong: "✕", broken: "!", fixed: "✓", baseline: "◆", environment: "■", aside: "○" };
+const MARK_SYMBOLS = { drop: "▼", rise: "▲", wrong: "✕", broken: "!", growing: "↗", fixed: "✓", baseline: "◆", environment: "■", aside: "○" };
 // Marks of one commit sit in rows of their own, so that none hides another. Faults go below.
 const MARK_ROWS = { drop: 0, rise: 0, fixed: 0, baseline: 1, environment: 2 };
 const ROW_HEIGHT = 11;
