@@ -75,7 +75,10 @@ class Origin:
 
     @property
     def was_skipped(self) -> bool:
-        """Whether no job ran, as when a pull request is closed or its title is edited."""
+        """Whether no job ran, as when a pull request is closed or its title is edited.
+
+        Such a run, and no other, concludes `skipped`: github.com/actions/github-script/issues/147.
+        """
         return self.relayed is not None and self.relayed.conclusion == "skipped"
 
     @property
