@@ -27,6 +27,7 @@ from perfgate.github.commands import find_command
 from perfgate.github.events import find_origin, read_job
 from perfgate.github.hidden import hide, reveal
 from perfgate.judge import judge_runs
+from perfgate.logs import clean_log, find_cause, printable
 from perfgate.records import (
     MAX_LATENCY_MS,
     MIN_LATENCY_MS,
@@ -38,7 +39,6 @@ from perfgate.records import (
 )
 from perfgate.render import render_markdown
 from perfgate.render.dashboard import web_address
-from perfgate.render.logs import clean_log, find_cause, printable
 from perfgate.store import layout
 from perfgate.store.outline import read_outline
 from perfgate.system.arrays import read_arrays, write_arrays

@@ -106,7 +106,7 @@ def test_a_sides_interpreter_needs_only_numpy_and_its_runtime(folder, bare_pytho
     result = folder.check("--budget", "0")
 
     assert result.accuracies["own"] == "pass"
-    assert len(list(folder.root.glob("*.used"))) == 3  # a probe, and a worker for each side
+    assert len(list(folder.root.glob("*.used"))) == 2  # a worker for each side
     assert f"Run with onnxruntime {onnxruntime.__version__}: own" in result.stdout
     assert "no interpreter .venv/bin/python" in result.row("absent")["speed"]["reason"]
     assert "cannot run a worker" in result.row("empty")["speed"]["reason"]

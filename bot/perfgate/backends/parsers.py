@@ -6,8 +6,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from perfgate.logs import printable
 from perfgate.records import MAX_LATENCY_MS, MIN_LATENCY_MS
-from perfgate.render.logs import printable
 from perfgate.zoo import Parser, RegexParser
 from perfgate.zoo.units import parse_unit
 

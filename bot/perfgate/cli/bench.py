@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import quantiles
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -14,7 +13,7 @@ from perfgate.text import format_names, format_table
 
 if TYPE_CHECKING:
     from perfgate.backends.plans import TimedStep
-    from perfgate.jobs.single import Timing
+    from perfgate.jobs.bench import Timing
 
 # These steps are limited by arithmetic, and the others by memory.
 _ARITHMETIC_KINDS = ("attention", "conv", "matmul")
@@ -40,7 +39,7 @@ def bench(
     from perfgate.backends.trace import TRACE_START, format_trace
     from perfgate.cli.one_model import choose_case, open_model
     from perfgate.files import make_ignored_dir, refuse_to_replace, write_atomically
-    from perfgate.jobs.single import time_model
+    from perfgate.jobs.bench import profile_case, time_cases
 
     trace = out / "trace.json"
     if profile:
@@ -55,32 +54,30 @@ def bench(
         exhaustive_tune=exhaustive_tune,
         wants_engine=profile,
     )
-    with open_model(case, zoo, target) as single:
-        timing = time_model(single, profile=profile)
-    show(f"{case.id} on {single.device}")
-    show(_format_timing(timing, case.batch))
+    with open_model([case], zoo, target) as tree:
+        steps = profile_case(tree, case) if profile else []
+        (timing,) = time_cases(tree, [case])
+    show(f"{case.id} on {tree.device(case)}")
+    show(_format_timing(timing))
     if profile:
-        show(f"\n{_format_profile(timing.steps)}")
+        show(f"\n{_format_profile(steps)}")
         make_ignored_dir(out)
-        write_atomically(trace, format_trace(case.id, timing.steps))
+        write_atomically(trace, format_trace(case.id, steps))
         show(f"\nTrace for Perfetto: {trace}")
 
 
-def _format_timing(timing: "Timing", batch: int) -> str:
-    from perfgate.judge import latency_ms
+def _format_timing(timing: "Timing") -> str:
     from perfgate.render.figures import rate
 
-    typical_ms = latency_ms(timing.observations)
-    rates = [1000 * batch / latency_ms([each]) for each in timing.observations]
-    bursts = [ms for each in timing.observations for ms in each.latencies_ms]
-    low_ms, *_, high_ms = quantiles(bursts, n=10, method="inclusive")
+    rates, (low_ms, high_ms) = timing.instance_rates, timing.usual_span_ms
     spread = f"{rate(min(rates))} to {rate(max(rates))} over {len(rates)} instances"
+    span = f"{low_ms:.4g} to {high_ms:.4g} ms"
     lines = [
-        f"Rate: {rate(1000 * batch / typical_ms)} inferences/s ({spread})",
-        f"Time: {typical_ms:.4g} ms a run (80% of bursts in {low_ms:.4g} to {high_ms:.4g} ms)",
+        f"Rate: {rate(timing.rate)} inferences/s ({spread})",
+        f"Time: {timing.typical_ms:.4g} ms a run (80% of bursts in {span})",
     ]
-    if timing.first_load:
-        lines.append(f"Load: {timing.first_load.load_s:.2f} s, compiling and tuning included")
+    if timing.side.compile_s is not None:
+        lines.append(f"Load: {timing.side.compile_s:.2f} s, compiling and tuning included")
     return "\n".join(lines)
 
 
@@ -103,7 +100,7 @@ def _format_profile(steps: Sequence["TimedStep"]) -> str:
 
 
 def _throughput(timed: "TimedStep") -> str:
-    if timed.ms <= 0:
+    if timed.ms <= 0 or not (timed.step.flops or timed.step.bytes_moved):
         return "-"
     if timed.step.kind in _ARITHMETIC_KINDS:
         return f"{timed.step.flops / timed.ms / 1e6:,.1f} GFLOP/s"

@@ -31,7 +31,7 @@ def compile_(
 ) -> None:
     """Compile one model with the engine, and print its plan."""
     from perfgate.cli.one_model import choose_case, open_model
-    from perfgate.jobs.single import compile_model
+    from perfgate.jobs.compile import compile_model
 
     case = choose_case(
         model,
@@ -42,9 +42,9 @@ def compile_(
         exhaustive_tune=exhaustive_tune,
         wants_engine=True,
     )
-    with open_model(case, zoo, target, needs_device=not dry_run) as single:
-        plan = compile_model(single, dry_run=dry_run)
-    title = f"{case.id} for {single.workspace.target}"
+    with open_model([case], zoo, target, needs_device=not dry_run) as tree:
+        plan = compile_model(tree, case, dry_run=dry_run)
+    title = f"{case.id} for {tree.workspace.target}"
     show(_format_json(plan) if as_json else _format_plan(plan, title))
 
 

@@ -1,24 +1,19 @@
 """The table and the findings that `perfgate calibrate` prints."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
+from perfgate.jobs.disturbances import find_disturbances
 from perfgate.judge import governing_rules, head_rate
 from perfgate.judge.calibration import POWER, Calibration
-from perfgate.records import CaseRun, Environment, Run
+from perfgate.records import CaseRun, Run
 from perfgate.render import figures
 from perfgate.system.cpu_load import Load
-from perfgate.text import format_names, format_table
+from perfgate.text import format_table
 
 _HEADING = (
     *("Case", "Rate", "Pairs", "Noise", "False alarms"),
     *("Threshold", "Smallest drop", "Pairs a check"),
 )
-# An idle machine's own daemons stay well below these numbers of cores.
-_BUSY_CORES = 0.25
-_NAMED_CORES = 0.05
-_WITHHELD_CORES = 0.02
-# Boost clocks move in steps of 15 MHz, about 1%, with no load worth naming.
-_CLOCK_SPREAD = 0.02
 
 
 def format_noise(run: Run, found: Mapping[str, Calibration | None], load: Load | None) -> str:
@@ -36,7 +31,7 @@ def format_noise(run: Run, found: Mapping[str, Calibration | None], load: Load |
             "detect; it is never below the threshold.",
         ]
     missing = [f"{case.id}: {_obstacle(case)}" for case in run.cases if case.id not in measured]
-    seen = [*_card_disturbances(run.environment), *(_cpu_disturbances(load) if load else ())]
+    seen = find_disturbances(run.environment, load)
     quiet = "none seen." if load else "none seen, but this system does not show its CPU load."
     disturbances = "".join(f"\n  {line}" for line in seen) or f" {quiet}"
     return "\n\n".join(filter(None, [*blocks, "\n".join(missing), f"Disturbances:{disturbances}"]))
@@ -58,26 +53,3 @@ def _cells(case: CaseRun, found: Calibration) -> tuple[str, ...]:
 def _obstacle(case: CaseRun) -> str:
     causes = (side.failure.cause for side in (case.head, case.base) if side and side.failure)
     return next(causes, f"time ran out after {figures.counted(len(case.pairs), 'pair')}")
-
-
-def _card_disturbances(machine: Environment) -> Iterator[str]:
-    if machine.throttling:
-        yield f"The GPU was throttling: {', '.join(machine.throttling)}."
-    if machine.clocks_mhz:
-        low, high = machine.clocks_mhz
-        if low < (1 - _CLOCK_SPREAD) * high:
-            yield f"The GPU's clock moved between {low} and {high} MHz."
-    if machine.other_processes:
-        yield f"Another process used the GPU: {format_names(machine.other_processes)}."
-
-
-def _cpu_disturbances(load: Load) -> Iterator[str]:
-    if load.others >= _BUSY_CORES:
-        busiest = sorted(load.processes.items(), key=lambda item: -item[1])
-        names = [f"{name} {cores:.0%}" for name, cores in busiest if cores >= _NAMED_CORES]
-        among = f", among them {format_names(names)}" if names else ""
-        yield f"CPU load: other processes kept {load.others:.1f} cores busy{among}."
-    if load.stolen >= _WITHHELD_CORES:
-        yield f"CPU steal: the host gave {load.stolen:.0%} of a core to other virtual machines."
-    if load.throttled >= _WITHHELD_CORES:
-        yield f"CPU throttling: the container's quota withheld {load.throttled:.0%} of a core."

@@ -3,15 +3,14 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from perfgate.cli.options import DEFAULT_ZOO
 from perfgate.cli.progress import open_progress
 from perfgate.errors import UsageError
-from perfgate.jobs.single import Single, open_single
+from perfgate.jobs.single import WorkingTree, open_working
 from perfgate.system.workspace import ReferenceSettings
-from perfgate.zoo import BuiltinBackend, Case, Precision, find_case, load_zoo, parse_input_dim
+from perfgate.zoo import Case, Precision, find_case, load_zoo, parse_input_dim
 from perfgate.zoo.spelling import as_precision
 
 # A search of every kernel can outlast any limit that is meant for one observation.
@@ -39,27 +38,27 @@ def choose_case(
         shapes=dict(map(parse_input_dim, input_dims or ())),
         wants_engine=wants_engine or exhaustive_tune or not fast_math or precision is not None,
     )
-    if not fast_math and case.entry.backend is BuiltinBackend.ENGINE:
-        case = _with_keys(case, options=case.entry.options | {"fast_math": False})
+    if not fast_math and case.entry.backend.has_plan:
+        case = case.with_keys(options=case.entry.options | {"fast_math": False})
     return _tuned_exhaustively(case) if exhaustive_tune else case
 
 
 @contextmanager
 def open_model(
-    case: Case,
+    cases: Sequence[Case],
     zoo: Path,
     target: str,
     *,
     needs_device: bool = True,
     reference: ReferenceSettings | None = None,
-) -> Iterator[Single]:
+) -> Iterator[WorkingTree]:
     with (
         open_progress() as progress,
-        open_single(
-            case, zoo, target, os.environ, progress, needs_device=needs_device, reference=reference
-        ) as single,
+        open_working(
+            cases, zoo, target, os.environ, progress, needs_device=needs_device, reference=reference
+        ) as tree,
     ):
-        yield single
+        yield tree
 
 
 def _parse_precision(text: str) -> Precision:
@@ -71,11 +70,7 @@ def _parse_precision(text: str) -> Precision:
 
 def _tuned_exhaustively(case: Case) -> Case:
     entry = case.entry
-    if entry.backend is not BuiltinBackend.ENGINE:
+    if not entry.backend.has_plan:
         raise UsageError(f"only the engine tunes, and {case.id} has another backend; drop the flag")
     options = entry.options | {"tuning": "exhaustive"}
-    return _with_keys(case, options=options, timeout=_EXHAUSTIVE_TIMEOUT_S)
-
-
-def _with_keys(case: Case, **keys: object) -> Case:
-    return replace(case, entry=case.entry.model_copy(update=keys))
+    return case.with_keys(options=options, timeout=_EXHAUSTIVE_TIMEOUT_S)

@@ -15,7 +15,7 @@ from perfgate.judge import judge_runs
 from perfgate.records import Report, Run, RunState, Verdict
 from perfgate.render import render_summary, write_report
 from perfgate.store import Store
-from perfgate.system.workspace import Progress
+from perfgate.system.progress import Progress
 
 Measure = Callable[[AnyRequest, Store, Mapping[str, str], Progress, Callable[[Run], None]], Run]
 

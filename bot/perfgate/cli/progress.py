@@ -8,14 +8,23 @@ from rich import progress as rich_progress
 from rich.console import Console
 
 from perfgate.cli.terminal import as_text, warn
-from perfgate.system.workspace import Progress
+from perfgate.system.progress import Activity, Progress, Stage
+
+_STAGES = {
+    Activity.PREPARING: "Preparing models and inputs",
+    Activity.CHECKING: "Checking {case_id} ({count}/{total})",
+    Activity.PAIRING: "Timing {case_id} (pairs so far: {count})",
+    Activity.TIMING: "Timing {case_id} (instances so far: {count})",
+    Activity.SOAKING: "Soaking {case_id}",
+}
 
 
 class Lines:
     def note(self, line: str) -> None:
         warn(line)
 
-    def advance(self, line: str, done: float, left_s: float | None) -> None:
+    def advance(self, stage: Stage, done: float, left_s: float | None) -> None:
+        line = _describe(stage)
         warn(line if left_s is None else f"{line}, {_time_left(left_s)}")
 
 
@@ -27,9 +36,9 @@ class Bar:
     def note(self, line: str) -> None:
         self._display.console.out(as_text(line), highlight=False)
 
-    def advance(self, line: str, done: float, left_s: float | None) -> None:
+    def advance(self, stage: Stage, done: float, left_s: float | None) -> None:
         left = "" if left_s is None else _time_left(left_s)
-        text = as_text(line)
+        text = as_text(_describe(stage))
         self._display.update(self._task, description=text, completed=done, left=left, refresh=True)
 
 
@@ -49,6 +58,10 @@ def open_progress() -> Iterator[Progress]:
         transient=True,
     ) as display:
         yield Bar(display)
+
+
+def _describe(stage: Stage) -> str:
+    return _STAGES[stage.activity].format_map(vars(stage))
 
 
 def _time_left(seconds: float) -> str:

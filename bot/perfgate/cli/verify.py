@@ -74,8 +74,8 @@ def verify(
     Exits 1 if an output is outside the limits, and 2 if the model cannot be run.
     """
     from perfgate.cli.one_model import choose_case, open_model
-    from perfgate.cli.verification import Criteria, run_reference_alone, show_arrays, verify_outputs
-    from perfgate.jobs.verification import feed_model
+    from perfgate.cli.verification import run_reference_alone, show_arrays, verify_outputs
+    from perfgate.jobs.verify import Criteria, feed_model
     from perfgate.system.arrays import read_arrays
     from perfgate.system.workspace import ReferenceSettings
 
@@ -95,13 +95,13 @@ def verify(
     )
     reference = ReferenceSettings(provider=provider, threads=ort_threads, verbose=ort_logging)
     place = VerifyTarget.CPU if ort_run else _OUR_TARGETS.get(target, target)
-    with open_model(case, zoo, place, reference=reference) as single:
-        subject = feed_model(single, 0 if fill0 else 1 if fill1 else None)
+    with open_model([case], zoo, place, reference=reference) as tree:
+        subject = feed_model(tree, case, 0 if fill0 else 1 if fill1 else None)
         if show_inputs:
             show_arrays("Input", read_arrays(subject.inputs.path))
         if ort_run:
-            run_reference_alone(single, subject, verbose=verbose)
-        elif not verify_outputs(single, subject, Criteria(tolerance, argmax), verbose=verbose):
+            run_reference_alone(tree, subject, verbose=verbose)
+        elif not verify_outputs(tree, subject, Criteria(tolerance, argmax), verbose=verbose):
             raise typer.Exit(1)
 
 

@@ -22,7 +22,7 @@ from perfgate.render.figures import counted, percent, short_commit
 from perfgate.sides.revisions import Refs, resolve_ref
 from perfgate.store import Store
 from perfgate.system.git import Commit, Repository, find_repository
-from perfgate.system.workspace import Progress
+from perfgate.system.progress import Progress
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,17 +6,28 @@ from dataclasses import dataclass, replace
 from perfgate.errors import PerfgateError
 from perfgate.jobs.job import Job, Request
 from perfgate.jobs.past import Past
+from perfgate.jobs.placement import common_machine
 from perfgate.jobs.trends import recall_trends
-from perfgate.judge import governing_rules, judge_accuracy
-from perfgate.measure.approach import Approach, in_pairs, screen_first
-from perfgate.measure.schedule import Schedule
-from perfgate.measure.trial import Trial
-from perfgate.records import AccuracyStatus, BaselineMode, Run, RunKind, Shard
+from perfgate.judge import judge_accuracy
+from perfgate.measure.approach import Approach, HeadAlone, in_pairs
+from perfgate.measure.recorder import Recorder
+from perfgate.records import (
+    AccuracyStatus,
+    BaselineMode,
+    CaseRun,
+    Role,
+    Run,
+    RunKind,
+    Shard,
+    StoredLatency,
+)
 from perfgate.sides.revisions import Refs
 from perfgate.sides.selection import Selection, select, shard_ids
-from perfgate.sides.sides import Role, Sides, open_sides
-from perfgate.store import Store, last_sweep
-from perfgate.system.workspace import Progress, Workspace, open_workspace
+from perfgate.sides.sides import Sides, open_sides
+from perfgate.store import Store
+from perfgate.system.environment import Monitor
+from perfgate.system.progress import Progress
+from perfgate.system.workspace import open_workspace
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +38,37 @@ class CheckRequest(Request):
     baseline: BaselineMode = BaselineMode.PAIRED
     budget_s: float | None = None
     fingerprints: bool = True
+
+
+@dataclass(frozen=True)
+class _InPairs(Approach):
+    total_cases: int
+    fingerprints: bool
+
+    def next_sides(self, case: CaseRun) -> list[Role]:
+        return in_pairs(case, self.total_cases)
+
+    def trusts_fingerprints(self) -> bool:
+        return self.fingerprints
+
+    def weighs_costs(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
+class _ScreenFirst(_InPairs):
+    """Head alone, and pairs only if that is far from a comparable stored run."""
+
+    past: Past
+
+    def next_sides(self, case: CaseRun) -> list[Role]:
+        alone = HeadAlone().next_sides(case)
+        if alone or case.stored is None or case.stored.environment_changes:
+            return alone
+        return super().next_sides(case)
+
+    def find_stored(self, case: CaseRun) -> StoredLatency | None:
+        return self.past.newest_latency(case)
 
 
 def run_check(
@@ -40,61 +82,49 @@ def run_check(
     with open_workspace(request.target, environ, progress) as workspace:
         sides = open_sides(request.zoo, request.refs, environ, workspace.scratch)
         selection = select(sides, request.zoo, request.suite, request.patterns)
-        job = Job(RunKind.CHECK, request, workspace, sides.head.revision, sides.zoo)
-        job.heading = replace(
-            job.heading,
+        recorders, total = _recorders(selection, request.shard, sides), len(selection.cases)
+        machine = common_machine(each.case for each in recorders if each.record.head)
+        monitor = Monitor(workspace.target, machine, request.runner)
+        heading = replace(
+            request.heading(RunKind.CHECK, sides.head.revision, sides.zoo, total, monitor),
             base=sides.base.revision,
             same_code=sides.same_code,
             baseline=request.baseline,
             budget_s=request.budget_s,
-            total_cases=len(selection.cases),
+            notes=tuple(selection.notes),
         )
-        job.notes += selection.notes
-        past = Past(job, store, sides.base, environ)
-        approach = Approach(next_sides=in_pairs, weighs_costs=True)
-        if request.baseline is BaselineMode.STORED:
-            approach = replace(approach, next_sides=screen_first, find_stored=past.newest_latency)
-        job.trials = _trials(selection, request.shard, sides, workspace, approach)
+        job = Job(heading, recorders, workspace, monitor, request.causes_out)
+        past = Past(store, sides.base, sides.zoo, monitor, workspace)
 
         def work() -> None:
-            Schedule(
-                job.trials,
-                workspace,
-                job.monitor,
-                budget_s=request.budget_s,
-                fingerprints=request.fingerprints,
-                same_code=sides.same_code,
-            ).run()
-            if any(map(_has_known_failure, job.trials)):
-                _recall_last_sweep(job, store.of_zoo(job.heading.zoo), past)
+            if request.baseline is BaselineMode.STORED:
+                job.measure(_ScreenFirst(total, request.fingerprints, past))
+            else:
+                job.measure(_InPairs(total, request.fingerprints))
+            if any(map(_has_known_failure, recorders)):
+                _recall_last_sweep(job, past)
             recall_trends(job, past)
-            job.notes += store.skipped
+            job.note(*past.notes, *store.skipped)
 
         return job.conduct(work, on_start)
 
 
-def _trials(
-    selection: Selection, shard: Shard, sides: Sides, workspace: Workspace, approach: Approach
-) -> list[Trial]:
-    trials = []
+def _recorders(selection: Selection, shard: Shard, sides: Sides) -> list[Recorder]:
+    recorders = []
     for case_id in shard_ids(list(selection.cases), shard):
         by_role = selection.cases[case_id]
         cases = {s: by_role[s.role] for s in (sides.base, sides.head) if s.role in by_role}
-        trial = Trial(cases, workspace, len(selection.cases), approach)
-        if selection.base_failure:
-            trial.fail(Role.BASE, selection.base_failure)
-        trials.append(trial)
-    return trials
+        recorders.append(Recorder(cases, selection.base_failure))
+    return recorders
 
 
-def _has_known_failure(trial: Trial) -> bool:
-    accuracy = judge_accuracy(trial.record, governing_rules(trial.record))
-    return accuracy.status is AccuracyStatus.KNOWN_FAILURE
+def _has_known_failure(recorder: Recorder) -> bool:
+    return judge_accuracy(recorder.record, recorder.rules).status is AccuracyStatus.KNOWN_FAILURE
 
 
-def _recall_last_sweep(job: Job, store: Store, past: Past) -> None:
+def _recall_last_sweep(job: Job, past: Past) -> None:
     """A store that is out of reach must not cost the measurements that were just made."""
     try:
-        job.heading = replace(job.heading, last_sweep=last_sweep(store, job.runner, past.lineage))
+        job.recall_sweep(past.last_sweep())
     except PerfgateError as error:
-        job.notes.append(f"Known failures were not looked up in the last sweep: {error.message}.")
+        job.note(f"Known failures were not looked up in the last sweep: {error.message}.")

@@ -2,23 +2,27 @@
 
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from perfgate.backends.device import BrokenDeviceError, claim_device
+from perfgate.jobs.placement import placement_notes
+from perfgate.judge import judge_runs
 from perfgate.masking import Secrets
-from perfgate.measure.causes.diagnosis import diagnose
-from perfgate.measure.placement import common_device, placement_notes
+from perfgate.measure.approach import Approach
+from perfgate.measure.causes.diagnosis import diagnose, needs_a_cause
+from perfgate.measure.recorder import Recorder
+from perfgate.measure.schedule import Schedule, prepare_trials
 from perfgate.measure.trial import Trial
-from perfgate.records import Failure, Revision, Run, RunKind, RunState, Shard
-from perfgate.system.device import BrokenDeviceError, claim_device
-from perfgate.system.disk import causes_in, full_disk
+from perfgate.records import Failure, LastSweep, Revision, Run, RunKind, RunState, Shard
+from perfgate.render.wording import worst_first
+from perfgate.system.disk import failures_in, full_disk
 from perfgate.system.environment import Monitor
 from perfgate.system.failure import failure_of
 from perfgate.system.workspace import Workspace
-from perfgate.zoo import BuiltinBackend
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,75 +40,93 @@ class Request:
     runner: str | None = None
     causes_out: Path | None = None
 
-
-class Job:
-    """Set `trials` and the rest of `heading`, then call `conduct`. `zoo` is the path from the root.
-
-    `runner` and the monitor's environment are complete only once the work has started.
-    """
-
-    def __init__(
-        self, kind: RunKind, request: Request, workspace: Workspace, head: Revision, zoo: Path
-    ) -> None:
-        self._label = request.runner
-        self._causes_out = request.causes_out
-        self._started = time.monotonic()
-        self.workspace = workspace
-        self.monitor = Monitor(workspace.target)
-        self.trials: list[Trial] = []
-        self.notes: list[str] = []
-        self.heading = Run(
+    def heading(
+        self, kind: RunKind, head: Revision, zoo: Path, total_cases: int, monitor: Monitor
+    ) -> Run:
+        """A run that has no cases yet. `zoo` is the path from the root."""
+        runner, target = monitor.runner
+        return Run(
             id=uuid.uuid4().hex,
             kind=kind,
             started_at=datetime.now(UTC),
             head=head,
-            runner=self._runner_name,
-            target=workspace.target,
-            environment=self.monitor.environment,
+            runner=runner,
+            target=target,
+            environment=monitor.environment,
             zoo=zoo.as_posix(),
-            suite=request.suite,
-            patterns=request.patterns,
-            shard=request.shard,
-            total_cases=0,
+            suite=self.suite,
+            patterns=self.patterns,
+            shard=self.shard,
+            total_cases=total_cases,
         )
 
+
+class Job:
+    """`heading` is the run without its cases, and `recorders` list them. Call `conduct` once."""
+
+    def __init__(
+        self,
+        heading: Run,
+        recorders: Sequence[Recorder],
+        workspace: Workspace,
+        monitor: Monitor,
+        causes_out: Path | None = None,
+    ) -> None:
+        self._heading, self._recorders = heading, recorders
+        self._workspace, self._monitor, self._causes_out = workspace, monitor, causes_out
+        self._started = time.monotonic()
+        self._trials: list[Trial] = []
+
     @property
-    def runner(self) -> tuple[str, str]:
-        """The runner's name and target, by which the store files its runs."""
-        return self._runner_name, self.workspace.target
+    def heading(self) -> Run:
+        return self._heading
+
+    @property
+    def recorders(self) -> Sequence[Recorder]:
+        return self._recorders
+
+    def note(self, *sentences: str) -> None:
+        self._heading = replace(self._heading, notes=(*self._heading.notes, *sentences))
+
+    def recall_sweep(self, state: LastSweep | None) -> None:
+        self._heading = replace(self._heading, last_sweep=state)
 
     def conduct(self, work: Callable[[], None], on_start: Callable[[Run], None]) -> Run:
         """The run, also after an interruption, a broken device or a full disk: see its `state`.
 
-        `on_start` gets the run as it would stand if perfgate were killed before measuring anything,
-        and the complete one before causes are looked for.
+        `work` runs with the device claimed, and calls `measure`. `on_start` gets the run as it
+        would stand if perfgate were killed before measuring anything, and the complete one before
+        causes are looked for.
         """
-        for_engine = self._uses(BuiltinBackend.ENGINE)
-        self.monitor.name_device(common_device([trial.record for trial in self.trials]))
+        backends = [each.case.entry.backend for each in self._recorders if each.record.head]
         try:
             on_start(self._snapshot(RunState.INTERRUPTED))
-            with claim_device(self.workspace, self.monitor, for_engine=for_engine):
+            with claim_device(self._workspace, self._monitor, backends):
                 work()
-                if failure := full_disk(causes_in(trial.record for trial in self.trials)):
-                    return self._broken(failure)
+                if failure := full_disk(failures_in(each.record for each in self._recorders)):
+                    return self._snapshot(RunState.RUNNER_BROKEN, failure)
                 self._find_causes(on_start)
         except KeyboardInterrupt:
             return self._snapshot(RunState.INTERRUPTED)
         except BrokenDeviceError as error:
-            return self._broken(error.failure)
+            return self._snapshot(RunState.RUNNER_BROKEN, error.failure)
         except OSError as error:
-            if failure := full_disk([str(error)]):
-                return self._broken(failure)
+            if failure := full_disk([failure_of(error)]):
+                return self._snapshot(RunState.RUNNER_BROKEN, failure)
             raise
         return self._snapshot(RunState.COMPLETE)
 
-    @property
-    def _runner_name(self) -> str:
-        return self._label or self.monitor.environment.device
-
-    def _uses(self, backend: BuiltinBackend) -> bool:
-        heads = (trial.record.head for trial in self.trials)
-        return any(head and head.backend == backend for head in heads)
+    def measure(self, approach: Approach, recorders: Sequence[Recorder] | None = None) -> None:
+        """`recorders` replace the listed ones, where the sides depend on the runner's past."""
+        self._recorders = self._recorders if recorders is None else recorders
+        self._trials = prepare_trials(self._recorders, approach, self._workspace)
+        Schedule(
+            self._trials,
+            self._workspace.progress,
+            self._monitor,
+            budget_s=self._heading.budget_s,
+            same_code=self._heading.same_code and approach.trusts_fingerprints(),
+        ).run()
 
     def _find_causes(self, keep: Callable[[Run], None]) -> None:
         """The verdict is complete by now, so an interruption or an error only costs the causes."""
@@ -113,27 +135,26 @@ class Job:
         try:
             with suppress(KeyboardInterrupt):
                 run = self._snapshot(RunState.COMPLETE)
-                diagnose(run, self.trials, self.workspace, self._causes_out, keep)
+                if rows := list(filter(needs_a_cause, judge_runs([run], partial=True).cases)):
+                    keep(run)
+                    diagnose(worst_first(rows), self._trials, self._causes_out)
         except Exception as error:
-            self.notes.append(f"The search for causes broke off: {failure_of(error).cause}.")
-
-    def _broken(self, failure: Failure) -> Run:
-        return self._snapshot(RunState.RUNNER_BROKEN, failure)
+            self.note(f"The search for causes broke off: {failure_of(error).cause}.")
 
     def _snapshot(self, state: RunState, failure: Failure | None = None) -> Run:
         """Whatever reaches a report, a store or a comment comes from here, without secrets."""
-        cases = tuple(trial.record for trial in self.trials)
-        of_cases = (note for trial in self.trials for note in trial.notes)
-        notes = (*self.notes, *of_cases, *placement_notes(cases, self.workspace.target))
+        recorders, environment = self._recorders, self._monitor.environment
+        of_cases = (note for each in recorders for note in each.notes)
+        of_places = placement_notes(recorders, self._workspace.target, environment)
         run = replace(
-            self.heading,
+            self._heading,
             state=state,
             failure=failure,
             duration_s=time.monotonic() - self._started,
-            runner=self._runner_name,
-            environment=self.monitor.environment,
-            notes=tuple(dict.fromkeys(notes)),
-            cases=cases,
+            runner=self._monitor.runner[0],
+            environment=environment,
+            notes=tuple(dict.fromkeys((*self._heading.notes, *of_cases, *of_places))),
+            cases=tuple(each.record for each in recorders),
         )
-        of_zoos = (environ for trial in self.trials for environ in trial.zoo_environs)
-        return Secrets(self.workspace.whole_environ, *of_zoos).mask_record(run)
+        of_zoos = (case.entry.env for each in recorders for case in each.cases.values())
+        return Secrets(self._workspace.whole_environ, *of_zoos).mask_record(run)

@@ -1,18 +1,42 @@
 """Checks this commit's results, and measures it until its rates are steady enough to be pinned."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from perfgate.errors import UsageError
 from perfgate.jobs.job import Request
 from perfgate.jobs.one_commit import OneCommit, open_commit
-from perfgate.measure.approach import Approach, until_steady
-from perfgate.measure.schedule import Schedule
-from perfgate.measure.trial import Trial
-from perfgate.records import Run, RunKind
+from perfgate.jobs.past import Past
+from perfgate.judge import wants_steadier_rate
+from perfgate.measure.approach import OneCommitApproach
+from perfgate.measure.recorder import Recorder
+from perfgate.records import CaseRun, Role, Run, RunKind, StoredLatency
 from perfgate.store import Store
-from perfgate.system.workspace import Progress
+from perfgate.system.progress import Progress
 from perfgate.zoo import Case
+
+
+@dataclass(frozen=True)
+class _UntilSteady(OneCommitApproach):
+    """Head alone until its rate can be pinned; likewise the old pinned commit, if it is there."""
+
+    past: Past
+
+    def next_sides(self, case: CaseRun) -> list[Role]:
+        sides = {Role.HEAD: case.head, Role.BASE: case.base if case.stored else None}
+        waiting = {
+            role: len(side.observations)
+            for role, side in sides.items()
+            if side and wants_steadier_rate(side)
+        }
+        return sorted(waiting, key=waiting.__getitem__)[:1]
+
+    def find_stored(self, case: CaseRun) -> StoredLatency | None:
+        return self.past.pinned_latency(case)
+
+    def shares_processes(self) -> bool:
+        """A pinned rate must hold for other processes."""
+        return False
 
 
 def run_refresh(
@@ -24,32 +48,23 @@ def run_refresh(
 ) -> Run:
     """See `Job.conduct`. The store is only read."""
     with open_commit(RunKind.BASELINE, request, store, environ, progress) as commit:
-        job = commit.job
         if commit.head.revision.dirty:
             raise UsageError(
                 "a baseline stands for a commit, and the working tree has uncommitted changes; "
                 "commit or stash them"
             )
-
-        job.heading = replace(job.heading, branch=commit.past.lineage.branch)
+        past = commit.past
+        job = commit.job(replace(commit.heading, branch=past.lineage.branch), request.causes_out)
 
         def work() -> None:
-            job.trials = [_trial(commit, case) for case in commit.cases]
-            Schedule(job.trials, job.workspace, job.monitor, fingerprints=False).run()
-            job.notes += store.skipped
+            job.measure(_UntilSteady(past), [_recorder(commit, case) for case in commit.cases])
+            job.note(*past.notes, *store.skipped)
 
         return job.conduct(work, on_start)
 
 
-def _trial(commit: OneCommit, case: Case) -> Trial:
+def _recorder(commit: OneCommit, case: Case) -> Recorder:
     """After a change of driver or library the old pinned commit runs too, to show what it cost."""
     pin = commit.past.pins.get(case.id)
-    has_moved = bool(pin and pin.latency(commit.job.monitor.environment).environment_changes)
-    approach = Approach(
-        next_sides=until_steady,
-        find_stored=commit.past.pinned_latency,
-        thorough=True,
-        checks_base=False,
-        pins_rate=True,
-    )
-    return commit.trial(case, approach, with_pinned=has_moved)
+    has_moved = bool(pin and pin.latency(commit.monitor.environment).environment_changes)
+    return commit.recorder(case, with_pinned=has_moved)

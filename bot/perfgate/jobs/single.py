@@ -1,49 +1,53 @@
-"""One model on the working tree, for `verify`, `bench` and `compile`."""
+"""The start that `verify`, `bench` and `compile` share: a model of the working tree, no report."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from perfgate.backends.command import call_command
-from perfgate.backends.model_worker import Loaded, ModelWorker
-from perfgate.backends.plans import CompiledPlan, TimedStep
+from perfgate.backends.device import claim_device
 from perfgate.errors import PerfgateError, RunError, UsageError
-from perfgate.judge.speed import UNPAIRED_OBSERVATIONS
-from perfgate.measure.bursts import take_turns
-from perfgate.measure.placement import named_device
-from perfgate.records import Observation
-from perfgate.sides.sides import open_working_tree
-from perfgate.sides.subjects import CommandSubject, FoundModel, Preparer
-from perfgate.system.device import claim_device
+from perfgate.measure.accuracy.examiner import Examiner
+from perfgate.measure.approach import HeadAlone
+from perfgate.measure.recorder import Recorder
+from perfgate.measure.trial import Trial
+from perfgate.records import Failure, Role, Trouble
+from perfgate.sides.sides import Side, open_working_tree
+from perfgate.sides.subjects import Preparer, Subject
 from perfgate.system.environment import Monitor
 from perfgate.system.failure import SideError
-from perfgate.system.workspace import Progress, ReferenceSettings, Workspace, open_workspace
-from perfgate.zoo import BuiltinBackend, Case, input_shapes
+from perfgate.system.progress import Progress
+from perfgate.system.workspace import ReferenceSettings, Workspace, open_workspace
+from perfgate.zoo import Case
 
 
 @dataclass(frozen=True, kw_only=True)
-class Single:
-    """A model that was found. `device` names the card or processor."""
-
-    subject: FoundModel | CommandSubject
+class WorkingTree:
+    side: Side
     workspace: Workspace
     preparer: Preparer
-    device: str
+    monitor: Monitor
 
+    def prepare(self, case: Case) -> Subject:
+        return self.preparer.prepare(self.side, case)
 
-@dataclass(frozen=True, kw_only=True)
-class Timing:
-    """`first_load` is None for a command; `steps` is empty unless a profile was asked for."""
+    def trial(self, subject: Subject) -> Trial:
+        """The same that `check` would make of a head that has no base."""
+        recorder = Recorder({self.side: subject.case})
+        recorder.prepared(subject)
+        examiner = Examiner(self.preparer, self.workspace)
+        trial = Trial(recorder, {Role.HEAD: subject}, HeadAlone(), examiner)
+        self.workspace.resources.callback(trial.crew.dismiss)
+        return trial
 
-    observations: tuple[Observation, ...]
-    first_load: Loaded | None = None
-    steps: tuple[TimedStep, ...] = ()
+    def device(self, case: Case) -> str:
+        entry = case.entry
+        return entry.backend.device_for(entry.options) or self.monitor.environment.device
 
 
 @contextmanager
-def open_single(
-    case: Case,
+def open_working(
+    cases: Sequence[Case],
     zoo: Path,
     target_choice: str,
     environ: Mapping[str, str],
@@ -51,69 +55,33 @@ def open_single(
     *,
     needs_device: bool = True,
     reference: ReferenceSettings | None = None,
-) -> Iterator[Single]:
-    """Prepare `case`. In the block, a model that breaks raises PerfgateError."""
+) -> Iterator[WorkingTree]:
+    """In the block, a model that breaks raises PerfgateError."""
     with open_workspace(target_choice, environ, progress) as workspace, ExitStack() as claim:
         workspace = replace(workspace, reference=reference or workspace.reference)
-        monitor, preparer = Monitor(workspace.target), Preparer(workspace)
-        subject = preparer.find(open_working_tree(zoo, environ), case)
+        side, monitor = open_working_tree(zoo, environ), Monitor(workspace.target)
+        preparer = Preparer(workspace, ((side, case) for case in cases))
         if needs_device:
-            for_engine = case.entry.backend is BuiltinBackend.ENGINE
-            claim.enter_context(claim_device(workspace, monitor, for_engine=for_engine))
-        device = named_device(case.entry) or monitor.environment.device
+            backends = [case.entry.backend for case in cases]
+            claim.enter_context(claim_device(workspace, monitor, backends))
         try:
-            yield Single(subject=subject, workspace=workspace, preparer=preparer, device=device)
+            yield WorkingTree(side=side, workspace=workspace, preparer=preparer, monitor=monitor)
         except SideError as error:
-            raise _explain(error, case) from error
+            raise _explain(error.failure, cases[0].id) from error
 
 
-def time_model(single: Single, *, profile: bool = False) -> Timing:
-    """Observe a few fresh instances, each in a process of its own."""
-    subject, workspace = single.subject, single.workspace
-    if profile:
-        _engine_subject(single, "--profile")
-    if isinstance(subject, CommandSubject):
-        calls = (call_command(subject, workspace) for _ in range(UNPAIRED_OBSERVATIONS))
-        return Timing(observations=tuple(calls))
-    inputs = single.preparer.inputs(subject, seed=0)
-    loads, observations, steps = [], [], []
-    for number in range(1, UNPAIRED_OBSERVATIONS + 1):
-        workspace.progress.note(f"Timing instance {number} of {UNPAIRED_OBSERVATIONS}")
-        with _start(subject, workspace) as worker:
-            loads.append(worker.load(inputs))
-            observations += take_turns([worker], threshold=subject.case.entry.threshold)
-            if profile and number == UNPAIRED_OBSERVATIONS:
-                steps = worker.profile()
-    return Timing(observations=tuple(observations), first_load=loads[0], steps=tuple(steps))
+def require_working(trial: Trial) -> None:
+    """Raise PerfgateError if its side broke."""
+    if failure := trial.recorder.side(Role.HEAD).failure:
+        raise _explain(failure, trial.record.id)
 
 
-def compile_model(single: Single, *, dry_run: bool) -> CompiledPlan:
-    subject = _engine_subject(single, "`compile`")
-    with _start(subject, single.workspace) as worker:
-        if dry_run:
-            folder = subject.side.checkout.folder
-            return worker.dry_run(input_shapes(subject.case, subject.model.path, folder))
-        plan = worker.load(single.preparer.inputs(subject, seed=0)).plan
-    assert plan is not None, "the engine describes every instance"
-    return plan
-
-
-def _engine_subject(single: Single, purpose: str) -> FoundModel:
-    subject = single.subject
-    if isinstance(subject, CommandSubject) or subject.backend is not BuiltinBackend.ENGINE:
-        cause = f"{purpose} needs the engine backend, and the zoo gives {subject.case.id} another"
-        raise UsageError(f"{cause}; name the model by its path instead")
-    return subject
-
-
-def _start(subject: FoundModel, workspace: Workspace) -> ModelWorker:
-    return ModelWorker(subject, workspace, on_tuning=workspace.progress.note)
-
-
-def _explain(error: SideError, case: Case) -> PerfgateError:
+def _explain(failure: Failure, case_id: str) -> PerfgateError:
     """The worker's log goes in a note, which `--debug` shows."""
-    speaks_for_itself = error.kind in ("DeviceError", "ModelError", "UnsupportedError")
-    message = f"{case.id}: {error.detail if speaks_for_itself else error.failure.cause}"
-    explained = RunError(message) if error.kind == "DeviceError" else UsageError(message)
-    explained.add_note(error.failure.log)
+    speaks_for_itself = failure.trouble in (Trouble.DEVICE, Trouble.MODEL)
+    cause = failure.cause.split("Error: ", 1)[-1] if speaks_for_itself else failure.cause
+    message = f"{case_id}: {cause}"
+    is_the_runners = failure.trouble not in (None, Trouble.MODEL)
+    explained = RunError(message) if is_the_runners else UsageError(message)
+    explained.add_note(failure.log)
     return explained

@@ -1,19 +1,47 @@
 """Checks this commit's accuracy on many inputs, soaks it, and times it against its pin."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 from perfgate.jobs.job import Request
 from perfgate.jobs.one_commit import open_commit
+from perfgate.jobs.past import Past
 from perfgate.jobs.trends import recall_trends
-from perfgate.measure.approach import Approach, against_pin
-from perfgate.measure.bursts import WATCH
-from perfgate.measure.schedule import Schedule
-from perfgate.records import Run, RunKind
+from perfgate.judge import wants_another_pair, wants_drift_observation
+from perfgate.measure.approach import OneCommitApproach
+from perfgate.measure.bursts import WATCH, Span
+from perfgate.records import CaseRun, Role, Run, RunKind, StoredLatency
 from perfgate.store import Store
-from perfgate.system.workspace import Progress
+from perfgate.system.progress import Progress
 
 # A sweep that has time to soak has time for rarer stalls too: one more watch for this many seconds.
 _SOAK_S_PER_WATCH = 4
+
+
+@dataclass(frozen=True)
+class _AgainstPin(OneCommitApproach):
+    """Pairs with the pinned commit, then head alone if the pinned rate is in doubt."""
+
+    past: Past
+    total_cases: int
+    soak_seconds: int
+
+    def next_sides(self, case: CaseRun) -> list[Role]:
+        if case.stored and wants_another_pair(case, self.total_cases):
+            return [Role.BASE, Role.HEAD]
+        return [Role.HEAD] if wants_drift_observation(case) else []
+
+    def find_stored(self, case: CaseRun) -> StoredLatency | None:
+        return self.past.pinned_latency(case)
+
+    def trusts_fingerprints(self) -> bool:
+        return True
+
+    def watch(self) -> Span:
+        return WATCH.times(max(self.soak_seconds // _SOAK_S_PER_WATCH, 1))
+
+    def soak_s(self) -> float:
+        return self.soak_seconds
 
 
 def run_sweep(
@@ -27,21 +55,13 @@ def run_sweep(
 ) -> Run:
     """See `Job.conduct`. The store is only read."""
     with open_commit(RunKind.SWEEP, request, store, environ, progress) as commit:
-        job = commit.job
-        approach = Approach(
-            next_sides=against_pin,
-            find_stored=commit.past.pinned_latency,
-            thorough=True,
-            checks_base=False,
-            watch=WATCH.times(max(soak_s // _SOAK_S_PER_WATCH, 1)),
-            soak_s=soak_s,
-        )
+        job, past = commit.job(commit.heading, request.causes_out), commit.past
 
         def work() -> None:
-            job.trials = [commit.trial(case, approach, with_pinned=True) for case in commit.cases]
-            Schedule(job.trials, job.workspace, job.monitor).run()
-            commit.past.report_lost_pins()
-            recall_trends(job, commit.past)
-            job.notes += store.skipped
+            recorders = [commit.recorder(case, with_pinned=True) for case in commit.cases]
+            job.measure(_AgainstPin(past, commit.heading.total_cases, soak_s), recorders)
+            past.report_lost_pins(recorders)
+            recall_trends(job, past)
+            job.note(*past.notes, *store.skipped)
 
         return job.conduct(work, on_start)

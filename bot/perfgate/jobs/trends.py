@@ -1,7 +1,5 @@
 """Looks up the recent stored rates of the cases that need a look, for the report's trend."""
 
-from dataclasses import replace
-
 from perfgate.errors import PerfgateError
 from perfgate.jobs.job import Job
 from perfgate.jobs.past import Past
@@ -14,12 +12,12 @@ from perfgate.render.trends import TREND_COMMITS
 def recall_trends(job: Job, past: Past) -> None:
     """A clean run never opens the store, and one that is out of reach costs only the trends."""
     try:
-        for trial in job.trials:
-            if _needs_a_look(trial.record, job.heading):
-                rates = past.recent_rates(trial.record, TREND_COMMITS)
-                trial.record = replace(trial.record, recent_rates=rates)
+        for recorder in job.recorders:
+            if _needs_a_look(recorder.record, job.heading):
+                rates = past.recent_rates(recorder.record, TREND_COMMITS)
+                recorder.recall_rates(rates)
     except PerfgateError as error:
-        job.notes.append(f"Recent rates were not looked up: {error.message}.")
+        job.note(f"Recent rates were not looked up: {error.message}.")
 
 
 def _needs_a_look(case: CaseRun, run: Run) -> bool:

@@ -41,7 +41,7 @@ def judge_accuracy(case: CaseRun, rules: Rules) -> Accuracy:
         return Accuracy(status=AccuracyStatus.SKIPPED)
     if not head.accuracy:
         was_timed = bool(case.pairs or head.observations)
-        if was_timed and head.failure is None and head.backend != "command":
+        if was_timed and head.failure is None and not head.is_timed_from_outside:
             return next(missing_evidence([AccuracyCheck()], rules))
         return Accuracy(status=AccuracyStatus.SKIPPED)
     found = next(_findings(case, head.accuracy, rules))

@@ -44,8 +44,8 @@ def compare_detections(outputs: Mapping[str, Sides]) -> dict[str, OutputError]:
     for lead, names in _detectors(outputs):
         own = {name: outputs[name] for name in names}
         blanks = {name: OutputError(name=name, compare=Comparison.BOXES) for name in names}
-        if problems := _problems(own, lead):
-            errors |= {name: replace(blanks[name], problem=problems.get(name)) for name in names}
+        if problems := _problems(own, lead, blanks):
+            errors |= blanks | problems
         else:
             errors |= _compare(_join(own, lead), blanks)
     return errors
@@ -72,15 +72,19 @@ def _counts(lead: Floats) -> tuple[int, ...]:
     return lead.shape[:-1] if lead.ndim > 1 else lead.shape
 
 
-def _problems(outputs: Mapping[str, Sides], lead: str) -> dict[str, str]:
+def _problems(
+    outputs: Mapping[str, Sides], lead: str, blanks: Mapping[str, OutputError]
+) -> dict[str, OutputError]:
     counts = _counts(outputs[lead][0])
     axis, problems = len(counts) - 1, {}
     for name, (actual, expected) in outputs.items():
         shape = (*expected.shape[:axis], counts[axis], *expected.shape[axis + 1 :])
         if actual.shape != shape:
-            problems[name] = f"has shape {list(actual.shape)}, expected {list(shape)}"
+            problem = f"has shape {list(actual.shape)}, expected {list(shape)}"
+            problems[name] = replace(blanks[name], problem=problem, rank=actual.ndim)
         elif np.isfinite(expected).all() and not np.isfinite(actual).all():
-            problems[name] = "has NaN or infinity where none is expected"
+            problem = "has NaN or infinity where none is expected"
+            problems[name] = replace(blanks[name], problem=problem)
     return problems
 
 

@@ -4,7 +4,6 @@ The limits suit typical inputs. On others, as where a blank image ties all of a 
 the reference itself moves much further for a nudge of the size of a rounding.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -17,7 +16,6 @@ _CHANCE = 2.0
 _LEAST_SHIFT = 1e-8
 # A right engine was at most 1.2 shifts away, on a detector and on a decoder.
 _MOST_SHIFTS = 4.0
-_OTHER_SHAPE = re.compile(r"has shape \[(.*?)\]")
 
 
 def is_magnified_rounding(
@@ -34,8 +32,7 @@ def is_magnified_rounding(
 def _explains(error: OutputError, shift: OutputError, typical: OutputError, rules: Rules) -> bool:
     if error.problem:
         # A count of results may hang on a tie. Nothing excuses a NaN, or a wrong type or rank.
-        rank = _wrong_shapes_rank(error)
-        return rank is not None and rank == _wrong_shapes_rank(shift) and not typical.problem
+        return error.rank is not None and error.rank == shift.rank and not typical.problem
     moved, usual = shift.l2 or 0, max(typical.l2 or 0, _LEAST_SHIFT)
     l2 = min(rules.l2 * moved / usual, _MOST_SHIFTS * moved) if moved > _CHANCE * usual else 0
     gain = max(l2 / rules.l2, 1) if rules.l2 else 1
@@ -45,8 +42,3 @@ def _explains(error: OutputError, shift: OutputError, typical: OutputError, rule
         rules, l2=gain * rules.l2, worst=gain * rules.worst, mismatch=max(rules.mismatch, mismatch)
     )
     return not is_violation(error, scaled)
-
-
-def _wrong_shapes_rank(error: OutputError) -> int | None:
-    found = _OTHER_SHAPE.match(error.problem or "")
-    return len(re.findall(r"\d+", found[1])) if found else None

@@ -46,7 +46,8 @@ def compare_outputs(
             if found is None:
                 errors[name] = replace(blank, problem="is missing")
             elif problem := _layout_problem(found := np.asarray(found), wanted, blank.compare):
-                errors[name] = replace(blank, problem=problem)
+                rank = found.ndim if _has_type_of(found, wanted) else None
+                errors[name] = replace(blank, problem=problem, rank=rank)
             elif blank.compare is Comparison.BOXES and is_numeric(wanted):
                 detections[name] = (widen(found), widen(wanted))
             else:
@@ -87,8 +88,12 @@ def widen(array: Array) -> Floats:
     return np.atleast_1d(array.astype(np.float64))
 
 
+def _has_type_of(actual: Array, expected: Array) -> bool:
+    return bool(actual.dtype == expected.dtype) or not (is_numeric(actual) or is_numeric(expected))
+
+
 def _layout_problem(actual: Array, expected: Array, compare: Comparison) -> str | None:
-    if actual.dtype != expected.dtype and (is_numeric(actual) or is_numeric(expected)):
+    if not _has_type_of(actual, expected):
         return f"has type {actual.dtype}, expected {expected.dtype}"
     if actual.shape == expected.shape:
         return None

@@ -62,7 +62,7 @@ def rules_of(case: Case) -> Rules:
         kl=DEFAULT_KL if tolerance.kl is None else tolerance.kl,
         cosine=DEFAULT_COSINE if tolerance.cosine is None else tolerance.cosine,
         outputs=tuple(
-            OutputRule(name=name, compare=Comparison(output.compare), mask=output.mask)
+            OutputRule(name=name, compare=output.compare, mask=output.mask)
             for name, output in entry.outputs.items()
         ),
         epsilon=_EPSILONS[case.computed_in],

@@ -1,74 +1,77 @@
-"""What differs between the trials of a check, a refresh and a sweep."""
+"""What differs between the trials of a check, a refresh, a sweep and the other jobs."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
 
-from perfgate.judge import (
-    wants_another_observation,
-    wants_another_pair,
-    wants_drift_observation,
-    wants_steadier_rate,
-)
+from perfgate.judge import wants_another_observation, wants_another_pair
+from perfgate.measure.accuracy.exam import Exam
+from perfgate.measure.accuracy.examiner import Examiner
 from perfgate.measure.bursts import WATCH, Span
-from perfgate.records import CaseRun, StoredLatency
-from perfgate.sides.sides import Role
+from perfgate.records import CaseRun, Role, Rules, StoredLatency
+from perfgate.sides.subjects import Subject
 
 
-@dataclass(frozen=True, kw_only=True)
-class Approach:
-    """How one case is measured.
+class Approach(ABC):
+    """How a job measures its cases. The defaults compare the rates and outputs of two sides."""
 
-    `next_sides` takes the record so far and the number of cases in all shards. It names both sides
-    for a pair, one for an observation of its own, or none when the case is done.
-    `find_stored` is asked once, when the sides' input shapes are known.
-    With `thorough`, head's accuracy is also checked on a third seed and on edge values.
-    Without `checks_base`, the base is only timed, and head's outputs stand alone.
-    With `weighs_costs`, the sides' compile time, memory and p99 latency are compared too.
-    With `pins_rate`, head's rate must hold for other processes, so each instance gets a new one.
-    `watch` is how long an instance of head is watched for stalls.
-    With `soak_s`, one of them is called for that long at the end.
-    """
+    @abstractmethod
+    def next_sides(self, case: CaseRun) -> list[Role]:
+        """Both sides for a pair, one for an observation of its own, or none when it is done."""
 
-    next_sides: Callable[[CaseRun, int], list[Role]]
-    find_stored: Callable[[CaseRun], StoredLatency | None] = lambda _: None
-    thorough: bool = False
-    checks_base: bool = True
-    weighs_costs: bool = False
-    pins_rate: bool = False
-    watch: Span = WATCH
-    soak_s: float = 0
+    def find_stored(self, case: CaseRun) -> StoredLatency | None:
+        """Asked once, when the sides' input shapes are known."""
+        return None
+
+    def checked_roles(self) -> tuple[Role, ...]:
+        """The sides whose outputs count. Any other is only timed."""
+        return tuple(Role)
+
+    def set_exam(
+        self, head: Subject, base: Subject | None, rules: Rules, examiner: Examiner
+    ) -> Exam:
+        return Exam(head, base, rules, examiner)
+
+    def trusts_fingerprints(self) -> bool:
+        """Whether sides that run the same code may stop after one pair."""
+        return False
+
+    def weighs_costs(self) -> bool:
+        """Whether the sides' compile time, memory and p99 latency are compared too."""
+        return False
+
+    def shares_processes(self) -> bool:
+        """Whether several instances of a head that stands alone may load in one process."""
+        return True
+
+    def watch(self) -> Span:
+        """How long an instance of head is watched for stalls."""
+        return WATCH
+
+    def soak_s(self) -> float:
+        """How long one instance of head is called for, at the end."""
+        return 0
+
+
+class OneCommitApproach(Approach):
+    """Head's outputs stand alone, and are also checked on a third seed and on edge values."""
+
+    def checked_roles(self) -> tuple[Role, ...]:
+        return (Role.HEAD,)
+
+    def set_exam(
+        self, head: Subject, base: Subject | None, rules: Rules, examiner: Examiner
+    ) -> Exam:
+        return Exam(head, base, rules, examiner, thorough=True)
+
+
+class HeadAlone(Approach):
+    """A few instances of head, for a rate that is compared with nothing."""
+
+    def next_sides(self, case: CaseRun) -> list[Role]:
+        return [Role.HEAD] if case.head and wants_another_observation(case.head) else []
 
 
 def in_pairs(case: CaseRun, total_cases: int) -> list[Role]:
     """Pairs until the case is settled. A head that has no partner still gets a rate."""
     if wants_another_pair(case, total_cases):
         return [Role.BASE, Role.HEAD]
-    lacks_rate = case.head and not case.pairs and wants_another_observation(case.head)
-    return [Role.HEAD] if lacks_rate else []
-
-
-def screen_first(case: CaseRun, total_cases: int) -> list[Role]:
-    """Head alone, and pairs only if that is far from a comparable stored run."""
-    if case.head and wants_another_observation(case.head):
-        return [Role.HEAD]
-    if case.stored is None or case.stored.environment_changes:
-        return []
-    return in_pairs(case, total_cases)
-
-
-def until_steady(case: CaseRun, total_cases: int) -> list[Role]:
-    """Head alone until its rate can be pinned; likewise the old pinned commit, if it is there."""
-    sides = {Role.HEAD: case.head, Role.BASE: case.base if case.stored else None}
-    waiting = {
-        role: len(side.observations)
-        for role, side in sides.items()
-        if side and wants_steadier_rate(side)
-    }
-    return sorted(waiting, key=waiting.__getitem__)[:1]
-
-
-def against_pin(case: CaseRun, total_cases: int) -> list[Role]:
-    """Pairs with the pinned commit, then head alone if the pinned rate is in doubt."""
-    if case.stored and wants_another_pair(case, total_cases):
-        return [Role.BASE, Role.HEAD]
-    return [Role.HEAD] if wants_drift_observation(case) else []
+    return [] if case.pairs else HeadAlone().next_sides(case)

@@ -1,12 +1,15 @@
-"""The workers of one case: when they start, when they load, and whether both fit in memory."""
+"""The backends of one case: which sides still work, when they load, and whether both fit."""
 
 import random
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from perfgate.backends.model_worker import Loaded, ModelWorker
-from perfgate.sides.sides import Role
-from perfgate.sides.subjects import Inputs, ModelSubject
+from perfgate.backends.launch import Launch
+from perfgate.backends.protocol import Backend, Loaded, Resident
+from perfgate.backends.start import start_backend
+from perfgate.measure.recorder import Recorder
+from perfgate.records import Role
+from perfgate.sides.subjects import Inputs, Subject
 from perfgate.system.arrays import Arrays
 from perfgate.system.environment import usable_memory_bytes
 from perfgate.system.failure import SideError
@@ -19,30 +22,61 @@ _COPIES_WHILE_LOADING = 3
 _BETWEEN_TUNING_LINES_S = 5.0
 
 
+def residents(backends: Iterable[Backend]) -> list[Resident]:
+    return [backend.resident for backend in backends if backend.resident]
+
+
 class Crew:
-    """Keeps workers alive from `turns` until `dismiss`.
+    """Keeps backends alive from `turns` until `dismiss`. `subjects` are the sides that work.
 
     While `together`, the sides are in memory at the same time. `first_loads` has what each side's
-    first instance showed; with `traced`, those instances can give their footprints.
+    first instance showed.
     """
 
     def __init__(
-        self, subjects: Sequence[ModelSubject], workspace: Workspace, *, traced: bool = False
+        self, subjects: Mapping[Role, Subject], recorder: Recorder, workspace: Workspace
     ) -> None:
-        self._traced = traced
-        self._quiet_until = 0.0
-        self._workspace = workspace
-        self._workers: dict[Role, ModelWorker] = {}
+        self.workspace = workspace
         self.first_loads: dict[Role, Loaded] = {}
-        model_bytes = sum(subject.model.path.stat().st_size for subject in subjects)
+        self._subjects = dict(subjects)
+        self._recorder = recorder
+        self._backends: dict[Role, Backend] = {}
+        self._quiet_until = 0.0
+        held = (each.model.loaded for each in subjects.values() if each.backend.stays_loaded)
+        model_bytes = sum(file.stat().st_size for file in held)
         self.together = _COPIES_WHILE_LOADING * model_bytes <= usable_memory_bytes()
 
     @property
-    def workers(self) -> list[ModelWorker]:
-        return list(self._workers.values())
+    def subjects(self) -> Mapping[Role, Subject]:
+        return self._subjects
 
-    def turns(self, subjects: Sequence[ModelSubject]) -> Iterator[list[ModelWorker]]:
-        """Workers with fresh instances: all at once, or else one by one in random order."""
+    @property
+    def loaded(self) -> list[Resident]:
+        return residents(self._backends.values())
+
+    def survive(self, step: Callable[[], None]) -> None:
+        """Repeat `step` without the side that broke it, or with the sides taking turns.
+
+        A side that a signal ended gets one more try first, and its record keeps the crash.
+        """
+        while True:
+            try:
+                return step()
+            except SideError as error:
+                was_crowded, role = len(self.loaded) > 1, error.role
+                self.dismiss()
+                if was_crowded and error.out_of_memory:
+                    self.together = False
+                    if error.killed:
+                        self._recorder.crashed(role, error.failure)
+                elif error.killed and not self._recorder.side(role).crashes:
+                    self._recorder.crashed(role, error.failure)
+                else:
+                    self._subjects.pop(role, None)
+                    self._recorder.fail(role, error.failure)
+
+    def turns(self, subjects: Sequence[Subject]) -> Iterator[list[Backend]]:
+        """Backends with fresh instances: all at once, or else one by one in random order."""
         if not self.together:
             for subject in random.sample(subjects, len(subjects)):
                 yield self._load([subject])
@@ -50,43 +84,51 @@ class Crew:
         elif subjects:
             yield self._load(subjects)
 
-    def outputs(self, subject: ModelSubject, inputs: Inputs) -> Arrays:
+    def outputs(self, subject: Subject, inputs: Inputs) -> Arrays:
         """From the instance that is loaded for `subject`, or else from a new one in its place."""
-        worker = self._workers.get(subject.side.role)
+        backend = self._backends.get(subject.role)
         try:
-            if worker is None or worker.subject != subject:
+            if backend is None or backend.subject != subject:
                 self.dismiss()
-                (worker,) = self._load([subject])
-            return worker.outputs(inputs)
+                (backend,) = self._load([subject])
+            return backend.outputs(inputs)
         except SideError:
             self.dismiss()
             raise
 
     def dismiss(self) -> None:
-        for role in list(self._workers):
-            self._workers.pop(role).close()
+        for role in list(self._backends):
+            self._close(role)
 
-    def _load(self, subjects: Sequence[ModelSubject]) -> list[ModelWorker]:
-        wanted = {subject.side.role: subject for subject in subjects}
-        for role in self._workers.keys() - wanted.keys():
-            self._workers.pop(role).close()
-        for role, subject in wanted.items():
-            if role not in self._workers:
-                traced = self._traced and role not in self.first_loads
-                self._workers[role] = ModelWorker(
-                    subject, self._workspace, self._show_tuning, traced=traced
-                )
-        stale = [worker for worker in self.workers if not worker.is_fresh]
+    def _close(self, role: Role) -> None:
+        backend = self._backends.pop(role)
+        backend.close()
+        self._recorder.introduced(role, backend.about)
+
+    def _load(self, subjects: Sequence[Subject]) -> list[Backend]:
+        roles = [subject.role for subject in subjects]
+        for role in self._backends.keys() - roles:
+            self._close(role)
+        for subject in subjects:
+            if subject.role not in self._backends:
+                self._backends[subject.role] = self._start(subject)
+        stale = [each for each in self.loaded if not each.is_fresh]
         # The first side to load tunes for both, and needs the card to itself to do that well.
-        may_tune = self._workspace.target is Target.CUDA and not self.first_loads
-        for group in [[worker] for worker in stale] if may_tune else [stale]:
-            for worker in group:
-                worker.start_loading(wanted[worker.role].inputs)
-            for worker in group:
-                self.first_loads.setdefault(worker.role, worker.finish_loading())
-        return self.workers
+        may_tune = self.workspace.target is Target.CUDA and not self.first_loads
+        for group in [[each] for each in stale] if may_tune else [stale]:
+            for each in group:
+                each.start_loading()
+            for each in group:
+                self.first_loads.setdefault(each.role, each.finish_loading())
+        return [self._backends[role] for role in roles]
+
+    def _start(self, subject: Subject) -> Backend:
+        others = (each for each in self._subjects.values() if each.role is not subject.role)
+        other = None if subject.role in self.first_loads else next(others, None)
+        launch = Launch(subject, self.workspace, on_tuning=self._show_tuning, other=other)
+        return start_backend(launch)
 
     def _show_tuning(self, line: str) -> None:
         if time.monotonic() >= self._quiet_until:
             self._quiet_until = time.monotonic() + _BETWEEN_TUNING_LINES_S
-            self._workspace.progress.note(line)
+            self.workspace.progress.note(line)

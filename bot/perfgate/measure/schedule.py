@@ -10,13 +10,26 @@ from statistics import fmean
 from perfgate.judge import head_observations
 from perfgate.judge.sequential import LOOKS
 from perfgate.measure.accuracy.examiner import Examiner
-from perfgate.measure.trial import Trial
-from perfgate.measure.trial_accuracy import set_exam, verify, verify_further
-from perfgate.measure.trial_soak import soak_once, wants_soak
-from perfgate.measure.trial_timing import can_keep_workers, loaded_timing_s, time_once, wants_timing
+from perfgate.measure.approach import Approach
+from perfgate.measure.recorder import Recorder
+from perfgate.measure.trial import Trial, prepare_sides
 from perfgate.sides.subjects import Preparer
 from perfgate.system.environment import Monitor
+from perfgate.system.progress import Activity, Progress, Stage
 from perfgate.system.workspace import Workspace
+
+
+def prepare_trials(
+    recorders: Sequence[Recorder], approach: Approach, workspace: Workspace
+) -> list[Trial]:
+    """Build each side once, find the models, and compute all references on all cores."""
+    planned = (each for one in recorders if one.record.head for each in one.cases.items())
+    preparer = Preparer(workspace, planned)
+    workspace.progress.advance(Stage(Activity.PREPARING), 0.0, None)
+    examiner = Examiner(preparer, workspace)
+    trials = [Trial(each, prepare_sides(each, preparer), approach, examiner) for each in recorders]
+    examiner.references.compute([trial.exam.wanted for trial in trials if trial.exam])
+    return trials
 
 
 @dataclass
@@ -40,77 +53,59 @@ class Schedule:
     def __init__(
         self,
         trials: Sequence[Trial],
-        workspace: Workspace,
+        progress: Progress,
         monitor: Monitor,
         *,
         budget_s: float | None = None,
-        fingerprints: bool = True,
         same_code: bool = False,
     ) -> None:
         self._accounts = [_Account(trial) for trial in trials]
-        self._workspace = workspace
+        self._progress = progress
         self._monitor = monitor
         self._budget_s = math.inf if budget_s is None else budget_s
-        self._fingerprints = fingerprints
-        self._first_look = 1 if same_code and fingerprints else LOOKS[0]
+        self._first_look = 1 if same_code else LOOKS[0]
         self._started = time.monotonic()
 
     def run(self) -> None:
-        self._prepare()
-        self._started = time.monotonic()
         for number, account in enumerate(self._accounts, 1):
             trial = account.trial
-            with self._turn(
-                account, f"Checking {trial.record.id} ({number}/{len(self._accounts)})"
-            ):
-                verify(trial, fingerprints=self._fingerprints)
+            stage = Stage(Activity.CHECKING, trial.record.id, number, len(self._accounts))
+            with self._turn(account, stage):
+                trial.checker.check_first()
                 account.verified = True
                 self._use_loaded_instances(account)
-                verify_further(trial)
+                trial.checker.check_further()
         while chosen := self._next():
             record = chosen.trial.record
             count = len(record.pairs) or len(head_observations(record))
-            unit = "pairs" if record.pairs else "instances"
-            with self._turn(chosen, f"Timing {record.id} ({unit} so far: {count})"):
+            activity = Activity.PAIRING if record.pairs else Activity.TIMING
+            with self._turn(chosen, Stage(activity, record.id, count)):
                 self._time(chosen)
-        self._soak([account.trial for account in self._accounts if wants_soak(account.trial)])
+        self._soak([each.trial for each in self._accounts if each.trial.soaker.wants_more()])
 
     def _soak(self, trials: Sequence[Trial]) -> None:
         for done, trial in enumerate(trials):
-            line, left_s = (
-                f"Soaking {trial.record.id}",
-                (len(trials) - done) * trial.approach.soak_s,
-            )
-            self._workspace.progress.advance(line, done / len(trials), left_s)
-            while wants_soak(trial):
-                soak_once(trial)
-
-    def _prepare(self) -> None:
-        trials = [account.trial for account in self._accounts]
-        planned = (each for trial in trials if trial.record.head for each in trial.cases.items())
-        preparer = Preparer(self._workspace, planned)
-        self._workspace.progress.advance("Preparing models and inputs", 0.0, None)
-        examiner = Examiner(preparer, self._workspace)
-        for trial in trials:
-            trial.prepare(preparer)
-            set_exam(trial, examiner)
-        examiner.references.compute([trial.exam.wanted for trial in trials if trial.exam])
+            left_s = (len(trials) - done) * trial.soaker.seconds
+            stage = Stage(Activity.SOAKING, trial.record.id)
+            self._progress.advance(stage, done / len(trials), left_s)
+            while trial.soaker.wants_more():
+                trial.soaker.soak_once()
 
     def _use_loaded_instances(self, account: _Account) -> None:
         """Time the instances that accuracy loaded, if that takes no more than this case's share."""
-        cost_s = loaded_timing_s(account.trial)
+        cost_s = account.trial.timer.loaded_timing_s()
         fits = cost_s is not None and cost_s <= self._share_left_s(account)
-        if fits and wants_timing(account.trial):
+        if fits and account.trial.timer.wants_more():
             self._time(account)
 
     def _time(self, account: _Account) -> None:
         trial = account.trial
         while True:
             started = time.monotonic()
-            time_once(trial, self._monitor, self._share_left_s(account))
+            trial.timer.time_once(self._monitor, self._share_left_s(account))
             account.spent_s += time.monotonic() - started
             has_share = self._share_left_s(account) > 0
-            if not (has_share and can_keep_workers(trial)):
+            if not (has_share and trial.timer.can_keep_processes()):
                 return
 
     def _next(self) -> _Account | None:
@@ -122,18 +117,18 @@ class Schedule:
             if left_s > ((account.turn_s or 0) if account.spent_s else 0)
         )
         by_time_had = sorted(affordable, key=lambda account: account.spent_s)
-        return next((account for account in by_time_had if wants_timing(account.trial)), None)
+        return next((account for account in by_time_had if account.trial.timer.wants_more()), None)
 
     @contextmanager
-    def _turn(self, account: _Account, line: str) -> Iterator[None]:
-        self._show(line)
+    def _turn(self, account: _Account, stage: Stage) -> Iterator[None]:
+        self._show(stage)
         self._monitor.read_other_processes()
         started = time.monotonic()
         try:
             yield
         finally:
-            account.trial.dismiss()
-        account.settled = not wants_timing(account.trial)
+            account.trial.crew.dismiss()
+        account.settled = not account.trial.timer.wants_more()
         if account.spent_s:
             account.turn_s = time.monotonic() - started
 
@@ -146,23 +141,23 @@ class Schedule:
         for_open_s = self._left_s() + sum(each.spent_s for each in open_accounts)
         return min(for_open_s / len(open_accounts) - account.spent_s, self._left_s())
 
-    def _show(self, line: str) -> None:
+    def _show(self, stage: Stage) -> None:
         known = [account.turn_s for account in self._accounts if account.turn_s]
         if not known:
-            self._workspace.progress.advance(line, 0.0, None)
+            self._progress.advance(stage, 0.0, None)
             return
         typical_s = fmean(known)
         needed_s = sum(self._turns_left(a) * (a.turn_s or typical_s) for a in self._accounts)
         unverified_s = typical_s * sum(not account.verified for account in self._accounts)
         left_s = min(needed_s, max(self._left_s(), 0) + unverified_s)
         elapsed_s = time.monotonic() - self._started
-        self._workspace.progress.advance(line, elapsed_s / (elapsed_s + left_s), left_s)
+        self._progress.advance(stage, elapsed_s / (elapsed_s + left_s), left_s)
 
     def _turns_left(self, account: _Account) -> int:
         """A guess: the case will be settled at its next look."""
         if not account.verified:
             return self._first_look
-        if not wants_timing(account.trial):
+        if not account.trial.timer.wants_more():
             return 0
         record = account.trial.record
         done = len(record.pairs) or len(head_observations(record))

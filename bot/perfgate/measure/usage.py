@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from statistics import quantiles
 
-from perfgate.backends.model_worker import ModelWorker
+from perfgate.backends.protocol import Resident
 from perfgate.judge import governing_rules
 from perfgate.judge.costs import looks_grown, wants_sample
 from perfgate.judge.speed import is_identical
@@ -22,7 +22,7 @@ _MIN_CALL_BURSTS, _MAX_CALL_BURSTS = 2, 5
 _CALLS_MS = 50.0
 
 
-def measure_usages(workers: Sequence[ModelWorker], case: CaseRun, timeout_s: float) -> list[Usage]:
+def measure_usages(workers: Sequence[Resident], case: CaseRun, timeout_s: float) -> list[Usage]:
     """One for each worker."""
     rules = governing_rules(case)
     if (
@@ -48,7 +48,7 @@ def measure_usages(workers: Sequence[ModelWorker], case: CaseRun, timeout_s: flo
     ]
 
 
-def _whole_calls(workers: Sequence[ModelWorker]) -> list[float]:
+def _whole_calls(workers: Sequence[Resident]) -> list[float]:
     """Each worker's time for a call, in its least disturbed burst."""
     least_ms = [worker.calls(1) for worker in workers]
     for bursts in range(_MIN_CALL_BURSTS, _MAX_CALL_BURSTS + 1):
@@ -61,7 +61,7 @@ def _whole_calls(workers: Sequence[ModelWorker]) -> list[float]:
     return least_ms
 
 
-def _single_runs(workers: Sequence[ModelWorker], limit_s: float) -> list[list[float]]:
+def _single_runs(workers: Sequence[Resident], limit_s: float) -> list[list[float]]:
     """Each worker's latencies, taken in turns. None, if enough would take over `limit_s`."""
     latencies: list[list[float]] = [[] for _ in workers]
     for worker in workers:

@@ -22,9 +22,11 @@ from perfgate.records.case import (
     Pair,
     Plan,
     Quantisation,
+    Role,
     Rules,
     SideRun,
     StoredLatency,
+    Trouble,
 )
 from perfgate.records.causes import Fault, FaultSearch, Slowdown, StepChange, Suspect
 from perfgate.records.codec import NewerFormatError, from_json, to_json
@@ -105,6 +107,7 @@ __all__ = [
     "Regression",
     "Report",
     "Revision",
+    "Role",
     "Rules",
     "Run",
     "RunKind",
@@ -121,6 +124,7 @@ __all__ = [
     "StoredLatency",
     "Suspect",
     "SweepState",
+    "Trouble",
     "Usage",
     "Verdict",
     "from_json",

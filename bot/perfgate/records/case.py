@@ -1,5 +1,6 @@
 """What was measured for one case: raw numbers only, before any limit is applied."""
 
+from dataclasses import field
 from enum import StrEnum
 from typing import Annotated
 
@@ -8,7 +9,22 @@ from pydantic import AwareDatetime, Field
 from perfgate.records.budgets import Budget, Budgeted
 from perfgate.records.causes import FaultSearch, Slowdown
 from perfgate.records.costs import Cost, CostLimit, Soak, Usage
-from perfgate.records.fields import Amount, CommitHash, Count, LatencyMs, Ordinal, Rate, record
+from perfgate.records.fields import (
+    NOT_STORED,
+    Amount,
+    CommitHash,
+    Count,
+    LatencyMs,
+    Ordinal,
+    Rate,
+    record,
+)
+
+
+class Role(StrEnum):
+    BASE = "base"
+    HEAD = "head"
+
 
 # docs/accuracy.md has the measurements behind these.
 DEFAULT_KL = 0.02
@@ -107,6 +123,15 @@ class Pair:
     interleaved: bool = True
 
 
+class Trouble(StrEnum):
+    """The kinds of failure that measuring treats in a way of their own."""
+
+    OUT_OF_MEMORY = "out_of_memory"
+    FULL_DISK = "full_disk"
+    DEVICE = "device"
+    MODEL = "model"  # the engine refuses it, and says why
+
+
 @record
 class Failure:
     """Why something gave no result: one line of `cause`, and the end of its raw `log`.
@@ -117,6 +142,7 @@ class Failure:
     cause: str
     log: str = ""
     foreign_code: bool = False
+    trouble: Annotated[Trouble | None, NOT_STORED] = field(default=None, compare=False)
 
 
 class Doubt(StrEnum):
@@ -136,6 +162,7 @@ class OutputError:
     `detail` is the L2 error of what is small in the output, and `response` that of the difference
     which other inputs make. `control` is the `l2` of the base's code on the same file and inputs.
     `kl` and `cosine` are means over that many `vectors`; `worst` is then the worst row's distance.
+    `rank` is the output's, where the problem is its shape.
     """
 
     name: str
@@ -151,6 +178,7 @@ class OutputError:
     vectors: Count | None = None
     problem: Annotated[str, Field(min_length=1)] | None = None
     doubt: Doubt | None = None
+    rank: Annotated[Count | None, NOT_STORED] = field(default=None, compare=False)
 
 
 class Quantisation(StrEnum):
@@ -258,6 +286,11 @@ class SideRun:
     observations: tuple[Observation, ...] = ()
     usages: tuple[Usage, ...] = ()
     soaks: tuple[Soak, ...] = ()
+
+    @property
+    def is_timed_from_outside(self) -> bool:
+        """Whether a command or a results table gave its times, and so need give nothing else."""
+        return self.backend == "command"
 
 
 @record

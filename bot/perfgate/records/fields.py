@@ -22,6 +22,8 @@ Amount = Annotated[float, Field(ge=0)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 Ordinal = Annotated[int, Field(ge=1, lt=2**31)]
 CommitHash = Annotated[str, Field(pattern=r"^[0-9a-f]{7,64}$")]
+# For a field that only the process which measures has use for.
+NOT_STORED = Field(exclude=True)
 
 # Unknown keys are skipped, so a release can add an optional field without a new format version.
 _CONFIG = ConfigDict(allow_inf_nan=False, extra="ignore", defer_build=True)

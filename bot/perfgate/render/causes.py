@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from perfgate.judge.crashes import explain_crashes
+from perfgate.logs import clean_log, printable
 from perfgate.records import AccuracyStatus, CaseResult, Failure, SpeedStatus
 from perfgate.render.escape import shorten
-from perfgate.render.logs import clean_log, printable
 
 _LOG_LINES = 30
 _LOG_LINE_LENGTH = 240

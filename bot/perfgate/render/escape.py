@@ -8,7 +8,7 @@ import itertools
 import re
 from collections.abc import Callable
 
-from perfgate.render.logs import printable
+from perfgate.logs import printable
 
 # `code` or `text` for markdown, and `str` for plain text.
 Quote = Callable[[str], str]

@@ -6,9 +6,9 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from perfgate.judge.rows import explain_row
+from perfgate.logs import clean_log, printable
 from perfgate.records import CaseResult, Report, SpeedStatus, Verdict
 from perfgate.render import figures
-from perfgate.render.logs import clean_log, printable
 
 JUNIT_START = r'<\?xml .*\s*<testsuites name="perfgate"'
 # The only characters that XML forbids and `printable` keeps.

@@ -5,8 +5,8 @@ import io
 from collections.abc import Callable
 
 from perfgate.judge.rows import explain_row
+from perfgate.logs import printable
 from perfgate.records import CaseResult, Report
-from perfgate.render.logs import printable
 
 Cell = str | float | None
 

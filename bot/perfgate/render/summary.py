@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from perfgate.logs import printable
 from perfgate.records import CaseResult, Report
 from perfgate.render import advice, context, costs, diagnoses, figures, quality, wording
 from perfgate.render.causes import group_causes
-from perfgate.render.logs import printable
 from perfgate.render.shortening import some_of_each
 from perfgate.text import format_names, format_table
 

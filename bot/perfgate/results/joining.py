@@ -56,7 +56,7 @@ def _join(case: CaseRun, base: SideRun | None, head: SideRun | None) -> CaseRun:
     if base and head and not head.accuracy:
         # Neither a table nor a baseline has outputs, and that is no loosening of the rules.
         base, head = (replace(s, rules=replace(s.rules, accuracy=False)) for s in (base, head))
-    if base and head and "command" in (base.backend, head.backend):
+    if base and head and (base.is_timed_from_outside or head.is_timed_from_outside):
         # A table does not say what ran it, or with how many threads.
         base = replace(base, backend=head.backend, threads=head.threads)
     return replace(case, base=base, head=head)

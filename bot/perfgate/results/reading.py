@@ -25,14 +25,14 @@ from perfgate.records import (
 )
 from perfgate.results.table import read_table
 from perfgate.text import decode
-from perfgate.zoo import Case, CommandBackend, Entry, Precision
+from perfgate.zoo import Case, CommandSpec, Entry, Precision
 
 MAX_FILE_BYTES = 256 * 1024**2
 MAX_TABLE_BYTES = 4 * 1024**2
 
 # A table has no column for the precision. MIGraphX's names carry it, as in resnet50_fp16.
 _NAMED_PRECISION = re.compile(rf"(?<![a-z0-9])({'|'.join(Precision)})(?![a-z0-9])")
-_TABLE_BACKEND = CommandBackend(command=("migraphx-driver",))
+_TABLE_BACKEND = CommandSpec(command=("migraphx-driver",))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,12 +13,10 @@ from pathlib import Path
 
 from perfgate.errors import UsageError
 from perfgate.packages import package_version
-from perfgate.render.logs import find_cause
 from perfgate.sides.kept import KeptCopy, Step
-from perfgate.sides.own_code import as_own, own_environ, own_imports
+from perfgate.sides.own_code import as_own
 from perfgate.sides.pins import pinned_requirements
 from perfgate.sides.sides import Side
-from perfgate.system.channel import Channel
 from perfgate.system.digests import digest_values
 from perfgate.system.failure import SideError
 from perfgate.system.git import find_repository
@@ -124,28 +122,6 @@ class Builder:
             raise UsageError(f"{path.name} is a TensorFlow model, and must be converted; {fix}")
         key = [converter_code(), *map(str, versions), *map(file_sha256, model.files)]
         return cached_model(model.path.stem, key, "model.onnx", convert)
-
-    def runtime_of(self, python: Path, side: Side, entry: Entry) -> str:
-        """The name and version of the ONNX Runtime that `python` imports."""
-
-        def ask() -> str:
-            environ = own_environ(side, self._workspace, self._workspace.worker_environ | entry.env)
-            try:
-                with Channel(
-                    cwd=side.checkout.folder,
-                    environ=environ,
-                    timeout_s=entry.timeout,
-                    python=python,
-                ) as channel:
-                    return f"onnxruntime {channel.call('runtime_version')}"
-            except SideError as error:
-                log = error.failure.log
-                cause = f"python {entry.python} cannot run a worker ({find_cause(log) or error})"
-                fix = "give it NumPy and onnxruntime, as in a `setup` command"
-                raise SideError(f"{cause}; {fix}", log=log) from error
-
-        asking = own_imports(side, self._workspace)(ask)
-        return self._once(_key(side, entry, entry.setup, str(python)), asking)
 
     def _run_once(
         self,

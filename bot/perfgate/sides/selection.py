@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from perfgate.errors import UsageError
-from perfgate.records import Failure, Shard
+from perfgate.records import Failure, Role, Shard
 from perfgate.sides.renames import find_renames
-from perfgate.sides.sides import Role, Side, Sides
+from perfgate.sides.sides import Side, Sides
 from perfgate.sides.zoo_changes import change_notes, changed_settings, unlisted_notes
 from perfgate.zoo import Case, Zoo, check_selection, load_zoo, parse_zoo, select_cases
 from perfgate.zoo.cases import expand_cases
@@ -130,7 +130,7 @@ def _dropped_outputs(cases: dict[str, dict[Role, Case]]) -> list[str]:
     names = (
         sides[Role.HEAD].entry.name
         for sides in cases.values()
-        if {role for role, case in sides.items() if case.entry.gives_outputs} == {Role.BASE}
+        if {role for role, case in sides.items() if case.entry.backend.gives_outputs} == {Role.BASE}
         and Role.HEAD in sides
     )
     return [

@@ -2,19 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
 from pathlib import Path
 
 from perfgate.errors import UsageError
-from perfgate.records import Revision
+from perfgate.records import Revision, Role
 from perfgate.sides.revisions import Refs, find_base, resolve_ref
 from perfgate.system.git import Repository, find_repository
 from perfgate.zoo.tensorflow_files import SAVED_MODEL
-
-
-class Role(StrEnum):
-    BASE = "base"
-    HEAD = "head"
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,23 @@
 """Makes one side of a case ready to run: builds it, finds its model and writes its inputs."""
 
-import hashlib
+import os
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from perfgate.errors import UsageError
-from perfgate.records import InputShape, ModelOrigin
+from perfgate.records import InputShape, ModelOrigin, Role
 from perfgate.sides.builds import Builder, find_python
 from perfgate.sides.own_code import own_environ
-from perfgate.sides.sides import Role, Side
+from perfgate.sides.sides import Side
 from perfgate.system.arrays import Arrays, read_arrays, write_arrays
 from perfgate.system.digests import digest_values
 from perfgate.system.workspace import Workspace
 from perfgate.zoo import (
-    BuiltinBackend,
+    BackendSpec,
     Case,
-    CommandBackend,
     CommandSource,
     FileSource,
     UrlSource,
@@ -32,11 +31,20 @@ from perfgate.zoo.inputs import InputMaker
 
 @dataclass(frozen=True)
 class ModelFile:
-    """`sha256` also covers external data. `source` is the file that it was converted from."""
+    """An ONNX model. `sha256` also covers its external data.
+
+    `source` is the file that it was converted from.
+    `stands_for` is the file that the backend loads instead, such as a TensorRT plan.
+    """
 
     path: Path
     sha256: str
-    source: Path | None = None
+    source: Path | None = field(default=None, compare=False)
+    stands_for: Path | None = field(default=None, compare=False)
+
+    @property
+    def loaded(self) -> Path:
+        return self.stands_for or self.path
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,69 +60,53 @@ class Inputs:
         return read_arrays(self.path)
 
 
+NO_MODEL = ModelFile(Path(os.devnull), sha256="")
+NO_INPUTS = Inputs(label="", path=Path(os.devnull), sha256="", shapes=())
+
+
 @dataclass(frozen=True, kw_only=True)
-class FoundModel:
-    """A case that a worker runs, with its model on this machine.
+class Subject:
+    """One case on one side, with its files on this machine.
 
     `side` is the one that was built, where the entry has a `setup`. `reference` is the model whose
-    outputs are right, if that is another. `runtime` names what the entry's own `python` runs.
+    outputs are right, if that is another. A command that takes no inputs is not fed, and perfgate
+    does not read its model.
     """
 
     side: Side
     case: Case
-    backend: BuiltinBackend
     model: ModelFile
     reference: ModelFile | None = None
+    inputs: Inputs = NO_INPUTS
     python: Path | None = None
-    runtime: str | None = None
+
+    @property
+    def role(self) -> Role:
+        return self.side.role
+
+    @property
+    def backend(self) -> BackendSpec:
+        return self.case.entry.backend
+
+    @property
+    def is_fed(self) -> bool:
+        return self.inputs is not NO_INPUTS
+
+    @property
+    def shipped_bytes(self) -> int | None:
+        """The size of the model as its source has it."""
+        model = self.model
+        file = model.stands_for or model.source or model.path
+        return model_bytes(file) if self.case.entry.source else None
+
+    @property
+    def reference_bytes(self) -> int | None:
+        reference = self.reference
+        return model_bytes(reference.source or reference.path) if reference else None
 
     @property
     def reference_model(self) -> ModelFile:
         return self.reference or self.model
-
-
-@dataclass(frozen=True, kw_only=True)
-class ModelSubject(FoundModel):
-    inputs: Inputs
-
-
-@dataclass(frozen=True, kw_only=True)
-class CommandSubject:
-    """A case that the user's own program runs. If it reads {inputs}, `fed` has them."""
-
-    side: Side
-    case: Case
-    backend: CommandBackend
-    model: Path | None
-    python: Path | None = None
-    fed: ModelSubject | None = None
-
-
-Subject = ModelSubject | CommandSubject
-
-
-def fed_model(subject: Subject | None) -> ModelSubject | None:
-    """The ONNX model behind a subject, if perfgate makes its inputs."""
-    return subject.fed if isinstance(subject, CommandSubject) else subject
-
-
-def shipped_bytes(subject: Subject) -> int | None:
-    """The size of the model as its source has it."""
-    model = subject.model
-    path = (model.source or model.path) if isinstance(model, ModelFile) else model
-    return model_bytes(path) if path else None
-
-
-def reference_bytes(subject: Subject) -> int | None:
-    fed = fed_model(subject)
-    return (
-        model_bytes(fed.reference.source or fed.reference.path) if fed and fed.reference else None
-    )
-
-
-def checked_model(subject: Subject | None) -> ModelSubject | None:
-    """The ONNX model behind a subject, if its outputs can be examined."""
-    return fed_model(subject) if subject and subject.case.entry.gives_outputs else None
 
 
 class Preparer:
@@ -133,38 +125,27 @@ class Preparer:
 
     def prepare(self, side: Side, case: Case) -> Subject:
         found = self.find(side, case)
-        return found if isinstance(found, CommandSubject) else self.feed(found)
+        if not found.backend.needs_inputs:
+            return found
+        check_output_names(found.case.entry, found.reference_model.path)
+        return replace(found, inputs=self.inputs(found, seed=0))
 
-    def find(self, side: Side, case: Case) -> FoundModel | CommandSubject:
+    def find(self, side: Side, case: Case) -> Subject:
+        """The subject, not yet fed."""
         built, located = self._build(side, case)
         backend, python = case.entry.backend, find_python(built, case.entry)
-        if isinstance(backend, CommandBackend):
-            return CommandSubject(
-                side=built,
-                case=located,
-                backend=backend,
-                model=self._fetch(built, located) if case.entry.source else None,
-                python=python,
-                fed=self._feed_command(side, case) if backend.needs_inputs else None,
-            )
-        has_runtime = backend is BuiltinBackend.ONNXRUNTIME
-        return FoundModel(
-            side=built,
-            case=located,
-            backend=backend,
-            model=self._model(built, located),
-            reference=self._reference(side, case),
-            python=python,
-            runtime=self._builder.runtime_of(python, built, case.entry)
-            if python and has_runtime
-            else None,
-        )
+        reference = None
+        if backend.reads_only_onnx:
+            model, reference = self._model(built, located), self._reference(side, case)
+        else:
+            file = self._fetch(built, located) if case.entry.source else None
+            model = replace(NO_MODEL, stands_for=file)
+            if backend.needs_inputs:
+                reference = self._reference(side, case)
+                model = self._onnx_model(built, located, file, reference)
+        return Subject(side=built, case=located, model=model, reference=reference, python=python)
 
-    def feed(self, found: FoundModel) -> ModelSubject:
-        check_output_names(found.case.entry, found.reference_model.path)
-        return ModelSubject(**vars(found), inputs=self.inputs(found, seed=0))
-
-    def maker(self, found: FoundModel) -> InputMaker:
+    def maker(self, found: Subject) -> InputMaker:
         case, model = found.case, found.model
         specs = {name: spec.model_dump() for name, spec in case.entry.inputs.items()}
         key = digest_values(model.sha256, case.batch, dict(case.dims), specs)
@@ -181,23 +162,22 @@ class Preparer:
             if (address := moving_address(entry)) and (file := self._downloads.get(entry.source))
         ]
 
-    def inputs(self, found: FoundModel, seed: int) -> Inputs:
+    def inputs(self, found: Subject, seed: int) -> Inputs:
         key = self.maker(found), seed
         if key not in self._seeded:
             self._seeded[key] = self.write(f"seed {seed}", key[0].make(seed))
         return self._seeded[key]
 
-    def filled_inputs(self, subject: ModelSubject, value: int) -> Inputs:
+    def filled_inputs(self, subject: Subject, value: int) -> Inputs:
         feeds = {name: np.full_like(array, value) for name, array in subject.inputs.read().items()}
         return self.write(f"all {value}", feeds)
 
     def write(self, label: str, feeds: Arrays) -> Inputs:
-        draft = self._workspace.scratch / "draft.inputs"
+        draft = self._workspace.scratch / "draft.npz"
         write_arrays(draft, feeds)
-        sha256 = hashlib.sha256(draft.read_bytes()).hexdigest()
+        sha256 = file_sha256(draft)
         path = draft.rename(draft.with_stem(sha256))
-        shapes = tuple(InputShape(name=name, shape=array.shape) for name, array in feeds.items())
-        return Inputs(label=label, path=path, sha256=sha256, shapes=shapes)
+        return Inputs(label=label, path=path, sha256=sha256, shapes=shapes_of(feeds))
 
     def _build(self, side: Side, case: Case) -> tuple[Side, Case]:
         """The side after its `setup`, and the case with a full path for each of its files."""
@@ -219,17 +199,15 @@ class Preparer:
         entry = case.entry.reference_entry
         return self._model(*self._build(side, replace(case, entry=entry))) if entry else None
 
-    def _feed_command(self, side: Side, case: Case) -> ModelSubject:
-        """A command's own file may be of any format, if a `reference` stands for it."""
-        (built, located), reference = self._build(side, case), self._reference(side, case)
-        if reference is None and case.entry.source is None:
+    def _onnx_model(
+        self, side: Side, case: Case, file: Path | None, reference: ModelFile | None
+    ) -> ModelFile:
+        """A program's own file may be of any format, if a `reference` stands for it."""
+        if reference:
+            return replace(reference, stands_for=file)
+        if file is None:
             raise UsageError("the command needs inputs, but its entry has no `source`; add one")
-        model = reference or self._model(built, located)
-        backend = BuiltinBackend.ONNXRUNTIME
-        found = FoundModel(
-            side=built, case=located, backend=backend, model=model, reference=reference
-        )
-        return self.feed(found)
+        return replace(self._model(side, case), stands_for=file)
 
     def _fetch(self, side: Side, case: Case) -> Path:
         """A source that can move is asked once, so that all of a run has one version of it."""
@@ -258,6 +236,10 @@ class Preparer:
             path = self._builder.as_onnx(side, case.entry, source)
             self._models[key] = ModelFile(path, model_digest(path), source)
         return self._models[key]
+
+
+def shapes_of(feeds: Arrays) -> tuple[InputShape, ...]:
+    return tuple(InputShape(name=name, shape=array.shape) for name, array in feeds.items())
 
 
 def model_origin(side: Side, case: Case) -> ModelOrigin | None:

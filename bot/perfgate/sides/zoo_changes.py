@@ -8,12 +8,12 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from perfgate.errors import UsageError
-from perfgate.records import CaseRun
+from perfgate.records import CaseRun, Role
 from perfgate.sides.pins import is_pin_file, runtime_pins
 from perfgate.sides.renames import source_path
-from perfgate.sides.sides import Checkout, Role, Side, Sides
+from perfgate.sides.sides import Checkout, Side, Sides
 from perfgate.text import format_names
-from perfgate.zoo import BuiltinBackend, Case, CommandBackend, Entry, Zoo, parse_zoo
+from perfgate.zoo import Case, CommandSource, Entry, Zoo, parse_zoo
 
 _SETTINGS = ("source", "backend", "threads", "options", "env", "setup", "python")
 
@@ -76,7 +76,8 @@ def _listed(zoo: Zoo, checkout: Checkout) -> set[str]:
     names = {name for entry in entries if (name := source_path(entry, checkout))}
     paths = [checkout.root / name for name in names]
     for entry in entries:
-        commands = (getattr(each, "command", ()) for each in (entry.backend, entry.source))
+        export = entry.source.command if isinstance(entry.source, CommandSource) else ()
+        commands = (*entry.backend.programs, export)
         words = (word for command in commands for word in " ".join(command).split())
         paths += [checkout.folder / word.rpartition("=")[2] for word in words if ".onnx" in word]
     targets = filter(lambda path: path.is_relative_to(checkout.root), (p.resolve() for p in paths))
@@ -100,7 +101,7 @@ def ignored_pin(cases: Mapping[Side, Case], record: CaseRun) -> str | None:
         return None
     base, head = sides[Role.BASE], sides[Role.HEAD]
     entry = cases[head].entry
-    for name in sorted(head.changed) if _may_use_runtime(entry) else ():
+    for name in sorted(head.changed) if entry.backend.may_import_packages else ():
         if not _governs(PurePosixPath(name), head.checkout):
             continue
         old, new = (runtime_pins(side.checkout.root / name) for side in (base, head))
@@ -108,19 +109,12 @@ def ignored_pin(cases: Mapping[Side, Case], record: CaseRun) -> str | None:
             continue
         if not entry.setup:
             return name
-        if entry.backend is BuiltinBackend.ONNXRUNTIME:
-            exact = {f"onnxruntime {pin.version[2:]}" for pin in new if pin.is_exact}
+        if package := entry.backend.package:
+            exact = {f"{package} {pin.version[2:]}" for pin in new if pin.is_exact}
             is_unmoved = record.base.runtime == record.head.runtime
             if entry.python is None or (exact and is_unmoved and record.head.runtime not in exact):
                 return name
     return None
-
-
-def _may_use_runtime(entry: Entry) -> bool:
-    if isinstance(entry.backend, CommandBackend):
-        words = " ".join(entry.backend.command).split()
-        return any("python" in word or word.endswith(".py") for word in words)
-    return entry.backend is BuiltinBackend.ONNXRUNTIME
 
 
 def _governs(path: PurePosixPath, checkout: Checkout) -> bool:

@@ -12,7 +12,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from perfgate.errors import RunError, UsageError
-from perfgate.store.remote import Git, GitError, Remote, redact
+from perfgate.store.remote import GIT_TIMEOUT_S, Remote
+from perfgate.system.git_program import Git, GitError, redact
 
 # Every lost race means that another writer got through, so this many can push at once.
 _ATTEMPTS = 64
@@ -34,7 +35,11 @@ class Branch:
     def __init__(self, name: str, remote: Remote, scratch: Path) -> None:
         self._ref = f"refs/heads/{name}"
         self._place = f"branch {name} of {redact(remote.url)}"
-        self._git = Git(scratch, {**_IDENTITY, **remote.environ, "GIT_DIR": str(scratch)})
+        self._git = Git(
+            scratch,
+            {**_IDENTITY, **remote.environ, "GIT_DIR": str(scratch)},
+            timeout_s=GIT_TIMEOUT_S,
+        )
         if self._git.ask("check-ref-format", self._ref) is None:
             raise UsageError(f"{name!r} is no branch name; write --store git:perfgate-data")
         self._git.run("init", "--quiet", "--bare", "--template=")
@@ -58,7 +63,7 @@ class Branch:
             self._git.run(*quick, *_FETCH, "--stdin", "origin", stdin=wanted)
             answer = io.BytesIO(self._git.run("cat-file", "--batch", stdin=wanted))
         except GitError as error:
-            raise RunError(f"cannot read {self._place}: {error.message}") from error
+            raise RunError(f"cannot read {self._place}: {error.said}") from error
         return [_next_blob(answer) for _ in paths]
 
     def add(self, files: Mapping[str, bytes], message: str) -> None:
@@ -87,7 +92,7 @@ class Branch:
                 commit = self._commit("".join(entries), message)
                 self._git.run(*_PUSH, "origin", f"{commit}:{self._ref}")
             except GitError as error:
-                refusal = error.message
+                refusal = error.said
             else:
                 self._blobs = None
                 return
@@ -108,8 +113,8 @@ class Branch:
         try:
             self._git.run(*_FETCH, "--depth=1", "origin", f"+{self._ref}:{_TIP}")
         except GitError as error:
-            if "couldn't find remote ref" not in error.message:
-                raise RunError(f"cannot fetch {self._place}: {error.message}") from error
+            if "couldn't find remote ref" not in error.said:
+                raise RunError(f"cannot fetch {self._place}: {error.said}") from error
             self._tip = None
             return {}
         self._tip = self._git.run("rev-parse", _TIP).decode().strip()

@@ -1,57 +1,18 @@
-"""Running git for the store, and finding the repository and credentials of its branch."""
+"""Finds the repository and the credentials of a store's branch."""
 
 import re
-import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from perfgate.errors import RunError, UsageError
+from perfgate.errors import UsageError
+from perfgate.system.git_program import Git
 
 # Far above a first fetch of years of runs; it only keeps a dead connection from hanging the job.
-_TIMEOUT_S = 600
+GIT_TIMEOUT_S = 600
 # These point git at the user's repository, or at a part of it.
 _LOCATING = re.compile(r"GIT_(\w*DIR|\w*DIRECTORY|\w*DIRECTORIES|WORK_TREE|INDEX_FILE|NAMESPACE)")
 _ACCESS_SETTINGS = r"^(https?\..*|credential\..*|url\..*|core\.sshcommand)$"
-_PASSWORD = re.compile(r"(?<=://)[^/\s]+@")
-
-
-class GitError(RunError):
-    """A git command failed. The message holds what it said, without credentials."""
-
-
-@dataclass(frozen=True)
-class Git:
-    folder: Path
-    environ: Mapping[str, str]
-
-    def run(self, *arguments: str, stdin: bytes = b"") -> bytes:
-        try:
-            done = subprocess.run(
-                ["git", *arguments],
-                cwd=self.folder,
-                env=self.environ,
-                input=stdin,
-                capture_output=True,
-                timeout=_TIMEOUT_S,
-                check=False,
-            )
-        except OSError as error:
-            raise RunError(f"a git store needs git: {error.strerror}; install it") from error
-        except subprocess.TimeoutExpired:
-            raise RunError(f"git {arguments[0]} did not finish in {_TIMEOUT_S} s") from None
-        if done.returncode != 0:
-            lines = done.stderr.decode(errors="replace").splitlines()
-            said = " ".join(line.strip() for line in lines if not line.startswith("hint:"))
-            raise GitError(redact(said.strip()))
-        return done.stdout
-
-    def ask(self, *arguments: str) -> str | None:
-        """The output of a command whose failure only means "no"."""
-        try:
-            return self.run(*arguments).decode(errors="surrogateescape").rstrip("\n")
-        except GitError:
-            return None
 
 
 @dataclass(frozen=True)
@@ -87,10 +48,6 @@ def find_remote(url: str | None, checkout: Path, environ: Mapping[str, str]) -> 
         url = str(relative_to / Path(url).expanduser())
     settings = git.ask("config", "--local", "--includes", "-z", "--get-regexp", _ACCESS_SETTINGS)
     return Remote(url, _with_settings(plain, settings or ""))
-
-
-def redact(text: str) -> str:
-    return _PASSWORD.sub("", text)
 
 
 def _with_settings(environ: Mapping[str, str], listing: str) -> dict[str, str]:

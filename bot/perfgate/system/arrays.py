@@ -1,10 +1,9 @@
-"""Named arrays in one file, without pickle: a line of JSON, then each array in NumPy's format."""
+"""Named arrays in an .npz file, without pickle. Equal arrays give equal bytes."""
 
 import importlib
-import json
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,26 +15,29 @@ _USER_DEFINED_DTYPE = 2  # what `dtype.isbuiltin` is for bfloat16 and the 8-bit 
 
 
 def write_arrays(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:
-    with path.open("wb") as file:
-        header = [[name, array.dtype.name] for name, array in arrays.items()]
-        file.write(json.dumps(header).encode() + b"\n")
-        # Given a real file, NumPy writes from C, and its error for a full disk names no cause.
-        stream: Any = SimpleNamespace(write=file.write)
-        for array in arrays.values():
-            np.save(stream, _storable(array), allow_pickle=False)
+    """A type that NumPy's format lacks is named in its member's comment."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            member, stored = zipfile.ZipInfo(f"{name}.npy"), _storable(array)
+            member.comment = b"" if stored is array else array.dtype.name.encode()
+            with archive.open(member, "w", force_zip64=True) as file:
+                np.lib.format.write_array(file, stored, allow_pickle=False)
 
 
 def read_arrays(path: Path) -> Arrays:
-    """The arrays that `write_arrays` wrote. Raises ValueError if the file is damaged."""
-    with path.open("rb") as file:
+    """Also what numpy.savez wrote. Raises ValueError if the file is damaged."""
+    arrays = {}
+    with path.open("rb") as whole:
         try:
-            header = json.loads(file.readline())
-            return {
-                str(name): _restored(np.lib.format.read_array(file, allow_pickle=False), dtype)
-                for name, dtype in header
-            }
+            archive = zipfile.ZipFile(whole)
+            for member in archive.infolist():
+                with archive.open(member) as file:
+                    array = np.lib.format.read_array(file, allow_pickle=False)
+                name = member.filename.removesuffix(".npy")
+                arrays[name] = _restored(array, member.comment.decode() or array.dtype.name)
         except Exception as error:  # damage raises a dozen kinds, a tokenizer's among them
             raise ValueError(f"{path.name} is damaged: {error}") from error
+    return arrays
 
 
 def flatten_outputs(outputs: Mapping[str, Any]) -> Arrays:

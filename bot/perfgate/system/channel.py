@@ -93,8 +93,13 @@ class Channel:
                 case {"progress": str(line)}:
                     if self._on_progress:
                         self._on_progress(line)
-                case {"error": {"kind": str(kind), "message": str(message)}}:
-                    self._fail(message, kind)
+                case {
+                    "error": {
+                        "exception": str() | None as exception,
+                        "message": str(message),
+                    } as error
+                }:
+                    self._fail(message, exception, killed=bool(error.get("killed")))
                 case _:
                     self._fail("the worker's reply was garbled")
 
@@ -128,6 +133,6 @@ class Channel:
         self._waited_s += time.monotonic() - started
         return chunk
 
-    def _fail(self, cause: str, kind: str | None = None, *, killed: bool = False) -> NoReturn:
+    def _fail(self, cause: str, exception: str | None = None, *, killed: bool = False) -> NoReturn:
         self.close()
-        raise SideError(cause, log=self.log(), kind=kind, killed=killed)
+        raise SideError(cause, log=self.log(), exception=exception, killed=killed)

@@ -31,14 +31,17 @@ class Card:
 
 
 class Monitor:
-    """Collects `environment`: the machine's fixed facts, and what its card does meanwhile."""
+    """Collects `environment`: the machine's fixed facts, and what its card does meanwhile.
 
-    def __init__(self, target: Target) -> None:
+    `device` is the zoo's word for what the cases run on, and `label` the user's for the runner.
+    """
+
+    def __init__(self, target: Target, device: str | None = None, label: str | None = None) -> None:
         self._sensors: CardSensors | None = None
         self._processes: dict[int, str] = {}
-        self._named: str | None = None
+        self._target, self._named, self._label = target, device, label
         self.environment = Environment(
-            device="NVIDIA GPU" if target is Target.CUDA else _processor_name(),
+            device=device or ("NVIDIA GPU" if target is Target.CUDA else _processor_name()),
             libraries=installed_libraries(target),
             system=f"{platform.system()} {platform.release()} {platform.machine()}",
             python=platform.python_version(),
@@ -47,10 +50,10 @@ class Monitor:
             memory_bytes=usable_memory_bytes(),
         )
 
-    def name_device(self, name: str | None) -> None:
-        """Take the zoo's word, if it gives one, for what the cases run on."""
-        self._named = name
-        self.environment = replace(self.environment, device=name or self.environment.device)
+    @property
+    def runner(self) -> tuple[str, str]:
+        """The name and target by which the store files runs. A card's name comes with `watch`."""
+        return self._label or self.environment.device, self._target
 
     def watch(self, card: Card) -> None:
         self._sensors = CardSensors(card.uuid)

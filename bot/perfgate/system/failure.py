@@ -1,5 +1,7 @@
 """The exception for anything that stops one side of one case: it costs a row, not the run."""
 
+import errno
+import os
 import re
 import traceback
 from collections.abc import Iterator
@@ -7,22 +9,27 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from perfgate.errors import PerfgateError
-from perfgate.records import Failure
-from perfgate.render.logs import printable
-from perfgate.sides.sides import Role
+from perfgate.logs import printable
+from perfgate.records import Failure, Role, Trouble
 
 _CAUSE_LIMIT = 600
 # The engine cannot say this itself: it knows nothing of zoos.
 _UNSUPPORTED_FIX = "; export the model without it, or use `backend: onnxruntime`"
-_OUT_OF_MEMORY = re.compile(
-    r"out[ _]?of[ _]?memory|MemoryError|bad_alloc|ALLOC(ATION)?_FAILED|MemoryAllocation"
-    r"|(to|cannot) allocate",
-    re.IGNORECASE,
-)
+_OF_EXCEPTION = {
+    "DeviceError": Trouble.DEVICE,
+    "ModelError": Trouble.MODEL,
+    "UnsupportedError": Trouble.MODEL,
+}
+# Other programs and native libraries say these two only in words. They are read here, once.
+_OF_WORDS = {
+    "|".join(map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))): Trouble.FULL_DISK,
+    r"(?i)out[ _]?of[ _]?memory|MemoryError|bad_alloc|ALLOC(ATION)?_FAILED|MemoryAllocation"
+    r"|(to|cannot) allocate": Trouble.OUT_OF_MEMORY,
+}
 
 
 class SideError(Exception):
-    """`detail` is one line. `kind` names the exception, where a worker raised one.
+    """`detail` is one line. `exception` names the type, where a worker raised one.
 
     `killed` says that a signal ended the process, which may not happen a second time.
     """
@@ -30,15 +37,18 @@ class SideError(Exception):
     role = Role.HEAD
 
     def __init__(
-        self, detail: str, *, log: str = "", kind: str | None = None, killed: bool = False
+        self, detail: str, *, log: str = "", exception: str | None = None, killed: bool = False
     ) -> None:
         self.detail = " ".join(printable(detail).split())[:_CAUSE_LIMIT]
-        if kind == "UnsupportedError":
+        if exception == "UnsupportedError":
             self.detail += _UNSUPPORTED_FIX
-        self.kind = kind
+        self.exception = exception
         self.killed = killed
-        self.failure = Failure(cause=": ".join(filter(None, (kind, self.detail))), log=log)
-        super().__init__(self.failure.cause)
+        cause = ": ".join(filter(None, (exception, self.detail)))
+        said = (trouble for words, trouble in _OF_WORDS.items() if re.search(words, cause))
+        trouble = next(said, _OF_EXCEPTION.get(exception or ""))
+        self.failure = Failure(cause=cause, log=log, trouble=trouble)
+        super().__init__(cause)
 
     def during(self, occasion: str) -> "SideError":
         """The same error, with a cause that starts with the occasion."""
@@ -47,7 +57,7 @@ class SideError(Exception):
 
     @property
     def out_of_memory(self) -> bool:
-        return _OUT_OF_MEMORY.search(self.failure.cause) is not None
+        return self.failure.trouble is Trouble.OUT_OF_MEMORY
 
 
 def failure_of(error: Exception) -> Failure:
@@ -57,7 +67,7 @@ def failure_of(error: Exception) -> Failure:
     if isinstance(error, PerfgateError):
         return SideError(error.message, log="\n".join(getattr(error, "__notes__", ()))).failure
     log = "".join(traceback.format_exception(error))
-    return SideError(str(error), log=log, kind=type(error).__name__).failure
+    return SideError(str(error), log=log, exception=type(error).__name__).failure
 
 
 @contextmanager

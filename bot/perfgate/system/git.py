@@ -2,14 +2,13 @@
 
 import os
 import shutil
-import subprocess
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from perfgate.errors import RunError
-from perfgate.system.process import describe_exit
+from perfgate.system.git_program import Git, GitError, NoGitError
 
 # Each of these features would write under .git, start a daemon or leave files out of a copy.
 _SETTINGS = (
@@ -202,14 +201,10 @@ class Repository:
         return self.root / self._run("rev-parse", "--git-path", name).removesuffix("\n")
 
     def _ask(self, *arguments: str) -> str | None:
-        done = _git(self.root, self.environ, arguments)
-        return os.fsdecode(done.stdout).rstrip("\n") if done.returncode == 0 else None
+        return Git(self.root, self.environ, _SETTINGS).ask(*arguments)
 
     def _run(self, *arguments: str) -> str:
-        done = _git(self.root, self.environ, arguments)
-        if done.returncode != 0:
-            raise _git_error(done)
-        return os.fsdecode(done.stdout)
+        return os.fsdecode(Git(self.root, self.environ, _SETTINGS).run(*arguments))
 
 
 def find_repository(folder: Path, environ: Mapping[str, str]) -> Repository | None:
@@ -223,32 +218,13 @@ def find_repository(folder: Path, environ: Mapping[str, str]) -> Repository | No
     environ = {name: value for name, value in environ.items() if name not in located}
     environ |= {"GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
     try:
-        done = _git(folder, environ, ("rev-parse", "--show-toplevel"))
-    except FileNotFoundError as error:
+        root = Git(folder, environ, _SETTINGS).run("rev-parse", "--show-toplevel")
+    except NoGitError as error:
         if any((parent / ".git").exists() for parent in (folder, *folder.parents)):
             raise RunError(f"git is needed to find the base of {folder}: install it") from error
         return None
-    if done.returncode == 0:
-        return Repository(Path(os.fsdecode(done.stdout).removesuffix("\n")).resolve(), environ)
-    if b"not a git repository (or any" in done.stderr:
-        return None
-    raise _git_error(done)
-
-
-def _git(
-    folder: Path, environ: Mapping[str, str], arguments: tuple[str, ...]
-) -> subprocess.CompletedProcess[bytes]:
-    settings = [word for setting in _SETTINGS for word in ("-c", setting)]
-    return subprocess.run(
-        ["git", *settings, *arguments],
-        cwd=folder,
-        env=environ,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        check=False,
-    )
-
-
-def _git_error(done: subprocess.CompletedProcess[bytes]) -> RunError:
-    said = " ".join(done.stderr.decode(errors="replace").split())
-    return RunError(f"git failed: {said or f'it {describe_exit(done.returncode)}'}")
+    except GitError as error:
+        if "not a git repository (or any" in error.said:
+            return None
+        raise
+    return Repository(Path(os.fsdecode(root).removesuffix("\n")).resolve(), environ)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from perfgate.render.logs import find_cause
+from perfgate.logs import find_cause
 from perfgate.system.failure import SideError
 from perfgate.system.process import (
     LOG_LIMIT_BYTES,

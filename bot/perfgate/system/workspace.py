@@ -5,19 +5,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
 
 from perfgate.scratch import scratch_dir
 from perfgate.system.process import without_tokens
+from perfgate.system.progress import Progress
 from perfgate.system.target import Target, choose_target
-
-
-class Progress(Protocol):
-    def note(self, line: str) -> None:
-        """Something worth a line of its own, such as a download."""
-
-    def advance(self, line: str, done: float, left_s: float | None) -> None:
-        """What starts now, the share of the run that is done, and the time left if it is known."""
 
 
 @dataclass(frozen=True, kw_only=True)

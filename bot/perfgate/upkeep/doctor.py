@@ -17,8 +17,8 @@ from perfgate.cache import cache_dir
 from perfgate.errors import PerfgateError, RunError
 from perfgate.sides.revisions import Refs, find_base
 from perfgate.system.git import find_repository
+from perfgate.system.progress import Progress
 from perfgate.system.target import Target, choose_target
-from perfgate.system.workspace import Progress
 
 _CORE_LIBRARIES = ("numpy", "onnx", "onnxruntime")
 _ZOO_LIBRARIES = ("torch", "torchvision", "timm", "transformers", "onnxscript")

@@ -6,12 +6,12 @@ from dataclasses import replace
 import onnx
 
 from perfgate.errors import RunError
-from perfgate.jobs.single import open_single
-from perfgate.jobs.verification import feed_model, judge_outputs, open_backend
+from perfgate.jobs.single import open_working
+from perfgate.jobs.verify import Criteria, feed_model, verify_model
 from perfgate.records import AccuracyStatus
 from perfgate.scratch import scratch_dir
+from perfgate.system.progress import Progress, Stage
 from perfgate.system.target import Target
-from perfgate.system.workspace import Progress
 from perfgate.zoo import find_case
 from perfgate.zoo.recipes.graph_builder import GraphBuilder
 
@@ -20,7 +20,7 @@ class _Silence:
     def note(self, line: str) -> None:
         pass
 
-    def advance(self, line: str, done: float, left_s: float | None) -> None:
+    def advance(self, stage: Stage, done: float, left_s: float | None) -> None:
         pass
 
 
@@ -32,15 +32,14 @@ def verify_sample(target: Target, environ: Mapping[str, str], progress: Progress
     with scratch_dir() as folder:
         path, no_zoo = folder / "sample.onnx", folder / "models.yaml"
         onnx.save(_sample(), path)
-        with open_single(find_case(str(path), no_zoo), no_zoo, target, environ, progress) as opened:
-            single = replace(opened, workspace=replace(opened.workspace, progress=_Silence()))
-            subject = feed_model(single, None)
-            with open_backend(single, subject) as run:
-                accuracy = judge_outputs(single, subject, run(subject, subject.inputs), run)
+        case = find_case(str(path), no_zoo)
+        with open_working([case], no_zoo, target, environ, progress) as opened:
+            tree = replace(opened, workspace=replace(opened.workspace, progress=_Silence()))
+            accuracy, _ = verify_model(tree, feed_model(tree, case), Criteria())
     if accuracy.status is not AccuracyStatus.PASS:
         fix = "try the library versions in perfgate's constraints.txt"
-        raise RunError(f"a small model is wrong on {single.device}: {accuracy.reason}; {fix}")
-    return single.device
+        raise RunError(f"a small model is wrong on {tree.device(case)}: {accuracy.reason}; {fix}")
+    return tree.device(case)
 
 
 def _sample() -> onnx.ModelProto:

@@ -1,17 +1,19 @@
 """The zoo: which models to run, where they come from and what they are fed."""
 
-from perfgate.zoo.backends import Backend, BuiltinBackend, CommandBackend, Parser, RegexParser
+from perfgate.zoo.backends.command import CommandSpec, Parser, RegexParser
+from perfgate.zoo.backends.engine import EngineSpec
+from perfgate.zoo.backends.onnxruntime import OnnxRuntimeSpec
+from perfgate.zoo.backends.spec import BackendSpec
 from perfgate.zoo.cases import Case, check_selection, select_cases
 from perfgate.zoo.checksums import model_digest
 from perfgate.zoo.fetching import fetch_model
 from perfgate.zoo.inputs import input_shapes, make_inputs
 from perfgate.zoo.loading import load_zoo, parse_zoo
+from perfgate.zoo.precision import Precision
 from perfgate.zoo.schema import (
-    Comparison,
     Entry,
     InputSpec,
     OutputSpec,
-    Precision,
     Tolerance,
     Zoo,
 )
@@ -26,16 +28,16 @@ from perfgate.zoo.sources import (
 )
 
 __all__ = [
-    "Backend",
-    "BuiltinBackend",
+    "BackendSpec",
     "Case",
-    "CommandBackend",
     "CommandSource",
-    "Comparison",
+    "CommandSpec",
+    "EngineSpec",
     "Entry",
     "FileSource",
     "HubSource",
     "InputSpec",
+    "OnnxRuntimeSpec",
     "OutputSpec",
     "Parser",
     "Precision",

@@ -3,12 +3,12 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
 from perfgate.errors import UsageError
-from perfgate.zoo.backends import BuiltinBackend
-from perfgate.zoo.schema import Entry, Precision, Zoo
+from perfgate.zoo.precision import Precision
+from perfgate.zoo.schema import Entry, Zoo
 from perfgate.zoo.spelling import suggest
 
 
@@ -29,12 +29,12 @@ class Case:
 
     @property
     def computed_in(self) -> Precision:
-        """What the backend makes of `precision`. ONNX Runtime converts no file by itself."""
-        if self.entry.backend is not BuiltinBackend.ONNXRUNTIME or self.precision is Precision.FP32:
-            return self.precision
-        provider = str(self.entry.options.get("provider", "cpu")).strip().lower()
-        kind = provider.removesuffix("executionprovider")
-        return {"cpu": Precision.FP32, "cuda": Precision.TF32}.get(kind, self.precision)
+        """What the backend makes of `precision`."""
+        return self.entry.backend.computes_in(self.precision, self.entry.options)
+
+    def with_keys(self, **keys: object) -> "Case":
+        """The case, had its entry these values."""
+        return replace(self, entry=self.entry.model_copy(update=keys))
 
 
 def listed_dims(entry: Entry) -> list[str]:

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from perfgate.zoo.backends import BuiltinBackend, CommandBackend
+from perfgate.records import Comparison
 from perfgate.zoo.cases import Case, expand_cases
 from perfgate.zoo.document import Doubt, Place
 from perfgate.zoo.placeholders import (
@@ -14,7 +14,7 @@ from perfgate.zoo.placeholders import (
     misspelt_placeholders,
     placeholders_in,
 )
-from perfgate.zoo.schema import Comparison, Entry, Precision
+from perfgate.zoo.schema import Entry
 from perfgate.zoo.sources import CommandSource
 
 # The keys that decide what runs, beside the values that make a case.
@@ -66,13 +66,11 @@ def _similar_suites(models: Sequence[Written]) -> Iterator[Doubt]:
 
 def _unfilled(model: Written) -> Iterator[Doubt]:
     entry = model.entry
-    commands = {}
-    if isinstance(entry.backend, CommandBackend):
-        options = (f"options.{name}" for name in entry.options)
-        commands["backend"] = entry.backend.command, (*FOR_BACKEND, *entry.dims, *options)
+    for_backend = entry.backend.placeholders(entry.options, entry.dims)
+    commands = [("backend", program, for_backend) for program in entry.backend.programs]
     if isinstance(entry.source, CommandSource):
-        commands["source"] = entry.source.command, (*FOR_SOURCE, *entry.dims)
-    for key, (arguments, known) in commands.items():
+        commands.append(("source", entry.source.command, (*FOR_SOURCE, *entry.dims)))
+    for key, arguments, known in commands:
         for message in misspelt_placeholders(arguments, known):
             yield Doubt(model.line_of(key), f"{key}: {message}")
     never_filled = {"setup": sum(entry.setup, ()), "env": tuple(entry.env.values())}
@@ -108,33 +106,22 @@ def _idle_keys(entry: Entry) -> Iterator[tuple[str, str]]:
     for limit, needed in (("kl", Comparison.LOGITS), ("cosine", Comparison.COSINE)):
         if needed not in compared:
             yield f"tolerance.{limit}", f"remove it, or give an output `compare: {needed}`"
-    if entry.backend is not BuiltinBackend.ENGINE:
-        yield "thresholds.steps", "remove it, since only the engine has a plan of steps"
-    if entry.backend is BuiltinBackend.ONNXRUNTIME and "provider" not in entry.options:
-        for name in ("provider_options", "cpu_fallback"):
-            yield f"options.{name}", "remove it, or name the `provider` that it is for"
-    if not isinstance(command := entry.backend, CommandBackend):
-        return
-    for cost in ("compile_time", "p99", "whole_call", "soak_memory", "soak_time"):
-        yield f"thresholds.{cost}", "remove it, since a command's only cost is its `peak_memory`"
-    yield "budgets.p99", "use `p50`, since a command prints only one time"
+    backend = entry.backend
+    yield from backend.idle_keys(entry.options)
 
     def add(placeholders: str) -> str:
         return f"remove it, or add {placeholders} to the command"
 
-    filled = placeholders_in(command.command) | _filled_in_source(entry)
-    if "python" not in filled:
-        yield "python", add('"{python}"')
-    for name in entry.options:
-        if not filled & {"options", f"options.{name}"}:
-            yield f"options.{name}", add(f'"{{options.{name}}}"')
-    if not command.needs_inputs:
+    for name in ("python", *(f"options.{name}" for name in entry.options)):
+        if not _reaches(entry, name):
+            yield name, add(f'"{{{name}}}"')
+    for name, sizes in entry.dims.items():
+        if isinstance(sizes, int) and not _reaches(entry, name):
+            yield f"dims.{name}", add(f'"{{{name}}}"')
+    if not backend.needs_inputs:
         yield from ((f"inputs.{name}", add('"{inputs}"')) for name in entry.inputs)
         yield "reference", add('"{inputs}" and "{outputs}"')
-        for name, sizes in entry.dims.items():
-            if name not in filled and isinstance(sizes, int):
-                yield f"dims.{name}", add(f'"{{{name}}}"')
-    if not entry.gives_outputs:
+    if not backend.gives_outputs:
         keys = [f"outputs.{name}" for name in entry.outputs]
         keys += [f"tolerance.{name}" for name in entry.tolerance.model_fields_set]
         for key in [*keys, "accuracy"] if entry.accuracy else keys:
@@ -145,8 +132,6 @@ def _equal_runs(models: Sequence[Written]) -> Iterator[Doubt]:
     """Two cases of a model that run the same thing would claim different work for one time."""
     first_cases: dict[object, Case] = {}
     for model in models:
-        if model.entry.backend is BuiltinBackend.ENGINE:
-            continue
         settings = model.entry.model_dump_json(include=_WHAT_RUNS)
         for case in expand_cases(model.entry):
             first = first_cases.setdefault((case.entry.name, settings, *_told(case)), case)
@@ -157,26 +142,22 @@ def _equal_runs(models: Sequence[Written]) -> Iterator[Doubt]:
 
 def _told(case: Case) -> list[tuple[str, object]]:
     """Those of a case's values that reach what runs it."""
-    entry, backend = case.entry, case.entry.backend
-    filled = _filled_in_source(entry)
-    if isinstance(backend, CommandBackend):
-        filled |= placeholders_in(backend.command)
-    if not isinstance(backend, CommandBackend) or backend.needs_inputs:
-        filled |= {"batch", *case.dims}
-    told = [(name, value) for name, value in _values(case).items() if name in filled]
-    provider = str(entry.options.get("provider", "cpu")).lower()
-    if backend is BuiltinBackend.ONNXRUNTIME and not provider.startswith("cpu"):
-        told.append(("keeps off TF32", case.precision is Precision.FP32))
-    return told
+    entry, sizes = case.entry, {**case.dims, "batch": case.batch}
+    precision = entry.backend.told_precision(case.precision, entry.options)
+    return [
+        *((name, size) for name, size in sizes.items() if _reaches(entry, name)),
+        ("precision", case.precision if "precision" in _filled_in_source(entry) else precision),
+    ]
+
+
+def _reaches(entry: Entry, name: str) -> bool:
+    return entry.backend.is_told(name) or name in _filled_in_source(entry)
 
 
 def _explain_equal_runs(first: Case, second: Case) -> str:
     old, new = _values(first), _values(second)
     name = next((name for name in old | new if old.get(name) != new.get(name)), "batch")
-    if isinstance(second.entry.backend, CommandBackend):
-        fix = f'add "{{{name}}}" to the command, or keep one value of {name}'
-    else:
-        fix = "ONNX Runtime runs the file as it is, so give each precision its own `source`"
+    fix = second.entry.backend.how_to_tell(name)
     return f"{first.id!r} and {second.id!r} would run the same thing; {fix}"
 
 

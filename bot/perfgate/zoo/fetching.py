@@ -8,7 +8,6 @@ from urllib.parse import urlsplit
 
 from perfgate.cache import cache_dir
 from perfgate.errors import UsageError
-from perfgate.zoo.backends import CommandBackend
 from perfgate.zoo.building import build_recipe, find_recipe
 from perfgate.zoo.checksums import check_sha256, file_sha256
 from perfgate.zoo.download import download_url, public_url, served_version, token_variable
@@ -57,8 +56,7 @@ def fetch_model(
             raise UsageError(f"a command writes the model {entry.name!r}; run `perfgate check`")
         case None:
             raise UsageError(f"the model {entry.name!r} has no file; give it a `source`")
-    # A command may read any format, such as a TensorRT plan.
-    if not isinstance(entry.backend, CommandBackend):
+    if entry.backend.reads_only_onnx:
         converted = find_tensorflow_model(path)
         for file in converted.files if converted else [path]:
             check_model_file(file)

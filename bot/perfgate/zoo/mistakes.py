@@ -7,14 +7,14 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from perfgate.zoo import schema
-from perfgate.zoo.backends import CommandBackend, RegexParser
+from perfgate.zoo.backends import spec_type
+from perfgate.zoo.backends.command import RegexParser
 from perfgate.zoo.document import LinedDict, LinedList, Mistake
 from perfgate.zoo.fields import Section
 from perfgate.zoo.sources import CommandSource
 from perfgate.zoo.spelling import suggest
 
 _SECTION_UNDER_KEY: dict[str, type[Section]] = {
-    "backend": CommandBackend,
     "source": CommandSource,
     "thresholds": schema.Thresholds,
     "tolerance": schema.Tolerance,
@@ -52,7 +52,7 @@ def explain_mistakes(
         # Pydantic drops a bad item from a list, and then finds the list too short as well.
         if details["type"] == "too_short" and details["input"]:
             continue
-        yield Mistake(_find_line(value, details["loc"], line), _describe(details, section))
+        yield Mistake(_find_line(value, details["loc"], line), _describe(details, section, value))
 
 
 def _find_line(value: object, location: Sequence[str | int], line: int) -> int:
@@ -65,7 +65,7 @@ def _find_line(value: object, location: Sequence[str | int], line: int) -> int:
     return line
 
 
-def _describe(details: ErrorDetails, section: type[Section]) -> str:
+def _describe(details: ErrorDetails, section: type[Section], value: object) -> str:
     location = details["loc"]
     keys = [step for step in location if isinstance(step, str) and step != "[key]"]
     # The line tells where it is, and without this prefix the models' copies of it are equal.
@@ -73,7 +73,8 @@ def _describe(details: ErrorDetails, section: type[Section]) -> str:
     if len(keys) > 1 and keys[0] == "defaults":
         path, section = keys[1:], schema.Settings
     if details["type"] == "extra_forbidden":
-        known = _section_at(path[:-1], section).model_fields
+        holder = _value_at(value, location[:-1])
+        known = _section_at(path[:-1], section, holder).model_fields
         return f"unknown key {_shown(path[-1])}; {suggest(path[-1], known)}"
     if details["type"] == "missing":
         if isinstance(location[-1], int):
@@ -85,7 +86,15 @@ def _describe(details: ErrorDetails, section: type[Section]) -> str:
     return prefix + _fix(details)
 
 
-def _section_at(path: Sequence[str], root: type[Section]) -> type[Section]:
+def _value_at(value: object, location: Sequence[str | int]) -> object:
+    for step in location:
+        value = value.get(step) if isinstance(value, dict) else None
+    return value
+
+
+def _section_at(path: Sequence[str], root: type[Section], written: object) -> type[Section]:
+    if list(path) == ["backend"]:
+        return spec_type(written)
     if list(path) == ["backend", "parser"]:
         return RegexParser
     return _SECTION_UNDER_KEY[path[0]] if path else root

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from enum import StrEnum
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, Union
 
 from pydantic import (
     AfterValidator,
@@ -20,35 +20,17 @@ from pydantic import (
     model_validator,
 )
 
+from perfgate.records import Comparison
 from perfgate.zoo import spelling
-from perfgate.zoo.backends import Backend, BuiltinBackend, CommandBackend, parse_backend
+from perfgate.zoo.backends import BY_KEY, BY_WORD, BackendWord, parse_backend
+from perfgate.zoo.backends.spec import BackendSpec
 from perfgate.zoo.fields import Arguments, Keyword, Name, NonEmpty, Section, Text
+from perfgate.zoo.precision import Precision
 from perfgate.zoo.sources import CommandSource, Source, parse_source, portable_path
 from perfgate.zoo.units import parse_bytes, parse_duration_ms
 
 # A top-level key that starts with one of these only holds anchors, as in Compose and GitLab CI.
 ANCHOR_KEYS = ("x-", ".")
-
-
-class Precision(StrEnum):
-    """The number format in which the engine computes."""
-
-    FP32 = "fp32"
-    TF32 = "tf32"
-    FP16 = "fp16"
-    BF16 = "bf16"
-
-
-class Comparison(StrEnum):
-    """How to compare one output with the reference."""
-
-    TENSOR = "tensor"
-    CHANNELS = "channels"
-    TOPK = "topk"
-    LOGITS = "logits"
-    COSINE = "cosine"
-    BOXES = "boxes"
-    IGNORE = "ignore"
 
 
 class Padding(StrEnum):
@@ -111,6 +93,11 @@ _Source = Annotated[
     Source,
     PlainValidator(_source, json_schema_input_type=str | CommandSource),
     PlainSerializer(_written_source),
+]
+_Backend = Annotated[
+    BackendSpec,
+    PlainValidator(parse_backend, json_schema_input_type=Union[BackendWord, *BY_KEY.values()]),
+    PlainSerializer(lambda spec: spec.written()),
 ]
 _Setup = Annotated[tuple[Arguments, ...], BeforeValidator(_argument_lists)]
 _Path = Annotated[Name, AfterValidator(portable_path)]
@@ -254,7 +241,7 @@ class Settings(Section):
     """How to make inputs, by name."""
     outputs: dict[str, OutputSpec] = Field(default_factory=dict)
     """How to judge outputs, by name."""
-    backend: Annotated[Backend, BeforeValidator(parse_backend)] = BuiltinBackend.ENGINE
+    backend: _Backend = BY_WORD["engine"]
     """What runs the model."""
     options: Annotated[dict[Name, JsonValue], BeforeValidator(spelling.guess_types)] = Field(
         default_factory=dict
@@ -295,10 +282,6 @@ class Entry(Settings):
     _spare_keys: frozenset[str] = PrivateAttr(default=frozenset())
 
     @property
-    def gives_outputs(self) -> bool:
-        return not isinstance(self.backend, CommandBackend) or self.backend.uses("outputs")
-
-    @property
     def reference_entry(self) -> "Entry | None":
         """The model that `reference` names."""
         return self._reference_entry
@@ -319,7 +302,7 @@ class Entry(Settings):
 
     @model_validator(mode="after")
     def _has_something_to_run(self) -> Self:
-        if self.source is None and not isinstance(self.backend, CommandBackend):
+        if self.source is None and self.backend.needs_source:
             raise ValueError("'source' is missing; add the model's path or URL")
         return self
 

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from perfgate.errors import UsageError
-from perfgate.zoo.backends import BuiltinBackend
+from perfgate.zoo.backends.engine import EngineSpec
 from perfgate.zoo.cases import Case, expand_cases
 from perfgate.zoo.loading import load_zoo
-from perfgate.zoo.schema import Entry, InputSpec, Precision
+from perfgate.zoo.precision import Precision
+from perfgate.zoo.schema import Entry, InputSpec
 from perfgate.zoo.shapes import Shape
 from perfgate.zoo.sources import FileSource
 from perfgate.zoo.spelling import suggest
@@ -83,10 +84,10 @@ def _cases_named(model: str, zoo_path: Path, wants_engine: bool) -> list[Case]:
 
 def _on_engine(entry: Entry) -> Entry:
     """Without the keys that were meant for another backend."""
-    if entry.backend is BuiltinBackend.ENGINE:
+    if entry.backend.has_plan:
         return entry
     return entry.model_copy(
-        update={"backend": BuiltinBackend.ENGINE, "options": {}, "setup": (), "python": None}
+        update={"backend": EngineSpec(), "options": {}, "setup": (), "python": None}
     )
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from perfgate.backends.worker.serve import Session
+from perfgate.backends.worker.loop import Session
 
 
 class QueueingDevice:

@@ -17,7 +17,7 @@ from perfgate.system.failure import SideError
     ],
 )
 def test_each_library_has_its_words_for_a_lack_of_memory(detail):
-    assert SideError(detail, kind="RuntimeError").out_of_memory
+    assert SideError(detail, exception="RuntimeError").out_of_memory
 
 
 def test_a_bad_access_is_no_lack_of_memory():

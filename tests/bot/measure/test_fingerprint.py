@@ -1,10 +1,12 @@
 import os
-from pathlib import Path
+from contextlib import closing
 
 import pytest
 
+from perfgate.backends.launch import Launch
+from perfgate.backends.start import start_backend
 from perfgate.cli.progress import Lines
-from perfgate.measure.fingerprint import fingerprint
+from perfgate.measure.fingerprint import identify
 from perfgate.sides.revisions import Refs
 from perfgate.sides.sides import open_sides, open_working_tree
 from perfgate.sides.subjects import Preparer
@@ -13,9 +15,16 @@ from perfgate.zoo import load_zoo, select_cases
 from tests.e2e import models
 
 
+def fingerprint(subject, workspace):
+    with closing(start_backend(Launch(subject, workspace))) as backend:
+        sides = {subject.role: (subject, backend.code())}
+    return identify(sides, workspace.target).fingerprints.get(subject.role)
+
+
 @pytest.fixture
 def take(folder):
     folder.write("m.onnx", models.dense())
+    folder.write("engine/perfgate_engine/__init__.py", "")
     folder.write("engine/perfgate_engine/kernels/add.cu", "a + b")
 
     def take(**keys):
@@ -24,7 +33,7 @@ def take(folder):
         with open_workspace("cpu", os.environ, Lines()) as workspace:
             (case,) = select_cases(load_zoo(zoo))
             subject = Preparer(workspace).prepare(open_working_tree(zoo, os.environ), case)
-            return fingerprint(subject, Path("unused"), workspace.target)
+            return fingerprint(subject, workspace)
 
     return take
 
@@ -71,7 +80,8 @@ def test_a_side_that_brings_in_other_code_has_none(take):
 )
 def test_a_changed_file_that_the_engine_may_use_leaves_none(project, engine, changed, is_known):
     project.write("m.onnx", models.dense())
-    project.write("engine/perfgate_engine/__init__.py", engine)
+    project.write("engine/perfgate_engine/__init__.py", "")
+    project.write("engine/perfgate_engine/kernels.py", engine)
     project.write("src/fastmath/__init__.py", "")
     project.zoo({"name": "m", "source": "m.onnx"})
     project.branch()
@@ -81,4 +91,4 @@ def test_a_changed_file_that_the_engine_may_use_leaves_none(project, engine, cha
     with open_workspace("cpu", os.environ, Lines()) as workspace:
         head = open_sides(zoo, Refs(), os.environ, workspace.scratch).head
         subject = Preparer(workspace).prepare(head, *select_cases(load_zoo(zoo)))
-        assert bool(fingerprint(subject, Path("unused"), workspace.target)) == is_known
+        assert bool(fingerprint(subject, workspace)) == is_known

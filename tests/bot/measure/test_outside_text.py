@@ -12,9 +12,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfgate.backends.command import read_npz
 from perfgate.backends.worker.onnxruntime_profile import profile_session
 from perfgate.system import cpu_load
+from perfgate.system.arrays import read_arrays
 from perfgate.system.channel import Channel
 from perfgate.system.failure import SideError
 from perfgate.system.git import find_repository
@@ -67,7 +67,7 @@ def test_a_workers_reply_is_its_result_or_a_failure_of_that_side(tmp_path_factor
     environ = os.environ | {"PYTHONPATH": str(folder)}
 
     with suppress(SideError), Channel(cwd=folder, environ=environ, timeout_s=60) as channel:
-        result = channel.call("open", job={"backend": "engine", "model": "", "options": {}})
+        result = channel.call("open", task={"runtime": "engine", "model": "", "options": {}})
         assert json.dumps(result) == json.dumps(json.loads(line)["result"])
 
 
@@ -80,7 +80,7 @@ def test_a_commands_outputs_are_arrays_or_are_refused(tmp_path_factory, data):
     path.write_bytes(data.draw(mangled(sound.getvalue())))
 
     with suppress(ValueError):
-        assert all(isinstance(array, np.ndarray) for array in read_npz(path).values())
+        assert all(isinstance(array, np.ndarray) for array in read_arrays(path).values())
 
 
 @seeded(30)

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 from perfgate.backends import worker
-from perfgate.system import arrays
 from perfgate.system.arrays import flatten_outputs, read_arrays, write_arrays
 from perfgate.system.channel import Channel
 from perfgate.system.failure import SideError
@@ -22,13 +21,13 @@ def open_engine(folder, source, timeout_s=60):
     (folder / "perfgate_engine/__init__.py").write_text(source)
     environ = os.environ | {"PYTHONPATH": str(folder)}
     with Channel(cwd=folder, environ=environ, timeout_s=timeout_s) as channel:
-        return channel.call("open", job={"backend": "engine", "model": "", "options": {}})
+        return channel.call("open", task={"runtime": "engine", "model": "", "options": {}})
 
 
 def test_what_an_engine_prints_cannot_pass_for_a_reply(tmp_path):
-    origin = open_engine(tmp_path, """print('{"result": "forged"}\\n' * 100_000)""")
+    opened = open_engine(tmp_path, """print('{"result": "forged"}\\n' * 100_000)""")
 
-    assert origin == str(tmp_path / "perfgate_engine")
+    assert opened["origin"] == str(tmp_path / "perfgate_engine")
 
 
 def test_an_exception_comes_back_as_one_plain_line_with_its_log(tmp_path):
@@ -57,7 +56,10 @@ def test_a_death_is_noticed_while_a_fork_keeps_the_pipe_open(tmp_path):
 
 def test_the_worker_imports_only_the_standard_library_numpy_and_its_runtime():
     imported = set()
-    for file in [*Path(worker.__file__).parent.rglob("*.py"), Path(arrays.__file__)]:
+    for file in [
+        *Path(worker.__file__).parent.rglob("*.py"),
+        Path(read_arrays.__code__.co_filename),
+    ]:
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.Import):
                 imported |= {alias.name for alias in node.names}
@@ -93,8 +95,8 @@ def test_a_file_of_arrays_that_is_cut_short_or_pickled_is_refused(tmp_path):
     with pytest.raises(ValueError, match="damaged"):
         read_arrays(file)
 
-    with file.open("ab") as stream:
-        np.save(stream, np.array([{}]), allow_pickle=True)
+    with file.open("wb") as stream:
+        np.savez(stream, x=np.array([{}]))
     with pytest.raises(ValueError, match="allow_pickle"):
         read_arrays(file)
 

@@ -2,9 +2,9 @@
 
 import pytest
 
+from perfgate.logs import clean_log, find_cause
 from perfgate.records import Failure
 from perfgate.render.causes import log_excerpt
-from perfgate.render.logs import clean_log, find_cause
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,8 @@ from perfgate.errors import RunError, UsageError
 from perfgate.judge import judge_runs
 from perfgate.store import open_store
 from perfgate.store.branch import Branch
-from perfgate.store.remote import find_remote, redact
+from perfgate.store.remote import find_remote
+from perfgate.system.git_program import redact
 from tests.bot.runs import case, run
 
 ENVIRON = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}

@@ -10,7 +10,7 @@ from hypothesis import given
 
 from perfgate.errors import UsageError
 from perfgate.zoo import (
-    CommandBackend,
+    CommandSpec,
     Entry,
     FileSource,
     HubSource,
@@ -49,7 +49,7 @@ def test_keys_are_read_into_their_types():
     assert (first.threshold, first.timeout, first.batch, first.gate) == (0.025, 60, (1, 32), False)
     assert first.dims == {"length": (64, 128), "width": 8}
     assert first.options == {"fast_math": False, "tuning": "off", "fp32_nodes": ["a*"]}
-    assert second.backend == CommandBackend(command=("./bench.sh", "{batch}", "10"))
+    assert second.backend == CommandSpec(command=("./bench.sh", "{batch}", "10"))
     assert (second.batch, second.precision, second.threads) == ((1,), ("fp32",), 1)
 
 

@@ -24,6 +24,6 @@ if __name__ == "__main__":
     # Python puts a script's folder on the path, where its modules would hide others of their names.
     sys.path[:] = [entry for entry in sys.path if Path(entry) != Path(__file__).resolve().parent]
     _import_own_package()
-    from perfgate.backends.worker.serve import serve
+    from perfgate.backends.worker.loop import serve
 
     serve(request_fd=int(sys.argv[1]), reply_fd=int(sys.argv[2]))

@@ -6,35 +6,35 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from perfgate.backends.worker.runtime import Instance, Job, Message, OnProgress, Runtime
+from perfgate.backends.worker.runtime import Instance, Message, OnProgress, Runtime, Task
 from perfgate.backends.worker.tracing import Tracer
 from perfgate.system.arrays import Arrays
 
 
-class EngineRuntime:
-    def __init__(self, job: Job, on_progress: OnProgress) -> None:
-        self._tracer = Tracer(enabled=job.traced)
+class EngineRuntime(Runtime):
+    def __init__(self, task: Task, on_progress: OnProgress) -> None:
+        self._tracer = Tracer(enabled=task.traced)
         # Each side brings its own version of the engine, so the installed one's types say nothing.
         with self._tracer.watching():
             self._engine = importlib.import_module("perfgate_engine")
-        if job.starts_device:
-            self._engine.check_device(job.target)
-        self._job = job
+        if task.starts_device:
+            self._engine.check_device(task.target)
+        self._task = task
         self._on_progress = on_progress
         self._program: Any = None
         self.origin = str(next(iter(self._engine.__path__)))
 
     def load(self, feeds: Arrays) -> Instance:
         if self._program is None:
-            job = self._job
+            task = self._task
             self._program = self._engine.compile(
-                job.model,
-                target=job.target,
-                precision=job.precision,
+                task.model,
+                target=task.target,
+                precision=task.precision,
                 # With shapes it compiles here, outside the trace, which the plan makes needless.
                 shapes={name: feed.shape for name, feed in feeds.items()},
                 on_tuning=self._on_progress,
-                **job.options,
+                **task.options,
             )
         with self._tracer.watching():
             instance: Instance = self._program.load(feeds)
@@ -44,10 +44,9 @@ class EngineRuntime:
         outputs: Mapping[str, Any] = self._program.run(feeds)
         return outputs
 
-    def watch_run(self, instance: Instance) -> None:
+    def run(self, instance: Instance) -> None:
         with self._tracer.watching():
-            instance.launch()
-            instance.synchronize()
+            super().run(instance)
 
     def footprint(self, instance: Any) -> Message | None:
         """None where the engine has no fingerprint, or a faulty one. Tracing ends here."""
@@ -62,9 +61,9 @@ class EngineRuntime:
         return _plan_message(instance.plan)
 
     def dry_run(self, shapes: dict[str, tuple[int, ...]]) -> Message:
-        job = self._job
+        task = self._task
         plan = self._engine.dry_run(
-            job.model, target=job.target, precision=job.precision, shapes=shapes, **job.options
+            task.model, target=task.target, precision=task.precision, shapes=shapes, **task.options
         )
         return _plan_message(plan)
 
@@ -79,8 +78,8 @@ class EngineRuntime:
         ]
 
 
-def open_runtime(job: Job, on_progress: OnProgress) -> Runtime:
-    return EngineRuntime(job, on_progress)
+def open_runtime(task: Task, on_progress: OnProgress) -> Runtime:
+    return EngineRuntime(task, on_progress)
 
 
 def _plan_message(plan: Any) -> Message:

@@ -24,7 +24,7 @@ from perfgate.backends.worker.providers import (
     refuse_cpu_work,
     without_cuda_graph,
 )
-from perfgate.backends.worker.runtime import Instance, Job, Message, OnProgress, Runtime
+from perfgate.backends.worker.runtime import Instance, Message, OnProgress, Runtime, Task
 from perfgate.backends.worker.session_options import configure
 from perfgate.system.arrays import Arrays, flatten_outputs, read_arrays, write_arrays
 
@@ -133,14 +133,15 @@ class BoundInstance(OrtInstance):
         super().close()
 
 
-class OrtRuntime:
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._options = _read_options(job.options)
+class OrtRuntime(Runtime):
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._options = _read_options(task.options)
         self._provider = find_provider(
             self._options.provider, onnxruntime.get_available_providers()
         )
         self.origin = str(Path(onnxruntime.__file__).parent)
+        self.version = f"onnxruntime {onnxruntime.__version__}"
 
     def load(self, feeds: Arrays) -> Instance:
         given = self._options.provider_options
@@ -160,27 +161,24 @@ class OrtRuntime:
         outputs: Mapping[str, Any] = instance.call(feeds)
         return outputs
 
-    def describe(self, instance: Instance) -> None:
-        return None
-
     def profile(self, instance: Any) -> list[Message]:
         open_session = partial(self._open, without_cuda_graph(self._options.provider_options))
         return profile_session(open_session, lambda session: session.run(None, instance.feeds))
 
     def _open(self, options: Mapping[str, Any], profile_prefix: str | None = None) -> Any:
-        settings = _settings(self._job.threads, optimise=True)
+        settings = _settings(self._task.threads, optimise=True)
         configure(settings, self._options.session_options, self._options.config_entries)
         if profile_prefix:
             settings.enable_profiling = True
             settings.profile_file_prefix = profile_prefix
-        job = self._job
+        task = self._task
         return start_session(
-            job.model, settings, self._provider, options, tf32=job.precision != "fp32"
+            task.model, settings, self._provider, options, tf32=task.precision != "fp32"
         )
 
 
-def open_runtime(job: Job, on_progress: OnProgress) -> Runtime:
-    return OrtRuntime(job)
+def open_runtime(task: Task, on_progress: OnProgress) -> Runtime:
+    return OrtRuntime(task)
 
 
 def write_references(

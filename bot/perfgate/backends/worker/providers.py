@@ -19,10 +19,6 @@ class ProviderError(RuntimeError):
     """The model would not run where the zoo says."""
 
 
-def is_cpu(provider: object) -> bool:
-    return provider is None or _short(str(provider)) == _short(CPU)
-
-
 def find_provider(name: str, available: Sequence[str]) -> str:
     """The full name for a name such as `cuda`."""
     for provider in available:

@@ -1,5 +1,6 @@
 """What a worker needs from anything that runs a model."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -10,15 +11,24 @@ Message = dict[str, Any]
 OnProgress = Callable[[str], None]
 
 
+class BackendError(Exception):
+    """Its message is the whole cause. `killed` says that a signal ended the runtime's process."""
+
+    def __init__(self, message: str, *, killed: bool = False) -> None:
+        super().__init__(message)
+        self.killed = killed
+
+
 @dataclass(frozen=True, kw_only=True)
-class Job:
+class Task:
     """A model and how to run it. It crosses the pipe as JSON, so paths are strings.
 
-    With `starts_device`, the device starts when the job is opened. With `traced`, the engine's
+    `runtime` names a module of this package, whose `open_runtime` takes the task.
+    With `starts_device`, the device starts when the task is opened. With `traced`, the engine's
     functions that run are noted, until the footprint is taken.
     """
 
-    backend: str
+    runtime: str
     model: str
     target: str = "cpu"
     precision: str = "fp32"
@@ -42,18 +52,33 @@ class Instance(Protocol):
     def close(self) -> None: ...
 
 
-class Runtime(Protocol):
-    """Loads instances of one job's model. `origin` is the folder its code was imported from."""
+class Runtime(ABC):
+    """Loads instances of one task's model.
 
-    origin: str
+    `version` starts with its name, and `origin` is the folder that its code was imported from.
+    `device` is set if it does not run on the task's target.
+    """
 
+    version: str | None = None
+    origin: str = ""
+    device: str | None = None
+
+    @abstractmethod
     def load(self, feeds: Arrays) -> Instance: ...
 
+    @abstractmethod
     def call(self, instance: Any, feeds: Arrays) -> Mapping[str, Any]:
         """What a user calls: from arrays on the host to arrays on the host."""
 
-    def describe(self, instance: Instance) -> Message | None:
-        """The compiled plan, where the runtime has one."""
-
+    @abstractmethod
     def profile(self, instance: Any) -> list[Message]:
         """The time of each step."""
+
+    def run(self, instance: Instance) -> None:
+        """One run that is not timed."""
+        instance.launch()
+        instance.synchronize()
+
+    def describe(self, instance: Any) -> Message | None:
+        """The compiled plan, where the runtime has one."""
+        return None

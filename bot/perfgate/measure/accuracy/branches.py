@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from perfgate.sides.subjects import Inputs, ModelSubject, Preparer
+from perfgate.sides.subjects import Inputs, Preparer, Subject
 from perfgate.system.arrays import Arrays
 from perfgate.system.channel import Channel
 from perfgate.system.workspace import Workspace
@@ -51,7 +51,7 @@ def tested_values(
 
 
 def cover_branches(
-    subject: ModelSubject,
+    subject: Subject,
     own: Sequence[Inputs],
     fixed: Collection[str],
     preparer: Preparer,

@@ -15,7 +15,7 @@ from perfgate.measure.accuracy.examiner import Examiner
 from perfgate.measure.accuracy.interface import partners, translated
 from perfgate.measure.accuracy.references import Wanted
 from perfgate.records import OutputError, Rules
-from perfgate.sides.subjects import Inputs, ModelSubject
+from perfgate.sides.subjects import Inputs, Subject
 from perfgate.system.arrays import Arrays
 from perfgate.system.failure import SideError
 
@@ -42,8 +42,8 @@ class FileComparison:
 
     def __init__(
         self,
-        base: ModelSubject,
-        head: ModelSubject,
+        base: Subject,
+        head: Subject,
         random: Collection[str],
         examiner: Examiner,
     ) -> None:

@@ -28,15 +28,14 @@ from perfgate.measure.accuracy.input_sets import (
 from perfgate.measure.accuracy.randomness import random_outputs
 from perfgate.measure.accuracy.references import Wanted
 from perfgate.measure.accuracy.rounding import rounding_in
-from perfgate.records import Rules
-from perfgate.sides.sides import Role
-from perfgate.sides.subjects import Inputs, ModelSubject
+from perfgate.records import Role, Rules
+from perfgate.sides.subjects import Inputs, Subject
 from perfgate.system.arrays import Arrays
 from perfgate.system.failure import SideError
 from perfgate.zoo.model_file import read_model
 
 # A side's outputs for a subject, which may have the other side's file. Raises SideError.
-Run = Callable[[ModelSubject, Inputs], Arrays]
+Run = Callable[[Subject, Inputs], Arrays]
 
 
 class Exam:
@@ -48,8 +47,8 @@ class Exam:
 
     def __init__(
         self,
-        head: ModelSubject,
-        base: ModelSubject | None,
+        head: Subject,
+        base: Subject | None,
         rules: Rules,
         examiner: Examiner,
         *,
@@ -80,6 +79,7 @@ class Exam:
 
     def first_run(self, outputs: Mapping[Role, Arrays]) -> None:
         """Those of each side that works."""
+        self._examiner.references.compute([self.wanted])
         self._base = self._base if Role.BASE in outputs else None
         self._first_outputs = outputs if self._base else {Role.HEAD: outputs[Role.HEAD]}
         if not all(self._has_reference(each) for each in (self._first, self._unseen) if each):
@@ -183,7 +183,7 @@ class Exam:
             return True
         return False
 
-    def _ask_base(self, base: ModelSubject, run: Run) -> None:
+    def _ask_base(self, base: Subject, run: Run) -> None:
         """What head got wrong, or may have. A base that fails here excuses nothing."""
         for finding in filter(self._is_suspect, self.findings.counted()):
             if Role.BASE not in finding.errors:
@@ -201,7 +201,7 @@ class Exam:
         errors, rules = finding.errors.get(Role.HEAD, ()), self._zoo_rules
         return bool(violations(errors, rules)) or any(may_be_a_leap(e, rules) for e in errors)
 
-    def _compare_sides(self, base: ModelSubject, sets: Iterable[InputSet]) -> Changes:
+    def _compare_sides(self, base: Subject, sets: Iterable[InputSet]) -> Changes:
         if self._is_new_file:
             usual = _batches(each for each in sets if each.origin is not Origin.STRESS)
             files = FileComparison(base, self.head, self._random, self._examiner)
@@ -235,7 +235,7 @@ class Exam:
                 "the reference shows that the model magnifies rounding enough to explain that."
             )
 
-    def _subject(self, role: Role) -> ModelSubject:
+    def _subject(self, role: Role) -> Subject:
         return self._base if role is Role.BASE and self._base else self.head
 
     def _for(self, role: Role, inputs: Inputs) -> Inputs:

@@ -18,7 +18,7 @@ from perfgate.measure.accuracy.edges import nudged_feeds
 from perfgate.measure.accuracy.references import References
 from perfgate.measure.accuracy.unsigned_weights import has_integer_products, write_unsigned
 from perfgate.records import Comparison, Doubt, OutputError, Rules
-from perfgate.sides.subjects import Inputs, ModelFile, ModelSubject, Preparer
+from perfgate.sides.subjects import Inputs, ModelFile, Preparer, Subject
 from perfgate.system.arrays import Arrays
 from perfgate.system.failure import SideError
 from perfgate.system.workspace import Workspace
@@ -47,7 +47,7 @@ class Examiner:
 
     def errors(
         self,
-        subject: ModelSubject,
+        subject: Subject,
         answers: Iterable[Answer],
         rules: Rules,
         random: Collection[str],
@@ -70,7 +70,7 @@ class Examiner:
         return worst_errors(errors, rules)
 
     def spoiled(
-        self, subject: ModelSubject, other: Inputs | None, rules: Rules, random: Collection[str]
+        self, subject: Subject, other: Inputs | None, rules: Rules, random: Collection[str]
     ) -> Errors:
         """What the comparison makes of a backend that answers for `other` inputs, or shuffles."""
         expected = self.references.outputs(subject, subject.inputs)
@@ -83,7 +83,7 @@ class Examiner:
         return compare_outputs(shuffled, expected, rules, feeds=feeds)
 
     def magnifies_rounding(
-        self, subject: ModelSubject, inputs: Inputs, errors: Errors, rules: Rules
+        self, subject: Subject, inputs: Inputs, errors: Errors, rules: Rules
     ) -> bool:
         """Whether the reference is so much less steady on `inputs` as to explain the errors."""
 
@@ -101,7 +101,7 @@ class Examiner:
             return any(is_magnified_rounding(errors, each, typical, rules) for each in own)
         return False
 
-    def _pools(self, subject: ModelSubject, answers: Iterable[Answer]) -> Iterator[list[Answer]]:
+    def _pools(self, subject: Subject, answers: Iterable[Answer]) -> Iterator[list[Answer]]:
         """Runs of answers whose outputs have the same shapes, as their references do."""
         pool: list[Answer] = []
         layout, size = None, 0
@@ -117,7 +117,7 @@ class Examiner:
 
     def _compare(
         self,
-        subject: ModelSubject,
+        subject: Subject,
         pool: Sequence[Answer],
         rules: Rules,
         random: Collection[str],
@@ -145,7 +145,7 @@ class Examiner:
             for name in sorted(drawn)
         )
 
-    def _exact(self, subject: ModelSubject) -> ModelSubject | None:
+    def _exact(self, subject: Subject) -> Subject | None:
         """With a second reference, if ONNX Runtime may get the model's integer products wrong."""
         source = subject.reference_model
         if source not in self._unsigned:

@@ -8,8 +8,7 @@ from perfgate.measure.accuracy.changes import Changes
 from perfgate.measure.accuracy.examiner import Errors
 from perfgate.measure.accuracy.input_sets import InputSet, Origin
 from perfgate.measure.accuracy.rounding import Rounding
-from perfgate.records import AccuracyCheck, CaseRun, Failure, InterfaceChange, Rules
-from perfgate.sides.sides import Role
+from perfgate.records import AccuracyCheck, CaseRun, Failure, InterfaceChange, Role, Rules
 from perfgate.sides.subjects import Inputs
 
 

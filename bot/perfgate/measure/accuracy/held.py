@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from perfgate.measure.accuracy.examiner import Examiner
 from perfgate.measure.accuracy.input_sets import InputSet, distinct, usual_sets
 from perfgate.measure.accuracy.interface import partners, translated
-from perfgate.sides.subjects import Inputs, ModelSubject, Preparer
+from perfgate.sides.subjects import Inputs, Preparer, Subject
 from perfgate.system.failure import SideError
 
 
@@ -17,13 +17,13 @@ class Held:
     `names` has the base's name for each of head's inputs that the base has.
     """
 
-    head: ModelSubject
+    head: Subject
     sets: list[InputSet]
     names: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
 
-def hold(head: ModelSubject, base: ModelSubject | None, examiner: Examiner) -> Held:
+def hold(head: Subject, base: Subject | None, examiner: Examiner) -> Held:
     preparer, case = examiner.preparer, head.case.id
     own = usual_sets(head, preparer)
     if base is None:
@@ -60,7 +60,7 @@ def hold(head: ModelSubject, base: ModelSubject | None, examiner: Examiner) -> H
     return Held(replace(head, inputs=first), sets, names, tuple(notes))
 
 
-def carry(inputs: Inputs, names: Mapping[str, str], to: ModelSubject, preparer: Preparer) -> Inputs:
+def carry(inputs: Inputs, names: Mapping[str, str], to: Subject, preparer: Preparer) -> Inputs:
     """One file's inputs for another's. What does not fit keeps that one's own values."""
     given, own = inputs.read(), to.inputs.read()
     feeds = translated(given, names, own)
@@ -68,7 +68,7 @@ def carry(inputs: Inputs, names: Mapping[str, str], to: ModelSubject, preparer: 
     return inputs if is_same else preparer.write(inputs.label, feeds)
 
 
-def _takes(subject: ModelSubject, inputs: Inputs, examiner: Examiner) -> bool:
+def _takes(subject: Subject, inputs: Inputs, examiner: Examiner) -> bool:
     try:
         examiner.references.outputs(subject, inputs)
     except SideError:
@@ -76,7 +76,7 @@ def _takes(subject: ModelSubject, inputs: Inputs, examiner: Examiner) -> bool:
     return True
 
 
-def _specs(subject: ModelSubject) -> list[object]:
+def _specs(subject: Subject) -> list[object]:
     """What the zoo says of values, apart from names and from where a side keeps its files."""
     specs = subject.case.entry.inputs.values()
     return [

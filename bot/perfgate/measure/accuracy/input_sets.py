@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from perfgate.measure.accuracy.branches import tested_values
 from perfgate.measure.accuracy.edges import edge_feeds, large_feeds, reversed_feeds
-from perfgate.sides.subjects import Inputs, ModelSubject, Preparer
+from perfgate.sides.subjects import Inputs, Preparer, Subject
 from perfgate.system.arrays import Arrays
 from perfgate.zoo import Precision
 
@@ -36,7 +36,7 @@ def single(inputs: Inputs, origin: Origin = Origin.ZOO) -> InputSet:
     return InputSet(inputs.label, (inputs,), origin)
 
 
-def usual_sets(subject: ModelSubject, preparer: Preparer) -> list[InputSet]:
+def usual_sets(subject: Subject, preparer: Preparer) -> list[InputSet]:
     """First the timed inputs, and then other ones like them."""
     maker, first = preparer.maker(subject), preparer.inputs(subject, seed=0)
     if subject.inputs != first:
@@ -55,7 +55,7 @@ def usual_sets(subject: ModelSubject, preparer: Preparer) -> list[InputSet]:
     return [replace(sets[0], rows=maker.rows if maker.batches == 1 else 0), *sets[1:]]
 
 
-def large_values(subject: ModelSubject, preparer: Preparer) -> list[InputSet]:
+def large_values(subject: Subject, preparer: Preparer) -> list[InputSet]:
     """None against another model's outputs: a quantised copy clips what it was not made for."""
     if subject.reference:
         return []
@@ -64,7 +64,7 @@ def large_values(subject: ModelSubject, preparer: Preparer) -> list[InputSet]:
     return written({"large values": feeds}, Origin.STRESS, preparer)
 
 
-def sweep_sets(subject: ModelSubject, preparer: Preparer) -> list[InputSet]:
+def sweep_sets(subject: Subject, preparer: Preparer) -> list[InputSet]:
     edges = edge_feeds(subject.inputs.read(), subject.case.entry.inputs)
     return [
         single(preparer.inputs(subject, _THIRD_SEED)),

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 
 from perfgate.measure.accuracy.references import References, Wanted
-from perfgate.sides.subjects import Inputs, ModelSubject
+from perfgate.sides.subjects import Inputs, Subject
 from perfgate.system.digests import digest_values
 from perfgate.zoo.conditions import reached_from, without_functions
 from perfgate.zoo.model_file import read_model, walk_nodes
@@ -16,7 +16,7 @@ _CHOICES = ("Bernoulli", "Multinomial")
 _DRAWS = 4
 
 
-def random_outputs(subject: ModelSubject, inputs: Inputs, references: References) -> set[str]:
+def random_outputs(subject: Subject, inputs: Inputs, references: References) -> set[str]:
     """Raises SideError if the reference broke.
 
     Noise that is only multiplied may be switched off by a factor of zero, as a voice's is. Then the

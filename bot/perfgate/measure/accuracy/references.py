@@ -10,7 +10,7 @@ from pathlib import Path
 from perfgate.cache import cache_dir
 from perfgate.files import make_ignored_dir, replacing, write_atomically
 from perfgate.records import Failure
-from perfgate.sides.subjects import Inputs, ModelSubject
+from perfgate.sides.subjects import Inputs, Subject
 from perfgate.system.arrays import Arrays, read_arrays
 from perfgate.system.channel import Channel
 from perfgate.system.digests import digest_values
@@ -28,7 +28,7 @@ _MAX_WORKERS = 8
 class Wanted:
     """The reference of a subject's model on some sets of inputs."""
 
-    subject: ModelSubject
+    subject: Subject
     inputs: tuple[Inputs, ...]
 
 
@@ -47,7 +47,7 @@ class References:
         self._failures: dict[str, SideError] = {}
         self._intact: set[str] = set()
 
-    def outputs(self, subject: ModelSubject, inputs: Inputs) -> Arrays:
+    def outputs(self, subject: Subject, inputs: Inputs) -> Arrays:
         """The reference's outputs. Raises SideError if it broke."""
         self.compute([Wanted(subject, (inputs,))])
         key = self._key(subject, inputs)
@@ -55,7 +55,7 @@ class References:
             raise self._failures[key]
         return read_arrays(self._cache / key)
 
-    def failure(self, subject: ModelSubject, batches: Sequence[Inputs]) -> Failure | None:
+    def failure(self, subject: Subject, batches: Sequence[Inputs]) -> Failure | None:
         """Why the reference has no outputs for one of these, once all are computed."""
         self.compute([Wanted(subject, tuple(batches))])
         errors = (self._failures.get(self._key(subject, inputs)) for inputs in batches)
@@ -125,7 +125,7 @@ class References:
         for key in done:
             self._store(key)
 
-    def _key(self, subject: ModelSubject, inputs: Inputs) -> str:
+    def _key(self, subject: Subject, inputs: Inputs) -> str:
         return digest_values(subject.reference_model.sha256, inputs.sha256, self._runtime)
 
     def _store(self, key: str) -> None:
@@ -149,4 +149,4 @@ class References:
 def _without_path(error: SideError, model: Path) -> SideError:
     """The same error less the model's path, so that one cause reads the same for every model."""
     detail, log = (text.replace(str(model), "MODEL") for text in (error.detail, error.failure.log))
-    return SideError(detail, log=log, kind=error.kind)
+    return SideError(detail, log=log, exception=error.exception)

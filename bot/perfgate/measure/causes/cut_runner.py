@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -10,13 +10,15 @@ from typing import Self
 import numpy as np
 import onnx
 
-from perfgate.backends.model_worker import ModelWorker
+from perfgate.backends.launch import Launch
 from perfgate.backends.plans import CompiledPlan
+from perfgate.backends.protocol import Backend
+from perfgate.backends.start import start_backend
 from perfgate.judge import compare_outputs
 from perfgate.judge.limits import is_no_worse, is_violation
 from perfgate.measure.causes.onnx_cuts import Cut
 from perfgate.records import OutputError, Rules
-from perfgate.sides.subjects import ModelSubject
+from perfgate.sides.subjects import Inputs, Subject, shapes_of
 from perfgate.system.arrays import Arrays, read_arrays, write_arrays
 from perfgate.system.channel import Channel
 from perfgate.system.environment import usable_cores
@@ -45,8 +47,8 @@ class CutRunner:
 
     def __init__(
         self,
-        head: ModelSubject,
-        control: ModelSubject | None,
+        head: Subject,
+        control: Subject | None,
         rules: Rules,
         workspace: Workspace,
         *,
@@ -54,13 +56,14 @@ class CutRunner:
         limit_s: float,
     ) -> None:
         self._rules, self._precision = rules, head.case.precision
-        self._model, self._feeds = folder / "cut.onnx", folder / "cut.inputs"
-        self._results = folder / "cut.outputs"
+        self._model, self._feeds = folder / "cut.onnx", folder / "cut-inputs.npz"
+        self._results = folder / "cut-outputs.npz"
         self._limit_s, self._deadline = limit_s, time.monotonic() + limit_s
         with ExitStack() as stack:
 
-            def start(subject: ModelSubject) -> ModelWorker:
-                return stack.enter_context(ModelWorker(subject, workspace, timeout_s=limit_s))
+            def start(subject: Subject) -> Backend:
+                launch = Launch(subject, workspace, timeout_s=limit_s)
+                return stack.enter_context(closing(start_backend(launch)))
 
             self._head, self._control = start(head), control and start(control)
             channel = Channel(cwd=folder, environ=workspace.worker_environ, timeout_s=limit_s)
@@ -88,10 +91,11 @@ class CutRunner:
     def find_wrong(self, cut: Cut, final: Iterable[str]) -> Wrong | None:
         """`final` names the whole model's outputs, which are judged exactly as they were."""
         expected, final = self.reference(cut), set(final)
-        actual, plan = self._head.run_other(self._model, self._feeds)
+        inputs = Inputs(label="a cut", path=self._feeds, sha256="", shapes=shapes_of(cut.feeds))
+        actual, plan = self._head.run_other(self._model, inputs)
         errors = [e for e in self._errors(actual, expected, final) if is_violation(e, self._rules)]
         if errors and self._control:
-            control, _ = self._control.run_other(self._model, self._feeds)
+            control, _ = self._control.run_other(self._model, inputs)
             shared = self._errors(control, expected, final)
             errors = [error for error in errors if not is_no_worse(error, shared, self._rules)]
         return Wrong(cut=cut, error=errors[0], expected=expected, plan=plan) if errors else None

@@ -15,7 +15,7 @@ from perfgate.measure.causes.cut_runner import CutRunner, Wrong
 from perfgate.measure.causes.onnx_cuts import Cutter
 from perfgate.measure.causes.reproducer import write_reproducer
 from perfgate.records import Fault, FaultSearch, Rules
-from perfgate.sides.subjects import ModelSubject
+from perfgate.sides.subjects import Subject
 from perfgate.system.arrays import Arrays, read_arrays
 from perfgate.system.environment import usable_memory_bytes
 from perfgate.system.workspace import Workspace
@@ -27,8 +27,8 @@ _MAX_NODES = 8
 
 
 def find_fault(
-    head: ModelSubject,
-    control: ModelSubject | None,
+    head: Subject,
+    control: Subject | None,
     rules: Rules,
     workspace: Workspace,
     *,

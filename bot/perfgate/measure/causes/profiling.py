@@ -5,12 +5,12 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 
-from perfgate.backends.model_worker import ModelWorker
 from perfgate.backends.parsers import Reading
 from perfgate.backends.plans import TimedStep
+from perfgate.backends.start import loading
 from perfgate.judge.profiles import Profile, ProfiledStep
 from perfgate.measure.bursts import BURST_MS
-from perfgate.sides.subjects import ModelSubject
+from perfgate.sides.subjects import Subject
 from perfgate.system.workspace import Workspace
 
 # Enough for most steps to meet an undisturbed round on a busy host.
@@ -20,7 +20,7 @@ _ROUNDS_S = 10.0
 
 
 def profile_models(
-    subjects: Sequence[ModelSubject], workspace: Workspace, *, together: bool, limit_s: float
+    subjects: Sequence[Subject], workspace: Workspace, *, together: bool, limit_s: float
 ) -> list[Profile]:
     """A profile of each. Raises SideError if one breaks, or if they need over `limit_s`."""
     groups = [subjects] if together else [[subject] for subject in subjects]
@@ -43,18 +43,9 @@ def command_profile(calls: Sequence[Reading]) -> Profile:
     return Profile(tuple(steps), run_ms=min(call.latency_ms for call in calls))
 
 
-def _profile(
-    subjects: Sequence[ModelSubject], workspace: Workspace, timeout_s: float
-) -> list[Profile]:
+def _profile(subjects: Sequence[Subject], workspace: Workspace, timeout_s: float) -> list[Profile]:
     with ExitStack() as stack:
-        workers = [
-            stack.enter_context(ModelWorker(subject, workspace, timeout_s=timeout_s))
-            for subject in subjects
-        ]
-        for worker, subject in zip(workers, subjects, strict=True):
-            worker.start_loading(subject.inputs)
-        for worker in workers:
-            worker.finish_loading()
+        workers = [stack.enter_context(loading(each, workspace, timeout_s)) for each in subjects]
         runs = math.ceil(BURST_MS / max(worker.burst(1) for worker in workers))
         rounds: list[list[tuple[float, list[TimedStep]]]] = [[] for _ in workers]
         stop = time.monotonic() + min(_ROUNDS_S, timeout_s / 2)

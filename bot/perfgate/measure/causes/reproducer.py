@@ -12,7 +12,7 @@ from perfgate.masking import Secrets
 from perfgate.measure.causes.cut_runner import Wrong
 from perfgate.measure.causes.onnx_cuts import declare
 from perfgate.records import Rules
-from perfgate.sides.subjects import ModelSubject
+from perfgate.sides.subjects import Subject
 from perfgate.system.digests import digest_values
 
 FOLDER = "reproducers"
@@ -24,7 +24,7 @@ _KEPT_SETTINGS = {"backend", "options", "threads", "timeout"}
 
 
 def write_reproducer(
-    wrong: Wrong, subject: ModelSubject, rules: Rules, *, weights: Path, out: Path
+    wrong: Wrong, subject: Subject, rules: Rules, *, weights: Path, out: Path
 ) -> Path | None:
     """The zoo's path, or None if it cannot be written. `weights` is the cutter's folder."""
     model = onnx.ModelProto()
@@ -61,7 +61,7 @@ def _is_free(folder: Path) -> bool:
 
 
 def _entry(
-    subject: ModelSubject, rules: Rules, wrong: Wrong, files: dict[str, str], folder: Path
+    subject: Subject, rules: Rules, wrong: Wrong, files: dict[str, str], folder: Path
 ) -> dict[str, object]:
     entry = subject.case.entry
     settings = entry.model_dump(mode="json", include=_KEPT_SETTINGS, exclude_defaults=True)

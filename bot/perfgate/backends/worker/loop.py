@@ -1,7 +1,7 @@
 """The worker's loop: one line of JSON in, one line out, on pipes that carry nothing else.
 
 A request is `{"call": NAME, "arguments": {...}}`, naming a method of `Session`. Its answer is
-`{"result": ...}` or `{"error": {"kind": ..., "message": ...}}`, after any number of
+`{"result": ...}` or `{"error": {"exception": ..., "message": ...}}`, after any number of
 `{"progress": LINE}`.
 """
 
@@ -17,14 +17,21 @@ from typing import Any
 
 from perfgate.backends.worker.driver import identify_card, used_card_bytes
 from perfgate.backends.worker.engine import EngineRuntime
-from perfgate.backends.worker.runtime import Instance, Job, Message, OnProgress, Runtime
+from perfgate.backends.worker.runtime import (
+    BackendError,
+    Instance,
+    Message,
+    OnProgress,
+    Runtime,
+    Task,
+)
 from perfgate.system.arrays import Arrays, flatten_outputs, read_arrays, write_arrays
 
 
 class Session:
     """The calls that a worker answers. It holds one runtime, and one instance at a time."""
 
-    _job: Job
+    _task: Task
     _runtime: Runtime
     _instance: Instance
     _feeds: Arrays
@@ -32,11 +39,11 @@ class Session:
     def __init__(self, on_progress: OnProgress) -> None:
         self._on_progress = on_progress
 
-    def open(self, job: Message) -> str:
-        """Import the job's runtime, and say where it came from."""
-        self._job = Job(**job)
-        self._runtime = _open_runtime(self._job, self._on_progress)
-        return self._runtime.origin
+    def open(self, task: Message) -> Message:
+        """Import the task's runtime, and say what it is."""
+        self._task = Task(**task)
+        self._runtime = runtime = _open_runtime(self._task, self._on_progress)
+        return {"origin": runtime.origin, "version": runtime.version, "device": runtime.device}
 
     def load(self, inputs: str) -> Message:
         self._feeds = feeds = read_arrays(Path(inputs))
@@ -53,11 +60,7 @@ class Session:
         self._instance.write(read_arrays(Path(inputs)))
 
     def run(self) -> None:
-        if isinstance(self._runtime, EngineRuntime):
-            self._runtime.watch_run(self._instance)
-        else:
-            self._instance.launch()
-            self._instance.synchronize()
+        self._runtime.run(self._instance)
 
     def write_outputs(self, path: str) -> None:
         """Those of the latest run."""
@@ -71,13 +74,13 @@ class Session:
 
     def footprint(self) -> Message | None:
         """After one more run, since a first one may take paths of its own."""
-        self._engine().watch_run(self._instance)
+        self.run()
         return self._engine().footprint(self._instance)
 
-    def run_other(self, model: str, inputs: str, path: str) -> Message | None:
-        """Write another model's outputs under this job's settings, and give its plan."""
-        job = replace(self._job, model=model, starts_device=False)
-        self._runtime = _open_runtime(job, self._on_progress)
+    def run_other(self, changes: Message, inputs: str, path: str) -> Message | None:
+        """Write another model's outputs under this task's settings, and give its plan."""
+        task = replace(self._task, starts_device=False, **changes)
+        self._runtime = _open_runtime(task, self._on_progress)
         plan: Message | None = self.load(inputs)["plan"]
         self.run()
         self.write_outputs(path)
@@ -110,7 +113,7 @@ class Session:
 
     def held_bytes(self) -> int:
         """The memory in use now, on the host and on the card together."""
-        on_card = used_card_bytes() if self._job.target == "cuda" else 0
+        on_card = used_card_bytes() if self._task.target == "cuda" else 0
         return (_status_bytes(b"VmRSS:") or 0) + on_card
 
     def profile(self) -> list[Message]:
@@ -119,18 +122,15 @@ class Session:
     def dry_run(self, shapes: dict[str, list[int]]) -> Message:
         return self._engine().dry_run({name: tuple(shape) for name, shape in shapes.items()})
 
-    def write_references(self, **job: Any) -> None:
+    def write_references(self, **arguments: Any) -> None:
         from perfgate.backends.worker.onnxruntime import write_references
 
-        write_references(**job)
+        write_references(**arguments)
 
-    def nodes_run(self, **job: Any) -> list[str]:
+    def nodes_run(self, **arguments: Any) -> list[str]:
         from perfgate.backends.worker.onnxruntime import nodes_run
 
-        return nodes_run(**job)
-
-    def runtime_version(self) -> str:
-        return str(importlib.import_module("onnxruntime").__version__)
+        return nodes_run(**arguments)
 
     def identify_card(self) -> Message:
         return identify_card()
@@ -161,10 +161,12 @@ def serve(request_fd: int, reply_fd: int) -> None:
 def _answer(session: Session, request: Message) -> Message:
     try:
         return {"result": getattr(session, request["call"])(**request["arguments"])}
+    except BackendError as error:
+        return {"error": {"exception": None, "message": str(error), "killed": error.killed}}
     except Exception as error:
         traceback.print_exc()
         sys.stderr.flush()
-        return {"error": {"kind": type(error).__name__, "message": str(error)}}
+        return {"error": {"exception": type(error).__name__, "message": str(error)}}
 
 
 def _status_bytes(key: bytes) -> int | None:
@@ -175,8 +177,8 @@ def _status_bytes(key: bytes) -> int | None:
     return None
 
 
-def _open_runtime(job: Job, on_progress: OnProgress) -> Runtime:
+def _open_runtime(task: Task, on_progress: OnProgress) -> Runtime:
     """Each backend has a module of its name, which is imported only when it is asked for."""
-    module = importlib.import_module(f"perfgate.backends.worker.{job.backend}")
-    runtime: Runtime = module.open_runtime(job, on_progress)
+    module = importlib.import_module(f"perfgate.backends.worker.{task.runtime}")
+    runtime: Runtime = module.open_runtime(task, on_progress)
     return runtime

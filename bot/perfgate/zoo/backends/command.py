@@ -1,22 +1,17 @@
-"""The `backend` key of `models.yaml` as types. Their docstrings are the help that editors show."""
+"""`backend: {command: ...}`. The docstrings of sections are the help that editors show."""
 
 import re
+from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from perfgate.zoo import spelling
+from perfgate.zoo.backends.spec import BackendSpec, Options
 from perfgate.zoo.fields import Arguments, Name, Section, Text
-from perfgate.zoo.placeholders import SHAPE_OF, placeholders_in
+from perfgate.zoo.placeholders import FOR_BACKEND, SHAPE_OF, placeholders_in
 from perfgate.zoo.units import parse_unit
-
-
-class BuiltinBackend(StrEnum):
-    """A backend that runs inside perfgate's own worker."""
-
-    ENGINE = "engine"
-    ONNXRUNTIME = "onnxruntime"
 
 
 class Parser(StrEnum):
@@ -78,7 +73,7 @@ def _parser(value: object) -> Parser | RegexParser:
     return Parser(word)
 
 
-class CommandBackend(Section):
+class CommandSpec(BackendSpec):
     """A program of your own that runs the model and prints its time."""
 
     command: Arguments
@@ -88,30 +83,71 @@ class CommandBackend(Section):
     device: Name | None = None
     """What the command runs on, such as AMD MI300X, for reports to name."""
 
+    @property
+    def name(self) -> str:
+        return "command"
+
+    def written(self) -> object:
+        return self.model_dump(mode="json", exclude_defaults=True)
+
     def uses(self, placeholder: str) -> bool:
         return placeholder in placeholders_in(self.command)
 
     @property
+    def needs_source(self) -> bool:
+        return False
+
+    @property
+    def reads_only_onnx(self) -> bool:
+        return False
+
+    @property
     def needs_inputs(self) -> bool:
-        """Whether the command is given the model's inputs, or their shapes."""
         names = placeholders_in(self.command)
         return any(name in ("inputs", "shapes") or name.startswith(SHAPE_OF) for name in names)
+
+    @property
+    def gives_outputs(self) -> bool:
+        return self.uses("outputs")
+
+    @property
+    def stays_loaded(self) -> bool:
+        return False
+
+    @property
+    def programs(self) -> tuple[tuple[str, ...], ...]:
+        return (self.command,)
+
+    @property
+    def may_import_packages(self) -> bool:
+        words = " ".join(self.command).split()
+        return any("python" in word or word.endswith(".py") for word in words)
+
+    @property
+    def machine(self) -> str | None:
+        return self.device
+
+    def is_told(self, name: str) -> bool:
+        if name.startswith("options."):
+            return self.uses(name) or self.uses("options")
+        is_in_shapes = name not in ("python", "precision") and self.needs_inputs
+        return is_in_shapes or self.uses(name)
+
+    def how_to_tell(self, name: str) -> str:
+        return f'add "{{{name}}}" to the command, or keep one value of {name}'
+
+    def placeholders(self, options: Options, dims: Mapping[str, object]) -> tuple[str, ...]:
+        return (*FOR_BACKEND, *dims, *(f"options.{name}" for name in options))
+
+    def idle_keys(self, options: Options) -> Iterator[tuple[str, str]]:
+        yield from super().idle_keys(options)
+        fix = "remove it, since a command's only cost is its `peak_memory`"
+        for cost in ("compile_time", "p99", "whole_call", "soak_memory", "soak_time"):
+            yield f"thresholds.{cost}", fix
+        yield "budgets.p99", "use `p50`, since a command prints only one time"
 
     @model_validator(mode="after")
     def _has_inputs_for_its_outputs(self) -> Self:
         if self.uses("outputs") and not self.uses("inputs"):
             raise ValueError('add "{inputs}": outputs can be checked only for those inputs')
         return self
-
-
-Backend = BuiltinBackend | CommandBackend
-
-
-def parse_backend(value: object) -> Backend:
-    # Pydantic would report a mistake in a union once for each of its members.
-    if isinstance(value, dict | CommandBackend):
-        return CommandBackend.model_validate(value)
-    word = str(spelling.as_keyword(value))
-    if word not in set(BuiltinBackend):
-        raise ValueError(f"write {', '.join(BuiltinBackend)} or {{command: [PROGRAM, ARGUMENT]}}")
-    return BuiltinBackend(word)

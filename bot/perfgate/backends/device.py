@@ -1,6 +1,6 @@
 """Proves that the GPU works, and takes it for this process alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from perfgate.system.environment import Card, Monitor
 from perfgate.system.failure import SideError
 from perfgate.system.target import Target
 from perfgate.system.workspace import Workspace
+from perfgate.zoo import BackendSpec, EngineSpec
 
 # Not the temporary folder, which runners on one host each set for themselves.
 _LOCKS = Path("/tmp")
@@ -28,7 +29,9 @@ class BrokenDeviceError(RunError):
 
 
 @contextmanager
-def claim_device(workspace: Workspace, monitor: Monitor, *, for_engine: bool) -> Iterator[None]:
+def claim_device(
+    workspace: Workspace, monitor: Monitor, backends: Iterable[BackendSpec]
+) -> Iterator[None]:
     """Hold the lock of a GPU that works, and point `monitor` at it. The CPU needs no claim.
 
     Only the engine needs the `cuda` extra, so other backends ask no more than a working driver.
@@ -45,7 +48,7 @@ def claim_device(workspace: Workspace, monitor: Monitor, *, for_engine: bool) ->
         workspace.progress.note(f"Waiting for another perfgate job to finish with the {card.name}")
         lock.acquire()
     try:
-        if for_engine:
+        if EngineSpec() in backends:
             _check_engine(card, workspace)
         yield
     finally:
@@ -67,7 +70,7 @@ def _check_engine(card: Card, workspace: Workspace) -> None:
             channel.call("check_engine", target=Target.CUDA)
     except SideError as error:
         # Any other exception is a fault in the engine's code, which the rows will show.
-        if error.kind in ("DeviceError", None):
+        if error.exception in ("DeviceError", None):
             cause = f"the {card.name} cannot run the engine: {error.detail}"
             raise BrokenDeviceError(cause, error.failure.log) from error
 

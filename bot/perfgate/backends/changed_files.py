@@ -1,0 +1,61 @@
+"""Whether a file that a change touches may set a side's rate, though no hash covers it."""
+
+import json
+import re
+import sys
+from pathlib import Path, PurePosixPath
+
+from perfgate.backends.engine_code import read_source
+from perfgate.sides.subjects import Subject
+
+_LOADS_CODE = ("PATH", "PRELOAD")
+_STARTUP_MODULES = ("sitecustomize", "usercustomize")
+_WORD = re.compile(r"[\w-]+(?:\.[\w-]+)*")
+_IMPORTED = re.compile(r"""(?m)(?:^\s*from |^\s*import |import_module\(["'])(\w+(?:, *\w+)*)""")
+
+
+def brings_other_code(subject: Subject) -> bool:
+    """Whether the zoo gives it a build, an interpreter, or a variable such as LD_PRELOAD."""
+    entry = subject.case.entry
+    return bool(entry.setup or entry.python) or any(n.endswith(_LOADS_CODE) for n in entry.env)
+
+
+def may_use_changed_files(subject: Subject) -> bool:
+    """Whether Python starts with one, or the zoo's settings name one."""
+    entry, changed = subject.case.entry, _changed(subject)
+    words = set(_WORD.findall(json.dumps([entry.options, entry.env], ensure_ascii=False)))
+    return any(path.stem in _STARTUP_MODULES or words.intersection(path.parts) for path in changed)
+
+
+def engine_may_use_changed_files(subject: Subject, engine: Path) -> bool:
+    """Whether the engine's source names a changed file outside itself."""
+    root, changed = subject.side.checkout.root, _changed(subject)
+    if not changed:
+        return False
+    if any(path.is_symlink() and path.is_dir() for path in engine.rglob("*")):
+        return True
+    source = b"\n".join(read_source(engine, engine).values()).decode(errors="replace")
+    mentioned = set(_WORD.findall(source))
+    imported = set(re.findall(r"\w+", " ".join(_IMPORTED.findall(source))))
+    outside = [path for path in changed if not (root / path).is_relative_to(engine)]
+    if imported & _project_modules(subject, engine):
+        # What that module imports in turn is unknown.
+        return any(path.suffix != ".md" for path in outside)
+    return any(path.name in mentioned and path.name != "__init__.py" for path in outside)
+
+
+def _changed(subject: Subject) -> list[PurePosixPath]:
+    return [PurePosixPath(name) for name in subject.side.changed]
+
+
+def _project_modules(subject: Subject, engine: Path) -> set[str]:
+    """The names by which the project's Python outside the engine can be imported."""
+    checkout = subject.side.checkout
+    names = {*(checkout.tracked or ()), *subject.side.changed}
+    files = {PurePosixPath(name) for name in names if name.endswith((".py", ".so"))}
+    packages = {file.parent for file in files if file.name == "__init__.py"}
+    found = set()
+    for file in (each for each in files if not (checkout.root / each).is_relative_to(engine)):
+        top = next((folder for folder in reversed(file.parents) if folder in packages), None)
+        found |= {top.name} if top else {file.name.partition(".")[0], *file.parent.parts[:2]}
+    return found - sys.stdlib_module_names - {"perfgate_engine"}

@@ -1,0 +1,83 @@
+"""The embedded engine as a backend. A side that holds its source runs that."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from perfgate.backends.changed_files import (
+    brings_other_code,
+    engine_may_use_changed_files,
+    may_use_changed_files,
+)
+from perfgate.backends.engine_code import Footprint, read_source
+from perfgate.backends.in_worker import WorkerBackend, task_of
+from perfgate.backends.launch import Launch
+from perfgate.backends.plans import CompiledPlan, read_plan
+from perfgate.backends.protocol import Code
+from perfgate.backends.worker.runtime import Message
+from perfgate.sides.subjects import Subject
+from perfgate.system.digests import digest_source
+from perfgate.system.failure import SideError, blaming
+from perfgate.system.target import Target
+
+
+class EngineBackend(WorkerBackend):
+    """Where the sides' engines differ, it is traced, to tell which differences this model meets."""
+
+    def __init__(self, launch: Launch) -> None:
+        subject, workspace = launch.subject, launch.workspace
+        self._root = subject.side.engine_root
+        self._is_traced = _engines_differ(subject, launch.other)
+        task = replace(
+            task_of(launch, "engine"),
+            # Only a subject with inputs is sure to run; a dry run must leave the device alone.
+            starts_device=workspace.target is Target.CUDA and subject.is_fed,
+            traced=self._is_traced,
+        )
+        others = {**workspace.worker_environ, **launch.variables}.get("PYTHONPATH")
+        paths = os.pathsep.join(filter(None, (str(self._root), others)))
+        super().__init__(launch, task, {"PYTHONPATH": paths} if self._root else None)
+
+    def code(self) -> Code:
+        subject, package = self.subject, Path(self._open()["origin"]).resolve()
+        root = self._root or package
+        is_whole = not (
+            brings_other_code(subject)
+            or may_use_changed_files(subject)
+            or engine_may_use_changed_files(subject, root)
+        )
+        if not self._is_traced:
+            return Code(is_whole=is_whole, rest=digest_source(root))
+        message = self._call("footprint")
+        footprint = TypeAdapter(Footprint).validate_python(message) if message else None
+        source = read_source(root.resolve(), package)
+        return Code(is_whole=is_whole, source=source, footprint=footprint)
+
+    def dry_run(self, shapes: Mapping[str, tuple[int, ...]]) -> CompiledPlan:
+        return read_plan(self._call("dry_run", shapes=shapes))
+
+    def _open(self) -> Message:
+        """Python falls back to the installed engine silently, which would make the sides equal."""
+        is_new, opened = self._opened is None, super()._open()
+        if is_new and self._root:
+            with blaming(self.role):
+                self._require_own(self._root, Path(opened["origin"]).resolve())
+        return opened
+
+    def _require_own(self, root: Path, origin: Path) -> None:
+        if origin != (root / "perfgate_engine").resolve():
+            raise SideError(
+                f"the {self.role} holds engine/perfgate_engine, but its worker loaded the "
+                f"engine installed in {origin}; check that the folder has an __init__.py, and that "
+                "nothing imports the engine when Python starts"
+            )
+
+
+def _engines_differ(subject: Subject, other: Subject | None) -> bool:
+    if other is None or other.backend != subject.backend:
+        return False
+    roots = {subject.side.engine_root, other.side.engine_root}
+    return len(roots) > 1 and len({root and digest_source(root) for root in roots}) > 1

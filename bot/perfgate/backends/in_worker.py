@@ -1,0 +1,204 @@
+"""perfgate's end of a worker that holds a model. Each kind of runtime has a subclass."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, Self
+
+from perfgate.backends.launch import Launch
+from perfgate.backends.parsers import Reading
+from perfgate.backends.plans import CompiledPlan, TimedStep, read_plan, read_profile
+from perfgate.backends.protocol import About, Code, Loaded
+from perfgate.backends.worker.runtime import Message, Task
+from perfgate.logs import find_cause
+from perfgate.records import MAX_LATENCY_MS, MIN_LATENCY_MS
+from perfgate.sides.own_code import own_environ, own_imports
+from perfgate.sides.subjects import Inputs
+from perfgate.system.arrays import Arrays, read_arrays
+from perfgate.system.channel import Channel
+from perfgate.system.failure import SideError, blaming
+from perfgate.system.target import Target
+
+
+def task_of(launch: Launch, runtime: str) -> Task:
+    """`runtime` names the module in `worker/` that runs it."""
+    case = launch.subject.case
+    return Task(
+        runtime=runtime,
+        model=str(launch.subject.model.loaded),
+        target=launch.workspace.target,
+        precision=case.precision,
+        threads=case.entry.threads,
+        options=case.entry.options,
+    )
+
+
+class WorkerBackend(ABC):
+    """A `Resident`. It starts importing its runtime at once. `variables` outweigh the zoo's."""
+
+    def __init__(
+        self, launch: Launch, task: Task, variables: Mapping[str, str] | None = None
+    ) -> None:
+        self.subject = subject = launch.subject
+        self.role = subject.role
+        self.about = About()
+        self.instances = 0
+        self.is_fresh = False
+        self.run_s = 0.0
+        self.compile_s: float | None = None
+        self._workspace = workspace = launch.workspace
+        self._on_tuning = launch.on_tuning
+        self._has_tuned = False
+        self._opened: Message | None = None
+        self._plan: CompiledPlan | None = None
+        self._outputs_file = workspace.scratch / f"{self.role}-outputs.npz"
+        environ = {**workspace.worker_environ, **launch.variables, **(variables or {})}
+        self._channel = Channel(
+            cwd=subject.side.checkout.folder,
+            environ=own_environ(subject.side, workspace, environ),
+            timeout_s=launch.limit_s,
+            on_progress=self._note_tuning,
+            python=subject.python,
+        )
+        self._channel.send("open", task=asdict(task))
+
+    @abstractmethod
+    def code(self) -> Code: ...
+
+    @property
+    def resident(self) -> Self:
+        return self
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def start_loading(self) -> None:
+        if self.instances:
+            self._call("unload")
+            self.restart_timeout()
+        self._open()
+        self._channel.send("load", inputs=str(self.subject.inputs.path))
+
+    def finish_loading(self) -> Loaded:
+        reply = self._receive()
+        self.instances += 1
+        self.is_fresh = True
+        self.compile_s = reply["load_s"] if self.instances == 1 and not self._has_tuned else None
+        self._plan = self._read_plan(reply["plan"])
+        return Loaded(load_s=reply["load_s"], plan=self._plan)
+
+    def outputs(self, inputs: Inputs | None = None) -> Arrays:
+        if inputs:
+            self.is_fresh = False
+            self.restart_timeout()
+            self._call("write", inputs=str(inputs.path))
+        started = time.monotonic()
+        self._call("run")
+        self.run_s = time.monotonic() - started
+        return self.timed_outputs()
+
+    def timed_outputs(self) -> Arrays:
+        self._call("write_outputs", path=str(self._outputs_file))
+        return self._read_outputs()
+
+    def call_outputs(self, next_inputs: Inputs) -> Arrays:
+        files = {"path": str(self._outputs_file), "next_inputs": str(next_inputs.path)}
+        self._call("write_call_outputs", **files)
+        return self._read_outputs()
+
+    def run_other(self, model: Path, inputs: Inputs) -> tuple[Arrays, CompiledPlan | None]:
+        self.restart_timeout()
+        files = {"inputs": str(inputs.path), "path": str(self._outputs_file)}
+        plan = self._call("run_other", changes=self._task_changes(model), **files)
+        return self._read_outputs(), self._read_plan(plan)
+
+    def time_once(self, *, weigh: bool = False) -> Reading:
+        return Reading(self.burst(1), peak_bytes=self.peak_bytes() if weigh else None)
+
+    def burst(self, runs: int) -> float:
+        self.is_fresh = False
+        latency_ms: float = self._call("burst", runs=runs)
+        with blaming(self.role):
+            if not MIN_LATENCY_MS <= latency_ms <= MAX_LATENCY_MS:
+                raise SideError(f"a run took {latency_ms} ms, which cannot be right")
+        self.run_s = latency_ms / 1e3
+        return latency_ms
+
+    def single_runs(self, runs: int) -> list[float]:
+        self.is_fresh = False
+        latencies_ms: list[float] = self._call("single_runs", runs=runs)
+        return latencies_ms
+
+    def calls(self, count: int) -> float:
+        self.is_fresh = False
+        latency_ms: float = self._call("calls", count=count)
+        return latency_ms
+
+    def profile(self) -> list[TimedStep]:
+        with blaming(self.role):
+            return read_profile(self._call("profile"))
+
+    def peak_bytes(self) -> int | None:
+        """On a GPU, the plan's weights and arena. Otherwise all that the runtime ever held."""
+        if self._workspace.target is Target.CUDA and self._plan:
+            return self._plan.weight_bytes + self._plan.arena_bytes
+        peak: int | None = self._call("peak_resident_bytes")
+        return peak
+
+    def held_bytes(self) -> int:
+        held: int = self._call("held_bytes")
+        return held
+
+    def restart_timeout(self) -> None:
+        self._channel.restart_timeout()
+
+    def _task_changes(self, model: Path) -> Message:
+        """The fields of the task that differ for another model."""
+        return {"model": str(model)}
+
+    def _open(self) -> Message:
+        """The answer to the first request."""
+        if self._opened is None:
+            try:
+                self._opened = opened = self._receive()
+            except SideError as error:
+                self._explain_interpreter(error)
+                raise
+            self.about = About(opened["version"], opened["device"])
+        return self._opened
+
+    def _explain_interpreter(self, error: SideError) -> None:
+        entry, failure = self.subject.case.entry, error.failure
+        lacks_library = error.exception in (None, "ImportError", "ModuleNotFoundError")
+        if self.subject.python and lacks_library and not (failure.foreign_code or error.killed):
+            said = find_cause(failure.log) or error
+            needs = " and ".join(filter(None, ("NumPy", entry.backend.package)))
+            fix = f"give it {needs}, as in a `setup` command"
+            cause = f"python {entry.python} cannot run a worker ({said}); {fix}"
+            error.failure = replace(failure, cause=cause)
+
+    def _note_tuning(self, line: str) -> None:
+        self._has_tuned = True
+        self._on_tuning(line)
+
+    def _read_plan(self, message: object) -> CompiledPlan | None:
+        with blaming(self.role):
+            return read_plan(message) if message else None
+
+    def _read_outputs(self) -> Arrays:
+        with blaming(self.role):
+            try:
+                return read_arrays(self._outputs_file)
+            except ValueError as error:
+                raise SideError(f"the worker's outputs cannot be read: {error}") from error
+
+    def _receive(self) -> Any:
+        with blaming(self.role), own_imports(self.subject.side, self._workspace):
+            return self._channel.receive()
+
+    def _call(self, call: str, **arguments: object) -> Any:
+        self._open()
+        self._channel.send(call, **arguments)
+        return self._receive()

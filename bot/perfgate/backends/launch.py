@@ -1,0 +1,33 @@
+"""All that a backend is started with."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from perfgate.sides.subjects import Subject
+from perfgate.system.channel import thread_environ
+from perfgate.system.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Launch:
+    """`timeout_s` can only shorten the zoo's. `on_tuning` gets the runtime's progress lines.
+
+    `other` is the other side, where this process will be asked for its code to compare with that.
+    """
+
+    subject: Subject
+    workspace: Workspace
+    timeout_s: float = math.inf
+    on_tuning: Callable[[str], None] = lambda line: None
+    other: Subject | None = None
+
+    @property
+    def limit_s(self) -> float:
+        return min(self.subject.case.entry.timeout, self.timeout_s)
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Those that the zoo sets."""
+        entry = self.subject.case.entry
+        return {**thread_environ(entry.threads), **entry.env}

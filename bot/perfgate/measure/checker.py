@@ -1,0 +1,110 @@
+"""A trial's accuracy: each side's outputs go to its exam, before, during and after timing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from perfgate.backends.protocol import Backend, Code
+from perfgate.judge.speed import is_identical
+from perfgate.measure.accuracy.exam import Exam
+from perfgate.measure.approach import Approach
+from perfgate.measure.crew import Crew
+from perfgate.measure.fingerprint import Identity, identify
+from perfgate.measure.recorder import Recorder
+from perfgate.records import Role
+from perfgate.sides.subjects import Subject
+from perfgate.system.arrays import Arrays
+
+
+class Checker:
+    """Without an `exam`, each side still runs once, which shows its plan and its code."""
+
+    def __init__(
+        self, crew: Crew, recorder: Recorder, approach: Approach, exam: Exam | None
+    ) -> None:
+        self._crew, self._recorder, self._approach, self._exam = crew, recorder, approach, exam
+        self.identity = Identity()
+
+    def check_first(self) -> Mapping[Role, Arrays]:
+        """Run each side once, and give its outputs. The instances stay, for the first pair."""
+        crew, recorder = self._crew, self._recorder
+        outputs: dict[Role, Arrays] = {}
+        codes: dict[Role, tuple[Subject, Code]] = {}
+
+        def run_each() -> None:
+            pending = [each for each in crew.subjects.values() if each.role not in outputs]
+            for backends in crew.turns(list(filter(self._runs_untimed, pending))):
+                for backend in backends:
+                    own = backend.outputs()
+                    codes[backend.role] = backend.subject, backend.code()
+                    self._describe(backend)
+                    outputs[backend.role] = own
+
+        crew.survive(run_each)
+        working = {role: own for role, own in outputs.items() if role in crew.subjects}
+        self.identity = identify({role: codes[role] for role in working}, crew.workspace.target)
+        if self._approach.trusts_fingerprints():
+            for role, fingerprint in self.identity.fingerprints.items():
+                recorder.fingerprinted(role, fingerprint)
+        if self._exam and Role.HEAD in crew.subjects:
+            self._exam.first_run(working)
+            recorder.examined(self._exam)
+        elif self._ends_outputs(outputs):
+            recorder.lacks_outputs()
+        return working
+
+    def check_timed(self, backends: Sequence[Backend]) -> None:
+        """Check what was just timed: the last run, and an instance on new inputs and in a call."""
+        if not (exam := self._exam):
+            return
+        recorder = self._recorder
+        for backend in (each for each in backends if exam.examines(each.role)):
+            role = backend.role
+            if (last := backend.timed_outputs()) is not None:
+                exam.later_run(role, last, "once it was timed")
+            if backend.resident is None:
+                continue
+            if unseen := exam.unseen(role):
+                exam.unseen_run(role, backend.outputs(unseen))
+            if not (recorder.record.pairs or recorder.side(role).observations):
+                called = backend.resident.call_outputs(unseen or exam.timed(role))
+                exam.later_run(role, called, "in a whole call")
+        recorder.examined(exam)
+
+    def check_further(self) -> None:
+        """Check head on all other inputs, in its instance if it has one. Call it last in a turn."""
+        if not (exam := self._exam):
+            return
+
+        def finish() -> None:
+            if Role.HEAD in self._crew.subjects:
+                same_code = is_identical(self._recorder.record) and self.identity.is_verbatim
+                exam.finish(self._crew.outputs, same_code=same_code)
+
+        self._crew.survive(finish)
+        self._recorder.examined(exam)
+
+    def wrong_subject(self) -> Subject | None:
+        """Head, on the first inputs that it got wrong, if its nodes have a reference."""
+        head = self._crew.subjects.get(Role.HEAD)
+        inputs = self._exam.findings.wrong_inputs() if self._exam else None
+        if head is None or inputs is None or head.reference or not head.backend.stays_loaded:
+            return None
+        return replace(head, inputs=inputs)
+
+    def _runs_untimed(self, subject: Subject) -> bool:
+        """A command's call is spent only on outputs that will be compared."""
+        backend = subject.backend
+        return backend.stays_loaded or (backend.gives_outputs and self._recorder.rules.accuracy)
+
+    def _describe(self, backend: Backend) -> None:
+        if backend.resident:
+            loaded = self._crew.first_loads[backend.role]
+            plan = loaded.plan
+            profile = backend.resident.profile() if plan and plan.host_steps else []
+            summary = plan.summary(profile) if plan else None
+            self._recorder.loaded(backend.role, loaded.load_s, summary)
+
+    def _ends_outputs(self, outputs: Mapping[Role, Arrays]) -> bool:
+        """Whether head works but no longer gives the outputs that the base is held to."""
+        is_wanted = Role.BASE in self._approach.checked_roles() and self._recorder.rules.accuracy
+        return is_wanted and Role.HEAD in self._crew.subjects and list(outputs) == [Role.BASE]

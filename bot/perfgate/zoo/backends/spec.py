@@ -1,0 +1,103 @@
+"""What perfgate can know of a backend from the zoo alone, before any of it runs."""
+
+from collections.abc import Iterator, Mapping
+
+from perfgate.zoo.fields import Section
+from perfgate.zoo.precision import Precision
+
+Options = Mapping[str, object]
+
+
+class BackendSpec(Section):
+    """The answers are those of a runtime that loads an ONNX file and keeps it loaded.
+
+    `options` are always those of the model's entry.
+    """
+
+    @property
+    def name(self) -> str:
+        """Its kind, as reports and case ids show it."""
+        raise NotImplementedError
+
+    def written(self) -> object:
+        """As a zoo spells it."""
+        return self.name
+
+    @property
+    def needs_source(self) -> bool:
+        return True
+
+    @property
+    def reads_only_onnx(self) -> bool:
+        return True
+
+    @property
+    def needs_inputs(self) -> bool:
+        """Whether it is given the model's inputs, or their shapes."""
+        return True
+
+    @property
+    def gives_outputs(self) -> bool:
+        return True
+
+    @property
+    def stays_loaded(self) -> bool:
+        """Whether it holds a model between runs, so that two sides can take turns."""
+        return True
+
+    @property
+    def has_plan(self) -> bool:
+        """Whether it compiles a plan of steps, and takes the engine's options for that."""
+        return False
+
+    @property
+    def programs(self) -> tuple[tuple[str, ...], ...]:
+        """The argument lists that it starts."""
+        return ()
+
+    @property
+    def package(self) -> str | None:
+        """The distribution that it imports from the side's interpreter, where that is known."""
+        return None
+
+    @property
+    def may_import_packages(self) -> bool:
+        """Whether it may run a library that the project's dependency files pin."""
+        return self.package is not None
+
+    @property
+    def machine(self) -> str | None:
+        """The card or processor that it names, for reports to show in place of the runner's."""
+        return None
+
+    def device_for(self, options: Options) -> str | None:
+        """What it runs on, if the zoo says so."""
+        return self.machine
+
+    def ignores_gpu(self, options: Options) -> str | None:
+        """Why it stays on the CPU whatever the target is, if it does."""
+        return None
+
+    def computes_in(self, precision: Precision, options: Options) -> Precision:
+        return precision
+
+    def is_told(self, name: str) -> bool:
+        """Whether a value reaches it, such as `python`, `batch`, `options.level` or a dimension."""
+        return True
+
+    def told_precision(self, precision: Precision, options: Options) -> object:
+        """What it learns of a case's precision. Cases that agree in this run alike."""
+        return precision if self.is_told("precision") else None
+
+    def how_to_tell(self, name: str) -> str:
+        """The edit for two cases that differ only in `name`, which does not reach it."""
+        return f"keep one value of {name}"
+
+    def placeholders(self, options: Options, dims: Mapping[str, object]) -> tuple[str, ...]:
+        """The names that are filled in its `programs`."""
+        return ()
+
+    def idle_keys(self, options: Options) -> Iterator[tuple[str, str]]:
+        """Yield each key of an entry that it has no use for, with the edit."""
+        if not self.has_plan:
+            yield "thresholds.steps", "remove it, since only the engine has a plan of steps"
