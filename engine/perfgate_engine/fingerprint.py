@@ -14,7 +14,16 @@ from perfgate_engine.summary import Fingerprint
 
 # Their work ends in a plan, or in the text of a kernel. Operations are here because they infer
 # shapes and fold constants while compiling; their callers see which of them run afterwards.
-_COMPILING = ("builder.py", "codegen/*", "ir/*.py", "ops/*.py", "passes/*.py", "plan/*.py")
+_COMPILING = (
+    "builder.py",
+    "integer_products.py",
+    "targets.py",
+    "codegen/*",
+    "ir/*.py",
+    "ops/*.py",
+    "passes/*.py",
+    "plan/*.py",
+)
 _CONVERTING = ("frontend/*.py",)
 _GPU_ONLY = ("cuda/*.py", "tuning/*.py")
 

@@ -350,9 +350,9 @@ def regions_with_several_outputs(b):
 
 @case()
 def extremes_of_a_large_tensor(b):
-    x = b.x(2, 600, 128)
+    x = b.x(2, 64, 1024)
     low, high = (b.reduce(op, x, range(3)) for op in (pw.MIN, pw.MAX))
-    return [b.div(b.sub(x, low), b.sub(high, low)), b.reduce(pw.MAX, b.x(3 << 16), [0])]
+    return [b.div(b.sub(x, low), b.sub(high, low)), b.reduce(pw.MAX, b.x(1 << 17), [0])]
 
 
 # Result graphs
@@ -376,9 +376,14 @@ def gates_and_masks_after_a_product(b):
     return [b.where(keep, b.mul(b.linear(gated, 16), rows), -2), scores]
 
 
+@case("fp16")
+def deep_steps_of_small_tiles(b):
+    return b.conv(b.conv(b.x(1, 256, 3, 4), 128, 1), 16, 3, pad=1)
+
+
 @case("bf16", "fp16")
 def more_tiles_than_processors(b):
-    x = b.conv(b.x(2, 16, 13, 22), 32, 3, pad=2, dilation=2)
+    x = b.conv(b.x(2, 16, 9, 17), 32, 3, pad=2, dilation=2)
     return b.relu(b.add(b.conv(x, 32, 3, pad=1), x))
 
 

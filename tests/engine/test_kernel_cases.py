@@ -34,11 +34,30 @@ def test_on_the_cpu(build, precision):
     assert_runs(build, options_for("cpu", precision))
 
 
+def check_under_emulation(build, precision, choose=list, **more):
+    (graph, b), options = sketch(build), options_for("cuda", precision, **more)
+    outputs = emulate(plan_graph(graph, options), b.feeds(), options, choose, hardware=SMALL_HOPPER)
+    assert_agrees(outputs, evaluate(graph, b.feeds()), precision)
+
+
+def on_warpgroups(kernels):
+    return [kernel for kernel in kernels if kernel.maps]
+
+
 @narrowest
 def test_every_candidate_kernel_under_emulation(build, precision):
-    (graph, b), options = sketch(build), options_for("cuda", precision)
-    outputs = emulate(plan_graph(graph, options), b.feeds(), options, hardware=SMALL_HOPPER)
-    assert_agrees(outputs, evaluate(graph, b.feeds()), precision)
+    """Of those on warpgroups, which are slow to emulate, only the likeliest."""
+
+    def choose(kernels):
+        return [kernel for kernel in kernels if not kernel.maps] + on_warpgroups(kernels)[:1]
+
+    check_under_emulation(build, precision, choose)
+
+
+@pytest.mark.integration
+@narrowest
+def test_every_kernel_on_warpgroups_under_emulation(build, precision):
+    check_under_emulation(build, precision, on_warpgroups, tuning=Tuning.EXHAUSTIVE)
 
 
 def test_exhaustive_schedules_cover_lines_of_odd_length_under_emulation():

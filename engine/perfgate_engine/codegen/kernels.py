@@ -39,15 +39,17 @@ def kernel_choices(step: Step, options: Options, hardware: Hardware = H100) -> C
         return {}
     if anchor.inputs[1].is_computed:
         return {str(t): partial(packed_kernel, step, t, approximate) for t in packed_tiles(step)}
-    choices: Choices = {
+    on_warps: Choices = {
         str(tile): partial(product_kernel, step, tile, hardware, approximate)
         for tile in product_tiles(step, hardware, exhaustive)
     }
     # wgmma adds E4M3 products up with about 14 bits, which only a narrow result hides.
     is_narrow = options.precision.storage in HALVES and step.output.dtype.itemsize <= 2
-    if anchor.inputs[0].dtype != FLOAT8 or is_narrow:
-        choices |= {
-            str(tile): partial(warpgroup_kernel, step, tile, hardware, approximate)
-            for tile in warpgroup_tiles(step, hardware, exhaustive)
-        }
-    return choices
+    if anchor.inputs[0].dtype == FLOAT8 and not is_narrow:
+        return on_warps
+    on_groups: Choices = {
+        str(tile): partial(warpgroup_kernel, step, tile, hardware, approximate)
+        for tile in warpgroup_tiles(step, hardware, exhaustive)
+    }
+    # In a search the first checks the others, so it is the plainer kernel.
+    return on_groups | on_warps if options.tuning is Tuning.OFF else on_warps | on_groups

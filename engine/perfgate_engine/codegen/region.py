@@ -30,18 +30,18 @@ STEPPED = (pw.FLOOR, pw.CEIL, pw.ROUND, pw.MOD, pw.FMOD, pw.SIGN)
 
 def may_approximate(step: Step, options: Options) -> bool:
     """Whether errors in the last places of float32 are lost in the rounding of its result."""
-    if not options.fast_math:
+    if not options.fast_math or any(map(_is_stepped, step.body.nodes)):
         return False
     if any(isinstance(x.op, Quantise) for x in step.body.nodes):
         # They move a value by a step, now and then. So does narrow storage, far more often.
-        rounded = step.anchor is not None or options.precision.storage in HALVES
-        return rounded and not any(x.op in STEPPED for x in step.body.nodes)
-    work = (x for x in step.body.nodes if x.is_computed and x is not step.anchor)
-    smooth = all(
-        is_float(x.dtype) and x.op not in STEPPED
-        for x in (work if step.anchor else step.body.nodes)
-    )
-    return smooth and all(y.dtype in HALVES for y in step.outputs)
+        return step.anchor is not None or options.precision.storage in HALVES
+    return all(y.dtype in HALVES for y in step.outputs)
+
+
+def _is_stepped(node: Node) -> bool:
+    from_floats = any(is_float(source.dtype) for source in node.inputs)
+    decides = from_floats and not is_float(node.dtype) and not isinstance(node.op, Quantise)
+    return decides or node.op in STEPPED
 
 
 def region_kernel(step: Step, schedule: Schedule, approximate: bool) -> Kernel:

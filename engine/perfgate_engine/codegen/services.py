@@ -1,4 +1,4 @@
-"""Kernels that the runtime needs for itself. Their last parameter is a count of elements."""
+"""Kernels that the runtime needs for itself. After their addresses comes a count of elements."""
 
 from perfgate_engine.codegen.source import Kernel, specialised
 from perfgate_engine.ir.types import DType
@@ -12,9 +12,9 @@ def compare_kernel(dtype: DType) -> Kernel:
     return _service("compare", dtype)
 
 
-def narrow_kernel(dtype: DType) -> Kernel:
-    """(float32 source, destination)"""
-    return _service("narrow", dtype)
+def narrow_kernel(source: DType, dtype: DType) -> Kernel:
+    """(source, destination, count, width, stride)"""
+    return _service("narrow", dtype, From=source)
 
 
 def spread_kernel(dtype: DType) -> Kernel:
@@ -22,6 +22,6 @@ def spread_kernel(dtype: DType) -> Kernel:
     return _service("spread", dtype)
 
 
-def _service(name: str, dtype: DType) -> Kernel:
-    body = specialised(name, {"T": dtype}, {"Blocks": BLOCKS, "Threads": THREADS}, {})
+def _service(name: str, dtype: DType, **types: DType) -> Kernel:
+    body = specialised(name, {"T": dtype, **types}, {"Blocks": BLOCKS, "Threads": THREADS}, {})
     return Kernel(body, BLOCKS, THREADS)

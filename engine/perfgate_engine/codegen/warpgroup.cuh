@@ -1,9 +1,9 @@
 // An implicit GEMM on Hopper's warpgroups. `warpgroup.py` defines the types, sizes and tensor maps,
 // and `result.py` what becomes of the sums.
 //
-// A block stays on its SM and takes every Blocks-th tile. One thread has TMA copy the operands into
-// a ring of stages. Teams of warpgroups take the tiles in turn, so that one team multiplies while
-// the others work on their results.
+// A block stays on its SM and takes every Blocks-th tile. A thread for each operand has TMA copy
+// it into a ring of stages. Teams of warpgroups take the tiles in turn, so that one team multiplies
+// while the others work on their results.
 //
 // An SM takes in about 40 bytes a cycle, which is the limit for narrow tiles. So a block keeps its
 // weights if they fit, and the cells of a window's line can share one copy of the pixels.
@@ -20,9 +20,12 @@ constexpr int AllRows = Rows / OutWidth * LineRows;
 constexpr int RowTiles = (AllRows + TileRows - 1) / TileRows;
 constexpr int ColumnTiles = (Columns + TileColumns - 1) / TileColumns;
 constexpr int Tiles = RowTiles * ColumnTiles;
-constexpr int PixelBytes = Channels * sizeof(X), CellSteps = (PixelBytes + LineBytes - 1) / LineBytes;
+constexpr int PixelBytes = Channels * sizeof(X), StepBytes = StepParts * LineBytes;
+constexpr int CellSteps = (PixelBytes + StepBytes - 1) / StepBytes;
 constexpr int Steps = WindowHeight * WindowWidth / StepCells * CellSteps;
-constexpr int XBytes = (TileRows + Overhang) * LineBytes, WBytes = StepCells * TileColumns * LineBytes;
+constexpr int WBytes = StepCells * TileColumns * StepBytes;
+// A step is made of parts, each with one line of channels.
+constexpr int XPart = XRoom / StepParts, WPart = WRoom / StepParts;
 constexpr int Runs = TileColumns / (4 * Lanes), ThreadRows = 2 * RowBlocks, Pieces = Runs * ThreadRows;
 // How many pieces of the result have their loads under way.
 constexpr int Affordable = SpareBytes / sizeof(ByElement);
@@ -48,51 +51,70 @@ struct Ring {
   Barrier* turn(unsigned number) const { return full(0) + 2 * Stages + number % Teams; }
 };
 
-inline void produce(const Ring ring, const TensorMap& x_map, const TensorMap& w_map) {
-  const auto fetch_w = [&](Barrier* barrier, unsigned count, int tile, int step) {
-    UNROLL for (int cell = 0; cell < StepCells; cell++) {
-      const int byte = (step / CellSteps * StepCells + cell) * PixelBytes + step % CellSteps * LineBytes;
-      copy_deep_box(ring.w(count, step) + cell * TileColumns * LineBytes, w_map, barrier, byte, column_of(tile) / (4 * Lanes));
+// Calls `fetch(count, tile, step)` for each step of the block, once its stage is free.
+template <class F> void each_step(const Ring ring, F fetch) {
+  unsigned count = 0;
+  for (int tile = blockIdx.x; tile < Tiles; tile += Blocks)
+    _Pragma("unroll 1") for (unsigned step = 0; step < Steps; step++, count++) {
+      if (count >= Stages) wait_for_phase(ring.empty(count), count / Stages - 1);
+      fetch(count, tile, step);
     }
-  };
-  const auto open_stage = [&](unsigned count, int tile, int step) {
-    arrive_expecting(ring.full(count), XBytes + !KeepsWeights * WBytes);
-    if (!KeepsWeights) fetch_w(ring.full(count), count, tile, step);
+}
+
+inline void produce_x(const Ring ring, const TensorMap& map) {
+  wait_for_previous_kernel();
+  each_step(ring, [&](unsigned count, int tile, unsigned step) {
+    const int row = row_of(tile), image = row / LineRows / OutHeight;
+    const int top = row / LineRows % OutHeight * StrideY - PadY, left = row % LineRows * StrideX - PadX;
+    const unsigned cell = step / CellSteps * StepCells;
+    arrive_expecting(ring.full(count), XLines * StepBytes);
+    UNROLL for (int part = 0; part < StepParts; part++) {
+      const unsigned byte = step % CellSteps * StepBytes + part * LineBytes;
+      if (IsMatrix) copy_box(ring.x(count) + part * XPart, map, ring.full(count), byte, row);
+      else copy_cells(ring.x(count) + part * XPart, map, ring.full(count), byte, left, top, image,
+                      cell % WindowWidth * DilationX, cell / WindowWidth * DilationY);
+    }
+  });
+}
+
+// Constant weights are fetched while the kernel before is still running.
+inline void produce_w(const Ring ring, const TensorMap& map) {
+  const auto fetch = [&](Barrier* barrier, unsigned count, int tile, unsigned step) {
+    UNROLL for (int part = 0; part < StepParts; part++)
+      UNROLL for (int cell = 0; cell < StepCells; cell++) {
+        const int byte = (step / CellSteps * StepCells + cell) * PixelBytes + step % CellSteps * StepBytes;
+        copy_deep_box(ring.w(count, step) + part * WPart + cell * TileColumns * LineBytes, map, barrier,
+                      byte + part * LineBytes, column_of(tile) / (4 * Lanes));
+      }
   };
   if (!ConstantWeights) wait_for_previous_kernel();
   if (KeepsWeights) {
     arrive_expecting(ring.kept(), Steps * WBytes);
-    for (int step = 0; step < Steps; step++) fetch_w(ring.kept(), 0, blockIdx.x, step);
+    for (int step = 0; step < Steps; step++) fetch(ring.kept(), 0, blockIdx.x, step);
+    return;
   }
-  constexpr int Early = Steps < Stages ? Steps : Stages;
-  for (int step = 0; step < Early; step++) open_stage(step, blockIdx.x, step);
-  if (ConstantWeights) wait_for_previous_kernel();
-
-  unsigned count = 0;
-  for (int tile = blockIdx.x; tile < Tiles; tile += Blocks) {
-    const int row = row_of(tile), image = row / LineRows / OutHeight;
-    const int top = row / LineRows % OutHeight * StrideY - PadY, left = row % LineRows * StrideX - PadX;
-    _Pragma("unroll 1") for (unsigned step = 0; step < Steps; step++, count++) {
-      if (count >= Stages) wait_for_phase(ring.empty(count), count / Stages - 1);
-      if (count >= Early) open_stage(count, tile, step);
-      const unsigned byte = step % CellSteps * LineBytes, cell = step / CellSteps * StepCells;
-      if (IsMatrix) copy_box(ring.x(count), x_map, ring.full(count), byte, row);
-      else copy_cells(ring.x(count), x_map, ring.full(count), byte, left, top, image,
-                      cell % WindowWidth * DilationX, cell / WindowWidth * DilationY);
-    }
-  }
+  each_step(ring, [&](unsigned count, int tile, unsigned step) {
+    arrive_expecting(ring.full(count), WBytes);
+    fetch(ring.full(count), count, tile, step);
+    // The next kernel may start once every thread has been here.
+    if (ConstantWeights && count == Stages - 1) wait_for_previous_kernel();
+  });
 }
 
 // Where the region computes the left operand, each warpgroup does so on its own lines, in place.
 constexpr int LineVectors = LineBytes / 16;
-inline int vector_of(int step) { return step * LineVectors + threadIdx.x % LineVectors; }
-inline void prepare_lines(char* lines, int group, int step, ByChannel& next, PARAMETERS) {
-  const ByChannel own = next;
-  if (vector_of(step + 1) < PixelBytes / 16) fetch(next, vector_of(step + 1), ARGUMENTS);
-  if (vector_of(step) < PixelBytes / 16) {
+inline int vector_of(int step, int part) { return (step * StepParts + part) * LineVectors + threadIdx.x % LineVectors; }
+inline void fetch_channels(ByChannel (&to)[StepParts], int step, PARAMETERS) {
+  LANES(StepParts) if (vector_of(step, lane) < PixelBytes / 16) fetch(to[lane], vector_of(step, lane), ARGUMENTS);
+}
+inline void prepare_lines(char* lines, int group, int step, ByChannel (&next)[StepParts], PARAMETERS) {
+  ByChannel own[StepParts];
+  LANES(StepParts) own[lane] = next[lane];
+  fetch_channels(next, step + 1, ARGUMENTS);
+  LANES(StepParts) if (vector_of(step, lane) < PixelBytes / 16) {
     UNROLL for (int start = 0; start < GroupRows * LineBytes; start += 128 * 16) {
       const unsigned at = start + threadIdx.x % 128 * 16;
-      prepare((X*)(lines + (at ^ at / 128 % LineVectors * 16)), own, vector_of(step), ARGUMENTS);
+      prepare((X*)(lines + lane * XPart + (at ^ at / 128 % LineVectors * 16)), own[lane], vector_of(step, lane), ARGUMENTS);
     }
   }
   publish_shared();
@@ -122,8 +144,8 @@ inline void consume(const Ring ring, const int group, PARAMETERS) {
     const auto fetch_elements = [&](int piece) {
       if (piece < Pieces && inside(piece)) fetch(by_element[piece % Ahead], row(piece), vector(piece), ARGUMENTS);
     };
-    ByChannel by_channel;
-    if (vector_of(0) < PixelBytes / 16) fetch(by_channel, vector_of(0), ARGUMENTS);
+    ByChannel by_channel[StepParts];
+    fetch_channels(by_channel, 0, ARGUMENTS);
     fetch_columns(0);
     UNROLL for (int piece = 0; piece < Ahead; piece++) fetch_elements(piece);
 
@@ -136,11 +158,13 @@ inline void consume(const Ring ring, const int group, PARAMETERS) {
       if (Prepares) prepare_lines(ring.x(count) + group_row * LineBytes, group, step, by_channel, ARGUMENTS);
       const uint64 x = describe(ring.x(count) + group_row * LineBytes), w = describe(ring.w(count, step));
       start_products();
-      UNROLL for (int cell = 0; cell < StepCells; cell++)
+      UNROLL for (int n = 0; n < StepParts * StepCells; n++) {
+        const int part = n / StepCells, cell = n % StepCells;
         UNROLL for (int byte = 0; byte < LineBytes; byte += 32)
           UNROLL for (int block = 0; block < RowBlocks; block++)
-            MULTIPLY_TILES(sums[block], x + ((block * 64 + cell * DilationX) * LineBytes + byte) / 16,
-                           w + (cell * TileColumns * LineBytes + byte) / 16, cell || byte ? 1 : step);
+            MULTIPLY_TILES(sums[block], x + (part * XPart + (block * 64 + cell * DilationX) * LineBytes + byte) / 16,
+                           w + (part * WPart + cell * TileColumns * LineBytes + byte) / 16, n || byte ? 1 : step);
+      }
       commit_products();
       wait_for_products<1>();
       if (step && thread == 0) arrive(ring.empty(count - 1));
@@ -169,7 +193,7 @@ kernel(const __grid_constant__ TensorMap x_map, const __grid_constant__ TensorMa
     prefetch_map(x_map);
     prefetch_map(w_map);
     for (int stage = 0; stage < Stages; stage++) {
-      start_barrier(ring.full(stage), 1);
+      start_barrier(ring.full(stage), 1 + !KeepsWeights);
       start_barrier(ring.empty(stage), 4 * TeamGroups);
     }
     for (int team = 0; team < Teams; team++) start_barrier(ring.turn(team), 4 * TeamGroups);
@@ -181,7 +205,8 @@ kernel(const __grid_constant__ TensorMap x_map, const __grid_constant__ TensorMa
   const int group = __shfl_sync(~0u, threadIdx.x / 128, 0);
   if (group == Consumers) {
     if constexpr (Consumers > 1) release_registers<ProducerRegisters>();
-    if (threadIdx.x == 128 * Consumers) produce(ring, x_map, w_map);
+    if (threadIdx.x == 128 * Consumers) produce_x(ring, x_map);
+    if (threadIdx.x == 128 * Consumers + 32) produce_w(ring, w_map);
   } else {
     if constexpr (Consumers > 1) claim_registers<ConsumerRegisters>();
     consume(ring, group, ARGUMENTS);

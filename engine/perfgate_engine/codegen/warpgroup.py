@@ -7,6 +7,7 @@ from itertools import product
 from perfgate_engine.codegen.gemm import Gemm, Geometry, gemm_of, region_functions
 from perfgate_engine.codegen.source import Im2col, Kernel, TensorMap, specialised
 from perfgate_engine.ir.types import BFLOAT16, FLOAT8, FLOAT16, INT8, INT32, UINT8
+from perfgate_engine.plan.layout import streams_weights
 from perfgate_engine.plan.steps import Step
 from perfgate_engine.plan.views import VECTOR_BYTES
 from perfgate_engine.targets import Hardware
@@ -31,7 +32,9 @@ QUICK_TILES = 5
 # Measured on an H200, and good enough to rank tiles. The tuner has the last word.
 CYCLES_PER_LINE = 1.9
 LINE_BYTES_PER_CYCLE = 128
-CYCLES_PER_STEP = 60
+CYCLES_PER_STEP = 220
+"""The least that a step takes, however little it does."""
+MAX_PARTS = 4
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class WarpgroupTile:
     columns: int
     cells: int = 1
     """Of a window's line, that one step multiplies by the same copy of the pixels."""
+    parts: int = 1
+    """Lines of channels in one step."""
 
     @property
     def rows(self) -> int:
@@ -54,7 +59,7 @@ class WarpgroupTile:
         return self.teams * self.team_groups
 
     def __str__(self) -> str:
-        cells = f", {self.cells} cells a step" if self.cells > 1 else ""
+        cells = f", {self.cells}x{self.parts} a step" if self.cells * self.parts > 1 else ""
         groups = f"{self.teams}x{self.team_groups}"
         return f"wgmma tiles of {self.rows}x{self.columns} on {groups} warpgroups{cells}"
 
@@ -73,6 +78,7 @@ TILES = (
     WarpgroupTile(1, 1, 1, 128),
     WarpgroupTile(1, 1, 1, 64),
     WarpgroupTile(1, 1, 1, 32),
+    WarpgroupTile(1, 1, 1, 16),
 )
 
 
@@ -81,6 +87,7 @@ class _Staging:
     """How a tile's operands pass through shared memory. Rooms are in bytes, for one step."""
 
     line_bytes: int
+    x_lines: int
     steps: int
     tiles: int
     blocks: int
@@ -104,14 +111,15 @@ def warpgroup_tiles(step: Step, hardware: Hardware, exhaustive: bool) -> list[Wa
     gemm = gemm_of(step)
     if not hardware.has_warpgroups or gemm is None or not _suits_tma(gemm.geometry):
         return []
+    if streams_weights(gemm.geometry.Rows, gemm.w.nbytes) and gemm.x.dtype.itemsize == 2:
+        return []
     g = _with_joined_cells(gemm.geometry)
     work, cycles = len(step.body.nodes), {}
     for cells, tile in product(dict.fromkeys((1, g.WindowWidth if g.StrideX == 1 else 1)), TILES):
-        tile = replace(_fitted(tile, g.Columns, 4 * _lanes(step, g)), cells=cells)
+        tile = replace(_fitted(tile, g.Columns, 4 * _lanes(step, g, tile)), cells=cells)
         tile = replace(tile, teams=min(tile.teams, _staging(gemm, g, tile, hardware).turns))
-        staging = _staging(gemm, g, tile, hardware)
-        if staging.stages >= min(MIN_STAGES, staging.steps * staging.turns):
-            cycles[tile] = _cycles(tile, staging, work)
+        for variant in _with_parts(gemm, g, tile, hardware):
+            cycles[variant] = _cycles(variant, _staging(gemm, g, variant, hardware), work)
     ranked = sorted(cycles, key=cycles.__getitem__)
     return ranked if exhaustive else ranked[:QUICK_TILES]
 
@@ -122,16 +130,18 @@ def warpgroup_kernel(
     gemm = gemm_of(step)
     assert gemm
     geometry = _with_joined_cells(gemm.geometry)
-    lanes, staging = _lanes(step, geometry), _staging(gemm, geometry, tile, hardware)
+    lanes, staging = _lanes(step, geometry, tile), _staging(gemm, geometry, tile, hardware)
     producer, consumer = REGISTERS[tile.consumers]
     spare = consumer - tile.row_blocks * tile.columns // 2 - WORKING_REGISTERS
-    threads = 128 * tile.consumers + (128 if producer else 32)
+    threads = 128 * tile.consumers + (128 if producer else 64)
     numbers = asdict(geometry) | {
         "Teams": tile.teams,
         "TeamGroups": tile.team_groups,
         "RowBlocks": tile.row_blocks,
         "TileColumns": tile.columns,
         "StepCells": tile.cells,
+        "StepParts": tile.parts,
+        "XLines": staging.x_lines,
         "LineBytes": staging.line_bytes,
         "Stages": staging.stages,
         "XRoom": staging.x_room,
@@ -154,10 +164,25 @@ def warpgroup_kernel(
         shared_bytes=staging.nbytes,
         approximate=approximate,
         maps=(
-            _x_map(gemm, geometry, staging.line_bytes, tile),
+            _x_map(gemm, geometry, (staging.line_bytes, staging.x_lines), tile.cells),
             _w_map(gemm, geometry, (staging.line_bytes, tile.columns), lanes),
         ),
     )
+
+
+def _with_parts(
+    gemm: Gemm, g: Geometry, tile: WarpgroupTile, hardware: Hardware
+) -> list[WarpgroupTile]:
+    """The tile if it fits. A small one also with the deepest steps that fit."""
+    pixel_bytes = g.Channels * gemm.x.dtype.itemsize
+    lines = -(-pixel_bytes // _line_bytes(pixel_bytes))
+    most = MAX_PARTS if tile.rows * tile.columns <= 64 * 64 else 1
+    fitting = []
+    for parts in (n for n in range(1, most + 1) if lines % n == 0):
+        staging = _staging(gemm, g, replace(tile, parts=parts), hardware)
+        if staging.stages >= min(MIN_STAGES, staging.steps * staging.turns):
+            fitting.append(replace(tile, parts=parts))
+    return fitting[:1] + fitting[1:][-1:]
 
 
 def _suits_tma(g: Geometry) -> bool:
@@ -177,9 +202,10 @@ def _with_joined_cells(g: Geometry) -> Geometry:
     return replace(g, Channels=g.Channels * g.WindowWidth, WindowWidth=1)
 
 
-def _lanes(step: Step, geometry: Geometry) -> int:
+def _lanes(step: Step, geometry: Geometry, tile: WarpgroupTile) -> int:
     """A whole vector of the result, if four such runs divide the columns."""
-    return math.gcd(max(VECTOR_BYTES // step.output.dtype.itemsize, 2), geometry.Columns // 4)
+    whole = max(VECTOR_BYTES // step.output.dtype.itemsize, 2)
+    return math.gcd(whole, geometry.Columns // 4, tile.columns // 4)
 
 
 def _line_bytes(pixel_bytes: int) -> int:
@@ -196,11 +222,12 @@ def _fitted(tile: WarpgroupTile, columns: int, unit: int) -> WarpgroupTile:
 def _staging(gemm: Gemm, g: Geometry, tile: WarpgroupTile, hardware: Hardware) -> _Staging:
     pixel_bytes, overhang = g.Channels * gemm.x.dtype.itemsize, (tile.cells - 1) * g.DilationX
     line = _line_bytes(pixel_bytes)
-    steps = g.WindowHeight * g.WindowWidth // tile.cells * -(-pixel_bytes // line)
+    steps = g.WindowHeight * g.WindowWidth // tile.cells * -(-pixel_bytes // line) // tile.parts
     across = -(-g.Columns // tile.columns)
-    tiles = across * -(-(g.Rows // g.OutWidth * (g.OutWidth + overhang)) // tile.rows)
+    rows = g.Rows // g.OutWidth * (g.OutWidth + overhang)
+    tiles, x_lines = across * -(-rows // tile.rows), min(tile.rows + overhang, rows)
     x_room, w_room = (
-        -(-lines * line // SWIZZLE_PERIOD) * SWIZZLE_PERIOD
+        -(-lines * line // SWIZZLE_PERIOD) * SWIZZLE_PERIOD * tile.parts
         for lines in (tile.rows + overhang, tile.cells * tile.columns)
     )
     # A block of one warpgroup leaves room on its SM for the next kernel's early start.
@@ -214,27 +241,28 @@ def _staging(gemm: Gemm, g: Geometry, tile: WarpgroupTile, hardware: Hardware) -
     )
     stages = min(left // x_room if keeps else room // (x_room + w_room), MAX_STAGES, steps * turns)
     return _Staging(
-        line, steps, tiles, in_columns if keeps else blocks, x_room, w_room, stages, keeps
+        line, x_lines, steps, tiles, in_columns if keeps else blocks, x_room, w_room, stages, keeps
     )
 
 
 def _cycles(tile: WarpgroupTile, staging: _Staging, work: int) -> float:
     """`work` counts the nodes of the region. Each element of the result goes through most."""
-    lines = tile.rows + (0 if staging.keeps_weights else tile.cells * tile.columns)
+    lines = staging.x_lines + (0 if staging.keeps_weights else tile.cells * tile.columns)
     loading = lines * (CYCLES_PER_LINE + staging.line_bytes / LINE_BYTES_PER_CYCLE)
     # A narrow wgmma waits for shared memory, not for the tensor cores.
     each = max(tile.columns / 2, 16 + tile.columns / 4)
     multiplying = tile.cells * tile.rows // 64 * staging.line_bytes // 32 * each
-    loading, multiplying = (staging.steps * (x + CYCLES_PER_STEP) for x in (loading, multiplying))
+    loading, multiplying = tile.parts * loading, tile.parts * multiplying
+    multiplying = max(multiplying, CYCLES_PER_STEP + multiplying / 2)
+    loading, multiplying = staging.steps * loading, staging.steps * multiplying
     result = tile.rows * tile.columns * work / 128
     alone = result * (1 + 1 / tile.team_groups)
     turn = max(loading, multiplying, result, (multiplying + alone) / tile.teams)
     return (staging.turns - 1) * turn + max(loading, multiplying) + alone
 
 
-def _x_map(gemm: Gemm, g: Geometry, line_bytes: int, tile: WarpgroupTile) -> TensorMap:
-    overhang = (tile.cells - 1) * g.DilationX
-    box = line_bytes, tile.rows + overhang
+def _x_map(gemm: Gemm, g: Geometry, box: tuple[int, int], cells: int) -> TensorMap:
+    overhang = (cells - 1) * g.DilationX
     number, itemsize = gemm.numbers[0], gemm.x.dtype.itemsize
     channels, pixel = g.Channels * itemsize, g.XPixel * itemsize
     if _is_matrix(g):

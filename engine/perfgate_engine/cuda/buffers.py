@@ -8,7 +8,7 @@ from perfgate_engine.codegen.services import narrow_kernel
 from perfgate_engine.cpu.step import as_array
 from perfgate_engine.cuda.device import Memory, open_device
 from perfgate_engine.cuda.modules import Modules
-from perfgate_engine.ir.types import FLOAT32, Array, packed
+from perfgate_engine.ir.types import BYTES, FLOAT32, HALVES, Array, packed
 from perfgate_engine.plan.memory import aligned
 from perfgate_engine.plan.steps import Plan
 from perfgate_engine.plan.views import Buffer, View
@@ -58,12 +58,18 @@ class Buffers:
     def _upload_contents(self, buffer: Buffer, staging: Memory, modules: Modules) -> None:
         if buffer.contents is None:
             return
-        start, elements = self.start(buffer), np.ascontiguousarray(buffer.contents).reshape(-1)
-        if elements.dtype == buffer.dtype:
-            self._device.upload(start, packed(elements))
+        start, contents = self.start(buffer), buffer.contents
+        turned = (
+            contents.ndim == 2 and contents.flags.f_contiguous and not contents.flags.c_contiguous
+        )
+        turned = turned and buffer.dtype in (*HALVES, *BYTES) and len(contents) <= STAGED_ELEMENTS
+        if contents.dtype == buffer.dtype and not turned:
+            self._device.upload(start, packed(np.ascontiguousarray(contents).reshape(-1)))
             return
-        narrow = modules.load(narrow_kernel(buffer.dtype))
-        for first in range(0, elements.size, STAGED_ELEMENTS):
-            piece = elements[first : first + STAGED_ELEMENTS]
+        lines = contents.T if turned else np.ascontiguousarray(contents).reshape(-1, 1)
+        narrow, width = modules.load(narrow_kernel(contents.dtype, buffer.dtype)), lines.shape[1]
+        for first in range(0, len(lines), STAGED_ELEMENTS // width):
+            piece = lines[first : first + STAGED_ELEMENTS // width]
             self._device.upload(staging.address, piece)
-            narrow([staging.address, start + first * buffer.dtype.itemsize, piece.size])
+            to = start + first * buffer.dtype.itemsize
+            narrow([staging.address, to, piece.size, width, len(lines)])

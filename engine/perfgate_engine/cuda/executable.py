@@ -180,7 +180,8 @@ def check_gpu() -> None:
         memory = Memory(numbers.nbytes + result.nbytes)
         device.upload(memory.address, numbers)
         narrowed = memory.address + numbers.nbytes
-        open_modules(None).load(narrow_kernel(FLOAT16))([memory.address, narrowed, numbers.size])
+        narrow = open_modules(None).load(narrow_kernel(FLOAT32, FLOAT16))
+        narrow([memory.address, narrowed, numbers.size, 1, 0])
         device.download(narrowed, result)
         if (result != numbers).any():
             raise RuntimeError("a test kernel gave a wrong result")

@@ -14,13 +14,18 @@ from perfgate_engine.ops.reduce import Reduction
 from perfgate_engine.ops.window import Conv, Pool, Unfold
 from perfgate_engine.plan.fusion import Fusion
 from perfgate_engine.plan.placement import has_device_code, is_fusible, is_narrow_product
-from perfgate_engine.plan.views import VECTOR_BYTES, Order, View, channels_last, new_view, order_of
+from perfgate_engine.plan.views import (
+    VECTOR_BYTES,
+    VECTOR_HALVES,
+    Order,
+    View,
+    channels_last,
+    new_view,
+    order_of,
+)
 
 HEADS_INSIDE = (0, 2, 1, 3)
 """Attention's result in this order makes the usual transpose and reshape after it a view."""
-
-MIN_WGMMA_ROWS = 1024
-"""From here on, weights are transposed if need be, so that the kernel for Hopper can run too."""
 
 OUTPUT = -1
 """Stands for the result where an operand's number is expected."""
@@ -52,12 +57,30 @@ def operand_order(node: Node, number: int) -> Order:
     if isinstance(node.op, Attention) and number == OUTPUT:
         return HEADS_INSIDE
     if isinstance(node.op, MatMul) and number == 1:
-        # Weights stay as the file has them, which saves transposing them on the host.
+        # Weights stay as the file has them, which saves transposing them.
         by_columns = operand.value is not None and order_of(operand.value.strides)[-1] == rank - 2
-        for_wgmma = operand.value is not None and rank == 2 and node.shape[0] >= MIN_WGMMA_ROWS
-        if by_columns or for_wgmma or is_narrow_product(node):
+        if by_columns or is_narrow_product(node):
             return (*range(rank - 2), rank - 1, rank - 2)
     return tuple(range(rank))
+
+
+def order_for_tensor_cores(node: Node, number: int) -> Order:
+    """The same, for 16-bit operands on a GPU. wgmma takes weights column by column."""
+    operand = node.inputs[number]
+    is_weights = isinstance(node.op, MatMul) and number == 1 and operand.value is not None
+    in_vectors = operand.rank == 2 and not any(n % VECTOR_HALVES for n in operand.shape)
+    if is_weights and in_vectors and not streams_weights(node.shape[0], 2 * operand.size):
+        return (1, 0)
+    return operand_order(node, number)
+
+
+def streams_weights(rows: int, weight_bytes: int) -> bool:
+    """Whether a product's time is that of reading its weights from memory.
+
+    Tuning finds them in the cache, and so would choose the wgmma kernel. On TinyLlama's step, that
+    was then 20% slower than cuBLASLt.
+    """
+    return rows <= 256 and weight_bytes >= 8 << 20
 
 
 def takes(node: Node, number: int, view: View) -> bool:

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from perfgate_engine.ir.graph import Graph, Node, upstream
-from perfgate_engine.ir.types import FLOAT32, Array, DType, without_repeats
+from perfgate_engine.ir.types import FLOAT32, HALVES, Array, DType, without_repeats
 from perfgate_engine.ops.movement import Concat, Reindex
 from perfgate_engine.ops.pointwise import Elementwise
 from perfgate_engine.options import Options, Precision
 from perfgate_engine.plan.fusion import fuse
 from perfgate_engine.plan.homes import choose_homes, sections
 from perfgate_engine.plan.join import join_steps
-from perfgate_engine.plan.layout import choose_orders, operand_order, takes
+from perfgate_engine.plan.layout import choose_orders, operand_order, order_for_tensor_cores, takes
 from perfgate_engine.plan.memory import Lifetime, plan_arena
 from perfgate_engine.plan.placement import has_device_code, is_narrow_product
 from perfgate_engine.plan.steps import Plan, Step, region_step
@@ -168,7 +168,8 @@ class _Lowering:
         view = self.views.get(source)
         if view and view.dtype == dtype and takes(node, number, view):
             return view
-        return self._variant(source, dtype, operand_order(node, number), node.origins)
+        order = order_for_tensor_cores if self.has_kernels and dtype in HALVES else operand_order
+        return self._variant(source, dtype, order(node, number), node.origins)
 
     def _variant(
         self, node: Node, dtype: DType, order: Order, origins: tuple[str, ...] = ()

@@ -24,6 +24,7 @@ from tests.engine.frontend.harness import (
     pick,
     reference,
 )
+from tests.engine.graphs import assert_agrees
 
 MICROSOFT = {"domain": "com.microsoft"}
 SIGNS = list(itertools.product([np.uint8, np.int8], repeat=2))
@@ -116,6 +117,30 @@ def test_weights_of_few_bits(target, bits, has_zero_points):
     operands = normal(random, 2, 40), packed, Fixed(normal(random, 6, 3) / 50), zeros
     settings = {"K": 40, "N": 6, "bits": bits, "block_size": 16, **MICROSOFT}
     check(target, "MatMulNBits", *operands[: 3 + has_zero_points], **settings)
+
+
+@on_each_target
+@pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint4, np.int8, np.uint8])
+@pytest.mark.parametrize(("axis", "depth"), [(0, 128), (1, 128), (0, 120)])
+def test_weights_dequantised_by_block_stay_packed(target, dtype, axis, depth):
+    model = parse(f"""blocked (float[3, {depth}] x) => (float[3, 24] y) {{
+        real = DequantizeLinear <axis = {axis}, block_size = 32> (w, scales, zeros)
+        y = Gemm <transB = {axis}> (x, real)
+    }}""")
+    (random,), limits = draws(1), ml_dtypes.iinfo(dtype)
+    w, zeros = (
+        random.integers(limits.min, limits.max + 1, (n, 24)).astype(dtype) for n in (depth, 4)
+    )
+    for name, value in {"w": w, "scales": normal(random, 4, 24), "zeros": zeros}.items():
+        model.graph.initializer.append(
+            numpy_helper.from_array(value.T.copy() if axis else value, name)
+        )
+    feeds = {"x": normal(random, 3, depth)}
+    for precision in ("fp32", "fp16"):
+        outputs = pe.compile(model, target, precision).run(feeds)
+        assert_agrees(outputs, reference(model, feeds), precision)
+        stored = (128 + 4) * 24 * limits.bits // 8 + 4 * 24 * 4
+        assert pe.dry_run(model, "cuda", precision).weight_bytes == stored
 
 
 @on_each_target
