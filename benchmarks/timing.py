@@ -60,5 +60,5 @@ def meets(what: str, figure: float, *, least: float = 0, most: float = float("in
     """Print a figure beside its target."""
     met = least <= figure <= most
     target = f"at least {least:g}" if least else f"at most {most:g}"
-    print(f"{'met   ' if met else 'MISSED'} {what}: {figure:.2f} ({target})")
+    print(f"{'met   ' if met else 'MISSED'} {what}: {figure:.2f} ({target})", flush=True)
     return met
