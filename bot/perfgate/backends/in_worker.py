@@ -93,6 +93,9 @@ class WorkerBackend(ABC):
         if inputs:
             self.is_fresh = False
             self.restart_timeout()
+            if inputs.runs:
+                self._call("run_stack", inputs=str(inputs.path), path=str(self._outputs_file))
+                return self._read_outputs()
             self._call("write", inputs=str(inputs.path))
         started = time.monotonic()
         self._call("run")

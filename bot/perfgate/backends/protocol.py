@@ -60,7 +60,10 @@ class Backend(Protocol):
         """Itself, if it keeps the model loaded. It must then be loaded before it runs."""
 
     def outputs(self, inputs: Inputs | None = None) -> Arrays:
-        """Run once, on the subject's inputs unless others are given."""
+        """Run once, on the subject's inputs unless others are given.
+
+        Only one whose spec `takes_stacks` is given a stack of batches.
+        """
 
     def time_once(self, *, weigh: bool = False) -> Reading:
         """One timed run, with its peak memory if `weigh`."""

@@ -13,6 +13,7 @@ from perfgate.system.progress import Activity, Progress, Stage
 _STAGES = {
     Activity.PREPARING: "Preparing models and inputs",
     Activity.CHECKING: "Checking {case_id} ({count}/{total})",
+    Activity.FEEDING: "Running the {side} of {case_id} on its rows ({count:,}/{total:,})",
     Activity.PAIRING: "Timing {case_id} (pairs so far: {count})",
     Activity.TIMING: "Timing {case_id} (instances so far: {count})",
     Activity.SOAKING: "Soaking {case_id}",

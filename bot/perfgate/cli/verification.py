@@ -4,7 +4,7 @@ from perfgate.cli.terminal import show
 from perfgate.jobs.single import WorkingTree
 from perfgate.jobs.verify import Criteria, reference_outputs, verify_model
 from perfgate.records import AccuracyStatus, OutputError
-from perfgate.render.quality import likeness
+from perfgate.render.quality import likeness, value
 from perfgate.sides.subjects import Subject
 from perfgate.system.arrays import Arrays
 from perfgate.text import format_table
@@ -17,11 +17,13 @@ def verify_outputs(
     tree: WorkingTree, subject: Subject, criteria: Criteria, *, verbose: bool
 ) -> bool:
     """Print each output's error and the outcome, and tell whether nothing failed."""
-    accuracy, outputs = verify_model(tree, subject, criteria)
+    accuracy, metrics, outputs = verify_model(tree, subject, criteria)
     if verbose:
         show_arrays("Output", outputs)
         show_arrays("Reference", reference_outputs(tree, subject))
     show(format_table([_HEADING, *map(_cells, accuracy.errors)], "<<>>>"))
+    for metric in metrics:
+        show(f"Metric {metric.name}: {value(metric.head)}")
     outcome = _OUTCOMES.get(accuracy.status, "UNCHECKED")
     rows = f" on all {accuracy.rows:,} rows" if accuracy.rows > 1 else ""
     reason = accuracy.reason or f"every output agrees with ONNX Runtime{rows}"

@@ -26,7 +26,7 @@ from perfgate.zoo import Case
 from perfgate.zoo.cases import expand_cases
 
 # How a case is judged is for today's zoo to say; an old commit only says what to run.
-_JUDGING_KEYS = ("threshold", "tolerance", "outputs", "accuracy", "gate")
+_JUDGING_KEYS = ("threshold", "tolerance", "outputs", "metrics", "accuracy", "gate")
 
 
 class Past:

@@ -1,14 +1,16 @@
 """One model's outputs beside the reference's."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from perfgate.errors import RunError, UsageError
 from perfgate.jobs.single import WorkingTree, require_working
 from perfgate.judge import compare_outputs, judge_accuracy, rules_of
 from perfgate.judge.elementwise import allclose_failures, argmax_failures
+from perfgate.judge.metrics import judge_metrics
 from perfgate.measure.accuracy.references import References
 from perfgate.measure.trial import Trial
-from perfgate.records import Accuracy, AccuracyStatus, Role
+from perfgate.records import Accuracy, AccuracyStatus, MetricResult, Role, RunKind
 from perfgate.sides.subjects import Subject
 from perfgate.system.arrays import Arrays
 from perfgate.system.failure import SideError
@@ -37,14 +39,15 @@ def feed_model(tree: WorkingTree, case: Case, fill: int | None = None) -> Subjec
 
 def verify_model(
     tree: WorkingTree, subject: Subject, criteria: Criteria
-) -> tuple[Accuracy, Arrays]:
-    """The judgement, and the outputs for the subject's own inputs."""
+) -> tuple[Accuracy, Sequence[MetricResult], Arrays]:
+    """The judgement, the metrics, and the outputs for the subject's own inputs."""
     trial = tree.trial(subject)
     outputs = trial.checker.check_first().get(Role.HEAD, {})
     require_working(trial)
     if criteria == Criteria():
-        return _by_the_zoo(trial), outputs
-    return _by_criteria(criteria, subject, outputs, reference_outputs(tree, subject)), outputs
+        is_chosen = subject.inputs != tree.preparer.inputs(subject, seed=0)
+        return *_by_the_zoo(trial, with_metrics=not is_chosen), outputs
+    return _by_criteria(criteria, subject, outputs, reference_outputs(tree, subject)), (), outputs
 
 
 def reference_outputs(tree: WorkingTree, subject: Subject) -> Arrays:
@@ -57,7 +60,7 @@ def reference_outputs(tree: WorkingTree, subject: Subject) -> Arrays:
         raise failure from error
 
 
-def _by_the_zoo(trial: Trial) -> Accuracy:
+def _by_the_zoo(trial: Trial, *, with_metrics: bool) -> tuple[Accuracy, Sequence[MetricResult]]:
     """The steps of `check`, with the shortest of bursts in place of its timing."""
 
     def run_again() -> None:
@@ -68,10 +71,12 @@ def _by_the_zoo(trial: Trial) -> Accuracy:
     trial.crew.survive(run_again)
     trial.checker.check_further()
     require_working(trial)
-    accuracy = judge_accuracy(trial.record, trial.recorder.rules)
+    rules = trial.recorder.rules
+    metrics = judge_metrics(trial.record, rules, RunKind.CHECK) if with_metrics else ()
+    accuracy = judge_accuracy(trial.record, rules, metrics)
     if accuracy.failure:
         raise RunError(f"{trial.record.id} ran, but cannot be checked: {accuracy.reason}")
-    return accuracy
+    return accuracy, metrics
 
 
 def _by_criteria(

@@ -7,6 +7,7 @@ from datetime import datetime
 from perfgate.errors import UsageError
 from perfgate.judge import budgets
 from perfgate.judge.limits import is_no_worse, is_violation
+from perfgate.judge.metrics import is_no_lower
 from perfgate.judge.sequential import BIAS_ALLOWANCE
 from perfgate.records import (
     Acceptance,
@@ -16,6 +17,8 @@ from perfgate.records import (
     CaseResult,
     CostChange,
     CostStatus,
+    MetricResult,
+    MetricStatus,
     OutputError,
     Regression,
     Report,
@@ -34,12 +37,17 @@ def regressions(report: Report) -> tuple[Regression, ...]:
             costs=_exceeded(row),
             budgets=_over_budget(row),
             breaks=row.breaks,
+            metrics=_missed(row),
         )
         for row in report.cases
         if row.rules.gate
         and row.speed.status is not SpeedStatus.ERROR
         and (
-            row.speed.status is SpeedStatus.SLOWER or _wrong(row) or _is_costlier(row) or row.breaks
+            row.speed.status is SpeedStatus.SLOWER
+            or _wrong(row)
+            or _is_costlier(row)
+            or row.breaks
+            or _missed(row)
         )
     )
 
@@ -89,6 +97,9 @@ def _is_covered(row: CaseResult, accepted: Sequence[Regression]) -> bool:
     known = [error for regression in accepted for error in regression.errors]
     if not all(is_no_worse(error, known, row.rules) for error in _wrong(row)):
         return False
+    metrics = [result for regression in accepted for result in regression.metrics]
+    if not all(is_no_lower(result, metrics) for result in _missed(row)):
+        return False
     if not set(row.breaks) <= {change for each in accepted for change in each.breaks}:
         return False
     costs = [change for regression in accepted for change in regression.costs]
@@ -111,6 +122,17 @@ def _lowest_change(row: CaseResult) -> float | None:
     if row.speed.status is not SpeedStatus.SLOWER:
         return None
     return row.speed.interval[0] if row.speed.interval else row.speed.change
+
+
+def _missed(row: CaseResult) -> tuple[MetricResult, ...]:
+    """One without a value is never covered, as a crash is not."""
+    is_red = row.accuracy.status is AccuracyStatus.FAIL
+    return tuple(
+        result
+        for result in row.metrics
+        if result.status is MetricStatus.FAIL
+        or (is_red and result.head is None and result.base is not None)
+    )
 
 
 def _exceeded(row: CaseResult) -> tuple[CostChange, ...]:

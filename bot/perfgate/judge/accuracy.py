@@ -13,6 +13,7 @@ from perfgate.judge.limits import (
     violations,
     worst_errors,
 )
+from perfgate.judge.metrics import vouch_for_model
 from perfgate.judge.rules import rounding_of, widened
 from perfgate.records import (
     Accuracy,
@@ -20,6 +21,8 @@ from perfgate.records import (
     AccuracyStatus,
     CaseRun,
     Comparison,
+    MetricResult,
+    MetricStatus,
     OutputError,
     Rules,
 )
@@ -33,9 +36,34 @@ _REEXPORT = 1.05
 _FIX = "Fix the wrong output, or accept the change if it is meant."
 _STAY_CLOSE = "Export or quantise the model with less loss, or accept the change if it is meant."
 _JUDGE_THE_MODEL = "If the model is meant to change, check its quality on real data, and merge."
+_WIN_IT_BACK = "Win the lost quality back, or accept the change if the loss is worth it."
+_MEND_THE_METRIC = "Mend the metric by the cause that is shown, so that both sides have a value."
 
 
-def judge_accuracy(case: CaseRun, rules: Rules) -> Accuracy:
+def judge_accuracy(case: CaseRun, rules: Rules, metrics: Sequence[MetricResult] = ()) -> Accuracy:
+    """A metric that does not pass outweighs any lesser finding."""
+    outputs = _judge_outputs(case, rules, is_vouched_for=vouch_for_model(metrics, rules))
+    for status, own, advice in _metric_findings(case, metrics):
+        if own and (status is AccuracyStatus.FAIL or outputs.status is not AccuracyStatus.FAIL):
+            also = [outputs.reason] if outputs.status is AccuracyStatus.FAIL else []
+            reason = "; ".join(filter(None, [*(each.reason for each in own), *also]))
+            return replace(outputs, status=status, reason=reason, advice=advice)
+    return outputs
+
+
+def _metric_findings(
+    case: CaseRun, metrics: Sequence[MetricResult]
+) -> Iterator[tuple[AccuracyStatus, list[MetricResult], str]]:
+    """The gravest first. A metric that the base cannot give either is not this change's fault."""
+    yield AccuracyStatus.FAIL, [m for m in metrics if m.status is MetricStatus.FAIL], _WIN_IT_BACK
+    errors = [each for each in metrics if each.status is MetricStatus.ERROR]
+    broken = {each.name for each in case.base.metrics if each.problem} if case.base else set()
+    own = [each for each in errors if each.head is None and each.name not in broken]
+    yield AccuracyStatus.FAIL, own, _MEND_THE_METRIC
+    yield AccuracyStatus.UNCHECKED, errors, _MEND_THE_METRIC
+
+
+def _judge_outputs(case: CaseRun, rules: Rules, *, is_vouched_for: bool) -> Accuracy:
     head = case.head
     if head is None or not rules.accuracy:
         return Accuracy(status=AccuracyStatus.SKIPPED)
@@ -44,6 +72,9 @@ def judge_accuracy(case: CaseRun, rules: Rules) -> Accuracy:
         if was_timed and head.failure is None and not head.is_timed_from_outside:
             return next(missing_evidence([AccuracyCheck()], rules))
         return Accuracy(status=AccuracyStatus.SKIPPED)
+    changes = case.output_changes
+    if is_vouched_for and case.base and case.base.model_sha256 != head.model_sha256:
+        case = replace(case, output_changes=())
     found = next(_findings(case, head.accuracy, rules))
     failures = (check.reference_failure for check in head.accuracy if check.reference_failure)
     errors = [*case.damage, *(error for check in head.accuracy for error in check.errors)]
@@ -51,7 +82,7 @@ def judge_accuracy(case: CaseRun, rules: Rules) -> Accuracy:
     return replace(
         found,
         errors=worst_errors(errors, widened(rules, head.accuracy)),
-        changes=case.output_changes,
+        changes=changes,
         rows=max(check.rows for check in head.accuracy),
         failure=next(failures, None),
         cause=case.fault_search if found.status is AccuracyStatus.FAIL else None,

@@ -7,6 +7,7 @@ from statistics import median, pstdev
 
 from perfgate.judge import sequential
 from perfgate.judge.accuracy import judge_accuracy
+from perfgate.judge.metrics import judge_metrics
 from perfgate.judge.speed import (
     UNPAIRED_OBSERVATIONS,
     against_stored,
@@ -19,6 +20,7 @@ from perfgate.records import (
     CaseRun,
     Observation,
     Rules,
+    RunKind,
     SideRun,
     Speed,
     SpeedStatus,
@@ -66,7 +68,8 @@ def judge_refresh(case: CaseRun, rules: Rules) -> Speed:
         return Speed(status=SpeedStatus.REMOVED, reason="the zoo lacks this case")
     if head.failure:
         return Speed(status=SpeedStatus.ERROR, reason=head.failure.cause, failure=head.failure)
-    if judge_accuracy(case, rules).status is AccuracyStatus.FAIL:
+    metrics = judge_metrics(case, rules, RunKind.BASELINE)
+    if judge_accuracy(case, rules, metrics).status is AccuracyStatus.FAIL:
         reason = "its results are wrong, so no baseline was set; fix them, and refresh again"
         return against_stored(case, SpeedStatus.INCONCLUSIVE, reason)
     if is_steady(head):

@@ -1,5 +1,6 @@
 """One case's row: its speed, its accuracy, and the verdict that they add up to."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from perfgate.judge import budgets
@@ -7,6 +8,7 @@ from perfgate.judge.accuracy import judge_accuracy
 from perfgate.judge.costs import judge_costs
 from perfgate.judge.crashes import explain_crashes, judge_crashes
 from perfgate.judge.drift import judge_drift, judge_refresh
+from perfgate.judge.metrics import judge_metrics
 from perfgate.judge.rules import widened
 from perfgate.judge.soaks import judge_soaks
 from perfgate.judge.speed import judge_speed
@@ -20,6 +22,7 @@ from perfgate.records import (
     CaseRun,
     CostStatus,
     LastSweep,
+    MetricResult,
     Rules,
     Run,
     RunKind,
@@ -53,7 +56,8 @@ def judge_row(
 ) -> CaseResult:
     """`run` is the newest that has the case, and says what kind of job this was."""
     speed, speed_verdict = _speed(case, rules, run, total_cases)
-    accuracy, accuracy_verdict = _accuracy(case, rules, run)
+    metrics = judge_metrics(case, rules, run.kind)
+    accuracy, accuracy_verdict = _accuracy(case, rules, run, metrics)
     costs = judge_costs(case, rules) if run.kind is RunKind.CHECK else judge_soaks(case, rules)
     cost_verdicts = [_COST_VERDICTS.get(change.status, Verdict.PASS) for change in costs]
     is_check = run.kind is RunKind.CHECK and not run.compared
@@ -82,6 +86,7 @@ def judge_row(
         bytes_head=case.head.model_bytes if case.head else None,
         crashes=crashes,
         interface=case.interface,
+        metrics=metrics,
         rules=widened(rules, side.accuracy),
     )
 
@@ -139,8 +144,10 @@ def _speed(case: CaseRun, rules: Rules, run: Run, total_cases: int) -> tuple[Spe
     return speed, _SPEED_VERDICTS.get(speed.status, Verdict.PASS)
 
 
-def _accuracy(case: CaseRun, rules: Rules, run: Run) -> tuple[Accuracy, Verdict]:
-    accuracy = judge_accuracy(case, rules)
+def _accuracy(
+    case: CaseRun, rules: Rules, run: Run, metrics: Sequence[MetricResult]
+) -> tuple[Accuracy, Verdict]:
+    accuracy = judge_accuracy(case, rules, metrics)
     if accuracy.status is AccuracyStatus.KNOWN_FAILURE and _is_news(case, run.last_sweep):
         reason = f"{accuracy.reason}; the last sweep did not have this failure"
         return replace(accuracy, reason=reason), Verdict.REVIEW

@@ -1,11 +1,13 @@
 """Which thresholds and limits govern a case, and how a change tried to loosen them."""
 
+import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 from urllib.parse import urlsplit
 
+from perfgate.judge.metrics import metric_loosenings
 from perfgate.records import (
     AccuracyCheck,
     Budget,
@@ -14,12 +16,14 @@ from perfgate.records import (
     Comparison,
     Cost,
     CostLimit,
+    MetricRule,
     OutputRule,
     Quantisation,
     Rules,
 )
 from perfgate.records.case import DEFAULT_COSINE, DEFAULT_KL
 from perfgate.zoo import Case, Precision
+from perfgate.zoo.metrics import LIMITS, Metric
 
 # Relative L2 limits. Rounding alone gives real networks about 1e-6 in fp32, up to 6e-3 in fp16
 # and up to 3.6e-2 in bf16; tf32 keeps as many fraction bits as fp16, but only for products.
@@ -38,6 +42,8 @@ _EPSILONS = {
     Precision.BF16: 2**-8,
 }
 _EPSILON_OF_BYTES = 2**-8
+# MLPerf asks 99% of the fp32 model's score.
+DEFAULT_DROP = 0.01
 # How much a cost may grow where the zoo is silent. Instances of the same code differ by up to 6%
 # in time, which a soak's limit must exceed.
 DEFAULT_GROWTH = {
@@ -66,6 +72,7 @@ def rules_of(case: Case) -> Rules:
             for name, output in entry.outputs.items()
         ),
         epsilon=_EPSILONS[case.computed_in],
+        metrics=tuple(_metric_rule(*each) for each in entry.metrics.items()),
         accuracy=entry.accuracy,
         gate=entry.gate,
         reference=_shown(entry.reference) if entry.reference else None,
@@ -88,6 +95,18 @@ def rules_of(case: Case) -> Rules:
 def _shown(reference: str) -> str:
     """Of an address only the file's name, since a login or a query may be secret."""
     return PurePosixPath(urlsplit(reference).path).name if "://" in reference else reference
+
+
+def _metric_rule(name: str, metric: Metric) -> MetricRule:
+    is_unlimited = all(getattr(metric, limit) is None for limit in LIMITS)
+    return MetricRule(
+        name=name,
+        definition=hashlib.sha256(metric.definition.encode()).hexdigest()[:12],
+        lower_is_better=metric.lower_is_better,
+        min=metric.min,
+        max=metric.max,
+        max_drop=DEFAULT_DROP if is_unlimited else metric.max_drop,
+    )
 
 
 def widened(rules: Rules, checks: Sequence[AccuracyCheck]) -> Rules:
@@ -150,6 +169,7 @@ def loosenings(governing: Rules, wanted: Rules) -> list[str]:
     for budget in governing.budgets:
         if (given := wanted.budget(budget.name)) is None or given > budget.limit:
             found.append(f"{budget.name} budget {'removed' if given is None else 'raised'}")
+    found += metric_loosenings(governing, wanted)
     if governing.accuracy and not wanted.accuracy:
         found.append("accuracy switched off")
     if governing.gate and not wanted.gate:

@@ -9,6 +9,7 @@ from perfgate.measure.accuracy.exam import Exam
 from perfgate.measure.approach import Approach
 from perfgate.measure.crew import Crew
 from perfgate.measure.fingerprint import Identity, identify
+from perfgate.measure.metric_commands import command_metrics
 from perfgate.measure.recorder import Recorder
 from perfgate.records import Role
 from perfgate.sides.subjects import Subject
@@ -72,9 +73,18 @@ class Checker:
 
     def check_further(self) -> None:
         """Check head on all other inputs, in its instance if it has one. Call it last in a turn."""
-        if not (exam := self._exam):
-            return
+        if self._exam:
+            self._finish(self._exam)
+        crew, roles = self._crew, self._approach.checked_roles()
+        subjects = {role: subject for role, subject in crew.subjects.items() if role in roles}
+        if Role.HEAD in subjects and any(each.case.entry.metrics for each in subjects.values()):
+            crew.dismiss()  # a metric's command may need the device's memory
+            values, notes = command_metrics(subjects, crew.workspace)
+            self._recorder.note(*notes)
+            for role, own in values.items():
+                self._recorder.add_metrics(role, own)
 
+    def _finish(self, exam: Exam) -> None:
         def finish() -> None:
             if Role.HEAD in self._crew.subjects:
                 same_code = is_identical(self._recorder.record) and self.identity.is_verbatim

@@ -1,6 +1,6 @@
 """The record of one case, as it grows. Nothing else changes it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from perfgate.backends.protocol import About
@@ -12,6 +12,7 @@ from perfgate.records import (
     CaseRun,
     Failure,
     FaultSearch,
+    MetricValue,
     Observation,
     Pair,
     Plan,
@@ -116,6 +117,10 @@ class Recorder:
     def examined(self, exam: Exam) -> None:
         self._record = exam.findings.entered_in(self._record)
         self.note(*exam.notes)
+
+    def add_metrics(self, role: Role, values: Iterable[MetricValue]) -> None:
+        side = self.side(role)
+        self._set(role, replace(side, metrics=(*side.metrics, *values)))
 
     def lacks_outputs(self) -> None:
         """A check without errors reads as `unchecked`."""

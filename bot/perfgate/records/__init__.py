@@ -32,6 +32,13 @@ from perfgate.records.causes import Fault, FaultSearch, Slowdown, StepChange, Su
 from perfgate.records.codec import NewerFormatError, from_json, to_json
 from perfgate.records.costs import Cost, CostChange, CostLimit, CostStatus, Soak, Usage
 from perfgate.records.fields import MAX_LATENCY_MS, MIN_LATENCY_MS
+from perfgate.records.metrics import (
+    MetricPairing,
+    MetricResult,
+    MetricRule,
+    MetricStatus,
+    MetricValue,
+)
 from perfgate.records.report import (
     Acceptance,
     Accuracy,
@@ -95,6 +102,11 @@ __all__ = [
     "InterfaceChange",
     "LastSweep",
     "Library",
+    "MetricPairing",
+    "MetricResult",
+    "MetricRule",
+    "MetricStatus",
+    "MetricValue",
     "ModelOrigin",
     "NewerFormatError",
     "Observation",

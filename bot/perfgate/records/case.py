@@ -19,6 +19,7 @@ from perfgate.records.fields import (
     Rate,
     record,
 )
+from perfgate.records.metrics import MetricPairing, MetricRule, MetricValue
 
 
 class Role(StrEnum):
@@ -83,6 +84,7 @@ class Rules:
     epsilon: Amount = 2**-24
     kl: Amount = DEFAULT_KL
     cosine: float = DEFAULT_COSINE
+    metrics: tuple[MetricRule, ...] = ()
 
     def budget(self, name: Budgeted) -> float | None:
         return next((each.limit for each in self.budgets if each.name is name), None)
@@ -286,6 +288,7 @@ class SideRun:
     observations: tuple[Observation, ...] = ()
     usages: tuple[Usage, ...] = ()
     soaks: tuple[Soak, ...] = ()
+    metrics: tuple[MetricValue, ...] = ()
 
     @property
     def is_timed_from_outside(self) -> bool:
@@ -306,6 +309,7 @@ class StoredLatency:
     latency_ms: LatencyMs
     environment_changes: tuple[str, ...] = ()
     is_lost: bool = False
+    metrics: tuple[MetricValue, ...] = ()
 
 
 @record
@@ -341,6 +345,7 @@ class CaseRun:
     output_changes: tuple[OutputError, ...] = ()
     damage: tuple[OutputError, ...] = ()
     interface: tuple[InterfaceChange, ...] = ()
+    metric_pairings: tuple[MetricPairing, ...] = ()
     stored: StoredLatency | None = None
     lost_pin: StoredLatency | None = None
     slowdown: Slowdown | None = None

@@ -10,6 +10,7 @@ from perfgate.records.case import Failure, InterfaceChange, OutputError, Rules, 
 from perfgate.records.causes import FaultSearch, Slowdown
 from perfgate.records.costs import CostChange
 from perfgate.records.fields import Amount, CommitHash, Count, Ordinal, record
+from perfgate.records.metrics import MetricResult
 from perfgate.records.run import FORMAT_VERSION, Run, RunKind
 
 
@@ -126,6 +127,7 @@ class CaseResult:
     standing: Standing | None = None
     crashes: tuple[Crashes, ...] = ()
     interface: tuple[InterfaceChange, ...] = ()
+    metrics: tuple[MetricResult, ...] = ()
     rules: Rules
 
     @property
@@ -147,7 +149,7 @@ class Regression:
     """How slow or wrong one row was when it was accepted.
 
     `change` is the low end of its interval if it was slower; `errors` are set if it was wrong.
-    `costs` and `budgets` are those past their limits, and `breaks` what callers must follow.
+    `costs`, `budgets` and `metrics` are those past their limits; `breaks` what callers must follow.
     """
 
     id: str
@@ -157,6 +159,7 @@ class Regression:
     costs: tuple[CostChange, ...] = ()
     budgets: tuple[BudgetResult, ...] = ()
     breaks: tuple[InterfaceChange, ...] = ()
+    metrics: tuple[MetricResult, ...] = ()
 
 
 @record

@@ -8,12 +8,13 @@ from perfgate.records import (
     CaseResult,
     CostStatus,
     Crashes,
+    MetricStatus,
     Report,
     RunKind,
     SpeedStatus,
     Verdict,
 )
-from perfgate.render import budgets, costs, diagnoses
+from perfgate.render import budgets, costs, diagnoses, quality
 from perfgate.render.escape import Quote
 from perfgate.render.figures import counted
 
@@ -55,6 +56,7 @@ _ACCURACY_LABELS = {
 # What is worth saying of a row, the gravest first. Pairs, because the enums share values.
 _CONCERNS = (
     ("speed", SpeedStatus.ERROR, "fails to run"),
+    ("metrics", MetricStatus.FAIL, "is past the limit of a metric"),
     ("accuracy", AccuracyStatus.FAIL, "gives wrong results"),
     ("breaks", None, "would break its callers"),
     ("speed", SpeedStatus.SLOWER, "is {change} slower"),
@@ -85,7 +87,8 @@ def why(report: Report, *, name: Quote = str, prose: Quote = str) -> str:
         return prose(report.problems[0])
     flagged = worst_first(row for row in report.cases if _counts_against(row))
     if not flagged:
-        return _all_clear(report)
+        moved = prose(quality.headline(report.cases))
+        return f"{_all_clear(report)[:-1]}; {moved}." if moved else _all_clear(report)
     first, others = flagged[0], flagged[1:]
     sentence = f"{name(first.id)} {_predicate(first)}"
     if len(report.runners) > 1:
@@ -154,7 +157,7 @@ def _concern(row: CaseResult) -> int:
 def _has(row: CaseResult, part: str, status: object) -> bool:
     if status is None:
         return bool(getattr(row, part))
-    judged = getattr(row, part) if part in ("costs", "budgets") else [getattr(row, part)]
+    judged = getattr(row, part) if part in ("costs", "budgets", "metrics") else [getattr(row, part)]
     return any(each.status is status for each in judged)
 
 

@@ -26,6 +26,7 @@ from perfgate.zoo import Case, CommandSource, Entry
 from perfgate.zoo.checksums import file_sha256
 from perfgate.zoo.model_cache import cached_model
 from perfgate.zoo.placeholders import PINNED, fill_placeholders
+from perfgate.zoo.sources import CommandDataset
 from perfgate.zoo.tensorflow_files import converter_code, find_tensorflow_model
 
 
@@ -122,6 +123,18 @@ class Builder:
             raise UsageError(f"{path.name} is a TensorFlow model, and must be converted; {fix}")
         key = [converter_code(), *map(str, versions), *map(file_sha256, model.files)]
         return cached_model(model.path.stem, key, "model.onnx", convert)
+
+    def write_dataset(self, side: Side, entry: Entry, source: CommandDataset) -> Path:
+        values = {"python": find_python(side, entry) or sys.executable}
+        key = _key(side, entry, entry.setup, fill_placeholders(source.command, values))
+        # With any other suffix, numpy.savez would add its own.
+        path = self._workspace.scratch / f"dataset-{key[:16]}.npz"
+        noun = f"dataset `{shlex.join(source.command)}`"
+        argv = fill_placeholders(source.command, values | {"dataset": path})
+        self._run_once(key, argv, noun, side, entry)
+        if not path.exists():
+            raise UsageError(f"{noun} wrote no rows; have it write to the path in {{dataset}}")
+        return path
 
     def _run_once(
         self,

@@ -1,6 +1,7 @@
 """Makes one side of a case ready to run: builds it, finds its model and writes its inputs."""
 
 import os
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -25,8 +26,10 @@ from perfgate.zoo import (
     model_digest,
 )
 from perfgate.zoo.checksums import file_sha256, model_bytes
-from perfgate.zoo.fetching import check_output_names, moving_address
+from perfgate.zoo.datasets import Dataset
+from perfgate.zoo.fetching import check_output_names, moving_address, open_dataset
 from perfgate.zoo.inputs import InputMaker
+from perfgate.zoo.sources import CommandDataset
 
 
 @dataclass(frozen=True)
@@ -49,12 +52,16 @@ class ModelFile:
 
 @dataclass(frozen=True, kw_only=True)
 class Inputs:
-    """A file of arrays for workers to read. `label` names the set in reports."""
+    """A file of arrays for workers to read. `label` names the set in reports.
+
+    With `runs`, it is a stack of that many batches, and so are its outputs (`system/stacks.py`).
+    """
 
     label: str
     path: Path
     sha256: str
     shapes: tuple[InputShape, ...]
+    runs: int = 0
 
     def read(self) -> Arrays:
         return read_arrays(self.path)
@@ -120,6 +127,7 @@ class Preparer:
         self._builder = Builder(workspace, ((side, case.entry) for side, case in planned))
         self._models: dict[tuple[object, ...], ModelFile] = {}
         self._downloads: dict[object, ModelFile] = {}
+        self._datasets: dict[object, Dataset | None] = {}
         self._makers: dict[str, InputMaker] = {}
         self._seeded: dict[tuple[InputMaker, int], Inputs] = {}
 
@@ -148,9 +156,12 @@ class Preparer:
     def maker(self, found: Subject) -> InputMaker:
         case, model = found.case, found.model
         specs = {name: spec.model_dump() for name, spec in case.entry.inputs.items()}
-        key = digest_values(model.sha256, case.batch, dict(case.dims), specs)
+        folder = found.side.checkout.folder
+        data = case.entry.dataset and (str(case.entry.dataset), str(folder))
+        key = digest_values(model.sha256, case.batch, dict(case.dims), specs, data)
         if key not in self._makers:
-            self._makers[key] = InputMaker(case, model.path, found.side.checkout.folder)
+            dataset = self._dataset(found.side, case)
+            self._makers[key] = InputMaker(case, model.path, folder, dataset)
         return self._makers[key]
 
     def version_notes(self, case: Case) -> list[str]:
@@ -173,11 +184,24 @@ class Preparer:
         return self.write(f"all {value}", feeds)
 
     def write(self, label: str, feeds: Arrays) -> Inputs:
-        draft = self._workspace.scratch / "draft.npz"
-        write_arrays(draft, feeds)
-        sha256 = file_sha256(draft)
-        path = draft.rename(draft.with_stem(sha256))
-        return Inputs(label=label, path=path, sha256=sha256, shapes=shapes_of(feeds))
+        return write_inputs(self._workspace.scratch, label, feeds)
+
+    def _dataset(self, side: Side, case: Case) -> Dataset | None:
+        """A download is asked for once, so that both sides have one version of it."""
+        source, workspace = case.entry.dataset, self._workspace
+        if isinstance(source, FileSource):
+            return Dataset(_locate(side, case, source.path), source.path)
+        if isinstance(source, CommandDataset):
+            path = self._builder.write_dataset(side, case.entry, source)
+            return Dataset(path, f"that `{shlex.join(source.command)}` wrote")
+        if source not in self._datasets:
+            self._datasets[source] = open_dataset(
+                case.entry,
+                side.checkout.folder,
+                tokens=workspace.tokens,
+                on_progress=workspace.progress.note,
+            )
+        return self._datasets[source]
 
     def _build(self, side: Side, case: Case) -> tuple[Side, Case]:
         """The side after its `setup`, and the case with a full path for each of its files."""
@@ -236,6 +260,14 @@ class Preparer:
             path = self._builder.as_onnx(side, case.entry, source)
             self._models[key] = ModelFile(path, model_digest(path), source)
         return self._models[key]
+
+
+def write_inputs(folder: Path, label: str, feeds: Arrays, runs: int = 0) -> Inputs:
+    draft = folder / "draft.npz"
+    write_arrays(draft, feeds)
+    sha256 = file_sha256(draft)
+    path = draft.rename(draft.with_stem(sha256))
+    return Inputs(label=label, path=path, sha256=sha256, shapes=shapes_of(feeds), runs=runs)
 
 
 def shapes_of(feeds: Arrays) -> tuple[InputShape, ...]:

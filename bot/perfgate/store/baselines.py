@@ -42,6 +42,7 @@ class StoredCase:
             measured_at=self.run.started_at,
             latency_ms=latency_ms(head_observations(self.case)),
             environment_changes=environment_changes(self.run.environment, now),
+            metrics=self.case.head.metrics if self.case.head else (),
         )
 
     def follows(self, other: "StoredCase", past: Lineage | None) -> bool:

@@ -8,6 +8,7 @@ from typing import Protocol
 class Activity(Enum):
     PREPARING = auto()
     CHECKING = auto()  # the case is number `count` of `total`
+    FEEDING = auto()  # one `side` has gone through `count` of the `total` rows
     PAIRING = auto()  # the case has `count` pairs so far
     TIMING = auto()  # the case has `count` instances so far
     SOAKING = auto()
@@ -21,6 +22,7 @@ class Stage:
     case_id: str = ""
     count: int = 0
     total: int = 0
+    side: str = ""
 
 
 class Progress(Protocol):

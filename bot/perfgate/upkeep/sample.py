@@ -35,7 +35,7 @@ def verify_sample(target: Target, environ: Mapping[str, str], progress: Progress
         case = find_case(str(path), no_zoo)
         with open_working([case], no_zoo, target, environ, progress) as opened:
             tree = replace(opened, workspace=replace(opened.workspace, progress=_Silence()))
-            accuracy, _ = verify_model(tree, feed_model(tree, case), Criteria())
+            accuracy, *_ = verify_model(tree, feed_model(tree, case), Criteria())
     if accuracy.status is not AccuracyStatus.PASS:
         fix = "try the library versions in perfgate's constraints.txt"
         raise RunError(f"a small model is wrong on {tree.device(case)}: {accuracy.reason}; {fix}")

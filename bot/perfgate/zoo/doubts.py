@@ -10,12 +10,14 @@ from perfgate.zoo.cases import Case, expand_cases
 from perfgate.zoo.document import Doubt, Place
 from perfgate.zoo.placeholders import (
     FOR_BACKEND,
+    FOR_DATASET,
+    FOR_METRIC,
     FOR_SOURCE,
     misspelt_placeholders,
     placeholders_in,
 )
 from perfgate.zoo.schema import Entry
-from perfgate.zoo.sources import CommandSource
+from perfgate.zoo.sources import CommandDataset, CommandSource
 
 # The keys that decide what runs, beside the values that make a case.
 _WHAT_RUNS = {"source", "backend", "options", "env", "setup", "python", "threads", "inputs"}
@@ -70,6 +72,10 @@ def _unfilled(model: Written) -> Iterator[Doubt]:
     commands = [("backend", program, for_backend) for program in entry.backend.programs]
     if isinstance(entry.source, CommandSource):
         commands.append(("source", entry.source.command, (*FOR_SOURCE, *entry.dims)))
+    if isinstance(entry.dataset, CommandDataset):
+        commands.append(("dataset", entry.dataset.command, FOR_DATASET))
+    for name, metric in entry.metrics.items():
+        commands.append((f"metrics.{name}", metric.command or (), (*FOR_METRIC, *entry.dims)))
     for key, arguments, known in commands:
         for message in misspelt_placeholders(arguments, known):
             yield Doubt(model.line_of(key), f"{key}: {message}")
@@ -100,8 +106,15 @@ def _idle_keys(entry: Entry) -> Iterator[tuple[str, str]]:
     if entry.source is None:
         yield "sha256", "remove it, or add the `source` that it is the checksum of"
         yield "budgets.size", "remove it, or add the `source` that it limits"
-    if not (entry.setup or isinstance(entry.source, CommandSource)):
+    scripts = [metric.command for metric in entry.metrics.values() if metric.command]
+    scripts += [entry.dataset.command] if isinstance(entry.dataset, CommandDataset) else []
+    if not (entry.setup or scripts or isinstance(entry.source, CommandSource)):
         yield "setup_timeout", "remove it; `timeout` limits the model itself"
+    for name in (name for name, metric in entry.metrics.items() if metric.kind):
+        if entry.dataset is None:
+            yield f"metrics.{name}", "add the `dataset` that it is computed on"
+        elif not (entry.accuracy and entry.backend.gives_outputs):
+            yield f"metrics.{name}", "it needs outputs that are checked; or give it a `command`"
     compared = {output.compare for output in entry.outputs.values()}
     for limit, needed in (("kl", Comparison.LOGITS), ("cosine", Comparison.COSINE)):
         if needed not in compared:
@@ -113,13 +126,14 @@ def _idle_keys(entry: Entry) -> Iterator[tuple[str, str]]:
         return f"remove it, or add {placeholders} to the command"
 
     for name in ("python", *(f"options.{name}" for name in entry.options)):
-        if not _reaches(entry, name):
+        if not _reaches(entry, name) and not any(name in placeholders_in(x) for x in scripts):
             yield name, add(f'"{{{name}}}"')
     for name, sizes in entry.dims.items():
         if isinstance(sizes, int) and not _reaches(entry, name):
             yield f"dims.{name}", add(f'"{{{name}}}"')
     if not backend.needs_inputs:
         yield from ((f"inputs.{name}", add('"{inputs}"')) for name in entry.inputs)
+        yield "dataset", add('"{inputs}"')
         yield "reference", add('"{inputs}" and "{outputs}"')
     if not backend.gives_outputs:
         keys = [f"outputs.{name}" for name in entry.outputs]

@@ -10,11 +10,19 @@ from perfgate.cache import cache_dir
 from perfgate.errors import UsageError
 from perfgate.zoo.building import build_recipe, find_recipe
 from perfgate.zoo.checksums import check_sha256, file_sha256
+from perfgate.zoo.datasets import Dataset
 from perfgate.zoo.download import download_url, public_url, served_version, token_variable
 from perfgate.zoo.model_cache import cached_model
 from perfgate.zoo.model_file import check_model_file, read_model, refuse_lfs_pointer
 from perfgate.zoo.schema import Entry
-from perfgate.zoo.sources import CommandSource, FileSource, HubSource, RecipeSource, UrlSource
+from perfgate.zoo.sources import (
+    CommandDataset,
+    CommandSource,
+    FileSource,
+    HubSource,
+    RecipeSource,
+    UrlSource,
+)
 from perfgate.zoo.spelling import suggest
 from perfgate.zoo.tensorflow_files import find_tensorflow_model
 
@@ -61,6 +69,32 @@ def fetch_model(
         for file in converted.files if converted else [path]:
             check_model_file(file)
     return path
+
+
+def open_dataset(
+    entry: Entry,
+    root: Path,
+    *,
+    tokens: Mapping[str, str] | None = None,
+    on_progress: Progress = lambda line: None,
+) -> Dataset | None:
+    """The entry's dataset, downloaded where need be. It raises as `fetch_model` does."""
+    match entry.dataset:
+        case FileSource(path=path):
+            return Dataset(root / path, path)
+        case UrlSource() as source:
+            return Dataset(
+                _fetch_url(source, None, tokens or {}, on_progress), public_url(source.url)
+            )
+        case HubSource() as source:
+            from perfgate.zoo.hub import fetch_from_hub
+
+            return Dataset(fetch_from_hub(source, None, on_progress), str(source))
+        case CommandDataset():
+            raise UsageError(
+                f"a command writes the dataset of {entry.name!r}; run `perfgate check`"
+            )
+    return None
 
 
 def moving_address(entry: Entry) -> str | None:

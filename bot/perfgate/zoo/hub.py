@@ -85,9 +85,15 @@ def _gather(
             _download(data, folder=folder).rename(target)
 
 
+def _kind(source: HubSource) -> str | None:
+    return "dataset" if source.is_dataset else None
+
+
 def _find_cached(source: HubSource) -> str | None:
     with suppress(errors.HFValidationError, OSError):  # `_download` says what is wrong
-        found = try_to_load_from_cache(source.repository, source.filename, revision=source.revision)
+        found = try_to_load_from_cache(
+            source.repository, source.filename, revision=source.revision, repo_type=_kind(source)
+        )
         return found if isinstance(found, str) else None
     return None
 
@@ -98,6 +104,7 @@ def _download(source: HubSource, *, again: bool = False, folder: str | None = No
             source.repository,
             source.filename,
             revision=source.revision,
+            repo_type=_kind(source),
             force_download=again,
             local_dir=folder,
         )

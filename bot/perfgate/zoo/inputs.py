@@ -1,9 +1,12 @@
 """Makes a case's inputs. The same case and seed give the same values, on any side."""
 
+import hashlib
 import math
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +15,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfgate.errors import UsageError
-from perfgate.zoo.cases import Case
+from perfgate.text import format_names
+from perfgate.zoo.cases import Case, listed_dims
 from perfgate.zoo.conditions import Conditions, find_conditions
+from perfgate.zoo.datasets import Block, Dataset
+from perfgate.zoo.fetching import open_dataset
 from perfgate.zoo.indices import INVALID_MODEL_ERRORS, index_limits
 from perfgate.zoo.limits import MAX_INPUT_BYTES
 from perfgate.zoo.model_file import read_model
+from perfgate.zoo.rows import Stack, filled_up, in_stacks, numbered, row_bytes
 from perfgate.zoo.schema import InputSpec, Padding
 from perfgate.zoo.shapes import (
     ModelInput,
@@ -31,20 +38,31 @@ from perfgate.zoo.tensor_files import read_tensor
 
 Array = NDArray[Any]
 
+_SEEDED = InputSpec()
+# As many as a sweep has seeds.
+_TIMED_BATCHES = 3
+
 
 class InputMaker:
-    """The values to feed one case. `root` is the zoo's folder.
+    """The values to feed one case. `root` is the zoo's folder, and `dataset` the case's own.
 
-    `rows` counts those of its longest input file, and `batches` the seeds that go through them.
-    `limits` has the size of the table that each input indexes.
+    `rows` counts those of the dataset or else of the longest input file, and `batches` the runs
+    that go through them. `limits` has the size of the table that each input indexes. `specs` are
+    the zoo's, with the dataset as the `file` of the `columns`: the inputs that it gives.
     """
 
-    def __init__(self, case: Case, model_path: Path, root: Path) -> None:
+    def __init__(
+        self, case: Case, model_path: Path, root: Path, dataset: Dataset | None = None
+    ) -> None:
         model = read_model(model_path)
-        self._specs = case.entry.inputs
+        self.dataset, self.specs = dataset, dict(case.entry.inputs)
         self._inputs = declared_inputs(model)
         self._samples = _read_samples(case, self._inputs, root)
-        self._shapes = _shapes(case, self._inputs, self._samples)
+        self._case, self._columns = case, [each for each in self._inputs if self._is_column(each)]
+        self.columns = [each.name for each in self._columns]
+        if dataset:
+            self._start_with(dataset)
+        self._shapes = _shapes(self._case, self._inputs, self._samples)
         self.limits = index_limits(model, self._shapes)
         self.conditions = Conditions()
         # Whether a model is valid is for its backend to say, with a better message than onnx's.
@@ -53,22 +71,111 @@ class InputMaker:
         for each in self._inputs:
             if each.name in self._samples:
                 self._samples[each.name] = _checked(self._samples[each.name], each)
-        counts = [
-            (len(sample), math.ceil(len(sample) / self._shapes[name][0]))
+        self._files = {
+            name: sample
             for name, sample in self._samples.items()
-            if sample.ndim and sample.size
-        ]
-        self.rows, self.batches = max(counts, key=lambda count: count[1], default=(0, 1))
+            if sample.ndim and len(sample) > self._shapes[name][0]
+        }
+        if not dataset:
+            lengths = [len(each) for each in self._samples.values() if each.ndim and each.size]
+            self.rows = max(map(len, self._files.values()), default=max(lengths, default=0))
+        self.batches = math.ceil(self.rows / case.batch) if dataset or self._files else 1
+
+    @cached_property
+    def sha256(self) -> str:
+        """Covers every row that `stacks` gives, but not the model."""
+        specs = [spec.model_dump(exclude={"file"}) for spec in self.specs.values()]
+        digest = hashlib.sha256(repr((self.dataset and self.dataset.sha256, specs)).encode())
+        for sample in self._samples.values():
+            digest.update(np.ascontiguousarray(sample).tobytes())
+        return digest.hexdigest()
 
     def make(self, seed: int = 0) -> dict[str, Array]:
         """The values in the model's order. Each seed takes the next batch of a file's rows."""
         return {
-            each.name: np.asarray(self._values(each, seed), dtype=each.dtype, order="C")
+            each.name: np.asarray(
+                self._values(each, self._shapes[each.name], seed), dtype=each.dtype, order="C"
+            )
             for each in self._inputs
         }
 
-    def _values(self, each: ModelInput, seed: int) -> Array:
-        spec, shape = self._specs.get(each.name, InputSpec()), self._shapes[each.name]
+    def stacks(self, most_runs: int, labels: Sequence[str] = ()) -> Iterator[Stack]:
+        """Every row, with those of the dataset's other arrays that `labels` names."""
+        batch, names = self._case.batch, self.columns
+        if self.dataset:
+            blocks = self.dataset.blocks(list(dict.fromkeys([*names, *labels])), batch)
+        else:
+            blocks = numbered(self.rows, batch * most_runs)
+        usual_bytes, done = row_bytes(self._samples, names), 0
+        for block in in_stacks(blocks, names, batch, most_runs, usual_bytes):
+            runs = math.ceil(len(block.numbers) / batch)
+            yield Stack(self._stacked(filled_up(block, runs * batch), done, runs), block, runs)
+            done += runs
+
+    def _stacked(self, block: Block, first_run: int, runs: int) -> dict[str, Array]:
+        own = {each.name: _checked(block.arrays[each.name], each) for each in self._columns}
+        starts = {name: _first_rows(values, self._case.batch) for name, values in own.items()}
+        shapes = _shapes(self._case, self._inputs, self._samples | starts)
+        feeds = {}
+        for each in self._inputs:
+            name, shape = each.name, shapes[each.name]
+            if name in own and own[name].ndim:
+                values = own[name].reshape(runs, *shape)
+            elif name in self._files:
+                rows = self._files[name]
+                values = rows[block.numbers % len(rows)].reshape(runs, *shape)
+            elif name in self._samples or self.specs.get(name, _SEEDED).fill:
+                values = np.broadcast_to(
+                    own.get(name, self._values(each, shape, 0)), (runs, *shape)
+                )
+            else:
+                seeds = range(first_run, first_run + runs)
+                values = np.array([self._values(each, shape, seed) for seed in seeds])
+            feeds[name] = np.asarray(values, dtype=each.dtype, order="C")
+        return feeds
+
+    def _is_column(self, each: ModelInput) -> bool:
+        """Whether the dataset must give an input, since `inputs` says nothing of its values."""
+        spec = self.specs.get(each.name, _SEEDED)
+        is_given = spec.fill or spec.file or spec.range or spec.padding
+        return self.dataset is not None and (each.name in self.dataset.names or not is_given)
+
+    def _start_with(self, dataset: Dataset) -> None:
+        """Its first rows are the ones to time, and decide the sizes of their free dimensions."""
+        case, names = self._case, self.columns
+        if missing := [name for name in names if name not in dataset.names]:
+            cause = f"the dataset has no array for the input {missing[0]!r}"
+            fix = f"it has {format_names(dataset.names, 8) or 'none'}"
+            raise UsageError(f"{cause} ({fix}); add one, or give that input a `fill`")
+        if not names:
+            raise UsageError(
+                "the dataset has none of the model's inputs; name its arrays as they are"
+            )
+        self.rows = dataset.count(names)
+        first = next(dataset.blocks(names, case.batch))
+        for each in self._columns:
+            values = _first_rows(first.arrays[each.name], _TIMED_BATCHES * case.batch)
+            self._samples[each.name] = values
+            self.specs[each.name] = InputSpec(file="dataset")
+            if values.ndim and each.dims and len(each.dims) != values.ndim:
+                shapes = f"{format_shape(first.arrays[each.name].shape)} in the dataset"
+                cause = f"the input {each.name!r} is {format_shape(each.dims)}, but {shapes}"
+                raise UsageError(f"{cause}; the first axis of both must count rows")
+            if (
+                values.ndim
+                and each.dims
+                and each.dims[0] != case.batch
+                and isinstance(each.dims[0], int)
+            ):
+                cause = f"axis 0 of the input {each.name!r} is fixed at {each.dims[0]}"
+                raise UsageError(f"{cause}; use that `batch`, or leave the axis free")
+        decided = {dim for each in self._columns for dim in each.dims or ()}
+        if listed := decided.intersection(listed_dims(case.entry)):
+            raise UsageError(f"the dataset decides {min(map(str, listed))}; remove it from `dims`")
+        self._case = replace(case, dims={k: v for k, v in case.dims.items() if k not in decided})
+
+    def _values(self, each: ModelInput, shape: Shape, seed: int) -> Array:
+        spec = self.specs.get(each.name, _SEEDED)
         # A stream for each name, so that adding or reordering inputs leaves the others alone.
         random = np.random.default_rng([seed, zlib.crc32(each.name.encode())])
         if each.name in self._samples:
@@ -93,11 +200,13 @@ class InputMaker:
 
 
 def make_inputs(case: Case, model_path: Path, root: Path, seed: int = 0) -> dict[str, Array]:
-    return InputMaker(case, model_path, root).make(seed)
+    return InputMaker(case, model_path, root, open_dataset(case.entry, root)).make(seed)
 
 
 def input_shapes(case: Case, model_path: Path, root: Path) -> dict[str, Shape]:
     """Return the shapes that `make_inputs` would give, without making the values."""
+    if case.entry.dataset:
+        return {name: x.shape for name, x in make_inputs(case, model_path, root).items()}
     inputs = declared_inputs(read_model(model_path))
     return _shapes(case, inputs, _read_samples(case, inputs, root))
 
@@ -140,6 +249,10 @@ def _sample_shape(sample: Array, model_input: ModelInput, case: Case, given: Sha
     return (case.batch, *sample.shape[1:]) if is_batched else sample.shape
 
 
+def _first_rows(values: Array, count: int) -> Array:
+    return values[np.arange(count) % len(values)] if values.ndim else values
+
+
 def _batch(sample: Array, shape: Shape, number: int) -> Array:
     """The last batch is filled up with the first rows."""
     if sample.shape == shape:
@@ -169,7 +282,7 @@ def _checked(values: Array, model_input: ModelInput) -> Array:
         elif np.array_equal(np.isfinite(converted), np.isfinite(values)):
             return converted
     cause = f"the input {model_input.name!r} is {model_input.dtype}, which cannot hold its values"
-    raise UsageError(f"{cause}; correct them under `inputs`")
+    raise UsageError(f"{cause}; correct them in the dataset, or under `inputs`")
 
 
 def _filled(fill: Sequence[float], shape: Shape, model_input: ModelInput) -> Array:

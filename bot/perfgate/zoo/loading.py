@@ -30,6 +30,7 @@ from perfgate.zoo.spelling import suggest
 from perfgate.zoo.syntax import UnreadableError
 
 _MERGED_BY_KEY = (
+    "metrics",
     "dims",
     "inputs",
     "outputs",

@@ -11,11 +11,14 @@ from perfgate.zoo.backends import spec_type
 from perfgate.zoo.backends.command import RegexParser
 from perfgate.zoo.document import LinedDict, LinedList, Mistake
 from perfgate.zoo.fields import Section
-from perfgate.zoo.sources import CommandSource
+from perfgate.zoo.metrics import Metric
+from perfgate.zoo.sources import CommandDataset, CommandSource
 from perfgate.zoo.spelling import suggest
 
 _SECTION_UNDER_KEY: dict[str, type[Section]] = {
     "source": CommandSource,
+    "dataset": CommandDataset,
+    "metrics": Metric,
     "thresholds": schema.Thresholds,
     "tolerance": schema.Tolerance,
     "inputs": schema.InputSpec,

@@ -8,6 +8,8 @@ from perfgate.zoo.spelling import suggest
 
 FOR_SOURCE = ("model", "batch", "precision", "python")
 FOR_BACKEND = (*FOR_SOURCE, "inputs", "outputs", "threads", "options", "shapes")
+FOR_DATASET = ("dataset", "python")
+FOR_METRIC = (*FOR_SOURCE, "folder")
 # An argument of `setup`, which stands for the runtime that the side's dependency files pin.
 PINNED = "{pinned}"
 # Followed by an input's name, which only the model knows.

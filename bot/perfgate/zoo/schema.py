@@ -25,8 +25,17 @@ from perfgate.zoo import spelling
 from perfgate.zoo.backends import BY_KEY, BY_WORD, BackendWord, parse_backend
 from perfgate.zoo.backends.spec import BackendSpec
 from perfgate.zoo.fields import Arguments, Keyword, Name, NonEmpty, Section, Text
+from perfgate.zoo.metrics import Metric
 from perfgate.zoo.precision import Precision
-from perfgate.zoo.sources import CommandSource, Source, parse_source, portable_path
+from perfgate.zoo.sources import (
+    CommandDataset,
+    CommandSource,
+    DatasetSource,
+    Source,
+    parse_dataset,
+    parse_source,
+    portable_path,
+)
 from perfgate.zoo.units import parse_bytes, parse_duration_ms
 
 # A top-level key that starts with one of these only holds anchors, as in Compose and GitLab CI.
@@ -65,8 +74,16 @@ def _source(value: object) -> Source:
     return value if isinstance(value, Source) else parse_source(_NAME.validate_python(value))
 
 
-def _written_source(source: Source) -> object:
-    return source.model_dump() if isinstance(source, CommandSource) else str(source)
+def _dataset(value: object) -> DatasetSource:
+    if isinstance(value, dict):
+        return CommandDataset.model_validate(value)
+    if isinstance(value, DatasetSource):
+        return value
+    return parse_dataset(_NAME.validate_python(value))
+
+
+def _written_source(source: Source | DatasetSource) -> object:
+    return source.model_dump() if isinstance(source, Section) else str(source)
 
 
 def _argument_lists(value: object) -> object:
@@ -98,6 +115,11 @@ _Backend = Annotated[
     BackendSpec,
     PlainValidator(parse_backend, json_schema_input_type=Union[BackendWord, *BY_KEY.values()]),
     PlainSerializer(lambda spec: spec.written()),
+]
+_Dataset = Annotated[
+    DatasetSource,
+    PlainValidator(_dataset, json_schema_input_type=str | CommandDataset),
+    PlainSerializer(_written_source),
 ]
 _Setup = Annotated[tuple[Arguments, ...], BeforeValidator(_argument_lists)]
 _Path = Annotated[Name, AfterValidator(portable_path)]
@@ -241,6 +263,10 @@ class Settings(Section):
     """How to make inputs, by name."""
     outputs: dict[str, OutputSpec] = Field(default_factory=dict)
     """How to judge outputs, by name."""
+    dataset: _Dataset | None = None
+    """Real rows to check and time: an .npz or Parquet file or a folder, a URL, or a command."""
+    metrics: dict[Name, Metric] = Field(default_factory=dict)
+    """How good the model is at its task, by a name of your choice."""
     backend: _Backend = BY_WORD["engine"]
     """What runs the model."""
     options: Annotated[dict[Name, JsonValue], BeforeValidator(spelling.guess_types)] = Field(

@@ -1,7 +1,7 @@
 """The places that a model can come from, and how `source:` spells each."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from ipaddress import ip_address
 from pathlib import PurePosixPath
 from typing import Self
@@ -16,7 +16,8 @@ _HUB_SOURCE = re.compile(
     r"hf://(?:models/)?(?P<repository>[\w.-]+/[\w.-]+)"
     r"(?:@(?P<revision>refs/pr/\d+|refs/convert/[\w.-]+|[^/]+))?/(?P<filename>.+)"
 )
-_NOT_MODEL_REPOSITORIES = ("hf://datasets/", "hf://spaces/", "hf://buckets/")
+_HUB_DATASETS = "hf://datasets/"
+_NOT_MODEL_REPOSITORIES = (_HUB_DATASETS, "hf://spaces/", "hf://buckets/")
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,11 @@ class HubSource:
     repository: str
     revision: str
     filename: str
+    is_dataset: bool = False
 
     def __str__(self) -> str:
-        return f"hf://{self.repository}@{quote(self.revision, safe='')}/{self.filename}"
+        kind = "datasets/" if self.is_dataset else ""
+        return f"hf://{kind}{self.repository}@{quote(self.revision, safe='')}/{self.filename}"
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,20 @@ class CommandSource(Section):
         return self
 
 
+class CommandDataset(Section):
+    """A program of your own that writes the dataset."""
+
+    command: Arguments
+    """The arguments. {dataset} is the .npz or Parquet file, or the folder, to write."""
+
+    @model_validator(mode="after")
+    def _says_where_to_write(self) -> Self:
+        if not any("{dataset}" in argument for argument in self.command):
+            raise ValueError('add "{dataset}", the path that the command must write the rows to')
+        return self
+
+
+DatasetSource = FileSource | UrlSource | HubSource | CommandDataset
 Source = FileSource | UrlSource | HubSource | RecipeSource | CommandSource
 
 
@@ -88,6 +105,17 @@ def parse_source(text: str) -> Source:
             raise ValueError("write a path, an https:// URL, hf://OWNER/NAME/FILE or recipe:NAME")
         return UrlSource(text)
     return FileSource(portable_path(text))
+
+
+def parse_dataset(text: str) -> DatasetSource:
+    """Read the value of `dataset:`. Raises ValueError with the fix."""
+    if text.startswith(_HUB_DATASETS):
+        in_hub = _parse_hub_source(text.replace(_HUB_DATASETS, "hf://models/", 1))
+        return replace(in_hub, is_dataset=True)
+    source = parse_source(text)
+    if isinstance(source, RecipeSource | CommandSource):
+        raise ValueError("a recipe builds a model; write a path, a URL or {command: [PROGRAM]}")
+    return source
 
 
 def portable_path(text: str) -> str:

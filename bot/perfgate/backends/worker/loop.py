@@ -12,6 +12,7 @@ import sys
 import time
 import traceback
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from perfgate.backends.worker.runtime import (
     Task,
 )
 from perfgate.system.arrays import Arrays, flatten_outputs, read_arrays, write_arrays
+from perfgate.system.stacks import run_each
 
 
 class Session:
@@ -61,6 +63,11 @@ class Session:
 
     def run(self) -> None:
         self._runtime.run(self._instance)
+
+    def run_stack(self, inputs: str, path: str) -> None:
+        """A whole call for each batch, since rows may differ in shape."""
+        call = partial(self._runtime.call, self._instance)
+        write_arrays(Path(path), run_each(call, read_arrays(Path(inputs))))
 
     def write_outputs(self, path: str) -> None:
         """Those of the latest run."""

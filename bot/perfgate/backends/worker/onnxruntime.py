@@ -27,6 +27,7 @@ from perfgate.backends.worker.providers import (
 from perfgate.backends.worker.runtime import Instance, Message, OnProgress, Runtime, Task
 from perfgate.backends.worker.session_options import configure
 from perfgate.system.arrays import Arrays, flatten_outputs, read_arrays, write_arrays
+from perfgate.system.stacks import run_each
 
 _VERBOSE = 0
 _FLOATS = {"tensor(float16)": "float16", "tensor(float)": "float32", "tensor(double)": "float64"}
@@ -184,11 +185,11 @@ def open_runtime(task: Task, on_progress: OnProgress) -> Runtime:
 def write_references(
     model: str,
     threads: int,
-    files: list[tuple[str, str]],
+    files: list[tuple[str, str, bool]],
     provider: str | None = None,
     verbose: bool = False,
 ) -> None:
-    """Run the unoptimised model on each (inputs, outputs) pair of files, in their order.
+    """Run the unoptimised model on each (inputs, outputs, is a stack) in `files`, in their order.
 
     An outputs file is whole once it exists.
     """
@@ -197,15 +198,16 @@ def write_references(
         settings.log_severity_level = _VERBOSE
     provider = find_provider(provider or CPU, onnxruntime.get_available_providers())
     session = start_session(model, settings, provider, {}, tf32=False)
+    call = OrtInstance(session, {}).call
     # The inputs were made for the file under test, whose floats may be of another width.
     types = {each.name: _FLOATS.get(each.type) for each in session.get_inputs()}
-    for inputs, outputs in files:
+    for inputs, outputs, is_stack in files:
         given = read_arrays(Path(inputs)).items()
         feeds = {name: x.astype(types.get(name) or x.dtype, copy=False) for name, x in given}
-        instance = OrtInstance(session, feeds)
-        instance.launch()
         unfinished = Path(f"{outputs}.partial")
-        write_arrays(unfinished, flatten_outputs(instance.outputs()))
+        write_arrays(
+            unfinished, run_each(call, feeds) if is_stack else flatten_outputs(call(feeds))
+        )
         unfinished.rename(outputs)
 
 

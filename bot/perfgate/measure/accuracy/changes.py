@@ -9,8 +9,9 @@ import numpy as np
 from perfgate.judge import compare_outputs, violations
 from perfgate.judge.damage import lost_values, stopped_following
 from perfgate.judge.distances import REFERENCE_NOISE
-from perfgate.judge.limits import worst_errors
+from perfgate.judge.limits import size_of, worst_errors
 from perfgate.judge.outputs import in_types_of
+from perfgate.judge.pooling import beside_all_rows
 from perfgate.measure.accuracy.examiner import Examiner
 from perfgate.measure.accuracy.interface import partners, translated
 from perfgate.measure.accuracy.references import Wanted
@@ -33,8 +34,18 @@ class Changes:
     @property
     def are_rounding(self) -> bool:
         """Whether the outputs are the same, but for the order of their arithmetic."""
-        sizes = ((each.l2 or 0) + (each.mismatch or 0) for each in self.moved)
+        # KL divergence and cosine distance grow with the square of an error.
+        sizes = (size_of(e) ** (0.5 if e.vectors else 1) + (e.mismatch or 0) for e in self.moved)
         return max(sizes, default=0) <= _ROUNDING
+
+    def with_rows(self, rows: "Changes", rules: Rules) -> "Changes":
+        """These are of single batches, and `rows` of all the zoo's data."""
+        moved = [*rows.moved, *beside_all_rows(self.moved, rows.moved, rules)]
+        return replace(
+            self,
+            moved=worst_errors(moved, rules),
+            damage=worst_errors([*self.damage, *rows.damage], rules),
+        )
 
 
 class FileComparison:

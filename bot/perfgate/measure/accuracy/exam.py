@@ -1,7 +1,7 @@
 """All that one case's outputs are put through, from an instance's first run to after its timing."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -9,13 +9,13 @@ import onnx
 
 from perfgate.judge import compare_outputs, violations
 from perfgate.judge.interface import interface_changes
-from perfgate.judge.limits import may_be_a_leap
+from perfgate.judge.limits import may_be_a_leap, worst_errors
 from perfgate.measure.accuracy.branches import cover_branches
 from perfgate.measure.accuracy.changes import Changes, FileComparison
 from perfgate.measure.accuracy.edits import Edit, edited_rows, partial_edits
 from perfgate.measure.accuracy.examiner import Examiner
 from perfgate.measure.accuracy.findings import Finding, Findings
-from perfgate.measure.accuracy.held import carry, hold
+from perfgate.measure.accuracy.held import Rows, carry, held_rows, hold
 from perfgate.measure.accuracy.input_sets import (
     InputSet,
     Origin,
@@ -28,14 +28,12 @@ from perfgate.measure.accuracy.input_sets import (
 from perfgate.measure.accuracy.randomness import random_outputs
 from perfgate.measure.accuracy.references import Wanted
 from perfgate.measure.accuracy.rounding import rounding_in
+from perfgate.measure.accuracy.rows import RowCheck, Run
 from perfgate.records import Role, Rules
 from perfgate.sides.subjects import Inputs, Subject
 from perfgate.system.arrays import Arrays
 from perfgate.system.failure import SideError
 from perfgate.zoo.model_file import read_model
-
-# A side's outputs for a subject, which may have the other side's file. Raises SideError.
-Run = Callable[[Subject, Inputs], Arrays]
 
 
 class Exam:
@@ -56,6 +54,9 @@ class Exam:
     ) -> None:
         held = hold(head, base, examiner)
         self.head, self._base, self.notes = held.head, base, list(held.notes)
+        self._rows, notes = held_rows(held, head, base, examiner)
+        self.notes += notes
+        self._row_changes = Changes()
         self._examiner, self._names, self._zoo_rules = examiner, held.names, rules
         self._is_new_file = base is not None and base.model.sha256 != head.model.sha256
         old = rounding_in(read_model(base.model.path)) if base and self._is_new_file else None
@@ -91,23 +92,23 @@ class Exam:
             spoiled = self._examiner.spoiled(self.head, other, self._rules, self._random)
             self.findings.spoiled = spoiled
         for role, own in self._first_outputs.items():
-            self._mark(role, self._first, [own])
+            self._mark(role, self._first, own)
 
     def later_run(self, role: Role, outputs: Arrays, occasion: str) -> None:
         """Outputs for the timed inputs once more."""
         label = f"{self._first.label}, {occasion}"
-        self._mark(role, replace(self._first, label=label, rows=0), [outputs])
+        self._mark(role, replace(self._first, label=label, rows=0), outputs)
 
     def timed(self, role: Role) -> Inputs:
         return self._subject(role).inputs
 
     def unseen(self, role: Role) -> Inputs | None:
         """Inputs like the timed ones, for an instance that has been timed."""
-        return self._for(role, self._unseen.batches[0]) if self._unseen else None
+        return self._for(role, self._unseen.batch) if self._unseen else None
 
     def unseen_run(self, role: Role, outputs: Arrays) -> None:
         assert self._unseen is not None
-        self._mark(role, self._unseen, [outputs])
+        self._mark(role, self._unseen, outputs)
 
     def finish(self, run: Run, *, same_code: bool) -> None:
         """All other inputs, and whatever the errors so far call for. It can be repeated."""
@@ -122,6 +123,9 @@ class Exam:
         for each in distinct(sets):
             if self._has_reference(each) and Role.HEAD not in self.findings.on(each).errors:
                 self._ask_head(each, run)
+        while self._rows:
+            self._ask_all(self._rows[0], run, same_code=same_code)
+            self._rows.pop(0)
         if self._base:
             self._ask_base(self._base, run)
             self.findings.changes = changes = self._compare_sides(self._base, sets)
@@ -129,6 +133,41 @@ class Exam:
                 self.findings.unreached += (f"the edited values of weight {edits[0].weight}",)
         for finding in self.findings.counted():
             self._excuse_magnified_rounding(finding)
+
+    def _ask_all(self, rows: Rows, run: Run, *, same_code: bool) -> None:
+        """Each model goes through the rows once at most, and only if something depends on it."""
+        asked = InputSet(rows.label, self.head.inputs, rows=rows.maker.rows)
+        finding, head, base = self.findings.on(asked), self.head, self._base
+        finding.is_all_rows = True
+        compares = bool(base and self._is_new_file and not self._row_changes.moved)
+        sides = self._first_outputs, self._names, self._random
+        # Metrics say more of a new file's rows than ONNX Runtime's agreement with itself.
+        is_own_reference = head.backend.name == "onnxruntime" and not head.reference
+        checks = not (compares and is_own_reference and self._zoo_rules.metrics)
+        with closing(RowCheck(rows, *sides, self._examiner, compares_files=compares)) as check:
+            try:
+                ours = check.run(Role.HEAD, head, run, self._rules, checks=checks)
+            except SideError as error:
+                raise error.during(f"on {rows.label}") from None
+            finding.reference_failure = ours.failure
+            spoiled = [*self.findings.spoiled, *check.spoiled]
+            self.findings.spoiled = worst_errors(spoiled, self._rules)
+            self.findings.metrics[Role.HEAD] += ours.tallies.values()
+            if ours.errors is not None:
+                self.findings.add(Role.HEAD, asked, ours.errors)
+            elif not ours.failure:
+                self.findings.on(self._first).inputs = replace(self._first, rows=asked.rows)
+            is_suspect = self._is_suspect(finding)
+            if base and same_code and not is_suspect:
+                self.findings.metrics[Role.BASE] += ours.tallies.values()
+            elif base and (compares or is_suspect or rows.metrics):
+                # A base that fails here excuses nothing, and has no metrics.
+                with suppress(SideError):
+                    theirs = check.run(Role.BASE, base, run, self._rules, checks=is_suspect)
+                    self.findings.add(Role.BASE, asked, theirs.errors or ())
+                    self.findings.metrics[Role.BASE] += theirs.tallies.values()
+                    self.findings.pairings += ours.tallies.paired_with(theirs.tallies)
+                    self._row_changes = check.changes if compares else self._row_changes
 
     def _edits(self) -> list[Edit]:
         """None where a file's data cannot be read: its reference has failed then, too."""
@@ -153,15 +192,13 @@ class Exam:
     def _has_reference(self, asked: InputSet) -> bool:
         """A model may refuse inputs that are perfgate's own idea, or overflow on them."""
         references = self._examiner.references
-        failure = references.failure(self.head, asked.batches)
+        failure = references.failure(self.head, [asked.batch])
         if asked.origin is Origin.ZOO:
             if failure:
                 self.findings.on(asked).reference_failure = failure
             return failure is None
         with suppress(SideError):
-            usual, own = (
-                references.outputs(self.head, x) for x in (self.head.inputs, *asked.batches)
-            )
+            usual, own = (references.outputs(self.head, x) for x in (self.head.inputs, asked.batch))
             return _is_finite(own) or not _is_finite(usual)
         return False
 
@@ -186,7 +223,7 @@ class Exam:
     def _ask_base(self, base: Subject, run: Run) -> None:
         """What head got wrong, or may have. A base that fails here excuses nothing."""
         for finding in filter(self._is_suspect, self.findings.counted()):
-            if Role.BASE not in finding.errors:
+            if Role.BASE not in finding.errors and not finding.is_all_rows:
                 self._base_fails(finding.inputs, run)
             is_shared = violations(finding.errors.get(Role.BASE, ()), self._rules)
             finding.excused = finding.inputs.origin is Origin.STRESS and bool(is_shared)
@@ -195,10 +232,10 @@ class Exam:
             control = replace(base, model=head.model, reference=head.reference, inputs=head.inputs)
             with suppress(SideError):
                 answer = head.inputs, run(control, head.inputs)
-                first.control = self._examiner.errors(head, [answer], self._rules, self._random)
+                first.control = self._examiner.errors(head, answer, self._rules, self._random)
 
     def _is_suspect(self, finding: Finding) -> bool:
-        errors, rules = finding.errors.get(Role.HEAD, ()), self._zoo_rules
+        errors, rules = self.findings.judged(finding, Role.HEAD), self._zoo_rules
         return bool(violations(errors, rules)) or any(may_be_a_leap(e, rules) for e in errors)
 
     def _compare_sides(self, base: Subject, sets: Iterable[InputSet]) -> Changes:
@@ -208,7 +245,7 @@ class Exam:
             changes = files.compare(usual, self._zoo_rules)
             for old_name, name in changes.renamed:
                 self.notes.append(f"Output {old_name} of {self.head.case.id} is renamed to {name}.")
-            return changes
+            return changes.with_rows(self._row_changes, self._zoo_rules)
         # An error that is about as large as before may still be another one.
         errors = self.findings.on(self._first).errors
         was = {e.name: e for e in errors.get(Role.BASE, ()) if violations([e], self._rules)}
@@ -224,8 +261,8 @@ class Exam:
         return Changes(moved if violations(moved, self._rules) else ())
 
     def _excuse_magnified_rounding(self, finding: Finding) -> None:
-        (inputs, *more), errors = finding.inputs.batches, finding.errors.get(Role.HEAD, ())
-        if more or inputs.sha256 == self.head.inputs.sha256:
+        inputs, errors = finding.inputs.batch, self.findings.judged(finding, Role.HEAD)
+        if finding.is_all_rows or inputs.sha256 == self.head.inputs.sha256:
             return
         wrong = violations(errors, self._rules)
         if wrong and self._examiner.magnifies_rounding(self.head, inputs, errors, self._rules):
@@ -247,23 +284,23 @@ class Exam:
 
     def _ask(self, role: Role, asked: InputSet, run: Run) -> None:
         subject = self._subject(role)
-        self._mark(role, asked, (run(subject, self._for(role, each)) for each in asked.batches))
+        self._mark(role, asked, run(subject, self._for(role, asked.batch)))
 
-    def _mark(self, role: Role, asked: InputSet, outputs: Iterable[Arrays]) -> None:
-        subject, batches = self._subject(role), [self._for(role, each) for each in asked.batches]
-        if self._examiner.references.failure(subject, batches):
+    def _mark(self, role: Role, asked: InputSet, outputs: Arrays) -> None:
+        subject, inputs = self._subject(role), self._for(role, asked.batch)
+        if self._examiner.references.failure(subject, [inputs]):
             return
         is_second = asked is self._unseen and not self._examiner.references.failure(
             subject, [subject.inputs]
         )
         earlier = (subject.inputs, self._first_outputs[role]) if is_second else None
-        answers = zip(batches, outputs, strict=True)
-        errors = self._examiner.errors(subject, answers, self._rules, self._random, earlier)
+        answer = inputs, outputs
+        errors = self._examiner.errors(subject, answer, self._rules, self._random, earlier)
         self.findings.add(role, asked, errors)
 
 
 def _batches(sets: Iterable[InputSet]) -> list[Inputs]:
-    return list({batch.sha256: batch for each in sets for batch in each.batches}.values())
+    return [each.batch for each in distinct(sets)]
 
 
 def _is_finite(outputs: Arrays) -> bool:

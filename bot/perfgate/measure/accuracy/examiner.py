@@ -1,18 +1,19 @@
 """Measures how far a side's outputs are from the reference's."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import onnx
 
-from perfgate.judge import compare_outputs
+from perfgate.judge import compare_outputs, violations
 from perfgate.judge.conditioning import is_magnified_rounding
 from perfgate.judge.damage import lost_values
-from perfgate.judge.limits import size_of, worst_errors
+from perfgate.judge.limits import size_of
 from perfgate.judge.outputs import in_types_of, without_padding
+from perfgate.judge.pooling import Pool
 from perfgate.judge.rules import L2_LIMITS
 from perfgate.measure.accuracy.edges import nudged_feeds
 from perfgate.measure.accuracy.references import References
@@ -21,6 +22,7 @@ from perfgate.records import Comparison, Doubt, OutputError, Rules
 from perfgate.sides.subjects import Inputs, ModelFile, Preparer, Subject
 from perfgate.system.arrays import Arrays
 from perfgate.system.failure import SideError
+from perfgate.system.stacks import stretches
 from perfgate.system.workspace import Workspace
 from perfgate.zoo import Precision, model_digest
 from perfgate.zoo.model_file import read_model
@@ -32,8 +34,7 @@ Answer = tuple[Inputs, Arrays]
 _NUDGE_OF_LIMIT = 0.01
 # One nudge may well break a tie the way that the reference had it.
 _NUDGES = 4
-# Batches are judged together, so that a share of mismatches is one of many rows.
-_POOL_BYTES = 32 * 1024**2
+_EXACT = L2_LIMITS[Precision.FP32]
 
 
 class Examiner:
@@ -48,26 +49,19 @@ class Examiner:
     def errors(
         self,
         subject: Subject,
-        answers: Iterable[Answer],
+        answer: Answer,
         rules: Rules,
         random: Collection[str],
         earlier: Answer | None = None,
     ) -> Errors:
-        """The worst for each output. With the `earlier` answer, their response is measured too."""
-        errors: list[OutputError] = []
-        for pool in self._pools(subject, answers):
-            # Instances, and sides, mostly give the very same bytes.
-            key = (subject.reference_model, rules, _digest([*pool, *filter(None, [earlier])]))
-            if key not in self._known:
-                found = self._compare(subject, pool, rules, random, earlier)
-                if _largest(found) > L2_LIMITS[Precision.FP32] and (exact := self._exact(subject)):
-                    with suppress(SideError):
-                        found = min(
-                            found, self._compare(exact, pool, rules, random, earlier), key=_largest
-                        )
-                self._known[key] = found
-            errors += self._known[key]
-        return worst_errors(errors, rules)
+        """One for each output. With the `earlier` answer, their response is measured too."""
+        if answer[0].runs:
+            return self._least_errors(subject, answer, rules, random, None)
+        # Instances, and sides, mostly give the very same bytes.
+        key = (subject.reference_model, rules, _digest(filter(None, [answer, earlier])))
+        if key not in self._known:
+            self._known[key] = self._least_errors(subject, answer, rules, random, earlier)
+        return self._known[key]
 
     def spoiled(
         self, subject: Subject, other: Inputs | None, rules: Rules, random: Collection[str]
@@ -88,7 +82,7 @@ class Examiner:
         """Whether the reference is so much less steady on `inputs` as to explain the errors."""
 
         def shifts(given: Inputs, seed: int) -> list[OutputError]:
-            seeded, specs = subject.inputs.read(), subject.case.entry.inputs
+            seeded, specs = subject.inputs.read(), self.preparer.maker(subject).specs
             feeds = nudged_feeds(given.read(), seeded, specs, _NUDGE_OF_LIMIT * rules.l2, seed)
             nudged = self.preparer.write(f"{given.label}, slightly moved", feeds)
             moved, still = (self.references.outputs(subject, each) for each in (nudged, given))
@@ -101,49 +95,49 @@ class Examiner:
             return any(is_magnified_rounding(errors, each, typical, rules) for each in own)
         return False
 
-    def _pools(self, subject: Subject, answers: Iterable[Answer]) -> Iterator[list[Answer]]:
-        """Runs of answers whose outputs have the same shapes, as their references do."""
-        pool: list[Answer] = []
-        layout, size = None, 0
-        for inputs, actual in answers:
-            sides = (actual, self.references.outputs(subject, inputs))
-            own = [{name: (x.shape, x.dtype) for name, x in side.items()} for side in sides]
-            if pool and (own != layout or own[0] != own[1] or size > _POOL_BYTES):
-                yield pool
-                pool, size = [], 0
-            pool.append((inputs, actual))
-            layout, size = own, size + sum(values.nbytes for values in actual.values())
-        yield pool
-
-    def _compare(
+    def _least_errors(
         self,
         subject: Subject,
-        pool: Sequence[Answer],
+        answer: Answer,
         rules: Rules,
         random: Collection[str],
         earlier: Answer | None,
     ) -> Errors:
-        actual = _joined([outputs for _, outputs in pool], rules)
-        expected = _joined([self.references.outputs(subject, inputs) for inputs, _ in pool], rules)
-        feeds, before = _joined([inputs.read() for inputs, _ in pool], rules), None
+        found = self._compare(subject, answer, rules, random, earlier)
+        # A second reference for every stack would double a dataset's cost.
+        is_off = violations(found, rules) if answer[0].runs else _largest(found) > _EXACT
+        if is_off and (exact := self._exact(subject)):
+            with suppress(SideError):
+                return min(
+                    found, self._compare(exact, answer, rules, random, earlier), key=_largest
+                )
+        return found
+
+    def _compare(
+        self,
+        subject: Subject,
+        answer: Answer,
+        rules: Rules,
+        random: Collection[str],
+        earlier: Answer | None,
+    ) -> Errors:
+        (inputs, outputs), before, pool = answer, None, Pool(rules)
         if earlier:
             old = self.references.outputs(subject, earlier[0])
             before = earlier[1], without_padding(old, earlier[0].read(), rules)
-        if subject.reference:
-            actual = in_types_of(actual, expected)
-        drawn = {
-            name: expected.pop(name)
-            for name in random
-            if name in expected and rules.comparison(name) is not Comparison.IGNORE
-        }
-        broken = {error.name: error for error in lost_values(drawn, actual)}
-        return compare_outputs(actual, expected, rules, before, feeds) + tuple(
-            replace(
-                broken.get(name, OutputError(name=name, doubt=Doubt.RANDOM)),
-                compare=rules.comparison(name),
-            )
-            for name in sorted(drawn)
-        )
+        right = self.references.outputs(subject, inputs)
+        for runs, feeds, (actual, expected) in in_batches(inputs, rules, outputs, right):
+            actual = in_types_of(actual, expected) if subject.reference else actual
+            drawn = {
+                name: expected.pop(name)
+                for name in sorted(random)
+                if name in expected and rules.comparison(name) is not Comparison.IGNORE
+            }
+            broken = {error.name: error for error in lost_values(drawn, actual)}
+            doubted = (broken.get(n, OutputError(name=n, doubt=Doubt.RANDOM)) for n in drawn)
+            pool.add(compare_outputs(actual, expected, rules, before, feeds), runs)
+            pool.add((replace(each, compare=rules.comparison(each.name)) for each in doubted), runs)
+        return pool.errors()
 
     def _exact(self, subject: Subject) -> Subject | None:
         """With a second reference, if ONNX Runtime may get the model's integer products wrong."""
@@ -162,14 +156,36 @@ class Examiner:
         return None
 
 
-def _joined(batches: Sequence[Arrays], rules: Rules) -> Arrays:
-    if len(batches) == 1:
-        return dict(batches[0])
+def in_batches(
+    inputs: Inputs, rules: Rules, *outputs: Arrays
+) -> Iterator[tuple[int, Arrays, list[Arrays]]]:
+    """A count of runs, with their inputs and each of `outputs` as if they were one large batch."""
+    feeds = inputs.read()
+    if not inputs.runs:
+        yield 1, feeds, list(outputs)
+        return
+    for runs, sides in stretches(inputs.runs, *outputs):
+        count, fed = runs.stop - runs.start, {name: x[runs] for name, x in feeds.items()}
+        shapes = [[values.shape for values in side.values()] for side in sides]
+        if count > 1 and all(each == shapes[0] for each in shapes):
+            yield count, _joined(fed, rules), [_joined(side, rules) for side in sides]
+            continue
+        for at in range(count):
+            own, *each = ({name: x[at, ...] for name, x in side.items()} for side in (fed, *sides))
+            yield 1, own, each
+
+
+def _joined(stacked: Arrays, rules: Rules) -> Arrays:
+    """A detector's outputs keep an axis for the images, and a lone vector one for the runs."""
+
+    def stays(name: str, values: np.ndarray) -> bool:
+        compare = rules.comparison(name)
+        is_vector = values.ndim == 2 and (compare.is_averaged or compare is Comparison.TOPK)
+        return values.ndim == 1 or is_vector or compare is Comparison.BOXES
+
     return {
-        name: np.stack([batch[name] for batch in batches])
-        if first.ndim == 0 or rules.comparison(name) is Comparison.BOXES
-        else np.concatenate([batch[name] for batch in batches])
-        for name, first in batches[0].items()
+        name: x if stays(name, x) else x.reshape(x.shape[0] * x.shape[1], *x.shape[2:])
+        for name, x in stacked.items()
     }
 
 

@@ -4,11 +4,22 @@ from dataclasses import dataclass, field, replace
 
 from perfgate.judge import violations
 from perfgate.judge.limits import worst_errors
+from perfgate.judge.pooling import beside_all_rows
 from perfgate.measure.accuracy.changes import Changes
 from perfgate.measure.accuracy.examiner import Errors
 from perfgate.measure.accuracy.input_sets import InputSet, Origin
 from perfgate.measure.accuracy.rounding import Rounding
-from perfgate.records import AccuracyCheck, CaseRun, Failure, InterfaceChange, Role, Rules
+from perfgate.records import (
+    AccuracyCheck,
+    CaseRun,
+    Failure,
+    InterfaceChange,
+    MetricPairing,
+    MetricValue,
+    Role,
+    Rules,
+    SideRun,
+)
 from perfgate.sides.subjects import Inputs
 
 
@@ -25,6 +36,7 @@ class Finding:
     control: Errors | None = None
     reference_failure: Failure | None = None
     excused: bool = False
+    is_all_rows: bool = False
 
 
 class Findings:
@@ -37,6 +49,8 @@ class Findings:
         self.spoiled: Errors = ()
         self.unreached: tuple[str, ...] = ()
         self.changes = Changes()
+        self.metrics: dict[Role, list[MetricValue]] = {role: [] for role in Role}
+        self.pairings: list[MetricPairing] = []
         self.interface: tuple[InterfaceChange, ...] = ()
 
     def on(self, inputs: InputSet) -> Finding:
@@ -56,8 +70,16 @@ class Findings:
     def wrong_inputs(self) -> Inputs | None:
         """The first single batch that head got wrong."""
         limits = self._allowed_rounding().limits(self._rules)
-        batches = (f.inputs.batches for f in self.counted() if violations(self._head(f), limits))
-        return next((each[0] for each in batches if len(each) == 1), None)
+        wrong = (f for f in self.counted() if violations(self._head(f), limits))
+        return next((each.inputs.batch for each in wrong if not each.is_all_rows), None)
+
+    def judged(self, finding: Finding, role: Role) -> Errors:
+        """A side's errors, less those of one batch that a limit on all rows allows."""
+        errors = finding.errors.get(role, ())
+        for whole in () if finding.is_all_rows else self._by_label.values():
+            if whole.is_all_rows:
+                errors = beside_all_rows(errors, whole.errors.get(Role.HEAD, ()), self._rules)
+        return errors
 
     def entered_in(self, record: CaseRun) -> CaseRun:
         rounding, head, base = self._allowed_rounding(), [], []
@@ -71,25 +93,30 @@ class Findings:
             head[0] = replace(head[0], reference_shift=self.spoiled, unreached=self.unreached)
         return replace(
             record,
-            head=record.head and replace(record.head, accuracy=tuple(head)),
-            base=record.base and replace(record.base, accuracy=tuple(base)),
+            head=record.head and self._side(record.head, Role.HEAD, head),
+            base=record.base and self._side(record.base, Role.BASE, base),
+            metric_pairings=tuple(self.pairings),
             output_changes=self.changes.moved,
             damage=self.changes.damage,
             interface=self.interface,
         )
+
+    def _side(self, side: SideRun, role: Role, checks: list[AccuracyCheck]) -> SideRun:
+        metrics = {each.name: each for each in (*side.metrics, *self.metrics[role])}
+        return replace(side, accuracy=tuple(checks), metrics=tuple(metrics.values()))
 
     def _head(self, finding: Finding) -> Errors:
         """Head's errors, each with that of the base's code, where the inputs are typical."""
         control = finding.control if self._old_rounding else finding.errors.get(Role.BASE)
         is_typical = finding.inputs.origin is Origin.ZOO
         sizes = {error.name: error.l2 for error in control or () if is_typical}
-        errors = finding.errors.get(Role.HEAD, ())
+        errors = self.judged(finding, Role.HEAD)
         return tuple(replace(error, control=sizes.get(error.name)) for error in errors)
 
     def _allowed_rounding(self) -> Rounding:
         """What head's file rounds, if its errors need that and the base's code has them too."""
         counted = self.counted()
-        if not any(violations(each.errors.get(Role.HEAD, ()), self._rules) for each in counted):
+        if not any(violations(self.judged(each, Role.HEAD), self._rules) for each in counted):
             return Rounding()
         controls = [each.control for each in counted if each.control is not None]
         if self._old_rounding and controls:

@@ -8,6 +8,8 @@ from perfgate.measure.accuracy.input_sets import InputSet, distinct, usual_sets
 from perfgate.measure.accuracy.interface import partners, translated
 from perfgate.sides.subjects import Inputs, Preparer, Subject
 from perfgate.system.failure import SideError
+from perfgate.zoo.inputs import InputMaker
+from perfgate.zoo.metrics import Metric
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,57 @@ class Held:
     sets: list[InputSet]
     names: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Rows:
+    """All the data that `owner`'s zoo gives, and the built-in metrics to compute on it."""
+
+    label: str
+    owner: Subject
+    maker: InputMaker
+    metrics: Mapping[str, Metric]
+
+
+def held_rows(
+    held: Held, own: Subject, base: Subject | None, examiner: Examiner
+) -> tuple[list[Rows], list[str]]:
+    """The base's data with the base's metrics, then what the change brings, and notes on that."""
+    ours, theirs = _rows(own, examiner.preparer), _rows(base, examiner.preparer) if base else None
+    if base is None or theirs is None:
+        return [ours] if ours else [], []
+    forward = {old: new for new, old in held.names.items()}
+    feeds = translated(base.inputs.read(), forward, own.inputs.read(), any_shape=True)
+    is_same_file = base.model == own.model
+    if not (is_same_file or _takes(held.head, examiner.preparer.write("seed 0", feeds), examiner)):
+        return [ours] if ours else [], [f"{own.case.id} cannot run on the base's rows."]
+    added = {
+        n: m for n, m in (ours.metrics if ours else {}).items() if n not in base.case.entry.metrics
+    }
+    if ours and ours.maker.sha256 == theirs.maker.sha256:
+        return [replace(theirs, metrics={**theirs.metrics, **added})], []
+    notes = []
+    old, new = (
+        each and each.maker.dataset and each.maker.dataset.sha256 for each in (theirs, ours)
+    )
+    if old and old != new:
+        notes.append(
+            f"This change edits the dataset of {own.case.entry.name}. It was judged on the base's "
+            "rows and labels; the new ones count once it is merged."
+        )
+    brought = ours and replace(
+        ours, label=f"this change's own {ours.maker.rows:,} rows", metrics=added
+    )
+    return [theirs, *filter(None, [brought])], notes
+
+
+def _rows(subject: Subject, preparer: Preparer) -> Rows | None:
+    maker, metrics = preparer.maker(subject), subject.case.entry.metrics
+    is_chosen = subject.inputs != preparer.inputs(subject, seed=0)
+    if is_chosen or not (maker.dataset or maker.batches > 1):
+        return None
+    built_in = {name: metric for name, metric in metrics.items() if metric.kind}
+    return Rows(f"all {maker.rows:,} rows", subject, maker, built_in)
 
 
 def hold(head: Subject, base: Subject | None, examiner: Examiner) -> Held:
@@ -40,12 +93,10 @@ def hold(head: Subject, base: Subject | None, examiner: Examiner) -> Held:
         return Held(head, own, names, tuple(notes))
     forward = {old: new for new, old in names.items()}
     held = [
-        replace(
-            each, batches=tuple(carry(batch, forward, head, preparer) for batch in each.batches)
-        )
+        replace(each, batch=carry(each.batch, forward, head, preparer))
         for each in usual_sets(base, preparer)
     ]
-    first = held[0].batches[0]
+    first = held[0].batch
     if first.sha256 != head.inputs.sha256:
         if not _takes(head, first, examiner):
             notes.append(f"{case} cannot run on the base's inputs, so it runs on its own.")

@@ -24,16 +24,16 @@ class Origin(Enum):
 
 @dataclass(frozen=True)
 class InputSet:
-    """Batches that are judged together. `rows` counts those that come from the zoo's files."""
+    """A batch. `rows` counts the rows of the zoo's data that it stands for."""
 
     label: str
-    batches: tuple[Inputs, ...]
+    batch: Inputs
     origin: Origin = Origin.ZOO
     rows: int = 0
 
 
 def single(inputs: Inputs, origin: Origin = Origin.ZOO) -> InputSet:
-    return InputSet(inputs.label, (inputs,), origin)
+    return InputSet(inputs.label, inputs, origin)
 
 
 def usual_sets(subject: Subject, preparer: Preparer) -> list[InputSet]:
@@ -42,15 +42,12 @@ def usual_sets(subject: Subject, preparer: Preparer) -> list[InputSet]:
     if subject.inputs != first:
         return [single(subject.inputs)] * 2  # the caller has chosen them
     second = single(preparer.inputs(subject, seed=1))
-    if second.batches[0].sha256 == first.sha256:
+    if second.batch.sha256 == first.sha256:
         feeds = reversed_feeds(first.read())
         second = single(preparer.write("the inputs in reverse", feeds), Origin.PROBE)
     sets = [single(first), second]
-    if maker.batches > 1:
-        batches = tuple(preparer.inputs(subject, seed) for seed in range(maker.batches))
-        sets.append(InputSet(f"all {maker.rows:,} rows", batches, rows=maker.rows))
     if maker.conditions.equals:
-        tested = tested_values(first.read(), maker.conditions, subject.case.entry.inputs)
+        tested = tested_values(first.read(), maker.conditions, maker.specs)
         sets += written(tested, Origin.PROBE, preparer)
     return [replace(sets[0], rows=maker.rows if maker.batches == 1 else 0), *sets[1:]]
 
@@ -60,12 +57,12 @@ def large_values(subject: Subject, preparer: Preparer) -> list[InputSet]:
     if subject.reference:
         return []
     gain = _LARGE_GAIN_IN_FP16 if subject.case.precision is Precision.FP16 else _LARGE_GAIN
-    feeds = large_feeds(subject.inputs.read(), subject.case.entry.inputs, gain)
+    feeds = large_feeds(subject.inputs.read(), preparer.maker(subject).specs, gain)
     return written({"large values": feeds}, Origin.STRESS, preparer)
 
 
 def sweep_sets(subject: Subject, preparer: Preparer) -> list[InputSet]:
-    edges = edge_feeds(subject.inputs.read(), subject.case.entry.inputs)
+    edges = edge_feeds(subject.inputs.read(), preparer.maker(subject).specs)
     return [
         single(preparer.inputs(subject, _THIRD_SEED)),
         *written(edges, Origin.ZOO, preparer),
@@ -77,8 +74,8 @@ def distinct(sets: Iterable[InputSet]) -> Iterator[InputSet]:
     """Each set that differs from those before it: a zoo may fix some inputs, or all."""
     seen = set()
     for each in sets:
-        if (key := tuple(batch.sha256 for batch in each.batches)) not in seen:
-            seen.add(key)
+        if each.batch.sha256 not in seen:
+            seen.add(each.batch.sha256)
             yield each
 
 

@@ -95,7 +95,7 @@ class References:
         )
         channels.enter_context(channel)
         files = [
-            (str(inputs.path), str(workspace.scratch / self._key(subject, inputs)))
+            (str(inputs.path), str(workspace.scratch / self._key(subject, inputs)), inputs.runs > 0)
             for inputs in job.inputs
         ]
         channel.send(

@@ -46,6 +46,11 @@ class BackendSpec(Section):
         return True
 
     @property
+    def takes_stacks(self) -> bool:
+        """Whether it runs in perfgate's own worker, which can go through many batches by itself."""
+        return not self.programs
+
+    @property
     def has_plan(self) -> bool:
         """Whether it compiles a plan of steps, and takes the engine's options for that."""
         return False

@@ -1,0 +1,158 @@
+"""`check` and `sweep` with datasets and metrics. The right values come from NumPy."""
+
+import io
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+from tests.e2e import models
+
+DEFAULTS = {"backend": "onnxruntime", "threshold": "90%", "dataset": "val.npz"}
+TOP1 = {"top1": {"kind": "accuracy", "max_drop": "2%"}}
+RANDOM = np.random.default_rng(0)
+TRUTH, NOISE = RANDOM.standard_normal((2, 16, 16)).astype(np.float32)
+X = RANDOM.standard_normal((2503, 16)).astype(np.float32)
+LABELS = (X @ TRUTH).argmax(axis=1)
+
+
+def npz(**arrays):
+    np.savez(file := io.BytesIO(), **arrays)
+    return file.getvalue()
+
+
+def classifier(noise, shape=None):
+    model = models.dense(shape=shape)
+    model.graph.initializer[0].CopyFrom(numpy_helper.from_array(TRUTH + noise * NOISE, "w"))
+    return model
+
+
+def hits(noise):
+    return (X @ (TRUTH + noise * NOISE)).argmax(axis=1) == LABELS
+
+
+def entry(name, **keys):
+    return {"name": name, "source": f"{name}.onnx", **keys}
+
+
+def values(row):
+    return [(each["base"], each["head"], each["status"]) for each in row["metrics"]]
+
+
+def test_metrics_decide_a_changed_model_by_the_bases_labels_and_limits(project):
+    noises = {"better": 0.05, "worse": 0.3, "same": 0.1}
+    for name in noises:
+        project.write(f"{name}.onnx", classifier(0.1))
+    project.write("val.npz", npz(x=X, label=LABELS))
+    project.zoo(*map(entry, noises), defaults=DEFAULTS | {"metrics": TOP1, "batch": 8})
+    project.branch()
+    for name, noise in noises.items():
+        project.write(f"{name}.onnx", classifier(noise))
+    project.write("val.npz", npz(x=X, label=(X @ (TRUTH + 0.3 * NOISE)).argmax(axis=1)))
+    lax = {"top1": {"kind": "topk", "max_drop": "90%"}}
+    project.zoo(*map(entry, noises), defaults=DEFAULTS | {"metrics": lax, "batch": 8})
+
+    checked = project.check("--budget", "0")
+
+    assert checked.accuracies == {"better": "pass", "worse": "fail", "same": "pass"}
+    for name, noise in noises.items():
+        status = checked.accuracies[name]
+        assert values(checked.row(name)) == [(hits(0.1).mean(), hits(noise).mean(), status)]
+        assert checked.row(name)["accuracy"]["rows"] == len(X)
+    pairing = checked.row("worse")["metrics"][0]["pairing"]
+    assert pairing["worst_rows"] == np.flatnonzero(hits(0.1) & ~hits(0.3))[:5].tolist()
+    notes = " ".join(checked.report["notes"])
+    assert "edits the dataset of worse" in notes and "max_drop of top1 from 2% to 90%" in notes
+    assert "Win the lost quality back" in checked.markdown and "| `top1` |" in checked.markdown
+
+
+def test_a_mean_limit_is_for_all_rows_and_one_nan_row_is_damage(project):
+    divergent = np.argsort(-np.abs(X @ NOISE).max(axis=1))
+    project.write("val.npz", npz(x=X[divergent]))
+    project.write("exact.onnx", classifier(0))
+    for name in ("close", "far", "moved"):
+        project.write(f"{name}.onnx", classifier(0.02))
+    project.write("nan.onnx", models.dense())
+    logits = {"outputs": {"y": {"compare": "logits"}}, "tolerance": {"kl": 0.004}}
+    held = {"reference": "exact.onnx", **logits}
+    zoo = [entry("close", **held), entry("far", **held), entry("moved", **logits)]
+    project.zoo(*zoo, entry("nan", dataset="late.npz"), defaults=DEFAULTS)
+    project.write("late.npz", npz(x=np.vstack([np.abs(X), -(X[:1] ** 2)])))
+    project.branch()
+    project.write("far.onnx", classifier(0.1))
+    project.write("moved.onnx", classifier(0.1))
+    project.write("nan.onnx", models.model([onnx.helper.make_node("Sqrt", ["x"], ["y"])]))
+
+    checked = project.check("--budget", "0")
+
+    assert checked.accuracies == {"close": "pass", "far": "fail", "moved": "fail", "nan": "fail"}
+    (error,) = checked.row("close")["accuracy"]["errors"]
+    assert error["vectors"] == len(X) and error["worst"] > 0.004 > error["kl"]
+    assert "has NaN" in checked.row("nan")["accuracy"]["reason"]
+
+
+@pytest.mark.parametrize("backend", ["onnxruntime", "engine"])
+def test_a_command_writes_a_folder_of_rows_of_different_lengths(folder, backend):
+    folder.write("m.onnx", classifier(0.1, shape=("batch", "length", 16)))
+    folder.write("all.npz", npz(x=X, label=LABELS))
+    script = """
+import os, sys, numpy as np
+os.mkdir(sys.argv[1])
+rows = dict(np.load("all.npz"))
+for at, length in zip((0, 30, 51), (10, 7, 10)):
+    part = {n: x[at : at + 3 * length].reshape(3, length, *x.shape[1:]) for n, x in rows.items()}
+    np.savez(f"{sys.argv[1]}/{at}.npz", **part)
+"""
+    folder.write("rows.py", script)
+    keys = {"dataset": {"command": ["{python}", "rows.py", "{dataset}"]}, "backend": backend}
+    folder.zoo(entry("m", metrics=TOP1, batch=2, **keys), defaults=DEFAULTS)
+
+    checked = folder.check("--budget", "0")
+
+    assert values(checked.row("m")) == [(hits(0.1)[:81].mean(),) * 2 + ("pass",)]
+    assert checked.measured("m")["head"]["inputs"] == [{"name": "x", "shape": [2, 10, 16]}]
+    assert checked.accuracies == {"m": "pass"}
+
+
+def test_a_metrics_command_is_the_bases_and_runs_once_a_side(project, tmp_path):
+    calls = tmp_path / "calls"
+    script = f"""
+import json, os, sys
+open({str(calls)!r}, "a").write("x")
+print("loading")
+print(json.dumps({{"value": os.path.getsize(sys.argv[1])}}))
+"""
+    project.write("eval.py", script)
+    old = project.write("m.onnx", models.dense()).stat().st_size
+    metrics = {
+        "size": {"command": ["{python}", "eval.py", "{model}"], "better": "lower"},
+        "own": {"command": ["cat", "score.json"], "min": 0.5},
+    }
+    project.write("score.json", '{"value": 0.7}')
+    project.zoo(entry("m", backend="onnxruntime", batch=[1, 2], metrics=metrics))
+    project.branch()
+    new = project.write("m.onnx", models.dense(layers=9)).stat().st_size
+    project.write("eval.py", "print('{\"value\": 1}')")
+    project.write("score.json", '{"value": NaN}')
+
+    checked = project.check("--budget", "0")
+
+    for row in checked.report["cases"]:
+        assert values(row) == [(old, new, "fail"), (0.7, None, "error")]
+    assert calls.read_text() == "xx"
+    assert "edits eval.py, which computes size" in " ".join(checked.report["notes"])
+    assert checked.gate == ("fail", 1)
+
+
+def test_verify_shows_metrics_and_names_labels_that_are_missing(folder):
+    folder.write("m.onnx", classifier(0.1))
+    folder.write("val.npz", npz(x=X, labels=LABELS))
+    metrics = TOP1 | {"named": {"kind": "accuracy", "labels": "labels"}}
+    folder.zoo(entry("m", metrics=metrics), defaults=DEFAULTS)
+
+    done = folder.perfgate("verify", "m", "--target", "cpu")
+
+    assert f"Metric named: {hits(0.1).mean():.4g}" in done.stdout
+    assert "val.npz has no array 'label'; did you mean 'labels'?" in done.stdout
+    assert done.code == 1
