@@ -17,7 +17,6 @@ jobs:
   change:
     if: >-
       github.event.workflow_run.path == '.github/workflows/perfgate.yml' &&
-      github.event.workflow_run.conclusion != 'action_required' &&
       contains(fromJSON('["pull_request", "merge_group"]'), github.event.workflow_run.event)
     runs-on: ubuntu-latest
     timeout-minutes: 30

@@ -14,6 +14,8 @@ _GITHUB = "https://github.com"
 _GITHUB_API = "https://api.github.com"
 # On the default branch, these events run only code that was merged.
 _TRUSTED_EVENTS = ("push", "schedule", "workflow_dispatch")
+# A run is `skipped` when all its jobs are: https://github.com/actions/github-script/issues/147
+_NO_JOB_RAN = ("skipped", "action_required")
 _QUEUE_BRANCH = re.compile(r"gh-readonly-queue/.+/pr-(?P<number>\d+)-(?P<base>[0-9a-f]{7,64})$")
 
 
@@ -75,11 +77,8 @@ class Origin:
 
     @property
     def was_skipped(self) -> bool:
-        """Whether no job ran, as when a pull request is closed or its title is edited.
-
-        Such a run, and no other, concludes `skipped`: github.com/actions/github-script/issues/147.
-        """
-        return self.relayed is not None and self.relayed.conclusion == "skipped"
+        """Whether no job ran, as after a new title, or while a fork's run awaits approval."""
+        return self.relayed is not None and self.relayed.conclusion in _NO_JOB_RAN
 
     @property
     def bad_ending(self) -> str | None:

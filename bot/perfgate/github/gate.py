@@ -130,7 +130,7 @@ def _decide(journal: Journal, pulls: Sequence[PullRequest]) -> _Gate:
         if running := journal.unpublished():
             return _Gate(State.PENDING, "Measuring; the result follows", running[-1].url)
         if awaited:
-            fix = "if no run is under way, close and reopen it"
+            fix = "if no run is under way, approve its run or close and reopen it"
             return _Gate(State.PENDING, f"Waiting for pull request {awaited[0]}; {fix}")
         if worst is None:
             return _Gate(State.PENDING, "Waiting for a result")

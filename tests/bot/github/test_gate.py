@@ -2,7 +2,7 @@
 
 import pytest
 
-from perfgate.records import Revision
+from perfgate.records import Revision, RunState
 from tests.bot.github.actions import FORK, NUMBER, issue_comment, pull_request, push, workflow_run
 from tests.bot.github.fake_github import Fault
 from tests.bot.runs import BASE, HEAD, case, run
@@ -94,6 +94,17 @@ def test_an_older_green_that_is_published_late_does_not_undo_a_run_that_died(
     actions.publish(workflow_run(event, branch=branch), CLEAN)
 
     assert github.gate(HEAD) == "failure"
+
+
+@pytest.mark.parametrize("later", [{"id": 501}, {"run_attempt": 2}])
+def test_a_whole_run_makes_up_for_one_that_was_cancelled_halfway(github, actions, later):
+    half = run(case(pairs=()), state=RunState.INTERRUPTED)
+    actions.publish(workflow_run(conclusion="cancelled"), half)
+    assert github.gate(HEAD) == "failure"
+
+    actions.publish(workflow_run(**later), run(case(), minutes=5))
+
+    assert github.gate(HEAD) == "success"
 
 
 def test_a_mistake_in_the_bases_settings_is_named_by_the_gate(github, actions, project):
@@ -249,6 +260,15 @@ class TestAChangedBase:
         actions.publish(workflow_run(head=head, id=501), new)
         assert github.gate(head) == "failure"
         assert "Pooled" not in github.only_comment(NUMBER)
+
+    def test_takes_it_away_while_a_forks_run_awaits_approval(self, github, actions, moved):
+        head, _, new = moved
+
+        actions.publish(workflow_run(head=head, id=501, conclusion="action_required"))
+        assert github.gate(head) == "pending"
+
+        actions.publish(workflow_run(head=head, id=501), new)
+        assert github.gate(head) == "failure"
 
     def test_is_not_passed_by_a_run_against_the_old_one(self, github, actions, moved):
         head, old, _ = moved
