@@ -3,10 +3,12 @@
 tests/bot/records/test_codec.py reads each record's sample field by field.
 """
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
+from pydantic import TypeAdapter
 
 from perfgate.errors import UsageError
 from perfgate.github.hidden import reveal
@@ -14,6 +16,7 @@ from perfgate.github.ledger import Ledger
 from perfgate.records import Acceptance, Pin, Report, Run, SweepState, from_json
 from perfgate.store import open_store
 from perfgate.zoo import load_zoo, select_cases
+from tests.bot.records.test_codec import holds
 
 SAMPLES = Path(__file__).parents[1] / "golden" / "formats"
 
@@ -64,6 +67,17 @@ def test_the_state_in_an_open_tracking_issue_is_still_read():
     state = from_json(SweepState, (SAMPLES / "sweepstate-v1.json").read_bytes(), "sample")
 
     assert reveal(SweepState, (SAMPLES / "issue-state-v1.txt").read_text()) == state
+
+
+@pytest.mark.parametrize(
+    ("kind", "sample"),
+    [(Report, "report-fields"), (Ledger, "ledger-fields"), (SweepState, "sweepstate-kinds")],
+)
+def test_no_optional_field_is_dropped_or_renamed(kind, sample):
+    """These samples set every field, to values that mean nothing."""
+    data, codec = (SAMPLES / f"{sample}-v1.json").read_bytes(), TypeAdapter(kind)
+
+    assert holds(json.loads(codec.dump_json(codec.validate_json(data))), json.loads(data))
 
 
 def test_newer_hidden_state_is_refused_and_not_taken_for_none():
