@@ -74,6 +74,7 @@ def _timeline_data(timeline: Timeline) -> dict[str, object]:
 def _series_data(case: Overview) -> dict[str, object]:
     series = case.series
     wrong = {at: next(iter(found.values())) for at, found in series.checks.wrong.items()}
+    growing = {at: excess for at, excess in series.soaks.items() if excess}
     return {
         "timeline": key_of(series.timeline),
         "places": series.places.tolist(),
@@ -82,7 +83,7 @@ def _series_data(case: Overview) -> dict[str, object]:
         "errors": _rounded(series.errors, digits=3),
         "errorLimit": series.rules.l2,
         "threshold": series.rules.threshold,
-        "problems": {"wrong": wrong, "broken": series.crashes},
+        "problems": {"wrong": wrong, "broken": series.crashes, "growing": growing},
         "remarks": [asdict(remark) for remark in case.remarks],
         "marks": [asdict(mark) for mark in case.marks],
     }
