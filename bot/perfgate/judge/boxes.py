@@ -1,6 +1,6 @@
 """Compares two lists of detections whose order and length may differ.
 
-A detection is a row: four coordinates in any convention, then optionally a score and more. Leading
+A detection is a row: four coordinates in any convention, and optionally a score and more. Leading
 axes count images. Outputs that have a value for each row, such as separate scores, labels and
 masks, are further columns of it, so that one matching holds for all of them.
 """
@@ -35,20 +35,48 @@ class _Table:
     actual: Floats
     expected: Floats
     columns: Mapping[str, slice]
-    has_coordinates: bool
+
+
+@dataclass(frozen=True)
+class _Roles:
+    """The columns that decide a match, those that hold labels, the score's, and the box's."""
+
+    narrow: Flags
+    labels: Flags
+    score: int | None
+    box: Flags
 
 
 def compare_detections(outputs: Mapping[str, Sides]) -> dict[str, OutputError]:
     """An error for each output, given as its actual and its expected values."""
     errors: dict[str, OutputError] = {}
+    lengths: list[Sides] = []
     for lead, names in _detectors(outputs):
         own = {name: outputs[name] for name in names}
         blanks = {name: OutputError(name=name, compare=Comparison.BOXES) for name in names}
         if problems := _problems(own, lead, blanks):
             errors |= blanks | problems
+        elif len(own) == 1 and (share := _miscounted(own[lead], lengths)) is not None:
+            errors[lead] = replace(blanks[lead], mismatch=share)
         else:
-            errors |= _compare(_join(own, lead), blanks)
+            table = _join(own, lead)
+            roles = _roles(table)
+            found, wanted = (
+                [_without_padding(rows, roles) for rows in side]
+                for side in (table.actual, table.expected)
+            )
+            errors |= _compare(list(zip(found, wanted, strict=True)), table, roles, blanks)
+            lengths.append((np.array([*map(len, found)]), np.array([*map(len, wanted)])))
     return errors
+
+
+def _miscounted(output: Sides, lengths: Sequence[Sides]) -> float | None:
+    """For an output that counts each image's detections: the share that miscount their own rows."""
+    actual, expected = (each.ravel() for each in output)
+    for found, wanted in lengths:
+        if wanted.any() and np.array_equal(expected, wanted) and actual.shape == found.shape:
+            return float(np.mean(actual != found))
+    return None
 
 
 def _detectors(outputs: Mapping[str, Sides]) -> Iterator[tuple[str, list[str]]]:
@@ -104,22 +132,24 @@ def _join(outputs: Mapping[str, Sides], lead: str) -> _Table:
         np.concatenate(actual, axis=2),
         np.concatenate(expected, axis=2),
         {name: slice(ends[place], ends[place + 1]) for place, name in enumerate(outputs)},
-        has_coordinates=expected[0].shape[2] >= _COORDINATES,
     )
 
 
-def _compare(table: _Table, blanks: Mapping[str, OutputError]) -> dict[str, OutputError]:
-    narrow, labels, score = _roles(table)
-    nothing = np.empty((0, table.expected.shape[2]))
-    actual_rows, expected_rows, unmatched = [nothing], [nothing], 0
-    for image in zip(table.actual, table.expected, strict=True):
-        found, wanted = (_without_padding(each, table, score) for each in image)
-        ours, theirs = _match_nearest(found[:, narrow], wanted[:, narrow], labels[narrow])
-        actual_rows.append(found[ours])
-        expected_rows.append(wanted[theirs])
-        strays = len(found) + len(wanted) - 2 * len(ours)
-        unmatched += strays - _count_borderline((found, wanted), (ours, theirs), score)
-    actual, expected = np.concatenate(actual_rows), np.concatenate(expected_rows)
+def _compare(
+    images: Sequence[Sides], table: _Table, roles: _Roles, blanks: Mapping[str, OutputError]
+) -> dict[str, OutputError]:
+    narrow, nothing = roles.narrow, np.empty((0, table.expected.shape[2]))
+    matches = [
+        _match_nearest(found[:, narrow], wanted[:, narrow], roles.labels[narrow])
+        for found, wanted in images
+    ]
+    pairs = list(zip(images, matches, strict=True))
+    actual, expected = (
+        np.concatenate([nothing, *(image[side][match[side]] for image, match in pairs)])
+        for side in (0, 1)
+    )
+    unmatched = sum(len(rows) for image in images for rows in image) - 2 * len(expected)
+    unmatched -= sum(_count_borderline(*pair, roles.score, expected) for pair in pairs)
     if not (len(expected) or unmatched):
         return {name: replace(blank, doubt=Doubt.EMPTY) for name, blank in blanks.items()}
     errors, share = {}, unmatched / (len(expected) + unmatched)
@@ -130,28 +160,40 @@ def _compare(table: _Table, blanks: Mapping[str, OutputError]) -> dict[str, Outp
     return errors
 
 
-def _roles(table: _Table) -> tuple[Flags, Flags, int | None]:
-    """The columns that decide a match, those of them that hold labels, and the score's."""
+def _roles(table: _Table) -> _Roles:
     width = table.expected.shape[2]
-    narrow = np.zeros(width, bool)
+    narrow, box = np.zeros(width, bool), np.zeros(width, bool)
     for place, columns in enumerate(table.columns.values()):
         narrow[columns] = place == 0 or columns.stop - columns.start <= _MOST_COLUMNS
-    beyond = np.arange(width) >= (_COORDINATES if table.has_coordinates else 0)
     whole = (table.expected == np.round(table.expected)).all(axis=(0, 1))
     within_one = (np.abs(table.expected) <= 1).all(axis=(0, 1))
-    scores = narrow & beyond & ~whole
+    lead = next(iter(table.columns.values()))
+    if lead.stop >= _COORDINATES:
+        start = _start_of_box(table.expected[..., lead], whole[lead], within_one[lead])
+        box[start : start + _COORDINATES] = True
+    scores = narrow & ~box & ~whole
     likeliest = [*np.flatnonzero(scores & within_one), *np.flatnonzero(scores), None]
-    return narrow, beyond & whole, likeliest[0]
+    return _Roles(narrow, whole & ~box, likeliest[0], box)
 
 
-def _without_padding(rows: Floats, table: _Table, score: int | None) -> Floats:
+def _start_of_box(rows: Floats, whole: Flags, within_one: Flags) -> int:
+    """Some rows open with their image's number or their label, and then perhaps with the score."""
+    first = int(whole.argmin())
+    if whole[-1] or not 0 < first < len(whole) - _COORDINATES:
+        return 0
+    falls = within_one & (np.diff(rows, axis=1) <= 0).all(axis=(0, 1))
+    ends_in_score = not within_one[first] or whole[-2] or falls[-1] > falls[first]
+    return first if ends_in_score else first + 1
+
+
+def _without_padding(rows: Floats, roles: _Roles) -> Floats:
     """A list of fixed length is filled up with boxes of 0 or -1, or with scores of none."""
     padding = np.full(len(rows), rows.shape[1] == 0)
-    if table.has_coordinates:
-        boxes = rows[:, :_COORDINATES]
+    if roles.box.any():
+        boxes = rows[:, roles.box]
         padding = (boxes == 0).all(axis=1) | (boxes == -1).all(axis=1)
-    if score is not None:
-        padding = padding & (rows[:, score] <= 0) | (rows[:, score] == 0)
+    if roles.score is not None:
+        padding = padding & (rows[:, roles.score] <= 0) | (rows[:, roles.score] == 0)
     return rows.compress(~padding, axis=0)
 
 
@@ -178,15 +220,23 @@ def _match_nearest(found: Floats, wanted: Floats, labels: Flags) -> tuple[list[i
     return ours, theirs
 
 
-def _count_borderline(sides: Sides, matches: Sequence[list[int]], score: int | None) -> int:
-    """Without scores, only a list's last rows may be borderline: detectors put the best first."""
-    if not matches[0]:
+def _count_borderline(
+    sides: Sides, matches: Sequence[list[int]], score: int | None, all_matched: Floats
+) -> int:
+    """Without scores, only a list's last rows may be borderline: detectors put the best first.
+
+    All images share the score that a detection needs. A list that kept its length may be cut at a
+    number of rows instead, and so at a score of its own.
+    """
+    is_alone = score is None or len(sides[0]) == len(sides[1])
+    matched = sides[1][matches[1]] if is_alone else all_matched
+    if not len(matched):
         return 0
     if score is None:
         pairs = zip(sides, matches, strict=True)
-        candidates = sum(len(rows) - 1 - max(matched) for rows, matched in pairs)
+        candidates = sum(len(rows) - 1 - max(places) for rows, places in pairs)
     else:
         strays = np.concatenate(list(map(np.delete, (rows[:, score] for rows in sides), matches)))
-        lowest = sides[1][matches[1], score].min()
+        lowest = matched[:, score].min()
         candidates = int((strays <= lowest + (BORDERLINE_SCORE - 1) * abs(lowest)).sum())
     return min(candidates, max(1, int(BORDERLINE_SHARE * len(matches[0]))))

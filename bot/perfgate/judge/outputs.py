@@ -203,7 +203,8 @@ def _compare_rankings(
 ) -> OutputError:
     """`l2` is the least error that could have caused the worst swap, over its row's range.
 
-    The range goes from the row's median to its best value, so that no offset widens it.
+    The range goes from the row's median to its best value, so that no offset widens it. Among a few
+    classes a near tie may be all of that range, so there it is at least a typical row's.
     """
     # A classifier may end in axes of length 1, along which every ranking would agree.
     actual, expected = (distances.rows(each.squeeze(), -1).T for each in (actual, expected))
@@ -218,8 +219,9 @@ def _compare_rankings(
     chosen, right = (np.take_along_axis(scores, _top(each), axis=1) for each in (actual, scores))
     noise = distances.rounding_noise(rules.epsilon) * np.abs(best)
     swaps = np.maximum(np.abs(chosen - right) / 2 - noise, 0)
-    errors = (swaps / np.maximum(ranges, distances.REFERENCE_NOISE)).max(axis=1)
     counted = finite.any(axis=1)
+    typical = np.median(ranges[counted]) if counted.any() and finite.shape[1] <= TOP_K else 0
+    errors = (swaps / np.maximum(ranges, max(typical, distances.REFERENCE_NOISE))).max(axis=1)
     return replace(blank, l2=float(errors.max()), mismatch=_share(errors[counted] > rules.l2))
 
 

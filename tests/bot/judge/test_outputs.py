@@ -288,3 +288,50 @@ def test_padding_is_no_detection(filler):
 
     assert not faults(padded(BOXES), padded(BOXES, BORDERLINE), "boxes")
     assert faults(padded(BOXES[1:]), padded(BOXES), "boxes")
+
+
+@pytest.mark.parametrize("scale", [1, 1 / 640], ids=["pixels", "normalised"])
+@pytest.mark.parametrize(
+    "columns",
+    [[5, 4, 0, 1, 2, 3], [6, 5, 4, 0, 1, 2, 3], [6, 0, 1, 2, 3, 5, 4], [6, 5, 0, 1, 2, 3, 4]],
+    ids=str,
+)
+def test_a_row_may_start_with_its_image_label_or_score(columns, scale):
+    def laid_out(rows, labels=(70, 70, 70, 70)):
+        rows = (rows + np.array([0.5] * 4 + [0, 0])) * np.array([scale] * 4 + [1, 1])
+        rows[:, 5] += labels[: len(rows)]
+        return np.pad(rows, ((0, 0), (0, 1)))[:, columns]
+
+    expected = laid_out(BOXES)
+    assert not faults(laid_out(np.concatenate([BOXES, BORDERLINE])), expected, "boxes", **HALF)
+    assert faults(expected[1:], expected, "boxes", **HALF)
+    assert faults(laid_out(BOXES, labels=(71, 70, 70)), expected, "boxes", **HALF)
+
+
+def images(*lists):
+    return np.stack([np.pad(rows, ((0, 5 - len(rows)), (0, 0))) for rows in lists])
+
+
+def test_what_is_borderline_is_learnt_from_all_images():
+    low = np.concatenate([BOXES, BORDERLINE])
+
+    assert faults(images(BOXES[:2], low), images(BOXES, low), "boxes")
+    assert not faults(images(BOXES[:0], low), images(BORDERLINE, low), "boxes")
+
+
+@pytest.mark.parametrize("shape", [(1,), (1, 1)], ids=str)
+@pytest.mark.parametrize(("count", "is_wrong"), [(4, False), (3, True), (0, True), (5, True)])
+def test_a_count_of_detections_follows_its_own_rows(shape, count, is_wrong):
+    actual = {"count": np.full(shape, count), "y": images(np.concatenate([BOXES, BORDERLINE]))}
+    expected = {"count": np.full(shape, 3), "y": images(BOXES)}
+    rules = replace(RULES, outputs=tuple(OutputRule(name=x, compare="boxes") for x in expected))
+
+    assert bool(violations(compare_outputs(actual, expected, rules), rules)) == is_wrong
+
+
+def test_topk_knows_a_near_tie_between_two_classes_by_the_other_rows():
+    expected = np.concatenate([3 * noise(20, 2), [[0.101, 0.1]]])
+    actual = np.concatenate([expected[:-1], [[0.1, 0.101]]])
+
+    assert not faults(actual, expected, "topk", **HALF)
+    assert faults(np.concatenate([expected[:1, ::-1], expected[1:]]), expected, "topk", **HALF)
