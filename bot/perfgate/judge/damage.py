@@ -11,8 +11,9 @@ from perfgate.records import OutputError
 # Each element is held to its own size, so the tail of a saturated softmax still counts as moving.
 _STILL = 1e-5
 _MOVING = 1e-2
-# A few whole numbers, such as a class, may well be the same for two inputs.
-_LEAST_WHOLE_NUMBERS = 32
+_LEAST_FOR_OFFSET = 8
+# Fewer values, such as a class or a clipped score, may well be the same for two inputs.
+FEW_VALUES = 32
 
 
 def lost_values(old: Outputs, new: Outputs) -> Iterator[OutputError]:
@@ -34,6 +35,15 @@ def lost_values(old: Outputs, new: Outputs) -> Iterator[OutputError]:
                     yield OutputError(name=name, problem=problem, mismatch=float(has(now).mean()))
 
 
+def surplus_items(old: Outputs, new: Outputs) -> Iterator[OutputError]:
+    """For each sequence that got longer, the first item too many."""
+    for name in old:
+        sequence, _, place = name.removesuffix("]").rpartition("[")
+        after = f"{sequence}[{int(place) + 1}]" if sequence and place.isdecimal() else name
+        if after in new and after not in old:
+            yield OutputError(name=after, problem="is an item too many")
+
+
 def stopped_following(
     old: tuple[Outputs, Outputs], new: tuple[Outputs, Outputs], what: str
 ) -> Iterator[OutputError]:
@@ -41,7 +51,7 @@ def stopped_following(
     for name in old[0]:
         if all(name in each and is_numeric(each[name]) for each in (*old, *new)):
             before, after = ((one[name], other[name]) for one, other in (old, new))
-            if _moves(*before) and _is_still(*after):
+            if _moves(*before) and is_still(*after):
                 yield OutputError(name=name, problem=f"no longer depends on {what}")
 
 
@@ -49,15 +59,18 @@ def _moves(one: Array, other: Array) -> bool:
     if one.shape != other.shape:
         return False  # so a count of detections, which a retrained model may well find to be none
     if one.dtype.kind in "biu":
-        return one.size >= _LEAST_WHOLE_NUMBERS and bool(np.mean(one != other) > 0.5)
+        return one.size >= FEW_VALUES and bool(np.mean(one != other) > 0.5)
     ours, theirs = (
         np.where(masks_in(each), 0, np.nan_to_num(each, posinf=0, neginf=0))
         for each in map(widen, (one, other))
     )
-    return bool(np.linalg.norm(ours - theirs) > _MOVING * np.linalg.norm(theirs))
+    # An offset that all values share, as logits have, must not make their movement look small.
+    varying = theirs - theirs.mean() if theirs.size >= _LEAST_FOR_OFFSET else theirs
+    least = max(_MOVING * np.linalg.norm(varying), 10 * _STILL * np.linalg.norm(theirs))
+    return bool(np.linalg.norm(ours - theirs) > least)
 
 
-def _is_still(one: Array, other: Array) -> bool:
+def is_still(one: Array, other: Array) -> bool:
     if one.shape != other.shape or not one.size:
         return False
     return bool(np.allclose(widen(one), widen(other), rtol=_STILL, atol=0))

@@ -93,11 +93,15 @@ class Rules:
         return next((each.growth for each in self.cost_limits if each.cost is cost), None)
 
     def comparison(self, output: str) -> Comparison:
-        named = (rule.compare for rule in self.outputs if rule.name == output)
-        return next(named, Comparison.TENSOR)
+        return next((rule.compare for rule in self._rules_for(output)), Comparison.TENSOR)
 
     def mask(self, output: str) -> str | None:
-        return next((rule.mask for rule in self.outputs if rule.name == output), None)
+        return next((rule.mask for rule in self._rules_for(output)), None)
+
+    def _rules_for(self, output: str) -> list[OutputRule]:
+        """An item, such as `boxes[3]`, follows its sequence's rule unless it has its own."""
+        names = (output, output.partition("[")[0])
+        return [rule for name in names for rule in self.outputs if rule.name == name]
 
 
 @record

@@ -16,6 +16,8 @@ _MOVES = frozenset(
 )
 # A longer constant is data, and no list of special values.
 _MOST_VALUES = 8
+# A loop's second turn is the first to use what it carries, and the third shows that it goes on.
+_TURNS = 3
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,13 @@ class _Origin:
 class Conditions:
     """`equals` has the constants that each input itself is tested for, in the graph's order.
 
+    `turning` has whole numbers on either side of an input's bounds, and one that repeats its loops.
     `thresholds` has, for each input that decides a branch, the constants behind that decision.
     `branches` has the inputs that decide each such If, by the name of its first output.
     """
 
     equals: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    turning: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     thresholds: dict[str, set[float]] = field(default_factory=lambda: defaultdict(set))
     branches: dict[str, frozenset[str]] = field(default_factory=dict)
 
@@ -46,7 +50,7 @@ def without_functions(model: onnx.ModelProto) -> onnx.ModelProto:
 def find_conditions(model: onnx.ModelProto, inputs: Iterable[str]) -> Conditions:
     """An If that only shapes decide is left out: no value could take its other branch."""
     graph = without_functions(model).graph
-    constants, found = _small_constants(graph), Conditions()
+    constants, found = small_constants(graph), Conditions()
     copies = {name: name for name in inputs}
     origins = {name: _Origin(frozenset([name])) for name in copies}
 
@@ -58,9 +62,11 @@ def find_conditions(model: onnx.ModelProto, inputs: Iterable[str]) -> Conditions
             if node.op_type in _COMPARISONS and origin.inputs:
                 values = [value for name in node.input for value in constants.get(name, ())]
                 origin = _Origin(origin.inputs, origin.compared.union(values))
-                for name in node.input:
-                    if node.op_type == "Equal" and name in copies:
-                        found.equals[copies[name]] += values
+                for name in (copies[each] for each in node.input if each in copies):
+                    if node.op_type == "Equal":
+                        found.equals[name] += values
+                    else:
+                        found.turning[name] += [each + step for each in values for step in (1, -1)]
             if node.op_type == "If" and origin.inputs:
                 found.branches[node.output[0]] = origin.inputs
                 for name in origin.inputs:
@@ -69,6 +75,13 @@ def find_conditions(model: onnx.ModelProto, inputs: Iterable[str]) -> Conditions
                 origins.update(dict.fromkeys((value.name for value in inner.input), origin))
                 visit(inner)
                 origin = _joined([origin, *(origins.get(value.name) for value in inner.output)])
+            if node.op_type == "Loop":
+                ends = [
+                    *node.input[:2],
+                    *(out.name for each in node.attribute for out in each.g.output[:1]),
+                ]
+                for name in _joined(map(origins.get, ends)).inputs:
+                    found.turning[name].append(_TURNS)
             if node.op_type not in READS_ONLY_SHAPES:
                 origins.update(dict.fromkeys(node.output, origin))
 
@@ -103,7 +116,7 @@ def _joined(origins: Iterable[_Origin | None]) -> _Origin:
     )
 
 
-def _small_constants(graph: onnx.GraphProto) -> Mapping[str, list[float]]:
+def small_constants(graph: onnx.GraphProto) -> Mapping[str, list[float]]:
     constants = {
         tensor.name: list(_values(tensor))
         for each in walk_graphs(graph)

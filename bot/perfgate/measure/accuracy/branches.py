@@ -1,7 +1,7 @@
 """Looks for inputs that take each branch of a model, and names the branches that none takes."""
 
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from perfgate.sides.subjects import Inputs, Preparer, Subject
 from perfgate.system.arrays import Arrays
 from perfgate.system.channel import Channel
 from perfgate.system.workspace import Workspace
+from perfgate.zoo import InputSpec
 from perfgate.zoo.conditions import Conditions, without_functions
 from perfgate.zoo.model_file import walk_nodes
 
@@ -32,14 +33,17 @@ class Coverage:
 
 
 def tested_values(
-    seeded: Arrays, conditions: Conditions, fixed: Collection[str]
+    seeded: Arrays, conditions: Conditions, specs: Mapping[str, InputSpec]
 ) -> dict[str, Arrays]:
     """By label, inputs that hold the whole numbers which the model tests them for."""
     sets = {}
-    for name, tested in conditions.equals.items():
-        array = seeded[name]
-        values = [each for each in _fitting(tested, array.dtype) if each not in array]
-        if name in fixed or array.dtype.kind not in "iu" or not (values and array.size):
+    for name, array in seeded.items():
+        spec = specs.get(name, InputSpec())
+        if array.dtype.kind not in "iu" or spec.fill or spec.file or spec.range or spec.padding:
+            continue
+        turning = conditions.turning.get(name, []) if array.size == 1 else []
+        tested = _fitting(conditions.equals.get(name, []) + turning, array.dtype)
+        if not (array.size and (values := [each for each in tested if each not in array])):
             continue
         values = values[:_MOST_TESTED_VALUES]
         for group in [[value] for value in values] if array.size == 1 else [values]:

@@ -1,7 +1,7 @@
-"""Finds weights that a change edits only in part, where seeded inputs may never look.
+"""Finds the edits to weights that seeded inputs may never look at.
 
 One row of an embedding table counts only for its own token, and one expert only for what is routed
-to it. Rescaling, folding and quantising change all of a weight, and any input shows what they did.
+to it. Rescaling, folding and permuting change all of a weight, and are meant to move no output.
 """
 
 from collections import Counter
@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from onnx import numpy_helper
+from onnx import TensorProto, numpy_helper
 
 from perfgate.system.arrays import Arrays
 from perfgate.zoo.model_file import is_weight, walk_graphs, walk_nodes
@@ -21,6 +21,7 @@ from perfgate.zoo.model_file import is_weight, walk_graphs, walk_nodes
 _ROUNDING = 1e-3
 _MOST_ROWS_EDITED = 0.9
 _MOST_VALUES_EDITED = 0.25
+_FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,13 @@ class Edit:
 
 
 def partial_edits(old: Path, new: Path) -> list[Edit]:
-    before, after = _weights(old), _weights(new)
+    """In an unchanged graph, a whole weight that got other values is a part of the model too."""
+    graphs = [
+        onnx.load_model(path, format="protobuf", load_external_data=False).graph
+        for path in (old, new)
+    ]
+    is_same_graph = _wiring(graphs[0]) == _wiring(graphs[1])
+    before, after = (_weights(graph, small_too=is_same_graph) for graph in graphs)
     edits = []
     for name, other in _partners(after, before):
         was, now = _values(before[other], old), _values(after[name], new)
@@ -46,7 +53,7 @@ def partial_edits(old: Path, new: Path) -> list[Edit]:
         is_partial = (
             1 - untouched.mean() <= _MOST_ROWS_EDITED or np.mean(sizes > 0) <= _MOST_VALUES_EDITED
         )
-        if count and is_partial:
+        if count and (is_partial or (is_same_graph and _is_replaced(was, now, edited))):
             edits.append(Edit(name, len(sizes), np.argsort(-by_row, kind="stable")[:count]))
     return edits
 
@@ -64,15 +71,27 @@ def edited_rows(
     }
 
 
-def _weights(path: Path) -> dict[str, onnx.TensorProto]:
-    graph = onnx.load_model(path, format="protobuf", load_external_data=False).graph
+def _wiring(graph: onnx.GraphProto) -> list[tuple[str, ...]]:
+    return [(node.op_type, *node.input) for node in walk_nodes(graph)]
+
+
+def _is_replaced(
+    was: NDArray[np.float32], now: NDArray[np.float32], edited: NDArray[np.bool_]
+) -> bool:
+    """Neither rescaled, which keeps each sign, nor permuted."""
+    has_other_signs = bool((np.sign(was) != np.sign(now))[edited].any())
+    return has_other_signs and not np.array_equal(np.sort(was, None), np.sort(now, None))
+
+
+def _weights(graph: onnx.GraphProto, *, small_too: bool) -> dict[str, onnx.TensorProto]:
+    """Small tensors of whole numbers are shapes and axes, which have several spellings."""
     tensors = {each.name: each for body in walk_graphs(graph) for each in body.initializer}
     constants = (node for node in walk_nodes(graph) if node.op_type == "Constant")
     tensors |= {node.output[0]: node.attribute[0].t for node in constants}
     return {
         name: tensor
         for name, tensor in tensors.items()
-        if is_weight(tensor)
+        if (is_weight(tensor) or (small_too and tensor.data_type in _FLOATS))
         and tensor.dims
         and all(tensor.dims)
         and tensor.data_type != tensor.STRING

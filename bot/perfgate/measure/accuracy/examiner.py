@@ -10,7 +10,7 @@ import onnx
 
 from perfgate.judge import compare_outputs, violations
 from perfgate.judge.conditioning import is_magnified_rounding
-from perfgate.judge.damage import lost_values
+from perfgate.judge.damage import lost_values, surplus_items
 from perfgate.judge.limits import size_of
 from perfgate.judge.outputs import in_types_of, without_padding
 from perfgate.judge.pooling import Pool
@@ -128,6 +128,7 @@ class Examiner:
         right = self.references.outputs(subject, inputs)
         for runs, feeds, (actual, expected) in in_batches(inputs, rules, outputs, right):
             actual = in_types_of(actual, expected) if subject.reference else actual
+            pool.add(() if random else surplus_items(expected, actual), runs)
             drawn = {
                 name: expected.pop(name)
                 for name in sorted(random)

@@ -46,7 +46,7 @@ def usual_sets(subject: Subject, preparer: Preparer) -> list[InputSet]:
         feeds = reversed_feeds(first.read())
         second = single(preparer.write("the inputs in reverse", feeds), Origin.PROBE)
     sets = [single(first), second]
-    if maker.conditions.equals:
+    if maker.conditions.equals or maker.conditions.turning:
         tested = tested_values(first.read(), maker.conditions, maker.specs)
         sets += written(tested, Origin.PROBE, preparer)
     return [replace(sets[0], rows=maker.rows if maker.batches == 1 else 0), *sets[1:]]
