@@ -181,7 +181,7 @@ def _start_of_box(rows: Floats, whole: Flags, within_one: Flags) -> int:
     first = int(whole.argmin())
     if whole[-1] or not 0 < first < len(whole) - _COORDINATES:
         return 0
-    falls = within_one & (np.diff(rows, axis=1) <= 0).all(axis=(0, 1))
+    falls = np.asarray(within_one & (np.diff(rows, axis=1) <= 0).all(axis=(0, 1)))
     ends_in_score = not within_one[first] or whole[-2] or falls[-1] > falls[first]
     return first if ends_in_score else first + 1
 
