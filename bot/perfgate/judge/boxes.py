@@ -165,8 +165,8 @@ def _roles(table: _Table) -> _Roles:
     narrow, box = np.zeros(width, bool), np.zeros(width, bool)
     for place, columns in enumerate(table.columns.values()):
         narrow[columns] = place == 0 or columns.stop - columns.start <= _MOST_COLUMNS
-    whole = (table.expected == np.round(table.expected)).all(axis=(0, 1))
-    within_one = (np.abs(table.expected) <= 1).all(axis=(0, 1))
+    whole = np.asarray((table.expected == np.round(table.expected)).all(axis=(0, 1)))
+    within_one = np.asarray((np.abs(table.expected) <= 1).all(axis=(0, 1)))
     lead = next(iter(table.columns.values()))
     if lead.stop >= _COORDINATES:
         start = _start_of_box(table.expected[..., lead], whole[lead], within_one[lead])

@@ -48,7 +48,7 @@ def random_outputs(subject: Subject, inputs: Inputs, references: References) -> 
     }
 
 
-def varying_outputs(subject: ModelSubject, inputs: Inputs, references: References) -> set[str]:
+def varying_outputs(subject: Subject, inputs: Inputs, references: References) -> set[str]:
     """Those that differ from run to run. Raises SideError if the reference broke."""
     again = [replace(inputs, sha256=digest_values(inputs.sha256, draw)) for draw in range(_DRAWS)]
     references.compute([Wanted(subject, tuple(again))])
