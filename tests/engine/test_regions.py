@@ -1,10 +1,13 @@
 """What joins a product's kernel, and what is left for a library."""
 
 import re
+from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
+import perfgate_engine as pe
 from perfgate_engine.codegen.kernels import kernel_choices
 from perfgate_engine.codegen.nvrtc import compile_source
 from perfgate_engine.ir.types import FLOAT8, FLOAT32, INT8, UINT4, UINT8
@@ -46,6 +49,20 @@ def test_work_that_a_reduction_does_for_free_stays_there():
         return b.norm(silu(b, b.linear(b.x(4, 16), 16)))
 
     assert work(build)[0] == "matmul, add"
+
+
+def test_a_product_that_only_streams_its_weights_is_left_to_the_library():
+    def build(rows):
+        return lambda b: b.linear(silu(b, b.matmul(b.x(rows, 2048), b.w(2048, 2048))), 8)
+
+    assert work(build(1))[0] == "matmul"
+    assert not any("wgmma" in x for x in kernel_choices(first_product(build(1)), options_for()))
+    assert work(build(512))[0] == "matmul, sigmoid, mul"
+
+
+def test_the_onnx_wheels_resnet_with_its_uniform_biases_takes_few_steps():
+    path = Path(onnx.__file__).parent / "backend/test/data/light/light_resnet50.onnx"
+    assert len(pe.dry_run(path, "cuda", "fp16").steps) <= 60
 
 
 def test_a_product_with_a_reader_outside_stays_bare():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 
 from perfgate_engine.codegen.attention import attention_kernel, attention_tiles
 from perfgate_engine.codegen.lines import line_kernel
@@ -17,6 +18,9 @@ from perfgate_engine.options import Options, Tuning
 from perfgate_engine.plan.placement import AlongLines, Product
 from perfgate_engine.plan.steps import Step
 from perfgate_engine.targets import H100, Hardware
+
+BESIDE_WARPGROUPS = 2
+"""Tiles of mma.sync to try where wgmma runs too. More gained under 1% on the `bench` suite."""
 
 Choices = dict[str, Callable[[], Kernel]]
 
@@ -51,5 +55,7 @@ def kernel_choices(step: Step, options: Options, hardware: Hardware = H100) -> C
         str(tile): partial(warpgroup_kernel, step, tile, hardware, approximate)
         for tile in warpgroup_tiles(step, hardware, exhaustive)
     }
+    if on_groups and not exhaustive:
+        on_warps = dict(islice(on_warps.items(), BESIDE_WARPGROUPS))
     # In a search the first checks the others, so it is the plainer kernel.
     return on_groups | on_warps if options.tuning is Tuning.OFF else on_warps | on_groups

@@ -7,7 +7,7 @@ from itertools import product
 from perfgate_engine.codegen.gemm import Gemm, Geometry, gemm_of, region_functions
 from perfgate_engine.codegen.source import Im2col, Kernel, TensorMap, specialised
 from perfgate_engine.ir.types import BFLOAT16, FLOAT8, FLOAT16, INT8, INT32, UINT8
-from perfgate_engine.plan.layout import streams_weights
+from perfgate_engine.plan.anchors import streams_weights
 from perfgate_engine.plan.steps import Step
 from perfgate_engine.plan.views import VECTOR_BYTES
 from perfgate_engine.targets import Hardware
@@ -111,7 +111,7 @@ def warpgroup_tiles(step: Step, hardware: Hardware, exhaustive: bool) -> list[Wa
     gemm = gemm_of(step)
     if not hardware.has_warpgroups or gemm is None or not _suits_tma(gemm.geometry):
         return []
-    if streams_weights(gemm.geometry.Rows, gemm.w.nbytes) and gemm.x.dtype.itemsize == 2:
+    if step.anchor and streams_weights(step.anchor):
         return []
     g = _with_joined_cells(gemm.geometry)
     work, cycles = len(step.body.nodes), {}

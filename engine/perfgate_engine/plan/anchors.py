@@ -20,6 +20,9 @@ from perfgate_engine.plan.placement import is_fusible
 MAX_RESULT_NODES = 40
 """A kernel repeats its result graph for each vector of sums that a thread holds."""
 
+MIN_STREAMED_WEIGHTS = 1 << 22
+MAX_STREAMING_ROWS = 256
+
 BLOCK_UNIT = 32
 """Packed weights share a scale in multiples of this many: a vector of 4-bit numbers."""
 
@@ -67,6 +70,19 @@ def operand_graph(graph: Graph, conv: Node, stored: Container[Node]) -> tuple[No
         chain.append(x)
         (x,) = sources
     return tuple(chain) if x.is_computed else ()
+
+
+def streams_weights(product: Node) -> bool:
+    """Whether a product of floats takes the time of reading its weights. Such is left to cuBLASLt.
+
+    Tuning finds the weights in the cache, and so would choose the wgmma kernel. In a run of
+    TinyLlama's step on an H100, that took 15.8 us where cuBLASLt took 13.2.
+    """
+    if not isinstance(product.op, MatMul) or product.rank > 2:
+        return False
+    weights = product.inputs[1]
+    is_large = weights.size >= MIN_STREAMED_WEIGHTS and weights.dtype.itemsize > 1
+    return is_large and not weights.is_computed and product.shape[0] <= MAX_STREAMING_ROWS
 
 
 def packed_weights(product: Node) -> Node | None:

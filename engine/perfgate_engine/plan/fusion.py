@@ -14,6 +14,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Container, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 
 from perfgate_engine.ir.graph import Graph, Node
 from perfgate_engine.ir.types import HALVES, Shape
@@ -22,7 +23,13 @@ from perfgate_engine.ops.pointwise import Elementwise
 from perfgate_engine.ops.quantise import Dequantise, Quantise
 from perfgate_engine.ops.reduce import Reduction, reduced_shape
 from perfgate_engine.ops.window import Unfold
-from perfgate_engine.plan.anchors import ResultGraph, operand_graph, packed_weights, result_graphs
+from perfgate_engine.plan.anchors import (
+    ResultGraph,
+    operand_graph,
+    packed_weights,
+    result_graphs,
+    streams_weights,
+)
 from perfgate_engine.plan.library import library_calls
 from perfgate_engine.plan.placement import Product, has_device_code, is_fusible, is_narrow_product
 from perfgate_engine.plan.widths.analysis import Widths
@@ -104,7 +111,7 @@ def fuse(graph: Graph, widths: Widths, has_kernels: bool) -> Fusion:
     regions = _Regions(graph, taken, addends)
     stored, results = regions.stored, {result[-1]: result for result in taken.values()}
     library_results = {root for root, result in results.items() if not is_narrow_product(result[0])}
-    for anchor in anchors:
+    for anchor in filterfalse(streams_weights, anchors):
         end = taken[anchor][-1]
         longer = (result for result in choices(anchor, ()) if places[result[-1]] > places[end])
         result = next((result for result in longer if result[-1] in stored), ())

@@ -12,6 +12,7 @@ from perfgate_engine.ops.movement import Broadcast, Concat, Pad, Reshape, Slice,
 from perfgate_engine.ops.pointwise import Elementwise
 from perfgate_engine.ops.reduce import Reduction
 from perfgate_engine.ops.window import Conv, Pool, Unfold
+from perfgate_engine.plan.anchors import streams_weights
 from perfgate_engine.plan.fusion import Fusion
 from perfgate_engine.plan.placement import has_device_code, is_fusible, is_narrow_product
 from perfgate_engine.plan.views import (
@@ -69,18 +70,9 @@ def order_for_tensor_cores(node: Node, number: int) -> Order:
     operand = node.inputs[number]
     is_weights = isinstance(node.op, MatMul) and number == 1 and operand.value is not None
     in_vectors = operand.rank == 2 and not any(n % VECTOR_HALVES for n in operand.shape)
-    if is_weights and in_vectors and not streams_weights(node.shape[0], 2 * operand.size):
+    if is_weights and in_vectors and not streams_weights(node):
         return (1, 0)
     return operand_order(node, number)
-
-
-def streams_weights(rows: int, weight_bytes: int) -> bool:
-    """Whether a product's time is that of reading its weights from memory.
-
-    Tuning finds them in the cache, and so would choose the wgmma kernel. On TinyLlama's step, that
-    was then 20% slower than cuBLASLt.
-    """
-    return rows <= 256 and weight_bytes >= 8 << 20
 
 
 def takes(node: Node, number: int, view: View) -> bool:
