@@ -109,7 +109,7 @@ FAULTS = {
         ),
         cpu=_model("resnet50-opset9"),
         operators=("Sum",),
-        step="conv",
+        step="add",
     ),
     "softmax-axis": Planted(
         edit=Edit(

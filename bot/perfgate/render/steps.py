@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from perfgate.records import StepChange, Suspect
 
-# As in "conv by [64x3x7x7], bias+relu -> float16[1x64x112x112]".
-_SHAPES = re.compile(r" by \[[\dx]*\]| -> \w+\[[\dx]*\](?:, \w+\[[\dx]*\])*")
+# As in "conv by [64x3x7x7], add, max -> float16[1x64x112x112]".
+_SHAPES = re.compile(r" by \w*\[[\dx]*\]| -> \w+\[[\dx]*\](?:, \w+\[[\dx]*\])*")
 _MOVES = {"reshape", "transpose", "slice", "broadcast", "pad", "concat"}
+_PRODUCTS = {"conv", "matmul"}
 _MAX_OPERATIONS = 2
 # The operator that a fused step is built around, where that is not the step's own kind.
 _CORES = {"attention": "softmax"}
@@ -42,8 +43,11 @@ def _short_name(description: str) -> str:
         return description  # a command's own name for its step
     work, kernel = description[: shapes[-1].end()], description[shapes[-1].end() :]
     operations = _SHAPES.sub("", work).split(", ")
-    if len(operations) <= _MAX_OPERATIONS:
+    products = [operation for operation in operations if operation in _PRODUCTS]
+    if len(operations) <= _MAX_OPERATIONS + len(products):
         return "+".join(operations) + kernel
+    if products:
+        return f"{products[0]}+pointwise{kernel}"
     if any("reduce" in operation for operation in operations):
         return f"reduce{kernel}"
     return f"{'copy' if _MOVES.issuperset(operations) else 'pointwise'}{kernel}"

@@ -88,6 +88,11 @@ def test_long_steps_are_told_by_their_kinds_and_folded_in_full():
             "exp -> float32[8]",
             "`exp -> float16[8]` became `exp -> float32[8]`",
         ),
+        (
+            "dequantise, conv by int8[8x8x1x1], add, quantise -> int8[8]",
+            "conv by [8x8x1x1], add, max -> float16[8]",
+            "`conv+pointwise` became `conv+add+max`",
+        ),
         ("exp -> int8[8] on a, 1", "exp -> int8[8] on b", "`exp on a, 1` became `exp on b`"),
         ("load, parse, run", "load, parse, run", ": `load, parse, run`"),
     ],
