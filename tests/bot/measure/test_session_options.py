@@ -20,12 +20,17 @@ LEVELS = onnxruntime.GraphOptimizationLevel
 )
 def test_options_and_entries_reach_the_settings(word, level):
     settings = onnxruntime.SessionOptions()
-    options = {"graph_optimization_level": word, "execution_mode": "parallel"}
+    options = {
+        "graph_optimization_level": word,
+        "execution_mode": "parallel",
+        "inter_op_num_threads": "2",
+    }
 
     configure(settings, options | {"enable_mem_pattern": False}, {"a.b": True, "c": 0})
 
     assert (settings.graph_optimization_level, settings.enable_mem_pattern) == (level, False)
     assert settings.execution_mode == onnxruntime.ExecutionMode.ORT_PARALLEL
+    assert settings.inter_op_num_threads == 2
     assert list(map(settings.get_session_config_entry, ("a.b", "c"))) == ["1", "0"]
 
 

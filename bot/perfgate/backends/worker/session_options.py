@@ -32,20 +32,21 @@ def configure(settings: Any, options: Mapping[str, Any], entries: Mapping[str, A
 
 
 def _option(name: str, value: object) -> object:
+    text = str(value).strip().lower()
     if name in _ENUMS:
         members = getattr(onnxruntime, _ENUMS[name][0]).__members__
         words = {key.removeprefix(_ENUMS[name][1]).removeprefix("ORT_"): key for key in members}
-        word = str(value).strip().upper().rpartition(".")[2]
+        word = text.upper().rpartition(".")[2]
         if (member := members.get(words.get(word, word))) is not None:
             return member
         fix = f"write {', '.join(words).lower()}"
     elif name in _SWITCHES:
-        if value in (True, False):
-            return bool(value)
+        if text in ("true", "1", "false", "0"):
+            return text in ("true", "1")
         fix = "write true or false"
     elif name in _COUNTS:
-        if type(value) is int and value > 0:
-            return value
+        if text.isdecimal() and int(text) > 0:
+            return int(text)
         fix = "write a number above 0"
     elif name == "intra_op_num_threads":
         fix = "set the entry's `threads` instead"
