@@ -3,6 +3,7 @@
 import pytest
 
 from tests.e2e.models import dense
+from tests.e2e.project import prints
 
 DEFAULTS = {"backend": "onnxruntime", "threshold": "90%"}
 
@@ -26,3 +27,20 @@ def test_a_variant_is_set_against_its_original(project):
     assert standing["size_ratio"] == variant.stat().st_size / original.stat().st_size
     assert "against deep, it has about" in checked.markdown
     assert "% of the size, L2 error 1.4" in checked.markdown
+
+
+def test_each_thread_count_in_a_list_is_a_case_that_runs_with_it(project):
+    command = {"name": "command", "backend": {"command": ["sh", "-c", prints("{threads}")]}}
+    model = {"name": "net", "source": "m.onnx"}
+    project.write("m.onnx", dense())
+    project.zoo(command | {"threads": 2}, model | {"threads": [2]}, defaults=DEFAULTS)
+    project.branch()
+    project.zoo(command | {"threads": [4, 2]}, model | {"threads": [2]}, defaults=DEFAULTS)
+
+    checked = project.check()
+
+    speeds = {row["id"]: row["speed"] for row in checked.report["cases"]}
+    four, two = (speeds[f"command-b1-fp32-threads{count}"] for count in (4, 2))
+    assert (four["status"], four["rate_head"]) == ("new", 250)
+    assert (two["status"], two["rate_head"], two["rate_base"]) == ("unchanged", 500, 500)
+    assert "net-b1-fp32-threads2" in speeds and checked.measured("net")["head"]["threads"] == 2

@@ -98,7 +98,7 @@ class CommandBackend:
             **{f"options.{name}": _as_argument(value) for name, value in entry.options.items()},
             **_shape_values(used, inputs),
             "options": json.dumps(entry.options),
-            "threads": entry.threads,
+            "threads": case.threads,
             "model": model.loaded,
             "batch": case.batch,
             "precision": case.precision,

@@ -30,7 +30,7 @@ def task_of(launch: Launch, runtime: str) -> Task:
         model=str(launch.subject.model.loaded),
         target=launch.workspace.target,
         precision=case.precision,
-        threads=case.entry.threads,
+        threads=case.threads,
         options=case.entry.options,
     )
 

@@ -29,5 +29,5 @@ class Launch:
     @property
     def variables(self) -> dict[str, str]:
         """Those that the zoo sets."""
-        entry = self.subject.case.entry
-        return {**thread_environ(entry.threads), **entry.env}
+        case = self.subject.case
+        return {**thread_environ(case.threads), **case.entry.env}

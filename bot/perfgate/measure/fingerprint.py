@@ -47,7 +47,7 @@ def _fingerprint(subject: Subject, code: Code, parts: Mapping[str, str], target:
         subject.model.sha256,
         subject.inputs.sha256,
         [parts, code.rest, code.footprint and code.footprint.plan],
-        [entry.backend.written(), entry.threads, entry.options, entry.env],
+        [entry.backend.written(), subject.case.threads, entry.options, entry.env],
         [target, subject.case.precision],
         {library.name: library.version for library in installed_libraries(target)},
     )

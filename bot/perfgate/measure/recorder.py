@@ -175,7 +175,7 @@ def _blank_side(side: Side, case: Case) -> SideRun:
     return SideRun(
         backend=entry.backend.name,
         rules=rules_of(case),
-        threads=entry.threads,
+        threads=case.threads,
         device=entry.backend.device_for(entry.options),
         model_origin=model_origin(side, case),
     )

@@ -7,7 +7,7 @@ from perfgate.sides.sides import Checkout, Sides
 from perfgate.zoo import Case, Entry, FileSource, Zoo
 from perfgate.zoo.cases import expand_cases
 
-_TELLING_KEYS = ("backend", "options", "env", "threads", "inputs")
+_TELLING_KEYS = ("backend", "options", "env", "inputs")
 
 
 def find_renames(base: Zoo, head: Zoo, sides: Sides) -> dict[str, Case]:
@@ -30,7 +30,7 @@ def find_renames(base: Zoo, head: Zoo, sides: Sides) -> dict[str, Case]:
 
     def is_same_entry(before: Case, after: Case) -> bool:
         same = all(getattr(before.entry, k) == getattr(after.entry, k) for k in _TELLING_KEYS)
-        return same and has_same_source(before, after)
+        return same and before.threads == after.threads and has_same_source(before, after)
 
     # One file may be listed several times, so the closest likeness chooses first.
     likenesses: tuple[Callable[[Case, Case], bool], ...] = (
@@ -41,7 +41,7 @@ def find_renames(base: Zoo, head: Zoo, sides: Sides) -> dict[str, Case]:
     renames: dict[str, Case] = {}
     for is_alike in likenesses:
         for after in (case for case in added if case.id not in renames):
-            fitting = (case for case in gone if _size(case) == _size(after))
+            fitting = (case for case in gone if _can_compare(case, after))
             if before := next((case for case in fitting if is_alike(case, after)), None):
                 renames[after.id] = before
                 gone.remove(before)
@@ -54,6 +54,12 @@ def source_path(entry: Entry, checkout: Checkout) -> str | None:
     if not isinstance(source, FileSource):
         return None
     return os.path.normpath(checkout.folder.relative_to(checkout.root) / source.path)
+
+
+def _can_compare(before: Case, after: Case) -> bool:
+    """An id that names a thread count must run with it, so it is not held to another."""
+    fits_threads = before.threads == after.threads or not after.names_threads
+    return _size(before) == _size(after) and fits_threads
 
 
 def _size(case: Case) -> tuple[object, ...]:

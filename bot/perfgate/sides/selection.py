@@ -84,11 +84,10 @@ def _hold_threads(cases: dict[str, dict[Role, Case]], sides: Sides) -> list[str]
     notes, only_zoo = [], sides.head.changed <= {sides.zoo.as_posix()}
     for pair in cases.values():
         old, new = pair.get(Role.BASE), pair.get(Role.HEAD)
-        if old is None or new is None or new.entry.threads <= old.entry.threads:
+        if old is None or new is None or new.threads <= old.threads:
             continue
         if not (only_zoo and changed_settings(old.entry, new.entry) == ["threads"]):
-            held = new.entry.model_copy(update={"threads": old.entry.threads})
-            pair[Role.HEAD] = replace(new, entry=held)
+            pair[Role.HEAD] = replace(new, threads=old.threads)
             notes.append(
                 f"{new.entry.name} ran with the base's thread count on both sides, so that more "
                 "threads hide no slowdown. The new count applies once this is merged."

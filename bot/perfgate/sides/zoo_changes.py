@@ -41,7 +41,7 @@ def change_notes(cases: Mapping[str, Mapping[Role, Case]]) -> list[str]:
 
 def _say(key: str, old: Entry, new: Entry) -> list[str]:
     if key == "threads":
-        return [f"threads from {old.threads} to {new.threads}"]
+        return [f"threads from {json.dumps(old.threads)} to {json.dumps(new.threads)}"]
     if key not in ("options", "env"):
         return [f"`{key}`"]
     before, after = (

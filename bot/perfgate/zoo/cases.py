@@ -14,18 +14,24 @@ from perfgate.zoo.spelling import suggest
 
 @dataclass(frozen=True)
 class Case:
-    """One model at one batch size and precision, with one size for each named dimension."""
+    """One model at one batch size and precision, with one of each size and thread count."""
 
     entry: Entry = field(hash=False)
     batch: int
     precision: Precision
     dims: Mapping[str, int] = field(default_factory=dict, hash=False)
+    threads: int = 1
 
     @property
     def id(self) -> str:
-        """NAME-bBATCH-PRECISION, then the name and size of each dimension given as a list."""
-        listed = (f"-{name}{self.dims[name]}" for name in listed_dims(self.entry))
+        """NAME-bBATCH-PRECISION, then each dimension, and `threads`, that is given as a list."""
+        listed = [f"-{name}{self.dims[name]}" for name in listed_dims(self.entry)]
+        listed += [f"-threads{self.threads}"] if self.names_threads else []
         return f"{self.entry.name}-b{self.batch}-{self.precision}{''.join(listed)}"
+
+    @property
+    def names_threads(self) -> bool:
+        return isinstance(self.entry.threads, tuple)
 
     @property
     def computed_in(self) -> Precision:
@@ -44,16 +50,18 @@ def listed_dims(entry: Entry) -> list[str]:
 
 def count_cases(entry: Entry) -> int:
     """Count an entry's cases without making them."""
-    return len(entry.batch) * len(entry.precision) * math.prod(map(len, _dim_sizes(entry)))
+    choices = (entry.batch, entry.precision, *_dim_sizes(entry), _as_tuple(entry.threads))
+    return math.prod(map(len, choices))
 
 
 def expand_cases(entry: Entry) -> list[Case]:
     """List an entry's cases, in the order in which its values are written."""
     return [
-        Case(entry, batch, precision, dict(zip(entry.dims, sizes, strict=True)))
+        Case(entry, batch, precision, dict(zip(entry.dims, sizes, strict=True)), threads)
         for batch in entry.batch
         for precision in entry.precision
         for sizes in itertools.product(*_dim_sizes(entry))
+        for threads in _as_tuple(entry.threads)
     ]
 
 
@@ -89,7 +97,11 @@ def check_selection(zoos: Sequence[Zoo], suite: str | None, patterns: Sequence[s
 
 
 def _dim_sizes(entry: Entry) -> list[tuple[int, ...]]:
-    return [sizes if isinstance(sizes, tuple) else (sizes,) for sizes in entry.dims.values()]
+    return [_as_tuple(sizes) for sizes in entry.dims.values()]
+
+
+def _as_tuple(values: int | tuple[int, ...]) -> tuple[int, ...]:
+    return values if isinstance(values, tuple) else (values,)
 
 
 def _matching_ids(cases: Sequence[Case], pattern: str) -> set[str]:

@@ -20,7 +20,7 @@ from perfgate.zoo.schema import Entry
 from perfgate.zoo.sources import CommandDataset, CommandSource
 
 # The keys that decide what runs, beside the values that make a case.
-_WHAT_RUNS = {"source", "backend", "options", "env", "setup", "python", "threads", "inputs"}
+_WHAT_RUNS = {"source", "backend", "options", "env", "setup", "python", "inputs"}
 
 
 @dataclass(frozen=True)
@@ -161,6 +161,7 @@ def _told(case: Case) -> list[tuple[str, object]]:
     return [
         *((name, size) for name, size in sizes.items() if _reaches(entry, name)),
         ("precision", case.precision if "precision" in _filled_in_source(entry) else precision),
+        ("threads", case.threads),
     ]
 
 

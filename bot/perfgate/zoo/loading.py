@@ -116,7 +116,7 @@ def _read_entries(models: LinedList, header: LinedDict, mistakes: list[Mistake])
             entries.append(Written(entry, line, _places(complete, header)))
             cases += count_cases(entry) - 1
         if cases > MAX_CASES:
-            fix = "split it, or shorten the lists in batch, precision and dims"
+            fix = "split it, or shorten the lists in batch, precision, dims and threads"
             raise UnreadableError(line, f"the zoo is over the limit of {MAX_CASES:,} cases; {fix}")
     return entries
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from enum import StrEnum
+from functools import partial
 from typing import Annotated, Any, Literal, Self, Union
 
 from pydantic import (
@@ -136,13 +137,18 @@ def _one_or_more(item: Any) -> BeforeValidator:
     return BeforeValidator(spelling.as_list, json_schema_input_type=item | list[item])
 
 
-def _size_or_sizes(value: object) -> int | tuple[int, ...]:
-    if isinstance(value, list | tuple):
-        return _SIZES.validate_python(value)
-    return _SIZE.validate_python(value)
+def _one_or_list(
+    one: TypeAdapter[int], many: TypeAdapter[tuple[int, ...]], value: object
+) -> object:
+    """Keeps a list of one apart from a single value, since only a list shows in the id."""
+    return (many if isinstance(value, list | tuple) else one).validate_python(value)
 
 
-_Sizes = Annotated[int | tuple[int, ...], BeforeValidator(_size_or_sizes)]
+_Sizes = Annotated[int | tuple[int, ...], BeforeValidator(partial(_one_or_list, _SIZE, _SIZES))]
+
+_COUNT: TypeAdapter[int] = TypeAdapter(_Count)
+_COUNTS: TypeAdapter[tuple[int, ...]] = TypeAdapter(Annotated[tuple[_Count, ...], NonEmpty])
+_Counts = Annotated[int | tuple[int, ...], BeforeValidator(partial(_one_or_list, _COUNT, _COUNTS))]
 
 
 class InputSpec(Section):
@@ -281,8 +287,8 @@ class Settings(Section):
     """Seconds allowed for one command of setup, or of the source."""
     python: _Path | None = None
     """The side's own interpreter. It needs only NumPy and the runtime."""
-    threads: PositiveInt = 1
-    """CPU threads for the backend."""
+    threads: _Counts = 1
+    """CPU threads for the backend. Each count in a list makes a case."""
     timeout: PositiveFloat = 600.0
     """Seconds allowed to load and time one instance, or for one call of a command."""
     threshold: Threshold = 0.03

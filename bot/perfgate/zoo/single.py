@@ -44,6 +44,7 @@ def find_case(
         batch or case.batch,
         precision or case.precision,
         case.dims,
+        case.threads,
     )
 
 
