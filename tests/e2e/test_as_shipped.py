@@ -1,11 +1,14 @@
 """ONNX Runtime with the settings that people ship, and a variant beside its original."""
 
+import re
+
 import pytest
 
 from tests.e2e.models import dense
 from tests.e2e.project import prints
 
 DEFAULTS = {"backend": "onnxruntime", "threshold": "90%"}
+SIZE = 'echo "{\\"value\\": $(wc -c <"$0")}"'
 
 
 def test_a_variant_is_set_against_its_original(project):
@@ -14,7 +17,7 @@ def test_a_variant_is_set_against_its_original(project):
     project.zoo(
         {"name": "deep", "source": "deep.onnx", "batch": [64, 256]},
         {"name": "flat", "source": "flat.onnx", "batch": 256, "reference": "deep", "gate": False},
-        defaults=DEFAULTS,
+        defaults=DEFAULTS | {"metrics": {"bytes": {"command": ["sh", "-c", SIZE, "{model}"]}}},
     )
     project.branch()
 
@@ -26,7 +29,8 @@ def test_a_variant_is_set_against_its_original(project):
     assert standing["rate_ratio"] == pytest.approx(rates[0] / rates[1])
     assert standing["size_ratio"] == variant.stat().st_size / original.stat().st_size
     assert "against deep, it has about" in checked.markdown
-    assert "% of the size, L2 error 1.4" in checked.markdown
+    assert standing["metrics"][0]["value"] == original.stat().st_size
+    assert re.search(r"% of the size, bytes \S+ in place of \S+, L2 error 1.4", checked.markdown)
 
 
 def test_each_thread_count_in_a_list_is_a_case_that_runs_with_it(project):

@@ -10,7 +10,7 @@ from perfgate.records.case import Failure, InterfaceChange, OutputError, Rules, 
 from perfgate.records.causes import FaultSearch, Slowdown
 from perfgate.records.costs import CostChange
 from perfgate.records.fields import Amount, CommitHash, Count, Ordinal, record
-from perfgate.records.metrics import MetricResult
+from perfgate.records.metrics import MetricResult, MetricValue
 from perfgate.records.run import FORMAT_VERSION, Run, RunKind
 
 
@@ -92,12 +92,16 @@ class Crashes:
 
 @record
 class Standing:
-    """Head's rate and size over those of its `reference`, whose row is `reference_id`."""
+    """Head's rate and size over those of its `reference`, whose row is `reference_id`.
+
+    `metrics` has that row's values, of those metrics that both measure in the same way.
+    """
 
     reference: str
     reference_id: str | None = None
     rate_ratio: Amount | None = None
     size_ratio: Amount | None = None
+    metrics: tuple[MetricValue, ...] = ()
 
 
 @record

@@ -15,6 +15,10 @@ def describe(row: CaseResult) -> str:
         parts.append(f"about {_share(standing.rate_ratio)} the rate")
     if standing.size_ratio:
         parts.append(f"{_share(standing.size_ratio)} the size")
+    originals = {metric.name: metric.value for metric in standing.metrics}
+    for metric in row.metrics:
+        if metric.head is not None and (original := originals.get(metric.name)) is not None:
+            parts.append(f"{metric.name} {metric.head:.4g} in place of {original:.4g}")
     own = [error for error in row.accuracy.errors if error not in row.accuracy.changes]
     if own and (error := _error(max(own, key=size_of))):
         parts.append(error)
