@@ -1,6 +1,7 @@
 """The version of an installed package, whichever build of it is installed."""
 
 from contextlib import suppress
+from functools import cache
 from importlib import metadata
 
 
@@ -20,3 +21,9 @@ def _is_build_of(distribution: metadata.Distribution, package: str) -> bool:
     return (distribution.name or "").lower().startswith(package) and any(
         file.parts == (package, "__init__.py") for file in distribution.files or ()
     )
+
+
+@cache
+def engine_version() -> str:
+    """The embedded engine is released with perfgate."""
+    return f"perfgate_engine {package_version('perfgate') or ''}".strip()

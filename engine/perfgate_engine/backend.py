@@ -70,3 +70,7 @@ class EngineBackend(Backend):
 
 def _target(device: str) -> str:
     return device.lower().removesuffix(":0")
+
+
+# `onnx.backend` takes a module as well as a class.
+prepare, supports_device = EngineBackend.prepare, EngineBackend.supports_device

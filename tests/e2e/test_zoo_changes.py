@@ -112,7 +112,7 @@ def test_a_changed_pin_that_the_zoo_ignores_is_review(project, file, text, verdi
     result = project.check()
 
     assert (result.gate, result.speeds["native"]) == ((verdict, 0), "unchanged")
-    assert (f"{file} pins another ONNX Runtime" in result.stdout) == (verdict == "review")
+    assert (f"{file} pins another runtime" in result.stdout) == (verdict == "review")
 
 
 def test_each_sides_setup_gets_its_own_pin(project):

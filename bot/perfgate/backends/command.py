@@ -29,7 +29,8 @@ class CommandBackend:
     def __init__(self, launch: Launch) -> None:
         spec, scratch = launch.subject.backend, launch.workspace.scratch
         assert isinstance(spec, CommandSpec)
-        self.subject, self.role, self.about = launch.subject, launch.subject.role, About()
+        self.subject, self.role = launch.subject, launch.subject.role
+        self.about = About.said(launch.subject.version)
         self._launch, self._spec = launch, spec
         self._inputs_file = scratch / f"{self.role}-inputs.npz"
         self._outputs_file = scratch / f"{self.role}-outputs.npz"
@@ -44,11 +45,14 @@ class CommandBackend:
                 )
             except ValueError as error:
                 raise SideError(str(error), log=printed.log) from error
+        self.about = About.said(subject.version or reading.version)
         return replace(reading, peak_bytes=printed.peak_bytes)
 
     def timed_outputs(self) -> Arrays | None:
+        if "outputs" not in placeholders_in(self._spec.command):
+            return None
         with blaming(self.role):
-            return self._written(self.subject.model) if self._spec.gives_outputs else None
+            return self._written(self.subject.model)
 
     def outputs(self, inputs: Inputs | None = None) -> Arrays:
         return self._outputs(self.subject.model, inputs or self.subject.inputs)
@@ -65,7 +69,7 @@ class CommandBackend:
 
     def _outputs(self, model: ModelFile, inputs: Inputs) -> Arrays:
         with blaming(self.role):
-            return self._written(model, self._run(self._spec.command, model, inputs).log)
+            return self._written(model, self._run(self._spec.outputs_program, model, inputs).log)
 
     def _written(self, model: ModelFile, log: str = "") -> Arrays:
         try:

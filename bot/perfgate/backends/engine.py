@@ -16,8 +16,9 @@ from perfgate.backends.engine_code import Footprint, read_source
 from perfgate.backends.in_worker import WorkerBackend, task_of
 from perfgate.backends.launch import Launch
 from perfgate.backends.plans import CompiledPlan, read_plan
-from perfgate.backends.protocol import Code
+from perfgate.backends.protocol import About, Code
 from perfgate.backends.worker.runtime import Message
+from perfgate.packages import engine_version
 from perfgate.sides.subjects import Subject
 from perfgate.system.digests import digest_source
 from perfgate.system.failure import SideError, blaming
@@ -62,6 +63,7 @@ class EngineBackend(WorkerBackend):
     def _open(self) -> Message:
         """Python falls back to the installed engine silently, which would make the sides equal."""
         is_new, opened = self._opened is None, super()._open()
+        self.about = About(engine_version())
         if is_new and self._root:
             with blaming(self.role):
                 self._require_own(self._root, Path(opened["origin"]).resolve())

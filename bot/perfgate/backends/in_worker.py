@@ -20,6 +20,7 @@ from perfgate.system.arrays import Arrays, read_arrays
 from perfgate.system.channel import Channel
 from perfgate.system.failure import SideError, blaming
 from perfgate.system.target import Target
+from perfgate.zoo.model_file import read_model
 
 
 def task_of(launch: Launch, runtime: str) -> Task:
@@ -35,11 +36,25 @@ def task_of(launch: Launch, runtime: str) -> Task:
     )
 
 
+def names_in(model: Path) -> tuple[list[str], list[str]]:
+    """Those of the graph's inputs, and of its outputs."""
+    graph = read_model(model).graph
+    return [each.name for each in graph.input], [each.name for each in graph.output]
+
+
 class WorkerBackend(ABC):
-    """A `Resident`. It starts importing its runtime at once. `variables` outweigh the zoo's."""
+    """A `Resident`. It starts importing its runtime at once. `variables` outweigh the zoo's.
+
+    With `own_python`, the worker runs in the side's interpreter, if the zoo names one.
+    """
 
     def __init__(
-        self, launch: Launch, task: Task, variables: Mapping[str, str] | None = None
+        self,
+        launch: Launch,
+        task: Task,
+        variables: Mapping[str, str] | None = None,
+        *,
+        own_python: bool = True,
     ) -> None:
         self.subject = subject = launch.subject
         self.role = subject.role
@@ -50,6 +65,8 @@ class WorkerBackend(ABC):
         self.compile_s: float | None = None
         self._workspace = workspace = launch.workspace
         self._on_tuning = launch.on_tuning
+        self._python = subject.python if own_python else None
+        self._takes_names = bool(task.outputs)
         self._has_tuned = False
         self._opened: Message | None = None
         self._plan: CompiledPlan | None = None
@@ -60,7 +77,7 @@ class WorkerBackend(ABC):
             environ=own_environ(subject.side, workspace, environ),
             timeout_s=launch.limit_s,
             on_progress=self._note_tuning,
-            python=subject.python,
+            python=self._python,
         )
         self._channel.send("open", task=asdict(task))
 
@@ -159,7 +176,8 @@ class WorkerBackend(ABC):
 
     def _task_changes(self, model: Path) -> Message:
         """The fields of the task that differ for another model."""
-        return {"model": str(model)}
+        inputs, outputs = names_in(model) if self._takes_names else ([], [])
+        return {"model": str(model), "inputs": inputs, "outputs": outputs}
 
     def _open(self) -> Message:
         """The answer to the first request."""
@@ -169,13 +187,13 @@ class WorkerBackend(ABC):
             except SideError as error:
                 self._explain_interpreter(error)
                 raise
-            self.about = About(opened["version"], opened["device"])
+            self.about = About.said(opened["version"], opened["device"])
         return self._opened
 
     def _explain_interpreter(self, error: SideError) -> None:
         entry, failure = self.subject.case.entry, error.failure
         lacks_library = error.exception in (None, "ImportError", "ModuleNotFoundError")
-        if self.subject.python and lacks_library and not (failure.foreign_code or error.killed):
+        if self._python and lacks_library and not (failure.foreign_code or error.killed):
             said = find_cause(failure.log) or error
             needs = " and ".join(filter(None, ("NumPy", entry.backend.package)))
             fix = f"give it {needs}, as in a `setup` command"

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from perfgate.logs import printable
@@ -34,6 +34,11 @@ _TOOLS = {
     ),
     Parser.ORT_PERF_TEST: (rf"^ *Average (?:inference )?time cost(?: total)?: *{_TIME}",),
 }
+_VERSIONS = {
+    "TensorRT": r"\[TensorRT (v\d+)\]",
+    "MIGraphX": r"MIGraphX Version: *([\w.+-]+)",
+    "OpenVINO": r"OpenVINO:\s+\[ INFO \] Build \.+ *([\d.]+)",
+}
 _WANTED_LINES = {
     Parser.MIGRAPHX: '"Total time:" line, which `migraphx-driver perf` ends with',
     Parser.TRTEXEC: '"GPU Compute Time:" line, as in trtexec\'s performance summary',
@@ -48,6 +53,7 @@ class Reading:
     latency_ms: float
     steps: Mapping[str, float] = field(default_factory=dict)
     peak_bytes: int | None = None
+    version: str | None = None
 
 
 def find_failed_line(lines: str) -> str | None:
@@ -68,7 +74,7 @@ def parse_output(parser: Parser | RegexParser, stdout: str, stderr: str, batch: 
     for rule in rules:
         for stream in streams:
             if matches := list(re.finditer(rule.regex, stream, re.MULTILINE)):
-                return Reading(_latency_ms(rule, matches[-1], batch))
+                return Reading(_latency_ms(rule, matches[-1], batch), version=_version(streams))
     raise ValueError(f"the command printed no timing: its output has no {wanted}")
 
 
@@ -106,7 +112,14 @@ def _parse_json(stdout: str) -> Reading:
         raise ValueError(f"the command's latency_ms is {printed}; it must be a number above 0")
     steps = document.get("steps")
     listed = steps.items() if isinstance(steps, dict) else ()
-    return Reading(float(latency), {name: float(ms) for name, ms in listed if _is_time(ms, 0)})
+    times = {name: float(ms) for name, ms in listed if _is_time(ms, 0)}
+    version = document.get("version")
+    return Reading(float(latency), times, version=version if isinstance(version, str) else None)
+
+
+def _version(streams: Sequence[str]) -> str | None:
+    found = ((name, re.search(line, text)) for name, line in _VERSIONS.items() for text in streams)
+    return next((f"{name} {match[1]}" for name, match in found if match), None)
 
 
 def _is_time(value: object, least_ms: float) -> bool:

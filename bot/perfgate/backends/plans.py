@@ -90,4 +90,4 @@ def _refusing(noun: str) -> Iterator[None]:
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
-        raise SideError(f"the engine's {noun} cannot be right: {place}: {first['msg']}") from error
+        raise SideError(f"the backend's {noun} cannot be right: {place}: {first['msg']}") from error

@@ -8,9 +8,12 @@ from typing import Protocol
 from perfgate.backends.engine_code import Footprint
 from perfgate.backends.parsers import Reading
 from perfgate.backends.plans import CompiledPlan, TimedStep
+from perfgate.logs import printable
 from perfgate.records import Role
 from perfgate.sides.subjects import Inputs, Subject
 from perfgate.system.arrays import Arrays
+
+_NAME_LIMIT = 100
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,14 @@ class About:
 
     runtime: str | None = None
     device: str | None = None
+
+    @classmethod
+    def said(cls, runtime: str | None, device: str | None = None) -> "About":
+        """From a backend's own words, which may be anything."""
+        runtime, device = (
+            " ".join(printable(x or "").split())[:_NAME_LIMIT] for x in (runtime, device)
+        )
+        return cls(runtime or None, device or None)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,16 +7,27 @@ from contextlib import closing, contextmanager
 from perfgate.backends.command import CommandBackend
 from perfgate.backends.engine import EngineBackend
 from perfgate.backends.launch import Launch
+from perfgate.backends.module import ModuleBackend
 from perfgate.backends.onnxruntime import OnnxRuntimeBackend
 from perfgate.backends.protocol import Backend, Resident
+from perfgate.backends.serve import ServeBackend
 from perfgate.sides.subjects import Subject
 from perfgate.system.failure import blaming
 from perfgate.system.workspace import Workspace
-from perfgate.zoo import BackendSpec, CommandSpec, EngineSpec, OnnxRuntimeSpec
+from perfgate.zoo import (
+    BackendSpec,
+    CommandSpec,
+    EngineSpec,
+    ModuleSpec,
+    OnnxRuntimeSpec,
+    ServeSpec,
+)
 
 _CLASSES: Mapping[type[BackendSpec], Callable[[Launch], Backend]] = {
     EngineSpec: EngineBackend,
     OnnxRuntimeSpec: OnnxRuntimeBackend,
+    ModuleSpec: ModuleBackend,
+    ServeSpec: ServeBackend,
     CommandSpec: CommandBackend,
 }
 

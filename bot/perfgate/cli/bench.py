@@ -35,11 +35,12 @@ def bench(
         Path, typer.Option(metavar="DIR", help="Where --profile writes trace.json.")
     ] = options.DEFAULT_OUT,
 ) -> None:
-    """Measure one model's rate."""
+    """Measure one model's rate, on each backend that the zoo lists it on."""
     from perfgate.backends.trace import TRACE_START, format_trace
     from perfgate.cli.one_model import choose_case, open_model
     from perfgate.files import make_ignored_dir, refuse_to_replace, write_atomically
     from perfgate.jobs.bench import profile_case, time_cases
+    from perfgate.zoo import other_backends
 
     trace = out / "trace.json"
     if profile:
@@ -54,11 +55,24 @@ def bench(
         exhaustive_tune=exhaustive_tune,
         wants_engine=profile,
     )
-    with open_model([case], zoo, target) as tree:
+    others = [
+        choose_case(
+            each,
+            zoo,
+            precision=case.precision,
+            batch=case.batch,
+            input_dims=input_dims,
+            exhaustive_tune=False,
+        )
+        for each in (other_backends(case, zoo) if model == case.entry.name else ())
+    ]
+    with open_model([case, *others], zoo, target) as tree:
         steps = profile_case(tree, case) if profile else []
-        (timing,) = time_cases(tree, [case])
-    show(f"{case.id} on {tree.device(case)}")
-    show(_format_timing(timing))
+        timings = time_cases(tree, [case, *others])
+    blocks = [
+        f"{each.case.id} on {tree.device(each.case)}\n{_format_timing(each)}" for each in timings
+    ]
+    show("\n\n".join([*blocks, _format_ratios(timings)] if others else blocks))
     if profile:
         show(f"\n{_format_profile(steps)}")
         make_ignored_dir(out)
@@ -79,6 +93,21 @@ def _format_timing(timing: "Timing") -> str:
     if timing.side.compile_s is not None:
         lines.append(f"Load: {timing.side.compile_s:.2f} s, compiling and tuning included")
     return "\n".join(lines)
+
+
+def _format_ratios(timings: Sequence["Timing"]) -> str:
+    from perfgate.render.figures import rate
+
+    rows = [
+        (
+            each.case.id,
+            each.side.runtime or each.side.backend,
+            rate(each.rate),
+            f"{each.rate / timings[0].rate:.2f}",
+        )
+        for each in timings
+    ]
+    return format_table([("Case", "Backend", "Rate", "Ratio"), *rows], "<<>>")
 
 
 def _format_profile(steps: Sequence["TimedStep"]) -> str:

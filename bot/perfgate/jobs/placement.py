@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from perfgate.measure.recorder import Recorder
+from perfgate.packages import engine_version
 from perfgate.records import Environment
 from perfgate.system.target import Target
 from perfgate.text import format_names
@@ -40,6 +41,7 @@ def _placement(recorder: Recorder, target: Target, environment: Environment) -> 
     if target is Target.CUDA and (reason := entry.backend.ignores_gpu(entry.options)):
         yield f"Run on this runner's CPU, not on its GPU, since {reason}"
     shown = {f"{library.name} {library.version}" for library in environment.libraries}
+    shown.add(engine_version())
     if base and base.runtime and head.runtime and base.runtime != head.runtime:
         yield f"Run with {head.runtime} on head, and with {base.runtime} on the base"
     elif head.runtime and (entry.python or head.runtime not in shown):

@@ -134,7 +134,7 @@ def _speed(case: CaseRun, rules: Rules, run: Run, total_cases: int) -> tuple[Spe
         )
         if case.ignored_pin and speed.status not in _SPEED_VERDICTS:
             reason = (
-                f"{case.ignored_pin} pins another ONNX Runtime, which was not measured; have the "
+                f"{case.ignored_pin} pins another runtime, which was not measured; have the "
                 "zoo's `setup` install it, and set `python`, as perfgate init does"
             )
             speed = replace(speed, status=SpeedStatus.NO_BASELINE, reason=reason, identical=False)

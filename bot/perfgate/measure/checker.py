@@ -97,9 +97,9 @@ class Checker:
         """Head, on the first inputs that it got wrong, if its nodes have a reference."""
         head = self._crew.subjects.get(Role.HEAD)
         inputs = self._exam.findings.wrong_inputs() if self._exam else None
-        if head is None or inputs is None or head.reference or not head.backend.stays_loaded:
+        if head is None or inputs is None or head.reference or not head.model.is_loaded:
             return None
-        return replace(head, inputs=inputs)
+        return replace(head, inputs=inputs) if head.backend.runs_any_model else None
 
     def _runs_untimed(self, subject: Subject) -> bool:
         """A command's call is spent only on outputs that will be compared."""

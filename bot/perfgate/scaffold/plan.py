@@ -52,7 +52,7 @@ def plan_scaffold(folder: Path, action: str | None, environ: Mapping[str, str]) 
     unignored = {name.removeprefix(prefix) for name in tracked | others if name.startswith(prefix)}
     paths, fixtures = find_models(folder, unignored)
     models = propose_entries(folder, paths, unignored if repository else None, environ)
-    pins, zoo = find_pin_file(folder, root), f"{prefix}models.yaml"
+    pins, zoo = find_pin_file(folder, root, ["onnxruntime"]), f"{prefix}models.yaml"
     pin_file = os.path.relpath(pins, folder) if pins else None
     hosting = Hosting(
         branch=_branch_name(repository) if repository else "main",

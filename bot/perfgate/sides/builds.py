@@ -136,6 +136,14 @@ class Builder:
             raise UsageError(f"{noun} wrote no rows; have it write to the path in {{dataset}}")
         return path
 
+    def version_of(self, side: Side, entry: Entry) -> str:
+        """The first line that the backend's program for its version prints."""
+        python = find_python(side, entry) or sys.executable
+        argv = fill_placeholders(entry.backend.version_program, {"python": python})
+        key = _key(side, entry, entry.setup, "version", argv)
+        printed = self._run_once(key, argv, f"version_command `{shlex.join(argv)}`", side, entry)
+        return printed.strip().partition("\n")[0]
+
     def _run_once(
         self,
         key: str,
@@ -145,7 +153,7 @@ class Builder:
         entry: Entry,
         *,
         building: bool = False,
-    ) -> None:
+    ) -> str:
         def run() -> str:
             workspace = self._workspace
             workspace.progress.note(f"Running the {side.role}'s {noun}")
@@ -159,7 +167,7 @@ class Builder:
                     timeout_s=entry.setup_timeout,
                 ).log
 
-        self._once(key, run)
+        return self._once(key, run)
 
     def _once(self, key: str, step: Callable[[], str]) -> str:
         if key not in self._outcomes:

@@ -1,8 +1,8 @@
-"""The version of ONNX Runtime that a project's dependency files ask for."""
+"""The version of a runtime that a project's dependency files ask for."""
 
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
@@ -15,7 +15,9 @@ from perfgate.text import decode
 PIN_FILES = ("uv.lock", "poetry.lock", "pdm.lock", "requirements.txt", "pyproject.toml")
 
 _LISTS = ("*requirements*.txt", "*requirements*.in", "constraints*.txt")
-_RUNTIME = re.compile(r"onnxruntime(?:[-_](?:gpu|openvino|directml|rocm|migraphx|qnn))?", re.I)
+RUNTIMES = ("onnxruntime", "openvino")
+# Builds of one runtime, which all install the same module.
+_BUILD = re.compile(r"(?<=onnxruntime)-(gpu|openvino|directml|rocm|migraphx|qnn)$")
 _REQUIREMENT = re.compile(r"\s*(?P<name>[\w.-]+)\s*(\[[^]]*\])?\s*(?P<version>[^;]*)(?P<when>;.*)?")
 
 
@@ -41,30 +43,40 @@ def is_pin_file(path: PurePosixPath) -> bool:
     return path.name in PIN_FILES or is_list or is_in_folder
 
 
-def runtime_pins(file: Path) -> list[Pin]:
-    """What the file says of the runtime's version. Nothing if it is absent or cannot be read."""
-    return sorted({pin for pin in _pins(file) if _RUNTIME.fullmatch(pin.name) and pin.version})
+def runtime_pins(file: Path, packages: Collection[str] = RUNTIMES) -> list[Pin]:
+    """What the file says of their versions. Nothing if it is absent or cannot be read."""
+    wanted = set(map(_normal, packages))
+    return sorted({pin for pin in _pins(file) if _runtime(pin) in wanted and pin.version})
 
 
-def find_pin_file(folder: Path, root: Path) -> Path | None:
-    """The nearest file that gives the runtime's version, from `folder` up to `root`."""
+def find_pin_file(folder: Path, root: Path, packages: Collection[str] = RUNTIMES) -> Path | None:
+    """The nearest file that gives a runtime's version, from `folder` up to `root`."""
     folders = (each for each in (folder, *folder.parents) if each.is_relative_to(root))
-    return next(filter(runtime_pins, (each / name for each in folders for name in PIN_FILES)), None)
+    files = (each / name for each in folders for name in PIN_FILES)
+    return next((file for file in files if runtime_pins(file, packages)), None)
 
 
 def pinned_requirements(folder: Path, root: Path) -> list[str]:
-    """What `{pinned}` stands for: the runtime, and NumPy, since old runtimes need an old one."""
+    """What `{pinned}` stands for: the runtimes, and NumPy, since old runtimes need an old one."""
     file = find_pin_file(folder, root)
     if file is None:
         raise UsageError(
             f"`setup` uses {{pinned}}, but none of {', '.join(PIN_FILES)} beside the zoo or above "
-            "it gives a version of onnxruntime; pin one, or remove `setup` and `python`"
+            "it gives a version of onnxruntime or openvino; pin one, or remove `setup` and `python`"
         )
-    runtime = runtime_pins(file)
-    # All builds of the runtime install the same module, so one must be chosen.
-    chosen = [pin for pin in runtime if pin.name == runtime[0].name]
+    pins = runtime_pins(file)
+    builds = {_runtime(pin): pin.name for pin in reversed(pins)}
+    chosen = [pin for pin in pins if pin.name in builds.values()]
     numpy = sorted({pin for pin in _pins(file) if pin.name == "numpy"})
     return [str(pin) for pin in (*chosen, *numpy)]
+
+
+def _runtime(pin: Pin) -> str:
+    return _BUILD.sub("", _normal(pin.name))
+
+
+def _normal(name: str) -> str:
+    return name.lower().replace("_", "-")
 
 
 def _pins(file: Path, seen: frozenset[Path] = frozenset()) -> list[Pin]:
@@ -90,7 +102,7 @@ def _parse(requirement: str) -> Pin | None:
     found = _REQUIREMENT.fullmatch(requirement)
     if found is None:
         return None
-    name, version = found["name"].lower().replace("_", "-"), re.sub(r"[\s()]", "", found["version"])
+    name, version = _normal(found["name"]), re.sub(r"[\s()]", "", found["version"])
     return Pin(name, version, (found["when"] or "").strip())
 
 

@@ -29,6 +29,7 @@ from perfgate.zoo.checksums import file_sha256, model_bytes
 from perfgate.zoo.datasets import Dataset
 from perfgate.zoo.fetching import check_output_names, moving_address, open_dataset
 from perfgate.zoo.inputs import InputMaker
+from perfgate.zoo.model_file import read_model
 from perfgate.zoo.sources import CommandDataset
 
 
@@ -48,6 +49,10 @@ class ModelFile:
     @property
     def loaded(self) -> Path:
         return self.stands_for or self.path
+
+    @property
+    def is_loaded(self) -> bool:
+        return self.loaded == self.path
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +82,7 @@ class Subject:
 
     `side` is the one that was built, where the entry has a `setup`. `reference` is the model whose
     outputs are right, if that is another. A command that takes no inputs is not fed, and perfgate
-    does not read its model.
+    does not read its model. `version` is what the backend's `version_command` printed.
     """
 
     side: Side
@@ -86,6 +91,7 @@ class Subject:
     reference: ModelFile | None = None
     inputs: Inputs = NO_INPUTS
     python: Path | None = None
+    version: str | None = None
 
     @property
     def role(self) -> Role:
@@ -151,7 +157,15 @@ class Preparer:
             if backend.needs_inputs:
                 reference = self._reference(side, case)
                 model = self._onnx_model(built, located, file, reference)
-        return Subject(side=built, case=located, model=model, reference=reference, python=python)
+        version = self._builder.version_of(built, case.entry) if backend.version_program else None
+        return Subject(
+            side=built,
+            case=located,
+            model=model,
+            reference=reference,
+            python=python,
+            version=version,
+        )
 
     def maker(self, found: Subject) -> InputMaker:
         case, model = found.case, found.model
@@ -227,7 +241,7 @@ class Preparer:
         self, side: Side, case: Case, file: Path | None, reference: ModelFile | None
     ) -> ModelFile:
         """A program's own file may be of any format, if a `reference` stands for it."""
-        if reference:
+        if reference and not (file and _is_onnx(file)):
             return replace(reference, stands_for=file)
         if file is None:
             raise UsageError("the command needs inputs, but its entry has no `source`; add one")
@@ -268,6 +282,14 @@ def write_inputs(folder: Path, label: str, feeds: Arrays, runs: int = 0) -> Inpu
     sha256 = file_sha256(draft)
     path = draft.rename(draft.with_stem(sha256))
     return Inputs(label=label, path=path, sha256=sha256, shapes=shapes_of(feeds), runs=runs)
+
+
+def _is_onnx(file: Path) -> bool:
+    try:
+        read_model(file)
+    except UsageError:
+        return False
+    return True
 
 
 def shapes_of(feeds: Arrays) -> tuple[InputShape, ...]:

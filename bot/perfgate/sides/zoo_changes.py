@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from perfgate.errors import UsageError
 from perfgate.records import CaseRun, Role
-from perfgate.sides.pins import is_pin_file, runtime_pins
+from perfgate.sides.pins import RUNTIMES, is_pin_file, runtime_pins
 from perfgate.sides.renames import source_path
 from perfgate.sides.sides import Checkout, Side, Sides
 from perfgate.text import format_names
@@ -95,24 +95,27 @@ def _other_zoos(side: Side) -> Iterator[tuple[Zoo, Checkout]]:
 
 
 def ignored_pin(cases: Mapping[Side, Case], record: CaseRun) -> str | None:
-    """A file in which the change pins another ONNX Runtime, if the case does not follow it."""
+    """A file in which the change pins another runtime, if the case does not follow it."""
     sides = {side.role: side for side in cases}
     if record.base is None or record.head is None:
         return None
     base, head = sides[Role.BASE], sides[Role.HEAD]
     entry = cases[head].entry
+    said = (record.head.runtime or "").split()[:1]
+    packages = [entry.backend.package, *said] if entry.backend.package else [*RUNTIMES, *said]
     for name in sorted(head.changed) if entry.backend.may_import_packages else ():
         if not _governs(PurePosixPath(name), head.checkout):
             continue
-        old, new = (runtime_pins(side.checkout.root / name) for side in (base, head))
+        old, new = (runtime_pins(side.checkout.root / name, packages) for side in (base, head))
         if old == new or not new:
             continue
         if not entry.setup:
             return name
-        if package := entry.backend.package:
-            exact = {f"{package} {pin.version[2:]}" for pin in new if pin.is_exact}
+        if entry.backend.package:
+            exact = {pin.version[2:] for pin in new if pin.is_exact}
+            version = (record.head.runtime or "").rpartition(" ")[2]
             is_unmoved = record.base.runtime == record.head.runtime
-            if entry.python is None or (exact and is_unmoved and record.head.runtime not in exact):
+            if entry.python is None or (exact and is_unmoved and version not in exact):
                 return name
     return None
 

@@ -53,6 +53,15 @@ def flatten_outputs(outputs: Mapping[str, Any]) -> Arrays:
     return arrays
 
 
+def dtype_named(name: str) -> np.dtype[Any]:
+    """NumPy's type of that name, or else one such as bfloat16."""
+    is_numpys = name in np.sctypeDict
+    dtype: np.dtype[Any] = np.dtype(
+        name if is_numpys else getattr(importlib.import_module("ml_dtypes"), name)
+    )
+    return dtype
+
+
 def _storable(array: NDArray[Any]) -> NDArray[Any]:
     if array.dtype.hasobject:
         return array.astype(str)
@@ -66,5 +75,4 @@ def _restored(array: NDArray[Any], dtype: str) -> NDArray[Any]:
         return array.astype(object)
     if dtype == array.dtype.name:
         return array
-    extension: np.dtype[Any] = np.dtype(getattr(importlib.import_module("ml_dtypes"), dtype))
-    return array.view(extension)
+    return array.view(dtype_named(dtype))

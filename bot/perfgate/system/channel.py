@@ -95,7 +95,7 @@ class Channel:
                         self._on_progress(line)
                 case {
                     "error": {
-                        "exception": str() | None as exception,
+                        "exception": str(exception),
                         "message": str(message),
                     } as error
                 }:

@@ -2,7 +2,9 @@
 
 from perfgate.zoo.backends.command import CommandSpec, Parser, RegexParser
 from perfgate.zoo.backends.engine import EngineSpec
+from perfgate.zoo.backends.module import ModuleSpec
 from perfgate.zoo.backends.onnxruntime import OnnxRuntimeSpec
+from perfgate.zoo.backends.serve import ServeSpec
 from perfgate.zoo.backends.spec import BackendSpec
 from perfgate.zoo.cases import Case, check_selection, select_cases
 from perfgate.zoo.checksums import model_digest
@@ -17,7 +19,7 @@ from perfgate.zoo.schema import (
     Tolerance,
     Zoo,
 )
-from perfgate.zoo.single import find_case, parse_input_dim
+from perfgate.zoo.single import find_case, other_backends, parse_input_dim
 from perfgate.zoo.sources import (
     CommandSource,
     FileSource,
@@ -37,12 +39,14 @@ __all__ = [
     "FileSource",
     "HubSource",
     "InputSpec",
+    "ModuleSpec",
     "OnnxRuntimeSpec",
     "OutputSpec",
     "Parser",
     "Precision",
     "RecipeSource",
     "RegexParser",
+    "ServeSpec",
     "Source",
     "Tolerance",
     "UrlSource",
@@ -54,6 +58,7 @@ __all__ = [
     "load_zoo",
     "make_inputs",
     "model_digest",
+    "other_backends",
     "parse_input_dim",
     "parse_zoo",
     "select_cases",

@@ -27,6 +27,7 @@ class Case:
         """NAME-bBATCH-PRECISION, then each dimension, and `threads`, that is given as a list."""
         listed = [f"-{name}{self.dims[name]}" for name in listed_dims(self.entry)]
         listed += [f"-threads{self.threads}"] if self.names_threads else []
+        listed.append(self.entry.id_suffix)
         return f"{self.entry.name}-b{self.batch}-{self.precision}{''.join(listed)}"
 
     @property

@@ -91,7 +91,7 @@ def _keys_without_effect(models: Sequence[Written]) -> Iterator[Doubt]:
     doubts: dict[Place, Doubt] = {}
     working = set()
     for model in models:
-        fixes = dict(_idle_keys(model.entry))
+        fixes = dict(idle_keys(model.entry))
         for key, place in model.places.items():
             if key in fixes:
                 message = f"{key} would do nothing for {model.entry.name!r}; {fixes[key]}"
@@ -101,7 +101,7 @@ def _keys_without_effect(models: Sequence[Written]) -> Iterator[Doubt]:
     yield from (doubt for place, doubt in doubts.items() if place not in working)
 
 
-def _idle_keys(entry: Entry) -> Iterator[tuple[str, str]]:
+def idle_keys(entry: Entry) -> Iterator[tuple[str, str]]:
     """Yield each key that nothing would read for this entry, with the edit."""
     if entry.source is None:
         yield "sha256", "remove it, or add the `source` that it is the checksum of"
@@ -129,7 +129,7 @@ def _idle_keys(entry: Entry) -> Iterator[tuple[str, str]]:
         if not _reaches(entry, name) and not any(name in placeholders_in(x) for x in scripts):
             yield name, add(f'"{{{name}}}"')
     for name, sizes in entry.dims.items():
-        if isinstance(sizes, int) and not _reaches(entry, name):
+        if isinstance(sizes, int) and not (backend.needs_inputs or _reaches(entry, name)):
             yield f"dims.{name}", add(f'"{{{name}}}"')
     if not backend.needs_inputs:
         yield from ((f"inputs.{name}", add('"{inputs}"')) for name in entry.inputs)

@@ -9,6 +9,7 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from perfgate.errors import UsageError
+from perfgate.zoo.backends.spec import BackendSpec
 from perfgate.zoo.cases import count_cases, expand_cases
 from perfgate.zoo.document import (
     Doubt,
@@ -89,13 +90,13 @@ def _build_zoo(document: object, mistakes: list[Mistake], is_merged: bool) -> Zo
     if "models" in document and (listed is None or listed is models):
         header["models"] = []
     zoo = _validate(Zoo, header, 1, mistakes)
-    written = _read_entries(models, header, mistakes)
+    written, is_sound = _read_entries(models, header, mistakes)
     entries = [(each.entry, each.line) for each in written]
     mistakes += _check_ids(entries)
-    if zoo is None or len(entries) < len(models):
+    if zoo is None or not is_sound:
         return None
     linked = link_entries(zoo, entries, mistakes)
-    if len(linked) < len(models):
+    if len(linked) < len(entries):
         return None
     written = [replace(each, entry=entry) for each, entry in zip(written, linked, strict=True)]
     mistakes += find_doubts(written)
@@ -104,21 +105,48 @@ def _build_zoo(document: object, mistakes: list[Mistake], is_merged: bool) -> Zo
     return zoo
 
 
-def _read_entries(models: LinedList, header: LinedDict, mistakes: list[Mistake]) -> list[Written]:
-    """Return the sound entries."""
-    entries = []
+def _read_entries(
+    models: LinedList, header: LinedDict, mistakes: list[Mistake]
+) -> tuple[list[Written], bool]:
+    """Return the sound entries, and whether all are."""
+    entries, is_sound = [], True
     values, cases = 0, len(models)  # each model has at least one
     for model, line in zip(models, models.lines, strict=True):
         complete = _with_defaults(_without_blanks(model), header["defaults"])
         values += count_values(complete)
         check_expansion(values, line)
-        if entry := _validate(Entry, complete, line, mistakes):
+        read = [_validate(Entry, each, line, mistakes) for each in _for_each_backend(complete)]
+        is_sound = is_sound and all(read)
+        for entry in filter(None, read):
             entries.append(Written(entry, line, _places(complete, header)))
-            cases += count_cases(entry) - 1
+            cases += count_cases(entry)
+        cases -= any(read)
         if cases > MAX_CASES:
             fix = "split it, or shorten the lists in batch, precision, dims and threads"
             raise UnreadableError(line, f"the zoo is over the limit of {MAX_CASES:,} cases; {fix}")
-    return entries
+    return list(_told_apart(entries)), is_sound
+
+
+def _for_each_backend(model: object) -> list[object]:
+    listed = model.get("backend") if isinstance(model, LinedDict) else None
+    if not (isinstance(model, LinedDict) and isinstance(listed, LinedList) and listed):
+        return [model]
+    copies = [model.over(LinedDict()) for _ in listed]
+    for copy, backend in zip(copies, listed, strict=True):
+        copy["backend"] = backend
+    return [*copies]
+
+
+def _told_apart(models: Sequence[Written]) -> Iterator[Written]:
+    """An id belongs to the first backend that has it. Any other adds its own name."""
+    owners: dict[str, BackendSpec] = {}
+    for model in models:
+        ids, backend = [case.id for case in expand_cases(model.entry)], model.entry.backend
+        if any(owners.get(each, backend) != backend for each in ids):
+            yield replace(model, entry=model.entry.beside_another_backend())
+        else:
+            owners |= dict.fromkeys(ids, backend)
+            yield model
 
 
 def _places(model: object, header: LinedDict) -> dict[str, Place]:

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable
 from enum import StrEnum
-from functools import partial
-from typing import Annotated, Any, Literal, Self, Union
+from functools import partial, reduce
+from operator import or_
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -112,9 +113,10 @@ _Source = Annotated[
     PlainValidator(_source, json_schema_input_type=str | CommandSource),
     PlainSerializer(_written_source),
 ]
+_WRITTEN_BACKEND: Any = reduce(or_, BY_KEY.values(), BackendWord)
 _Backend = Annotated[
     BackendSpec,
-    PlainValidator(parse_backend, json_schema_input_type=Union[BackendWord, *BY_KEY.values()]),
+    PlainValidator(parse_backend, json_schema_input_type=_WRITTEN_BACKEND | list[_WRITTEN_BACKEND]),
     PlainSerializer(lambda spec: spec.written()),
 ]
 _Dataset = Annotated[
@@ -274,7 +276,7 @@ class Settings(Section):
     metrics: dict[Name, Metric] = Field(default_factory=dict)
     """How good the model is at its task, by a name of your choice."""
     backend: _Backend = BY_WORD["engine"]
-    """What runs the model."""
+    """What runs the model. Each of a list makes cases of its own."""
     options: Annotated[dict[Name, JsonValue], BeforeValidator(spelling.guess_types)] = Field(
         default_factory=dict
     )
@@ -312,6 +314,17 @@ class Entry(Settings):
     """Any text. It starts the id of each of the model's cases."""
     _reference_entry: "Entry | None" = PrivateAttr(default=None)
     _spare_keys: frozenset[str] = PrivateAttr(default=frozenset())
+    _id_suffix: str = PrivateAttr(default="")
+
+    @property
+    def id_suffix(self) -> str:
+        return self._id_suffix
+
+    def beside_another_backend(self) -> Self:
+        """The entry, with its backend in its cases' ids."""
+        entry = self.model_copy()
+        entry._id_suffix = f"-{self.backend.label}"
+        return entry
 
     @property
     def reference_entry(self) -> "Entry | None":

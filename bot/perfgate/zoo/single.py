@@ -48,6 +48,18 @@ def find_case(
     )
 
 
+def other_backends(case: Case, zoo_path: Path) -> list[str]:
+    """An id for each further backend that the zoo lists the case's model on."""
+    ids = {case.entry.backend: case.id}
+    for entry in load_zoo(zoo_path).models if zoo_path.exists() else ():
+        if entry.name == case.entry.name:
+            closest = min(
+                expand_cases(entry), key=lambda x: (x.dims != case.dims, x.threads != case.threads)
+            )
+            ids.setdefault(entry.backend, closest.id)
+    return list(ids.values())[1:]
+
+
 def parse_input_dim(text: str) -> tuple[str, Shape]:
     """Read NAME:D0,D1. The name may hold colons itself, as TensorFlow's names do."""
     name, _, dims = text.rpartition(":")

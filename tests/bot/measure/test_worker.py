@@ -66,9 +66,14 @@ def test_the_worker_imports_only_the_standard_library_numpy_and_its_runtime():
             elif isinstance(node, ast.ImportFrom):
                 imported.add(node.module)
 
-    own = (worker.__name__, "perfgate.system.arrays", "perfgate.system.stacks")
+    own = (
+        worker.__name__,
+        "perfgate.system.arrays",
+        "perfgate.system.stacks",
+        "perfgate.system.process",
+    )
     foreign = {name.partition(".")[0] for name in imported if not name.startswith(own)}
-    assert foreign - sys.stdlib_module_names == {"numpy", "onnxruntime"}
+    assert foreign - sys.stdlib_module_names == {"numpy", "onnxruntime", "openvino"}
 
 
 def test_arrays_keep_their_names_order_types_and_shapes(tmp_path):

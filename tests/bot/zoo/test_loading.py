@@ -186,7 +186,7 @@ def test_all_mistakes_come_at_once_in_the_order_of_their_lines():
         ("suites: 'pr, nightly'", "in brackets"),
         ("sha256: abc", "64 hexadecimal digits"),
         ("dims: {n: [1, x]}", "dims.n: cannot use 'x'"),
-        ("backend: tensorrt", "write engine, onnxruntime or"),
+        ("backend: tensorrt", "write engine, onnxruntime, openvino"),
         ("backend: {command: ./bench.sh 1}", "list of arguments"),
         ("backend: {command: [a], parse: json}", "did you mean 'parser'?"),
         ("inputs: {x: {range: [2, 2]}}", "the range is empty"),

@@ -18,6 +18,7 @@ from typing import Any
 
 from perfgate.backends.worker.driver import identify_card, used_card_bytes
 from perfgate.backends.worker.engine import EngineRuntime
+from perfgate.backends.worker.processes import status_bytes
 from perfgate.backends.worker.runtime import (
     BackendError,
     Instance,
@@ -25,6 +26,7 @@ from perfgate.backends.worker.runtime import (
     OnProgress,
     Runtime,
     Task,
+    open_runtime,
 )
 from perfgate.system.arrays import Arrays, flatten_outputs, read_arrays, write_arrays
 from perfgate.system.stacks import run_each
@@ -44,7 +46,7 @@ class Session:
     def open(self, task: Message) -> Message:
         """Import the task's runtime, and say what it is."""
         self._task = Task(**task)
-        self._runtime = runtime = _open_runtime(self._task, self._on_progress)
+        self._runtime = runtime = open_runtime(self._task, self._on_progress)
         return {"origin": runtime.origin, "version": runtime.version, "device": runtime.device}
 
     def load(self, inputs: str) -> Message:
@@ -87,7 +89,7 @@ class Session:
     def run_other(self, changes: Message, inputs: str, path: str) -> Message | None:
         """Write another model's outputs under this task's settings, and give its plan."""
         task = replace(self._task, starts_device=False, **changes)
-        self._runtime = _open_runtime(task, self._on_progress)
+        self._runtime = self._runtime.for_task(task, self._on_progress)
         plan: Message | None = self.load(inputs)["plan"]
         self.run()
         self.write_outputs(path)
@@ -116,15 +118,18 @@ class Session:
 
     def peak_resident_bytes(self) -> int | None:
         """None off Linux. `getrusage` would not do: its peak includes the parent's."""
-        return _status_bytes(b"VmHWM:")
+        return status_bytes(self._runtime.processes(), "VmHWM")
 
     def held_bytes(self) -> int:
         """The memory in use now, on the host and on the card together."""
         on_card = used_card_bytes() if self._task.target == "cuda" else 0
-        return (_status_bytes(b"VmRSS:") or 0) + on_card
+        return (status_bytes(self._runtime.processes(), "VmRSS") or 0) + on_card
 
     def profile(self) -> list[Message]:
         return self._runtime.profile(self._instance)
+
+    def code_files(self) -> list[str]:
+        return sorted(self._runtime.code_files())
 
     def dry_run(self, shapes: dict[str, list[int]]) -> Message:
         return self._engine().dry_run({name: tuple(shape) for name, shape in shapes.items()})
@@ -169,23 +174,8 @@ def _answer(session: Session, request: Message) -> Message:
     try:
         return {"result": getattr(session, request["call"])(**request["arguments"])}
     except BackendError as error:
-        return {"error": {"exception": None, "message": str(error), "killed": error.killed}}
+        return {"error": {"exception": "", "message": str(error), "killed": error.killed}}
     except Exception as error:
         traceback.print_exc()
         sys.stderr.flush()
         return {"error": {"exception": type(error).__name__, "message": str(error)}}
-
-
-def _status_bytes(key: bytes) -> int | None:
-    status = Path("/proc/self/status")
-    for line in status.read_bytes().splitlines() if status.exists() else ():
-        if line.startswith(key):
-            return int(line.split()[1]) * 1024
-    return None
-
-
-def _open_runtime(task: Task, on_progress: OnProgress) -> Runtime:
-    """Each backend has a module of its name, which is imported only when it is asked for."""
-    module = importlib.import_module(f"perfgate.backends.worker.{task.runtime}")
-    runtime: Runtime = module.open_runtime(task, on_progress)
-    return runtime

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from perfgate.backends.worker.runtime import Message
+from perfgate.backends.worker.runtime import Message, timed_step
 
 # The first run allocates, and a median of five outvotes it.
 _RUNS = 5
@@ -39,14 +39,8 @@ def _timed_step(node: str, calls: list[Message]) -> Message:
         for output in facts.get("output_type_shape", [])
         for kind, shape in output.items()
     ]
-    step = {
-        "kind": facts["op_name"],
-        "description": f"{facts['op_name']} -> {', '.join(results)}",
-        "nodes": [node],
-        "on_host": False,
-        "flops": 0,
-        "bytes_moved": 0,
-    }
     # A node inside a loop is called many times in each run.
     run_us = median(call["dur"] for call in calls) * len(calls) / _RUNS
-    return {"step": step, "ms": run_us / 1e3, "kernel": facts.get("provider", "")}
+    timed = timed_step(node, run_us / 1e3, facts["op_name"], facts.get("provider", ""))
+    timed["step"]["description"] += f" -> {', '.join(results)}"
+    return timed

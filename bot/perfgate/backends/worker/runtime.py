@@ -1,10 +1,13 @@
 """What a worker needs from anything that runs a model."""
 
+import importlib
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from perfgate.backends.worker.processes import mapped_code
 from perfgate.system.arrays import Arrays
 
 Message = dict[str, Any]
@@ -24,6 +27,8 @@ class Task:
     """A model and how to run it. It crosses the pipe as JSON, so paths are strings.
 
     `runtime` names a module of this package, whose `open_runtime` takes the task.
+    `program` is a module's name or the arguments to serve with; those two get arrays by position,
+    and need the names of the graph's `inputs` and `outputs`.
     With `starts_device`, the device starts when the task is opened. With `traced`, the engine's
     functions that run are noted, until the footprint is taken.
     """
@@ -36,6 +41,9 @@ class Task:
     starts_device: bool = False
     traced: bool = False
     options: Mapping[str, Any]
+    program: Sequence[str] = ()
+    inputs: Sequence[str] = ()
+    outputs: Sequence[str] = ()
 
 
 class Instance(Protocol):
@@ -82,3 +90,29 @@ class Runtime(ABC):
     def describe(self, instance: Any) -> Message | None:
         """The compiled plan, where the runtime has one."""
         return None
+
+    def processes(self) -> list[int]:
+        """Those that hold the model."""
+        return [os.getpid()]
+
+    def code_files(self) -> set[str]:
+        """Those that it has loaded so far."""
+        return mapped_code(self.processes())
+
+    def for_task(self, task: Task, on_progress: OnProgress) -> "Runtime":
+        """A runtime for another model."""
+        return open_runtime(task, on_progress)
+
+
+def open_runtime(task: Task, on_progress: OnProgress) -> Runtime:
+    """A runtime's module is imported only when it is asked for."""
+    module = importlib.import_module(f"perfgate.backends.worker.{task.runtime}")
+    runtime: Runtime = module.open_runtime(task, on_progress)
+    return runtime
+
+
+def timed_step(node: object, ms: Any, operator: object = None, kernel: object = "") -> Message:
+    """A step of a profile that knows only its node."""
+    kind = str(operator or node)
+    step = {"kind": kind, "description": kind, "nodes": [str(node)], "on_host": False}
+    return {"step": step | {"flops": 0, "bytes_moved": 0}, "ms": float(ms), "kernel": str(kernel)}

@@ -81,7 +81,7 @@ class CutRunner:
             raise TimeoutError(f"the search took over {self._limit_s:.0f} s")
         onnx.save_model(cut.model, self._model)
         write_arrays(self._feeds, cut.feeds)
-        files = [(str(self._feeds), str(self._results))]
+        files = [(str(self._feeds), str(self._results), False)]
         threads = usable_cores()
         self._reference.call(
             "write_references", model=str(self._model), threads=threads, files=files

@@ -57,7 +57,7 @@ def _why_wrong(row: CaseResult, trial: Trial, out: Path, limit_s: float) -> Faul
     if limit_s < _LEAST_S:
         return FaultSearch(obstacle=_OUT_OF_TIME)
     trial.crew.workspace.progress.note(f"Finding why {row.id} is wrong")
-    control = base if base and base.backend.stays_loaded and _is_control(trial) else None
+    control = base if base and base.backend.runs_any_model and _is_control(trial) else None
     try:
         return find_fault(head, control, row.rules, trial.crew.workspace, out=out, limit_s=limit_s)
     except Exception as error:  # whatever goes wrong here, the verdict stands

@@ -1,6 +1,7 @@
 """Writes a cut that goes wrong as a folder that `perfgate verify` runs: model, inputs and zoo."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -14,13 +15,14 @@ from perfgate.measure.causes.onnx_cuts import declare
 from perfgate.records import Rules
 from perfgate.sides.subjects import Subject
 from perfgate.system.digests import digest_values
+from perfgate.zoo.doubts import idle_keys
 
 FOLDER = "reproducers"
 # Protobuf holds 2 GiB at most, and nobody would pass on a reproducer of that size.
 _MAX_BYTES = 1 << 30
 _MAX_NAME_LENGTH = 80
 _ZOO_START = r'\{\s*"version": 1,\s*"models": \[\s*\{\s*"name": "reproducer"'
-_KEPT_SETTINGS = {"backend", "options", "threads", "timeout"}
+_KEPT_SETTINGS = {"threads", "timeout"}
 
 
 def write_reproducer(
@@ -65,15 +67,22 @@ def _entry(
 ) -> dict[str, object]:
     entry = subject.case.entry
     settings = entry.model_dump(mode="json", include=_KEPT_SETTINGS, exclude_defaults=True)
+    # A side's own copy lasts only if it was built.
+    side, case = subject.side, subject.case
+    home = (side.checkout if side.built_at else side.working_tree).folder
+    backend = entry.backend.elsewhere(str(home), {**case.dims, "batch": case.batch})
+    settings["backend"] = backend.written()
     secrets = Secrets(entry.env)
-    if env := {name: value for name, value in entry.env.items() if secrets.mask(value) == value}:
+    env = {name: value for name, value in entry.env.items() if secrets.mask(value) == value}
+    if paths := _import_paths(subject, home, folder):
+        env["PYTHONPATH"] = os.pathsep.join(map(str, paths))
+    if env:
         settings["env"] = env
-    if subject.python:
+    idle = dict(idle_keys(entry))
+    if subject.python and "python" not in idle:
         settings["python"] = str(subject.python)
-    engine = subject.side.working_tree.find_above("engine/perfgate_engine")
-    if engine and not folder.resolve().is_relative_to(engine):
-        # From outside the project, `verify` would run the installed engine.
-        settings["env"] = {**env, "PYTHONPATH": str(engine / "engine")}
+    if options := {k: v for k, v in entry.options.items() if f"options.{k}" not in idle}:
+        settings["options"] = options
     compared = (rule for rule in rules.outputs if rule.name in wrong.expected)
     return {
         "name": "reproducer",
@@ -84,6 +93,18 @@ def _entry(
         "tolerance": {"l2": rules.l2, "worst": rules.worst, "mismatch": rules.mismatch},
         **settings,
     }
+
+
+def _import_paths(subject: Subject, home: Path, folder: Path) -> list[Path]:
+    """From the reproducer's folder, `verify` would miss the project's engine and modules."""
+    listed = subject.case.entry.env.get("PYTHONPATH", "").split(os.pathsep)
+    paths = [home / each for each in listed if each]
+    engine = subject.side.working_tree.find_above("engine/perfgate_engine")
+    if engine and not folder.resolve().is_relative_to(engine):
+        paths.insert(0, engine / "engine")
+    package = subject.backend.package
+    is_in_home = package is not None and any(home.glob(f"{package}*"))
+    return [home, *paths] if is_in_home else paths
 
 
 def _folder_name(case_id: str) -> str:

@@ -8,9 +8,9 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from perfgate.zoo import spelling
-from perfgate.zoo.backends.spec import BackendSpec, Options
+from perfgate.zoo.backends.spec import BackendSpec, Options, in_folder, runs_python
 from perfgate.zoo.fields import Arguments, Name, Section, Text
-from perfgate.zoo.placeholders import FOR_BACKEND, SHAPE_OF, placeholders_in
+from perfgate.zoo.placeholders import FOR_BACKEND, SHAPE_OF, fill_placeholders, placeholders_in
 from perfgate.zoo.units import parse_unit
 
 
@@ -82,6 +82,10 @@ class CommandSpec(BackendSpec):
     """With json, the last line of stdout looks like {"latency_ms": 1.25}."""
     device: Name | None = None
     """What the command runs on, such as AMD MI300X, for reports to name."""
+    accuracy_command: Arguments | None = None
+    """Reads {inputs} and writes {outputs}, for a command that can only be timed."""
+    version_command: Arguments | None = None
+    """Prints the runtime's name and version as its first line."""
 
     @property
     def name(self) -> str:
@@ -91,7 +95,26 @@ class CommandSpec(BackendSpec):
         return self.model_dump(mode="json", exclude_defaults=True)
 
     def uses(self, placeholder: str) -> bool:
-        return placeholder in placeholders_in(self.command)
+        return placeholder in placeholders_in(sum(self.programs, ()))
+
+    def elsewhere(self, folder: str, values: Mapping[str, object]) -> "CommandSpec":
+        commands = {"command": self.command, "accuracy_command": self.accuracy_command}
+        moved = {
+            k: in_folder(folder, fill_placeholders(v, values)) for k, v in commands.items() if v
+        }
+        return self.model_copy(update={**moved, "version_command": None})
+
+    @property
+    def outputs_program(self) -> tuple[str, ...]:
+        return self.accuracy_command or self.command
+
+    @property
+    def version_program(self) -> tuple[str, ...]:
+        return self.version_command or ()
+
+    @property
+    def runs_any_model(self) -> bool:
+        return {"model", "outputs"} <= placeholders_in(self.outputs_program)
 
     @property
     def needs_source(self) -> bool:
@@ -103,8 +126,7 @@ class CommandSpec(BackendSpec):
 
     @property
     def needs_inputs(self) -> bool:
-        names = placeholders_in(self.command)
-        return any(name in ("inputs", "shapes") or name.startswith(SHAPE_OF) for name in names)
+        return _has_shapes(placeholders_in((*self.command, *self.outputs_program)))
 
     @property
     def gives_outputs(self) -> bool:
@@ -116,22 +138,24 @@ class CommandSpec(BackendSpec):
 
     @property
     def programs(self) -> tuple[tuple[str, ...], ...]:
-        return (self.command,)
+        return tuple(filter(None, (self.command, self.accuracy_command, self.version_command)))
 
     @property
     def may_import_packages(self) -> bool:
-        words = " ".join(self.command).split()
-        return any("python" in word or word.endswith(".py") for word in words)
+        return runs_python(self.command)
 
     @property
     def machine(self) -> str | None:
         return self.device
 
     def is_told(self, name: str) -> bool:
+        """Sizes and options count only if they reach the command that is timed."""
+        used = placeholders_in(self.command)
         if name.startswith("options."):
-            return self.uses(name) or self.uses("options")
-        is_in_shapes = name not in ("python", "precision") and self.needs_inputs
-        return is_in_shapes or self.uses(name)
+            return bool(used & {name, "options"})
+        if name in ("python", "precision"):
+            return name in used or (name == "python" and self.uses(name))
+        return name in used or _has_shapes(used)
 
     def how_to_tell(self, name: str) -> str:
         return f'add "{{{name}}}" to the command, or keep one value of {name}'
@@ -148,6 +172,15 @@ class CommandSpec(BackendSpec):
 
     @model_validator(mode="after")
     def _has_inputs_for_its_outputs(self) -> Self:
-        if self.uses("outputs") and not self.uses("inputs"):
+        used = placeholders_in(self.outputs_program)
+        if self.accuracy_command and not {"inputs", "outputs"} <= used:
+            raise ValueError('add "{inputs}" and "{outputs}" to accuracy_command')
+        if placeholders_in(self.version_program) & {*FOR_BACKEND} - {"python"}:
+            raise ValueError("only {python} is filled in version_command; remove the others")
+        if self.uses("outputs") and "inputs" not in used:
             raise ValueError('add "{inputs}": outputs can be checked only for those inputs')
         return self
+
+
+def _has_shapes(placeholders: set[str]) -> bool:
+    return any(name in ("inputs", "shapes") or name.startswith(SHAPE_OF) for name in placeholders)

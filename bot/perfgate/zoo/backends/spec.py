@@ -1,6 +1,6 @@
 """What perfgate can know of a backend from the zoo alone, before any of it runs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from perfgate.zoo.fields import Section
 from perfgate.zoo.precision import Precision
@@ -16,12 +16,21 @@ class BackendSpec(Section):
 
     @property
     def name(self) -> str:
-        """Its kind, as reports and case ids show it."""
+        """Its kind, as reports show it."""
         raise NotImplementedError
+
+    @property
+    def label(self) -> str:
+        """What tells its cases from those of another backend, for the same model."""
+        return self.name
 
     def written(self) -> object:
         """As a zoo spells it."""
         return self.name
+
+    def elsewhere(self, folder: str, values: Mapping[str, object]) -> "BackendSpec":
+        """For a zoo outside `folder`, which lacks the sizes that `values` has."""
+        return self
 
     @property
     def needs_source(self) -> bool:
@@ -38,6 +47,11 @@ class BackendSpec(Section):
 
     @property
     def gives_outputs(self) -> bool:
+        return True
+
+    @property
+    def runs_any_model(self) -> bool:
+        """Whether it gives the outputs of any file it is handed, such as a cut of the model."""
         return True
 
     @property
@@ -58,6 +72,11 @@ class BackendSpec(Section):
     @property
     def programs(self) -> tuple[tuple[str, ...], ...]:
         """The argument lists that it starts."""
+        return ()
+
+    @property
+    def version_program(self) -> tuple[str, ...]:
+        """One that prints its name and version, if it does not say them itself."""
         return ()
 
     @property
@@ -106,3 +125,11 @@ class BackendSpec(Section):
         """Yield each key of an entry that it has no use for, with the edit."""
         if not self.has_plan:
             yield "thresholds.steps", "remove it, since only the engine has a plan of steps"
+
+
+def runs_python(arguments: Sequence[str]) -> bool:
+    return any("python" in word or word.endswith(".py") for word in " ".join(arguments).split())
+
+
+def in_folder(folder: str, arguments: Sequence[str]) -> tuple[str, ...]:
+    return ("sh", "-c", 'cd "$0" && exec "$@"', folder, *arguments)

@@ -1,0 +1,1 @@
+"""Backends that come with perfgate, each written as a user would write a `module`."""
