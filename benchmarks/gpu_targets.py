@@ -6,7 +6,7 @@ import tempfile
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from benchmarks import compile_time, gpu_rates, narrow_rates
+from benchmarks import compile_time, narrow_rates
 from benchmarks.timing import ROUNDS
 
 BENCH, COMPILE = "bench", "compile"
@@ -35,6 +35,9 @@ def main() -> int:
     if narrow := [row for row in rows if row in narrow_rates.ROWS]:
         met.append(narrow_rates.measure(narrow, QUICK_ROUNDS if arguments.quick else ROUNDS))
     if BENCH in rows:
+        # Its peers import torch, which would cost each of the other rows' processes seconds.
+        from benchmarks import gpu_rates
+
         with tempfile.TemporaryDirectory() as results:
             met.append(gpu_rates.report(arguments.cases, Path(results), not arguments.quick))
     if COMPILE in rows:

@@ -9,6 +9,7 @@ import onnxruntime
 from onnx.helper import tensor_dtype_to_np_dtype
 from onnxruntime.tools.onnx_model_utils import make_input_shape_fixed
 from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxruntime.transformers.optimizer import optimize_model
 
 from benchmarks.timing import Contender
 from perfgate.backends.worker.onnxruntime import start_session
@@ -94,9 +95,6 @@ def in_fp16(
     """The model with its shapes fixed to the inputs', and both narrowed."""
     model = onnx.load(path)
     if transformer:
-        # It imports torch, which takes each process seconds.
-        from onnxruntime.transformers.optimizer import optimize_model
-
         optimised = optimize_model(model, transformer, *BASE_SIZE, opt_level=0, use_gpu=True)
         optimised.convert_float_to_float16(keep_io_types=False)
         optimised.topological_sort()
