@@ -8,6 +8,7 @@ import pytest
 from onnx import numpy_helper
 
 from tests.e2e import models
+from tests.e2e.project import scripted
 
 DEFAULTS = {"backend": "onnxruntime", "threshold": "90%", "dataset": "val.npz"}
 TOP1 = {"top1": {"kind": "accuracy", "max_drop": "2%"}}
@@ -156,3 +157,34 @@ def test_verify_shows_metrics_and_names_labels_that_are_missing(folder):
     assert f"Metric named: {hits(0.1).mean():.4g}" in done.stdout
     assert "val.npz has no array 'label'; did you mean 'labels'?" in done.stdout
     assert done.code == 1
+
+
+def test_bisect_finds_where_small_drops_passed_the_limit(project):
+    metrics = {"score": {"command": ["cat", "score.json"], "max_drop": "5%"}}
+    project.zoo(scripted("net", 1, metrics=metrics))
+    commits = []
+    for score in (0.9, 0.88, 0.86, 0.84, 0.84):
+        project.write("score.json", f'{{"value": {score}}}')
+        commits.append(project.commit())
+
+    outcome = project.perfgate("bisect", "--target", "cpu", "--good", commits[0])
+
+    assert outcome.stdout.splitlines()[-1] == commits[3]
+    assert "skipped" not in outcome.stderr
+
+
+def test_a_sweep_and_the_dashboard_hold_a_metric_to_its_baseline(project):
+    metrics = {"score": {"command": ["cat", "score.json"], "max_drop": "5%", "min": 0.8}}
+    project.zoo(scripted("net", 1, metrics=metrics))
+    codes = []
+    for score, command in ((0.9, "baseline refresh"), (0.87, "sweep"), (0.84, "sweep")):
+        project.write("score.json", f'{{"value": {score}}}')
+        project.commit()
+        codes.append(project.perfgate(*command.split(), "--target", "cpu").code)
+
+    assert project.perfgate("dashboard", "--out", "site").code == 0
+
+    assert codes == [0, 0, 1]
+    data = "".join(file.read_text() for file in (project.root / "site/data").iterdir())
+    assert '"values":[0.9,0.87,0.84]' in data
+    assert '"wrong":{"2":"score went from 0.9 to 0.84, which is over 5% worse"}' in data

@@ -48,6 +48,8 @@ def judge_accuracy(case: CaseRun, rules: Rules, metrics: Sequence[MetricResult] 
             also = [outputs.reason] if outputs.status is AccuracyStatus.FAIL else []
             reason = "; ".join(filter(None, [*(each.reason for each in own), *also]))
             return replace(outputs, status=status, reason=reason, advice=advice)
+    if metrics and outputs.status is AccuracyStatus.SKIPPED:
+        return replace(outputs, status=AccuracyStatus.PASS, reason="only its metrics were checked")
     return outputs
 
 

@@ -93,7 +93,7 @@ def _judge(
         reason = f"metric {rule.name} has no value: {head.problem}"
         return replace(result, status=MetricStatus.ERROR, reason=reason)
     result = replace(result, rows_needed=_rows_needed(result))
-    if missed := _missed_limit(rule, result.base, head.value):
+    if missed := missed_limit(rule, result.base, head.value):
         return replace(result, status=MetricStatus.FAIL, reason=f"{rule.name} {missed}")
     if needs_base and result.base is None and rule.max_drop is not None:
         reason = f"metric {rule.name} has no value on the base: {base.problem or 'other data'}"
@@ -101,7 +101,8 @@ def _judge(
     return result
 
 
-def _missed_limit(rule: MetricRule, base: float | None, head: float) -> str | None:
+def missed_limit(rule: MetricRule, base: float | None, head: float) -> str | None:
+    """A phrase to follow the metric's name."""
     moved = f"is {head:.4g}" if base in (None, head) else f"went from {base:.4g} to {head:.4g}"
     slack = _ROUNDING * abs(head)
     if rule.min is not None and head + slack < rule.min:

@@ -82,6 +82,7 @@ class Series:
     rates: NDArray[np.float64]
     margins: NDArray[np.float64]
     errors: NDArray[np.float64]
+    metrics: Mapping[str, NDArray[np.float64]]
     checks: Checks
     crashes: Mapping[int, str]
     soaks: Mapping[int, str | None]

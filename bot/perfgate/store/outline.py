@@ -13,6 +13,7 @@ from perfgate.errors import UsageError
 from perfgate.records import (
     Environment,
     HalfFloat,
+    MetricValue,
     OutputError,
     Quantisation,
     Revision,
@@ -51,6 +52,7 @@ class SideOutline(TypedDict):
     accuracy: NotRequired[list[_AccuracyCheck]]
     observations: NotRequired[list[_Observation]]
     soaks: NotRequired[list[Soak]]
+    metrics: NotRequired[list[MetricValue]]
 
 
 class CaseOutline(TypedDict):

@@ -8,16 +8,18 @@ from datetime import datetime
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from perfgate.judge import violations
 from perfgate.judge.lineage import Lineage
+from perfgate.judge.metrics import missed_limit
 from perfgate.judge.rules import widened
 from perfgate.judge.sequential import CONFIDENCE
 from perfgate.judge.series import Checks, Series, Timeline
 from perfgate.judge.soaks import describe_excess, soak_changes
 from perfgate.judge.stalls import time_ratio
-from perfgate.records import AccuracyCheck, Rules, RunKind
+from perfgate.records import AccuracyCheck, MetricRule, MetricValue, Rules, RunKind
 from perfgate.store.inherited import Damage, Leaps
 from perfgate.store.outline import CaseOutline, RunOutline, SideOutline
 
@@ -42,6 +44,7 @@ class Readings:
     usual: set[str] = field(default_factory=set)
     pins: set[int] = field(default_factory=set)
     soaks: dict[int, str | None] = field(default_factory=dict)
+    metrics: dict[int, list[tuple[MetricRule, MetricValue]]] = field(default_factory=dict)
     leaps: Leaps = field(default_factory=Leaps)
     damage: Damage = field(default_factory=Damage)
 
@@ -57,6 +60,9 @@ class Readings:
             self.rules, self.last_run_at, self.furthest_rank = rules, run["started_at"], rank
         self._add_checks(slot, run["kind"], head, rules)
         self.damage.add(slot, case, head, rules)
+        values = {each.name: each for each in head.get("metrics", ()) if each.value is not None}
+        if known := [(rule, values[rule.name]) for rule in rules.metrics if rule.name in values]:
+            self.metrics[slot] = known
         if failure := head.get("failure"):
             self.crashes[slot] = failure["cause"]
             return
@@ -72,12 +78,13 @@ class Readings:
         self, name: str, timeline: Timeline, place_of: Sequence[int], lineage: Lineage
     ) -> Series:
         """`place_of` gives each slot's place on the timeline."""
-        measured = {*self.rate_slots, *self.errors, *self.crashes, *self.wrong}
+        measured = {*self.rate_slots, *self.errors, *self.crashes, *self.wrong, *self.metrics}
         slots = sorted(measured, key=place_of.__getitem__)
         position = {slot: index for index, slot in enumerate(slots)}
         line = [slot for slot in slots if not timeline.points[place_of[slot]].aside]
         for slot, inputs, reason in (*self.damage.follow(line), *self.leaps.follow(line)):
             self.wrong[slot].setdefault(inputs, reason)
+        self._judge_metrics(line)
         logs = pd.Series(np.log(self.rates), index=self.rate_slots, dtype=float).groupby(level=0)
         table = logs.agg(["median", "sem", "count"]).reindex(slots)
         counts, inverse = np.unique(table["count"].to_numpy(float), return_inverse=True)
@@ -94,6 +101,7 @@ class Readings:
             rates=np.exp(table["median"].to_numpy()),
             margins=stdtrit(counts - 1, (1 + CONFIDENCE) / 2)[inverse] * table["sem"].to_numpy(),
             errors=np.array([self.errors.get(slot, math.nan) for slot in slots]),
+            metrics=self._metric_values(position),
             checks=self._checks(position),
             crashes={position[slot]: cause for slot, cause in self.crashes.items()},
             soaks={position[s]: excess for s, excess in self.soaks.items() if s in position},
@@ -102,6 +110,30 @@ class Readings:
             last_run_at=self.last_run_at,
             is_retired=False,
         )
+
+    def _judge_metrics(self, line: Sequence[int]) -> None:
+        """As a sweep does: against the newest baseline that was measured in the same way."""
+        pinned: dict[tuple[str, str], float] = {}
+        for slot in line:
+            for rule, found in self.metrics.get(slot, ()):
+                key, label = (rule.name, found.basis), f"metric {rule.name}"
+                assert found.value is not None
+                if slot in self.pins:
+                    pinned[key] = found.value
+                self.usual.add(label)
+                if missed := missed_limit(rule, pinned.get(key), found.value):
+                    self.wrong[slot][label] = f"{rule.name} {missed}"
+                else:
+                    self.right[label].append(slot)
+
+    def _metric_values(self, position: Mapping[int, int]) -> dict[str, NDArray[np.float64]]:
+        """Of the metrics that the case has now."""
+        columns = {rule.name: np.full(len(position), np.nan) for rule in self.rules.metrics}
+        for slot, known in self.metrics.items():
+            for _, found in known:
+                if found.name in columns:
+                    columns[found.name][position[slot]] = found.value
+        return columns
 
     def _add_checks(self, slot: int, kind: RunKind, head: SideOutline, rules: Rules) -> None:
         checks, passed, has_values = head.get("accuracy", ()), 0, False

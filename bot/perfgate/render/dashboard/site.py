@@ -82,6 +82,15 @@ def _series_data(case: Overview) -> dict[str, object]:
         "margins": _rounded(series.margins, digits=2),
         "errors": _rounded(series.errors, digits=3),
         "errorLimit": series.rules.l2,
+        "metrics": [
+            {
+                "name": rule.name,
+                "values": _rounded(series.metrics[rule.name], digits=5),
+                "limits": [bound for bound in (rule.min, rule.max) if bound is not None],
+                "better": "lower" if rule.lower_is_better else "higher",
+            }
+            for rule in series.rules.metrics
+        ],
         "threshold": series.rules.threshold,
         "problems": {"wrong": wrong, "broken": series.crashes, "growing": growing},
         "remarks": [asdict(remark) for remark in case.remarks],

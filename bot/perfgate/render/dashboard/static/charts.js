@@ -1,4 +1,4 @@
-// The rate and error charts of one series, drawn by uPlot. The x axis is the position in the series.
+// The rate, metric and error charts of one series, drawn by uPlot. The x axis is the position in the series.
 "use strict";
 
 const MARK_SYMBOLS = { drop: "▼", rise: "▲", wrong: "✕", broken: "!", growing: "↗", fixed: "✓", baseline: "◆", environment: "■", aside: "○" };
@@ -16,7 +16,7 @@ class Charts {
     this.listeners = listeners;
     this.held = null;
     this.style = getComputedStyle(document.body);
-    this.plots = [this.ratePlot()];
+    this.plots = [this.ratePlot(), ...series.metrics.map((metric, at) => this.metricPlot(metric, `metric-${at}`))];
     if (series.errors.some((error) => error !== null)) this.plots.push(this.errorPlot());
   }
 
@@ -32,6 +32,7 @@ class Charts {
 
   destroy() {
     for (const plot of this.plots) plot.destroy();
+    document.getElementById("metrics").replaceChildren();
   }
 
   colour(name) {
@@ -54,6 +55,26 @@ class Charts {
         this.drawBaselines(plot);
         this.drawSymbols(plot);
       },
+    });
+  }
+
+  metricPlot({ name, values, limits, better }, id) {
+    const about = `${better} is better${limits.length ? "; the limit is dashed" : ""}`;
+    const holder = Object.assign(element("div", ""), { id });
+    document.getElementById("metrics").append(element("h3", "", `${name} `, element("small", "", about)), holder);
+    const range = (_, low, high) => {
+      const ends = [low, high, ...limits].filter((end) => end !== null);
+      const [least, most] = ends.length ? [Math.min(...ends), Math.max(...ends)] : [0, 1];
+      const pad = Math.max(0.1 * (most - least), 0.005 * Math.abs(most)) || 1;
+      return [least - pad, most + pad];
+    };
+    return this.plot(id, values, [], {
+      height: 170,
+      topPadding: 8,
+      series: [],
+      scale: { range },
+      axis: { values: (_, ticks) => ticks.map((tick) => String(Number(tick.toPrecision(5)))) },
+      draw: (plot) => limits.forEach((limit) => this.drawLevel(plot, limit, -Infinity, Infinity, "drop")),
     });
   }
 

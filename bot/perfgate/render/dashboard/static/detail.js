@@ -142,6 +142,9 @@ class Detail {
       const interval = element("span", "whole", `(${margin === null ? "one instance" : ends.join(" to ")})`);
       parts.push(element("span", "", element("b", "whole", format.rate(rate)), " a second ", interval));
     }
+    for (const { name, values } of this.series.metrics) {
+      if (values[position] !== null) parts.push(element("span", "", `${name} `, element("b", "whole", String(values[position]))));
+    }
     if (error !== null) parts.push(element("span", "whole", `error ${format.error(error)}`));
     for (const [kind, texts] of Object.entries(problems)) if (position in texts) add(kind, texts[position]);
     for (const mark of marks) if (mark.position === position && !(mark.kind in problems)) add(mark.kind, mark.text);
