@@ -188,3 +188,16 @@ def test_a_sweep_and_the_dashboard_hold_a_metric_to_its_baseline(project):
     data = "".join(file.read_text() for file in (project.root / "site/data").iterdir())
     assert '"values":[0.9,0.87,0.84]' in data
     assert '"wrong":{"2":"score went from 0.9 to 0.84, which is over 5% worse"}' in data
+
+
+def test_a_built_in_metric_cannot_take_the_name_of_the_bases_command(project):
+    project.write("m.onnx", classifier(0))
+    project.write("score.json", '{"value": 0.9}')
+    metrics = {"top1": {"command": ["cat", "score.json"]}}
+    project.zoo(entry("m", backend="onnxruntime", metrics=metrics))
+    project.branch()
+    project.write("score.json", '{"value": 0.5}')
+    project.write("val.npz", npz(x=X[:9], label=LABELS[:9]))
+    project.zoo(entry("m", metrics=TOP1), defaults=DEFAULTS)
+
+    assert values(project.check("--budget", "0").row("m")) == [(0.9, 0.5, "fail")]

@@ -6,6 +6,7 @@ import pytest
 
 from tests.e2e import models
 from tests.e2e.guides import follow
+from tests.e2e.test_datasets import LABELS, X, classifier, hits, npz
 
 
 def test_the_guide_for_models(project):
@@ -29,3 +30,13 @@ def test_the_guide_for_an_engine_builds_a_c_program_on_each_side(project):
     result = project.with_report(check)
     assert result.gate == ("fail", 1) and result.speeds == {"matmul": "slower"}
     assert not (project.root / "bench").exists()
+
+
+def test_the_guide_for_quality(project):
+    project.write("models/classifier.onnx", classifier(0.1))
+    project.write("val.npz", npz(x=X, label=LABELS))
+    project.commit()
+
+    (verify,) = follow("quality.md", project)
+
+    assert verify.code == 0 and f"Metric top1: {hits(0.1).mean():.4g}" in verify.stdout

@@ -109,14 +109,15 @@ def _names_the_side(metric: Metric) -> bool:
 
 def _shared_files(metric: Metric, side: Side) -> Sequence[str]:
     """The arguments that name a file which both sides get from `side`."""
+    command = metric.command or ()
 
     def is_shared(argument: str) -> bool:
         file = side.checkout.folder / argument
-        is_script = argument.endswith(_SCRIPTS) or os.access(file, os.X_OK)
+        is_script = argument.endswith(_SCRIPTS) or argument == command[0]
         is_tracked = os.path.isfile(file) and side.checkout.tracks(argument)  # noqa: PTH113
         return is_tracked and (is_script or _names_the_side(metric))
 
-    return list(filter(is_shared, metric.command or ()))
+    return list(filter(is_shared, command))
 
 
 def _is_edited(file: str, side: Side) -> bool:

@@ -27,7 +27,7 @@ class Role(StrEnum):
     HEAD = "head"
 
 
-# docs/accuracy.md has the measurements behind these.
+# The hub's int8 MiniLM has a mean cosine of 0.989 with its original, on real sentences.
 DEFAULT_KL = 0.02
 DEFAULT_COSINE = 0.98
 

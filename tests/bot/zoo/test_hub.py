@@ -1,9 +1,13 @@
 """Models from a hub on loopback. Its client reads the environment on import, so it runs apart."""
 
 import hashlib
+import io
 import os
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
@@ -122,3 +126,14 @@ def test_offline_only_what_was_fetched_before_is_found(hub, environ, fetch, tmp_
         assert offline.ask(source).answer() == path
         assert offline.ask(source, WRONG_SHA256).answer().startswith("UsageError the checksum")
         assert offline.ask("hf://owner/offline/new.onnx").answer().endswith("unset HF_HUB_OFFLINE")
+
+
+def test_a_dataset_comes_from_a_repository_of_datasets(hub, environ):
+    np.savez(rows := io.BytesIO(), x=np.ones(3))
+    hub.files["/datasets/acme/rows/resolve/main/val.npz"] = rows.getvalue()
+    code = """
+from perfgate.zoo import Entry, fetching
+entry = Entry(name="m", source="m.onnx", dataset="hf://datasets/acme/rows/val.npz")
+print(fetching.open_dataset(entry, None).count(["x"]))
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], env=environ).strip() == b"3"

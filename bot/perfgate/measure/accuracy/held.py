@@ -39,17 +39,19 @@ def held_rows(
     held: Held, own: Subject, base: Subject | None, examiner: Examiner
 ) -> tuple[list[Rows], list[str]]:
     """The base's data with the base's metrics, then what the change brings, and notes on that."""
-    ours, theirs = _rows(own, examiner.preparer), _rows(base, examiner.preparer) if base else None
-    if base is None or theirs is None:
+    ours = _rows(own, examiner.preparer)
+    if base is None:
         return [ours] if ours else [], []
+    theirs, known = _rows(base, examiner.preparer), base.case.entry.metrics
+    added = {name: m for name, m in (ours.metrics if ours else {}).items() if name not in known}
+    if theirs is None:
+        return [replace(ours, metrics=added)] if ours else [], []
     forward = {old: new for new, old in held.names.items()}
     feeds = translated(base.inputs.read(), forward, own.inputs.read(), any_shape=True)
     is_same_file = base.model == own.model
     if not (is_same_file or _takes(held.head, examiner.preparer.write("seed 0", feeds), examiner)):
-        return [ours] if ours else [], [f"{own.case.id} cannot run on the base's rows."]
-    added = {
-        n: m for n, m in (ours.metrics if ours else {}).items() if n not in base.case.entry.metrics
-    }
+        note = f"{own.case.id} cannot run on the base's rows, so it runs on its own."
+        return [replace(ours, metrics={**theirs.metrics, **added})] if ours else [], [note]
     if ours and ours.maker.sha256 == theirs.maker.sha256:
         return [replace(theirs, metrics={**theirs.metrics, **added})], []
     notes = []
