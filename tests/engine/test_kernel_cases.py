@@ -1,15 +1,18 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from perfgate_engine.codegen.kernels import kernel_choices
 from perfgate_engine.codegen.nvrtc import compile_source
 from perfgate_engine.compiler import plan_graph
 from perfgate_engine.ir.evaluate import evaluate
+from perfgate_engine.ir.types import FLOAT32, INT8, UINT8
+from perfgate_engine.ops.window import Conv
 from perfgate_engine.options import Tuning
 from perfgate_engine.targets import H100
 from tests.engine.emulator import build_for_gpu, emulate
-from tests.engine.graphs import assert_agrees, assert_runs, options_for, plan_of, sketch
+from tests.engine.graphs import assert_agrees, assert_runs, options_for, plan_of, sketch, window
 from tests.engine.kernel_cases import CASES
 
 SMALL_HOPPER = replace(H100, processors=2)
@@ -106,3 +109,27 @@ def test_on_the_gpu(build, precision, tuning, tmp_path):
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_cudnn_pooling_on_the_gpu(name, precision):
     assert_runs(CASES[name][0], options_for("cuda", precision, cudnn_pooling=True))
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("seed", range(24))
+def test_convolutions_of_any_geometry_on_warpgroups_under_emulation(seed):
+    random = np.random.default_rng(seed)
+    size, stride, dilation, pad = (
+        int(random.integers(*ends)) for ends in [(1, 5), (1, 4), (1, 3), (0, 3)]
+    )
+    channels, filters = (int(random.choice([16, 32, 48, 80, 144])) for _ in range(2))
+    image = ((size - 1) * dilation + random.integers(1, 9, random.integers(1, 3))).tolist()
+    geometry = {
+        "stride": stride if seed % 3 else 1,
+        "dilation": dilation,
+        "pad": pad * (seed % 4 > 0),
+    }
+
+    def build(b):
+        x = b.x(3, channels, *image, dtype=UINT8 if seed % 2 else FLOAT32, low=0, high=256)
+        shape = (filters, channels, *[size] * len(image))
+        weights = b.constant(b.rng.integers(-99, 99, shape), INT8) if seed % 2 else b.w(*shape)
+        return b.apply(Conv(window(x, size, **geometry)), x, weights)
+
+    check_under_emulation(build, "fp16", on_warpgroups)

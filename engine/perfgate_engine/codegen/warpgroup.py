@@ -23,7 +23,7 @@ SWIZZLE_PERIOD = 1024
 BARRIER_BYTES = 512
 MAX_STAGES = 16
 MAX_STRIDE = 8
-MAX_REACH = 127
+MAX_REACH = 128 - MAX_STRIDE
 """TMA's limits on a convolution's stride, and on its padding and span."""
 
 MIN_STAGES = 3
