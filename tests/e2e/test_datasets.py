@@ -201,3 +201,37 @@ def test_a_built_in_metric_cannot_take_the_name_of_the_bases_command(project):
     project.zoo(entry("m", metrics=TOP1), defaults=DEFAULTS)
 
     assert values(project.check("--budget", "0").row("m")) == [(0.9, 0.5, "fail")]
+
+
+def test_rows_reach_a_command_a_renamed_input_and_outputs_of_changing_shape(project):
+    def parsed(signature, body):
+        return onnx.parser.parse_model(
+            f'<ir_version: 9, opset_import: ["": 17]> g {signature} {{{body}}}'
+        )
+
+    project.write("val.npz", npz(x=X[:7], label=X[:7].argmax(axis=1)))
+    relu = "(float[N, 16] x) => (float[N, 16] y)", "y = Relu(x)"
+    for name in ("command", "renamed"):
+        project.write(f"{name}.onnx", parsed(*relu))
+    project.write(
+        "found.onnx", parsed("(float[N, 16] x) => (int64[2, K] y)", "r = Relu(x) y = NonZero(r)")
+    )
+    script = """
+import sys, numpy as np
+np.savez(sys.argv[2], y=np.maximum(np.load(sys.argv[1])["x"], 0))
+print('{"latency_ms": 1}')
+"""
+    command = {"command": ["{python}", "-c", script, "{inputs}", "{outputs}"]}
+    others = [entry("command", backend=command, metrics=TOP1), entry("found")]
+    project.zoo(entry("renamed", metrics=TOP1), *others, defaults=DEFAULTS | {"batch": 2})
+    project.branch()
+    project.write("renamed.onnx", parsed("(float[N, 16] px) => (float[N, 16] z)", "z = Relu(px)"))
+    project.write("new.npz", npz(px=X[:7], label=X[:7].argmin(axis=1)))
+    renamed = entry("renamed", metrics=TOP1, dataset="new.npz")
+    project.zoo(renamed, *others, defaults=DEFAULTS | {"batch": 2})
+
+    checked = project.check("--budget", "0")
+
+    assert checked.accuracies == dict.fromkeys(("renamed", "command", "found"), "pass")
+    assert values(checked.row("renamed")) == values(checked.row("command")) == [(1, 1, "pass")]
+    assert checked.row("found")["accuracy"]["rows"] == 7

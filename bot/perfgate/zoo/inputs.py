@@ -10,7 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,7 +23,7 @@ from perfgate.zoo.indices import INVALID_MODEL_ERRORS, index_limits
 from perfgate.zoo.limits import MAX_INPUT_BYTES
 from perfgate.zoo.model_file import read_model
 from perfgate.zoo.rows import Stack, filled_up, in_stacks, numbered, row_bytes
-from perfgate.zoo.schema import InputSpec, Padding
+from perfgate.zoo.schema import InputSpec
 from perfgate.zoo.shapes import (
     ModelInput,
     Shape,
@@ -35,6 +34,7 @@ from perfgate.zoo.shapes import (
 )
 from perfgate.zoo.spelling import suggest
 from perfgate.zoo.tensor_files import read_tensor
+from perfgate.zoo.values import checked, filled, padding_mask, seeded, uniform, whole_number_range
 
 Array = NDArray[Any]
 
@@ -70,7 +70,7 @@ class InputMaker:
             self.conditions = find_conditions(model, self._shapes)
         for each in self._inputs:
             if each.name in self._samples:
-                self._samples[each.name] = _checked(self._samples[each.name], each)
+                self._samples[each.name] = checked(self._samples[each.name], each)
         self._files = {
             name: sample
             for name, sample in self._samples.items()
@@ -113,7 +113,7 @@ class InputMaker:
             done += runs
 
     def _stacked(self, block: Block, first_run: int, runs: int) -> dict[str, Array]:
-        own = {each.name: _checked(block.arrays[each.name], each) for each in self._columns}
+        own = {each.name: checked(block.arrays[each.name], each) for each in self._columns}
         starts = {name: _first_rows(values, self._case.batch) for name, values in own.items()}
         shapes = _shapes(self._case, self._inputs, self._samples | starts)
         feeds = {}
@@ -181,18 +181,18 @@ class InputMaker:
         if each.name in self._samples:
             return _batch(self._samples[each.name], shape, seed)
         if spec.fill:
-            return _filled(spec.fill, shape, each)
+            return filled(spec.fill, shape, each)
         if spec.padding:
-            return _mask(spec.padding, shape, each, random)
+            return padding_mask(spec.padding, shape, each, random)
         if spec.range:
-            return _uniform(*spec.range, shape, each, random)
+            return uniform(*spec.range, shape, each, random)
         if (usual := self._usual(each)) is not None:
             return np.full(shape, usual)
-        return _seeded(self.limits.get(each.name), shape, each, random)
+        return seeded(self.limits.get(each.name), shape, each, random)
 
     def _usual(self, each: ModelInput) -> int | None:
         """For a single whole number, such as a sample rate: the first that the model tests for."""
-        span = _whole_number_range(each.dtype)
+        span = whole_number_range(each.dtype)
         if span is None or math.prod(self._shapes[each.name]) != 1 or each.name in self.limits:
             return None
         tested = self.conditions.equals.get(each.name, ())
@@ -259,73 +259,3 @@ def _batch(sample: Array, shape: Shape, number: int) -> Array:
         return sample
     first = number * shape[0] if len(sample) > shape[0] else 0
     return sample[np.arange(first, first + shape[0]) % len(sample)]
-
-
-def _whole_number_range(dtype: np.dtype[Any]) -> tuple[int, int] | None:
-    """Return the half-open range of a boolean or integer type, and None for a float."""
-    if dtype == np.bool_:
-        return 0, 2
-    if "int" not in dtype.name:
-        return None
-    limits = ml_dtypes.iinfo(dtype)
-    return int(limits.min), int(limits.max) + 1
-
-
-def _checked(values: Array, model_input: ModelInput) -> Array:
-    """Convert values to the input's type, unless that changes them by more than rounding."""
-    if values.dtype.kind not in "SUc" and not values.dtype.names:
-        with np.errstate(invalid="ignore", over="ignore"):
-            converted = values.astype(model_input.dtype)
-        if _whole_number_range(model_input.dtype):
-            if np.array_equal(converted, values):
-                return converted
-        elif np.array_equal(np.isfinite(converted), np.isfinite(values)):
-            return converted
-    cause = f"the input {model_input.name!r} is {model_input.dtype}, which cannot hold its values"
-    raise UsageError(f"{cause}; correct them in the dataset, or under `inputs`")
-
-
-def _filled(fill: Sequence[float], shape: Shape, model_input: ModelInput) -> Array:
-    if len(fill) > 1 and shape[-1:] != (len(fill),):
-        cause = f"`fill` has {len(fill)} values, but {model_input.name!r} is {format_shape(shape)}"
-        raise UsageError(f"{cause}; give one value, or one for each place on the last axis")
-    return np.full(shape, _checked(np.array(fill).squeeze(), model_input))
-
-
-def _mask(
-    side: Padding, shape: Shape, model_input: ModelInput, random: np.random.Generator
-) -> Array:
-    """As in a real batch, the last of several rows is full. Any other has some padding."""
-    if not shape:
-        raise UsageError(f"the input {model_input.name!r} is a scalar; remove its `padding`")
-    width = shape[-1]
-    lengths = random.integers(max(width // 4, 1), max(width, 2), size=(*shape[:-1], 1))
-    if lengths.size > 1:
-        lengths.flat[-1] = width
-    mask = np.arange(width) < lengths
-    return mask if side is Padding.RIGHT else mask[..., ::-1]
-
-
-def _uniform(
-    low: float, high: float, shape: Shape, model_input: ModelInput, random: np.random.Generator
-) -> Array:
-    dtype = model_input.dtype
-    if _whole_number_range(dtype):
-        first, last = _checked(np.array([low, high - 1]), model_input).tolist()
-        wide = np.int64 if first < 0 else np.uint64
-        return random.integers(int(first), int(last), size=shape, dtype=wide, endpoint=True)
-    ends = _checked(np.array([low, high], dtype=np.float64), model_input)
-    # Rounding to the input's type can land on the end that the range leaves out.
-    values = random.uniform(low, high, size=shape).astype(dtype)
-    return np.asarray(np.minimum(values, np.nextafter(ends[1], ends[0])))
-
-
-def _seeded(
-    index_limit: int | None, shape: Shape, model_input: ModelInput, random: np.random.Generator
-) -> Array:
-    whole_numbers = _whole_number_range(model_input.dtype)
-    if whole_numbers:
-        return random.integers(min(index_limit or 2, whole_numbers[1]), size=shape)
-    if index_limit:
-        return random.integers(index_limit, size=shape)
-    return random.standard_normal(shape, dtype=np.float32)
