@@ -95,10 +95,26 @@ def _object(path, value):
 
 
 def _zoo_keys():
+    """By their place in the YAML. The names of the schema's types are no promise."""
     schema = json.loads(zoo_json_schema())
-    for section, definition in {"Zoo": schema, **schema["$defs"]}.items():
-        for word in (*definition.get("properties", ()), *definition.get("enum", ())):
-            yield f"zoo {section} {word}"
+
+    def walk(path, node):
+        if "$ref" in node:
+            node = schema["$defs"][node["$ref"].rpartition("/")[2]]
+        yield from (f"{path} takes {word}" for word in node.get("enum", ()))
+        for key, below in node.get("properties", {}).items():
+            yield f"{path} {key}"
+            yield from walk(f"{path} {key}", below)
+        if isinstance(named := node.get("additionalProperties"), dict):
+            yield from walk(f"{path} NAME", named)
+        for other in filter(
+            None, [node.get("items"), *node.get("anyOf", ()), *node.get("oneOf", ())]
+        ):
+            yield from walk(path, other)
+
+    # `defaults` takes a model's keys, so only those of `models` are listed in full.
+    facts = walk("zoo", schema)
+    return (fact for fact in facts if not (fact.startswith("zoo defaults") and fact.count(" ") > 2))
 
 
 if __name__ == "__main__":
