@@ -73,7 +73,7 @@ def test_the_catalogue_has_enough_of_each_sort():
     counts = Counter(change.deserves is Deserves.GREEN for change in CHANGES)
     assert counts[False] >= 120
     assert counts[True] >= 60
-    for kind in ("models", "engine", "program", "upgrade"):
+    for kind in ("models", "engine", "program", "upgrade", "module"):
         deserved = {change.deserves for change in CHANGES if change.repository.kind == kind}
         assert deserved >= {Deserves.RED, Deserves.GREEN}
 

@@ -1,12 +1,19 @@
 """Which errors a sensitive model explains."""
 
+import numpy as np
 import pytest
 
+from perfgate.judge import compare_outputs
 from perfgate.judge.conditioning import is_magnified_rounding
 from perfgate.records import OutputError, Rules
 
 RULES = Rules(threshold=0.03, l2=1e-4, worst=5e-4, mismatch=0)
 TYPICAL = {"l2": 5e-5, "mismatch": 0.05}
+
+
+def of_shape(*shape):
+    (error,) = compare_outputs({"y": np.ones(shape)}, {"y": np.ones(4)}, RULES)
+    return {"problem": error.problem, "rank": error.rank}
 
 
 @pytest.mark.parametrize(
@@ -17,13 +24,11 @@ TYPICAL = {"l2": 5e-5, "mismatch": 0.05}
         pytest.param({"l2": 1.2e-4}, {"l2": 8e-5}, False, id="as sensitive but for chance"),
         pytest.param({"l2": 1.5}, {"l2": 1}, True, id="no one answer"),
         pytest.param({"mismatch": 0.1}, {"mismatch": 0.08}, False, id="the usual ties"),
-        pytest.param(
-            {"problem": "has shape [3, 3]"}, {"problem": "has shape [5]"}, False, id="rank"
-        ),
+        pytest.param(of_shape(3, 3), of_shape(5), False, id="rank"),
         pytest.param({"mismatch": 0.3}, {"mismatch": 0.2}, True, id="ties"),
         pytest.param({"mismatch": 0.3}, {"mismatch": 0}, False, id="no ties"),
-        pytest.param({"problem": "has shape [3]"}, {"problem": "has shape [5]"}, True, id="counts"),
-        pytest.param({"problem": "has shape [3]"}, {"l2": 1}, False, id="a wrong shape"),
+        pytest.param(of_shape(3), of_shape(5), True, id="counts"),
+        pytest.param(of_shape(3), {"l2": 1}, False, id="a wrong shape"),
         pytest.param({"problem": "has NaN"}, {"problem": "has NaN"}, False, id="NaN"),
     ],
 )

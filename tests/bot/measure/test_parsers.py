@@ -150,3 +150,18 @@ def test_other_output_is_refused_with_an_example(stdout):
         latency_ms(Parser.JSON, stdout)
 
     assert len(str(raised.value)) < 200
+
+
+@pytest.mark.parametrize(
+    ("log", "version"),
+    [
+        ("&&&& RUNNING TensorRT.trtexec [TensorRT v100300] # trtexec", "TensorRT v100300"),
+        ("Running [ MIGraphX Version: 2.10.0.7f3e ]: migraphx-driver", "MIGraphX 2.10.0.7f3e"),
+        ("[ INFO ] OpenVINO:\n[ INFO ] Build ......... 2026.5.1-1-abc", "OpenVINO 2026.5.1"),
+        ("no version here", None),
+    ],
+)
+def test_a_tools_log_names_its_version(log, version):
+    parser = RegexParser(regex=r"took (\d+) (ms)")
+
+    assert parse_output(parser, f"{log}\ntook 2 ms", "", batch=1).version == version
