@@ -30,7 +30,7 @@ def test_one_killed_call_needs_a_look_and_the_rate_is_still_judged(
 
     assert (checked.gate, checked.speeds) == (("review", 0), {"m": "unchanged"})
     assert f"{victim} crashed in 1 of 2 attempts" in checked.markdown
-    assert "Find the cause in the log" in checked.stdout
+    assert "Read the crash's log" in checked.stdout
 
 
 @pytest.mark.parametrize(("when", "death"), [("-ge 2", "kill -9 $$"), ("-eq 2", "exit 1")])
