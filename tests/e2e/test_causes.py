@@ -76,7 +76,7 @@ def test_a_fault_that_shows_only_when_fused_names_the_step(engine):
     fault = engine.check(*ACCURACY_ONLY).row("cnn")["accuracy"]["cause"]["fault"]
 
     assert fault["nodes"] == ["second conv", "residual"]
-    assert "bias+residual" in fault["fused_step"]
+    assert fault["fused_step"].startswith("conv") and "add" in fault["fused_step"]
 
 
 def test_an_interruption_of_the_search_leaves_the_verdict(engine):

@@ -142,7 +142,7 @@ class Exam:
         compares = bool(base and self._is_new_file and not self._row_changes.moved)
         sides = self._first_outputs, self._names, self._random
         # Metrics say more of a new file's rows than ONNX Runtime's agreement with itself.
-        is_own_reference = head.backend.name == "onnxruntime" and not head.reference
+        is_own_reference = head.backend.computes_references and not head.reference
         checks = not (compares and is_own_reference and self._zoo_rules.metrics)
         with closing(RowCheck(rows, *sides, self._examiner, compares_files=compares)) as check:
             try:

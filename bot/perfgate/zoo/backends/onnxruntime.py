@@ -17,6 +17,10 @@ class OnnxRuntimeSpec(BackendSpec):
     def package(self) -> str:
         return "onnxruntime"
 
+    @property
+    def computes_references(self) -> bool:
+        return True
+
     def device_for(self, options: Options) -> str | None:
         return None if _provider(options) == "cpu" else str(options["provider"])
 

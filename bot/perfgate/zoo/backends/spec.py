@@ -65,6 +65,11 @@ class BackendSpec(Section):
         return not self.programs
 
     @property
+    def computes_references(self) -> bool:
+        """Whether it is the runtime that every backend's outputs are compared with."""
+        return False
+
+    @property
     def has_plan(self) -> bool:
         """Whether it compiles a plan of steps, and takes the engine's options for that."""
         return False
