@@ -13,6 +13,7 @@ from perfgate.judge.conditioning import is_magnified_rounding
 from perfgate.judge.damage import lost_values, surplus_items
 from perfgate.judge.limits import size_of
 from perfgate.judge.outputs import in_types_of, without_padding
+from perfgate.judge.padding import USUAL_MASK
 from perfgate.judge.pooling import Pool
 from perfgate.judge.rules import L2_LIMITS
 from perfgate.measure.accuracy.edges import nudged_feeds
@@ -157,11 +158,17 @@ class Examiner:
         return None
 
 
+def read_masks(inputs: Inputs, named: Iterable[str | None]) -> Arrays:
+    """Comparing and scoring need nothing else of the inputs, so most stacks are not read again."""
+    masks = {USUAL_MASK, *named}
+    return inputs.read() if any(each.name in masks for each in inputs.shapes) else {}
+
+
 def in_batches(
     inputs: Inputs, rules: Rules, *outputs: Arrays
 ) -> Iterator[tuple[int, Arrays, list[Arrays]]]:
-    """A count of runs, with their inputs and each of `outputs` as if they were one large batch."""
-    feeds = inputs.read()
+    """A count of runs, with their masks and each of `outputs` as if they were one large batch."""
+    feeds = read_masks(inputs, (rule.mask for rule in rules.outputs))
     if not inputs.runs:
         yield 1, feeds, list(outputs)
         return

@@ -48,8 +48,9 @@ def held_rows(
         return [replace(ours, metrics=added)] if ours else [], []
     forward = {old: new for new, old in held.names.items()}
     feeds = translated(base.inputs.read(), forward, own.inputs.read(), any_shape=True)
-    is_same_file = base.model == own.model
-    if not (is_same_file or _takes(held.head, examiner.preparer.write("seed 0", feeds), examiner)):
+    first = examiner.preparer.write("seed 0", feeds)
+    is_sure = base.model == own.model or first.sha256 == own.inputs.sha256
+    if not (is_sure or _takes(held.head, first, examiner)):
         note = f"{own.case.id} cannot run on the base's rows, so it runs on its own."
         return [replace(ours, metrics={**theirs.metrics, **added})] if ours else [], [note]
     if ours and ours.maker.sha256 == theirs.maker.sha256:

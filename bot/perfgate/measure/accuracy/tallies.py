@@ -16,6 +16,7 @@ from perfgate.judge.scoring import (
     score_retrieval,
     score_rows,
 )
+from perfgate.measure.accuracy.examiner import read_masks
 from perfgate.measure.accuracy.held import Rows
 from perfgate.records import MetricPairing, MetricValue
 from perfgate.sides.subjects import Inputs
@@ -38,7 +39,7 @@ class Tallies:
         """`block` has the labels of the real rows, which the stack may end in copies of."""
         if not (working := [tally for tally in self._own.values() if not tally.problem]):
             return
-        feeds, batch = inputs.read(), working[0].batch
+        feeds, batch = read_masks(inputs, (each.metric.mask for each in working)), working[0].batch
         for runs, (found,) in stretches(inputs.runs, outputs):
             real = block.take(slice(runs.start * batch, runs.stop * batch))
             count = len(real.numbers)
