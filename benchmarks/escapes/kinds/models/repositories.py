@@ -62,7 +62,7 @@ def samples(rows: slice = slice(None)) -> Edit:
     return edit
 
 
-def _repository(
+def repository(
     name: str,
     network: Callable[[], onnx.ModelProto],
     feeds: Callable[[], list[Feeds]],
@@ -76,12 +76,12 @@ def _repository(
 
 
 def _classifier(name: str, *edits: Edit, **keys: object) -> Repository:
-    return _repository(name, vision.classifier, partial(vision.images, 2), *edits, batch=2, **keys)
+    return repository(name, vision.classifier, partial(vision.images, 2), *edits, batch=2, **keys)
 
 
 def _encoder(name: str, *edits: Edit, **keys: object) -> Repository:
     feeds = partial(text.sentences, count=12)
-    return _repository(name, text.encoder, feeds, *edits, batch=2, inputs=PADDED, **keys)
+    return repository(name, text.encoder, feeds, *edits, batch=2, inputs=PADDED, **keys)
 
 
 _one_image = partial(vision.images, 1)
@@ -95,15 +95,15 @@ EXPORTED_ENCODER = _encoder("exported-encoder", reference=ORIGINAL)
 SAMPLED_ENCODER = _encoder("sampled-encoder", samples(), reference=ORIGINAL)
 LOSSY_ENCODER = _encoder("lossy-encoder", **_lossy)
 INT8_ENCODER = _encoder("int8-encoder", dynamic_int8(), **_lossy)
-LOSSY_DECODER = _repository("lossy-decoder", text.decoder, text.prompts, **_lossy)
-DETECTOR = _repository("detector", vision.detector, _one_image, outputs=BOXES)
-EXPORTED_DETECTOR = _repository(
+LOSSY_DECODER = repository("lossy-decoder", text.decoder, text.prompts, **_lossy)
+DETECTOR = repository("detector", vision.detector, _one_image, outputs=BOXES)
+EXPORTED_DETECTOR = repository(
     "exported-detector", vision.detector, _one_image, outputs=BOXES, reference=ORIGINAL
 )
-RAW_DETECTOR = _repository(
+RAW_DETECTOR = repository(
     "raw-detector", vision.raw_detector, _one_image, reference=ORIGINAL, tolerance={"l2": "1%"}
 )
-VOICE = _repository("voice", speech.voice_detector, speech.recordings, batch=2)
-EXPORTED_VOICE = _repository(
+VOICE = repository("voice", speech.voice_detector, speech.recordings, batch=2)
+EXPORTED_VOICE = repository(
     "exported-voice", speech.voice_detector, speech.recordings, batch=2, reference=ORIGINAL
 )
