@@ -73,7 +73,7 @@ def plant(change: Change, origin: Path) -> Planted:
 def clone(origin: Path, branch: str) -> Iterator[Path]:
     """A working tree, in a scratch folder of its own."""
     with tempfile.TemporaryDirectory(prefix="perfgate-escapes-") as scratch:
-        git(Path(scratch), "clone", "--no-checkout", os.fspath(origin), "repository")
+        git(Path(scratch), "clone", "--shared", "--no-checkout", os.fspath(origin), "repository")
         root = Path(scratch, "repository")
         git(root, "checkout", branch)
         yield root

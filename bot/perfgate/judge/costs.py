@@ -35,7 +35,7 @@ class _Scale:
 
 
 _SCALES = {
-    Cost.COMPILE_TIME: _Scale(notable=0.25, floor=0.2, felt=0.5, is_noisy=True),
+    Cost.COMPILE_TIME: _Scale(notable=0.25, floor=0.2, felt=0.25, is_noisy=True),
     Cost.PEAK_MEMORY: _Scale(notable=0.05, floor=8 << 20, felt=32 << 20, is_noisy=False),
     Cost.STEPS: _Scale(notable=0, floor=0, felt=0, is_noisy=False),
     Cost.P99: _Scale(notable=0.25, floor=0, felt=1.0, is_noisy=True),

@@ -51,13 +51,14 @@ def stopped_following(
     for name in old[0]:
         if all(name in each and is_numeric(each[name]) for each in (*old, *new)):
             before, after = ((one[name], other[name]) for one, other in (old, new))
-            if _moves(*before) and is_still(*after):
+            finds_nothing = all(x.size for x in before) and not any(x.size for x in after)
+            if (finds_nothing or _moves(*before)) and is_still(*after):
                 yield OutputError(name=name, problem=f"no longer depends on {what}")
 
 
 def _moves(one: Array, other: Array) -> bool:
     if one.shape != other.shape:
-        return False  # so a count of detections, which a retrained model may well find to be none
+        return False  # a count of detections, which a retrained model may well find to be the same
     if one.dtype.kind in "biu":
         return one.size >= FEW_VALUES and bool(np.mean(one != other) > 0.5)
     ours, theirs = (
@@ -71,6 +72,6 @@ def _moves(one: Array, other: Array) -> bool:
 
 
 def is_still(one: Array, other: Array) -> bool:
-    if one.shape != other.shape or not one.size:
+    if one.shape != other.shape:
         return False
     return bool(np.allclose(widen(one), widen(other), rtol=_STILL, atol=0))

@@ -125,11 +125,21 @@ def _compare_real(
         return replace(blank, problem=str(misfit))
     if wanted.size == 0 or (real is not None and not real.any()):
         return replace(blank, doubt=Doubt.EMPTY)
-    if wanted.dtype.kind in _EXACT_KINDS:
+    if _is_rounded_to_bytes(wanted, rules):
+        wanted = wanted.astype(np.float32)
+    elif wanted.dtype.kind in _EXACT_KINDS:
         differs = found != wanted
         return replace(blank, mismatch=_share(differs if real is None else differs[real]))
     wanted = wanted if real is None else _blanked(wanted, real)
     return _compare_floats(blank, found, wanted, before, rules)
+
+
+def _is_rounded_to_bytes(values: Array, rules: Rules) -> bool:
+    """Where the arithmetic is coarse, a quantised value or a pixel may round the other way."""
+    is_coarse = rules.epsilon > distances.REFERENCE_NOISE
+    return (
+        values.dtype in (np.int8, np.uint8) and is_coarse and "mismatch" not in rules.given_limits
+    )
 
 
 def _compare_floats(

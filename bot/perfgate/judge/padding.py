@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from perfgate.judge.distances import Flags
 
 USUAL_MASK = "attention_mask"
+NO_MASK = ""
 
 
 def real_tokens(
@@ -20,7 +21,7 @@ def real_tokens(
     ValueError, with a phrase about the output, if a named one does not fit.
     """
     values = feeds.get(mask or USUAL_MASK)
-    if values is None:
+    if values is None or mask == NO_MASK:
         return None
     fits = shape[: values.ndim] == values.shape
     if mask and not fits:

@@ -1,7 +1,8 @@
 """A trial's accuracy: each side's outputs go to its exam, before, during and after timing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from perfgate.backends.protocol import Backend, Code
 from perfgate.judge.speed import is_identical
@@ -14,6 +15,7 @@ from perfgate.measure.recorder import Recorder
 from perfgate.records import Role
 from perfgate.sides.subjects import Subject
 from perfgate.system.arrays import Arrays
+from perfgate.system.failure import SideError, failure_of
 
 
 class Checker:
@@ -47,8 +49,7 @@ class Checker:
             for role, fingerprint in self.identity.fingerprints.items():
                 recorder.fingerprinted(role, fingerprint)
         if self._exam and Role.HEAD in crew.subjects:
-            self._exam.first_run(working)
-            recorder.examined(self._exam)
+            self._examine(self._exam, partial(self._exam.first_run, working))
         elif self._ends_outputs(outputs):
             recorder.lacks_outputs()
         return working
@@ -85,12 +86,21 @@ class Checker:
                 self._recorder.add_metrics(role, own)
 
     def _finish(self, exam: Exam) -> None:
-        def finish() -> None:
-            if Role.HEAD in self._crew.subjects:
-                same_code = is_identical(self._recorder.record) and self.identity.is_verbatim
-                exam.finish(self._crew.outputs, same_code=same_code)
+        same_code = is_identical(self._recorder.record) and self.identity.is_verbatim
+        self._examine(exam, partial(exam.finish, self._crew.outputs, same_code=same_code))
 
-        self._crew.survive(finish)
+    def _examine(self, exam: Exam, step: Callable[[], None]) -> None:
+        def guarded() -> None:
+            try:
+                if Role.HEAD in self._crew.subjects:
+                    step()
+            except (SideError, OSError):
+                raise
+            except Exception as error:  # whatever a model file provokes, it costs only its own row
+                failure = failure_of(error)
+                raise SideError(failure.cause, log=failure.log) from error
+
+        self._crew.survive(guarded)
         self._recorder.examined(exam)
 
     def wrong_subject(self) -> Subject | None:

@@ -1,11 +1,12 @@
 """Tries guessed entries in a process of their own, since a model can crash or hang a runtime."""
 
-import pickle
 import signal
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from pydantic import TypeAdapter
 
 from perfgate.scaffold.guesses import Guess
 from perfgate.scratch import scratch_dir
@@ -24,6 +25,10 @@ class Fit:
     problem: str | None = None
 
 
+GUESSES = TypeAdapter(dict[str, Sequence[Guess]])
+FIT = TypeAdapter(Fit)
+
+
 def fit_guesses(
     guesses: Mapping[str, Sequence[Guess]], folder: Path, environ: Mapping[str, str]
 ) -> dict[str, Fit]:
@@ -31,7 +36,7 @@ def fit_guesses(
     fits: dict[str, Fit] = {}
     while waiting := {path: each for path, each in guesses.items() if path not in fits}:
         with scratch_dir() as scratch:
-            (scratch / "guesses").write_bytes(pickle.dumps(waiting))
+            (scratch / "guesses").write_bytes(GUESSES.dump_json(waiting, exclude_unset=True))
             argv = [sys.executable, "-P", "-m", "perfgate.scaffold.size_search", str(scratch)]
             with Child(argv, cwd=folder, environ=without_tokens(environ)) as child:
                 status = child.wait(None) or 0
@@ -39,7 +44,7 @@ def fit_guesses(
                 if not (answer := scratch / str(number)).exists():
                     fits[path] = Fit(problem=f"ONNX Runtime {_ending(status)} when it was tried")
                     break
-                fits[path] = pickle.loads(answer.read_bytes())
+                fits[path] = FIT.validate_json(answer.read_bytes())
     return fits
 
 

@@ -5,7 +5,6 @@ that fails in a new way has got past something, so the search goes on from there
 """
 
 import math
-import pickle
 import re
 import signal
 import sys
@@ -18,7 +17,7 @@ from typing import Any
 import onnxruntime
 
 from perfgate.errors import UsageError
-from perfgate.scaffold.fitting import TIMEOUT_S, Fit
+from perfgate.scaffold.fitting import FIT, GUESSES, TIMEOUT_S, Fit
 from perfgate.scaffold.guesses import Guess
 from perfgate.zoo import Entry, input_shapes, make_inputs
 from perfgate.zoo.cases import expand_cases
@@ -136,10 +135,10 @@ def _is_small(entry: Entry, path: Path) -> bool:
 
 def main(scratch: Path) -> None:
     """Answers for each file in turn, so that the first without an answer is the one to blame."""
-    files = pickle.loads((scratch / "guesses").read_bytes())
+    files = GUESSES.validate_json((scratch / "guesses").read_bytes())
     for number, (path, guesses) in enumerate(files.items()):
         signal.alarm(TIMEOUT_S)
-        answer = pickle.dumps(fit(Path(path), guesses))
+        answer = FIT.dump_json(fit(Path(path), guesses), exclude_unset=True)
         (scratch / str(number)).write_bytes(answer)
 
 

@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from perfgate.judge import judge_accuracy
+from perfgate.judge.damage import stopped_following
 from perfgate.records import AccuracyCheck, AccuracyStatus, Failure, OutputError, OutputRule
 from tests.bot.runs import RULES, case, checked, side
 
@@ -126,3 +128,10 @@ def test_an_output_whose_every_value_would_pass_is_named():
     faint = OutputError(name="score", l2=5e-5)
 
     assert status((replace(check, reference_shift=(*MOVED, faint)),)) is AccuracyStatus.UNCHECKED
+
+
+def test_a_detector_that_no_longer_finds_anything_is_damaged():
+    found, nothing = {"boxes": np.ones((3, 4))}, {"boxes": np.ones((0, 4))}
+
+    assert list(stopped_following((found, found), (nothing, nothing), "the inputs"))
+    assert not list(stopped_following((found, found), (found, nothing), "the inputs"))

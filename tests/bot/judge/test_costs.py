@@ -55,7 +55,7 @@ def test_a_cost_that_at_most_doubles_informs_and_gates_only_past_its_own_thresho
 @pytest.mark.parametrize(
     ("field", "old", "felt", "unfelt"),
     [
-        ("compile_s", 0.1, 0.7, 0.5),
+        ("compile_s", 0.1, 0.4, 0.3),
         ("peak_bytes", 10 * MIB, 50 * MIB, 40 * MIB),
         ("p99_ms", 0.2, 1.5, 1.0),
         ("call_ms", 0.02, 0.2, 0.1),

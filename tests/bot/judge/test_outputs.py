@@ -335,3 +335,12 @@ def test_topk_knows_a_near_tie_between_two_classes_by_the_other_rows():
 
     assert not faults(actual, expected, "topk", **HALF)
     assert faults(np.concatenate([expected[:1, ::-1], expected[1:]]), expected, "topk", **HALF)
+
+
+def test_bytes_may_round_the_other_way_only_in_coarse_arithmetic():
+    expected = np.random.default_rng(0).integers(1, 255, 2000).astype(np.uint8)
+    flipped = expected + (np.arange(2000) < 10).astype(np.uint8)
+
+    assert faults(flipped, expected)
+    assert not faults(flipped, expected, **HALF)
+    assert faults(expected[::-1], expected, **HALF)

@@ -25,6 +25,7 @@ from perfgate.measure.accuracy.input_sets import (
     sweep_sets,
     written,
 )
+from perfgate.measure.accuracy.pooled import sparing_pooled
 from perfgate.measure.accuracy.randomness import random_outputs
 from perfgate.measure.accuracy.references import Wanted
 from perfgate.measure.accuracy.rounding import rounding_in
@@ -52,6 +53,7 @@ class Exam:
         *,
         thorough: bool = False,
     ) -> None:
+        rules = sparing_pooled(rules, read_model(head.reference_model.path))
         held = hold(head, base, examiner)
         self.head, self._base, self.notes = held.head, base, list(held.notes)
         self._rows, notes = held_rows(held, head, base, examiner)
