@@ -57,4 +57,6 @@ def size_change(row: CaseResult) -> str:
     old, new = row.bytes_base, row.bytes_head
     if not (old and new) or old == new:
         return ""
+    if not round(new / old - 1, 3):
+        return f"{old:,} B to {new:,} B"
     return f"{figures.size(old)} to {figures.size(new)} ({figures.percent(new / old - 1)})"

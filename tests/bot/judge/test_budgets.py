@@ -91,3 +91,13 @@ def test_an_acceptance_covers_what_it_saw(size, verdict):
 def test_a_p99_over_its_budget_is_measured_again():
     assert wants_usage_for_budget(change("p99", 90, 110))
     assert not wants_usage_for_budget(change("p99", 90, 95))
+
+
+@pytest.mark.parametrize(
+    ("head", "shown"),
+    [(2_788_012, "2,788,000 B to 2,788,012 B"), (697_000, "2.788 MB to 697 kB (-75.0%)")],
+)
+def test_a_change_of_size_never_reads_as_none(head, shown):
+    report = judge_runs([run(change("size", 2_788_000, head))])
+
+    assert f"size went from {shown}" in render_markdown(report)
