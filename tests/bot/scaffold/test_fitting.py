@@ -3,7 +3,9 @@
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from perfgate.zoo import input_shapes, load_zoo, select_cases
+from perfgate.scaffold.fitting import fit_guesses
+from perfgate.scaffold.guesses import guess_entries
+from perfgate.zoo import input_shapes, load_zoo, make_inputs, select_cases
 from tests.e2e import models
 
 INIT = ("init", "--action", "owner/perfgate@0123abc")
@@ -84,6 +86,40 @@ def test_a_decoder_gets_a_prefill_and_a_step_that_pass(project):
     }
     for name in ("b-prefill", "b-step"):
         assert "PASSED" in project.perfgate("verify", name, "--target", "cpu").stdout
+
+
+def test_a_merged_decoder_uses_its_cache_only_in_the_step(project):
+    merged = decoder("total_sequence_length")
+    flag = helper.make_tensor_value_info("use_cache_branch", TensorProto.BOOL, (1,))
+    merged.graph.input.append(flag)
+    path = project.write("merged.onnx", merged)
+
+    project.perfgate(*INIT)
+
+    assert {
+        case.entry.name: make_inputs(case, path, project.root)[flag.name].tolist()
+        for case in select_cases(load_zoo(project.root / "models.yaml"))
+    } == {"merged-prefill": [False], "merged-step": [True]}
+
+
+def test_a_model_that_kills_the_runtime_costs_only_its_own_entry(folder):
+    names = ("a.onnx", "fatal.onnx", "z.onnx")
+    for name in names:
+        folder.write(name, models.dense())
+    killer = """
+import os, sys
+def hook(event, args):
+    if event == "open" and str(args[0]).endswith("fatal.onnx"):
+        os.kill(os.getpid(), 9)
+sys.addaudithook(hook)
+"""
+    folder.write("sitecustomize.py", killer)
+    guesses = {name: guess_entries("m", name, models.dense()) for name in names}
+
+    fits = fit_guesses(guesses, folder.root, {"PYTHONPATH": str(folder.root)})
+
+    assert [len(fits[name].entries) for name in names] == [1, 0, 1]
+    assert "SIGKILL" in fits["fatal.onnx"].problem
 
 
 def test_a_file_is_verified_with_its_entry_and_compiled_with_its_sizes(project):
