@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from perfgate.backends.protocol import About
 from perfgate.judge import governing_rules, rules_of
+from perfgate.judge.interface import interface_changes
 from perfgate.measure.accuracy.exam import Exam
 from perfgate.measure.number_types import computes_in
 from perfgate.records import (
@@ -113,6 +114,11 @@ class Recorder:
         side = self.side(role)
         crashes = (*side.crashes, self._as_shown(role, failure))
         self._set(role, replace(side, crashes=crashes, attempts=side.attempts + 1))
+
+    def compare_interfaces(self, base: Subject, head: Subject) -> None:
+        if base.is_fed and head.is_fed and base.model.sha256 != head.model.sha256:
+            files = (read_model(side.model.path) for side in (base, head))
+            self._record = replace(self._record, interface=interface_changes(*files))
 
     def examined(self, exam: Exam) -> None:
         self._record = exam.findings.entered_in(self._record)

@@ -29,6 +29,8 @@ class Trial:
             recorder.recall_stored(approach.find_stored(recorder.record))
         working = dict(subjects)
         try:
+            if all(role in working and role in approach.checked_roles() for role in Role):
+                recorder.compare_interfaces(working[Role.BASE], working[Role.HEAD])
             self.exam = _set_exam(recorder, working, approach, examiner)
         except Exception as error:  # whatever a model file provokes, it costs only its own row
             self.exam = None

@@ -8,7 +8,6 @@ import numpy as np
 import onnx
 
 from perfgate.judge import compare_outputs, violations
-from perfgate.judge.interface import interface_changes
 from perfgate.judge.limits import may_be_a_leap, worst_errors
 from perfgate.measure.accuracy.branches import cover_branches
 from perfgate.measure.accuracy.changes import Changes, FileComparison
@@ -63,9 +62,6 @@ class Exam:
         self._is_new_file = base is not None and base.model.sha256 != head.model.sha256
         old = rounding_in(read_model(base.model.path)) if base and self._is_new_file else None
         self.findings = Findings(rules, rounding_in(read_model(head.model.path)), old)
-        if base and self._is_new_file:
-            files = (read_model(side.model.path) for side in (base, head))
-            self.findings.interface = interface_changes(*files)
         self._rules = self.findings.widest
         extra = sweep_sets(self.head, examiner.preparer) if thorough else []
         self._first, *self._further = distinct([*held.sets, *extra])

@@ -13,7 +13,6 @@ from perfgate.records import (
     AccuracyCheck,
     CaseRun,
     Failure,
-    InterfaceChange,
     MetricPairing,
     MetricValue,
     Role,
@@ -51,7 +50,6 @@ class Findings:
         self.changes = Changes()
         self.metrics: dict[Role, list[MetricValue]] = {role: [] for role in Role}
         self.pairings: list[MetricPairing] = []
-        self.interface: tuple[InterfaceChange, ...] = ()
 
     def on(self, inputs: InputSet) -> Finding:
         return self._by_label.setdefault(inputs.label, Finding(inputs))
@@ -98,7 +96,6 @@ class Findings:
             metric_pairings=tuple(self.pairings),
             output_changes=self.changes.moved,
             damage=self.changes.damage,
-            interface=self.interface,
         )
 
     def _side(self, side: SideRun, role: Role, checks: list[AccuracyCheck]) -> SideRun:
