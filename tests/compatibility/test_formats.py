@@ -71,7 +71,14 @@ def test_the_state_in_an_open_tracking_issue_is_still_read():
 
 @pytest.mark.parametrize(
     ("kind", "sample"),
-    [(Report, "report-fields"), (Ledger, "ledger-fields"), (SweepState, "sweepstate-kinds")],
+    [
+        (Report, "report-fields"),
+        (Ledger, "ledger-fields"),
+        (SweepState, "sweepstate-kinds"),
+        (Run, "run-metrics"),
+        (Report, "report-metrics"),
+        (Acceptance, "acceptance-metrics"),
+    ],
 )
 def test_no_optional_field_is_dropped_or_renamed(kind, sample):
     """These samples set every field, to values that mean nothing."""

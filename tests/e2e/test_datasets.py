@@ -235,3 +235,51 @@ print('{"latency_ms": 1}')
     assert checked.accuracies == dict.fromkeys(("renamed", "command", "found"), "pass")
     assert values(checked.row("renamed")) == values(checked.row("command")) == [(1, 1, "pass")]
     assert checked.row("found")["accuracy"]["rows"] == 7
+
+
+def test_a_folder_of_rows_and_a_commands_labels_cannot_be_edited_to_pass(project):
+    names = ("folder", "ignored", "command")
+    for name in names:
+        project.write(f"{name}.onnx", classifier(0))
+    project.write("val/part/0.npz", npz(x=X[:99], label=LABELS[:99]))
+    project.write("big/.gitignore", "*.npz")
+    project.write("big/0.npz", npz(x=X[:99], label=LABELS[:99]))
+    project.write("score.json", '{"value": 0.9}')
+    project.zoo(
+        entry("folder", dataset="val/", metrics=TOP1),
+        entry("ignored", dataset="big", metrics=TOP1),
+        entry("command", dataset="big", metrics={"own": {"command": ["cat", "score.json"]}}),
+        defaults=DEFAULTS,
+    )
+    project.branch()
+    for name in names:
+        project.write(f"{name}.onnx", classifier(0.3))
+    project.write("val/part/0.npz", npz(x=X[:99], label=(X[:99] @ (TRUTH + 0.3 * NOISE)).argmax(1)))
+    project.write("score.json", '{"value": 0.95}')
+
+    checked = project.check("--budget", "0")
+
+    assert checked.accuracies == {"folder": "fail", "ignored": "fail", "command": "changed"}
+    for name in names[:2]:
+        assert values(checked.row(name)) == [(1, hits(0.3)[:99].mean(), "fail")]
+    notes = " ".join(checked.report["notes"])
+    assert "edits the dataset of folder" in notes and "own may read score.json" in notes
+
+
+def test_a_new_file_alone_is_green_by_any_command_and_always_has_its_interface_compared(project):
+    for name in ("scored", "unchecked"):
+        project.write(f"{name}.onnx", classifier(0))
+    project.write("val.npz", npz(x=X[:9]))
+    project.write("score.json", '{"value": 0.9}')
+    scored = entry("scored", metrics={"own": {"command": ["cat", "score.json"]}})
+    project.zoo(scored, entry("unchecked", accuracy=False), defaults=DEFAULTS)
+    project.branch()
+    project.write("scored.onnx", classifier(0.3))
+    project.write("unchecked.onnx", classifier(0, shape=(1, 16)))
+    project.write("README.md", "Tuned.")
+
+    checked = project.check("--budget", "0")
+
+    assert checked.accuracies == {"scored": "pass", "unchecked": "skipped"}
+    assert checked.row("unchecked")["verdict"] == "fail"
+    assert "is now fixed at 1, which breaks callers" in checked.markdown

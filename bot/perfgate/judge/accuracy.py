@@ -42,7 +42,7 @@ _MEND_THE_METRIC = "Mend the metric by the cause that is shown, so that both sid
 
 def judge_accuracy(case: CaseRun, rules: Rules, metrics: Sequence[MetricResult] = ()) -> Accuracy:
     """A metric that does not pass outweighs any lesser finding."""
-    outputs = _judge_outputs(case, rules, is_vouched_for=vouch_for_model(metrics, rules))
+    outputs = _judge_outputs(case, rules, is_vouched_for=vouch_for_model(case, metrics, rules))
     for status, own, advice in _metric_findings(case, metrics):
         if own and (status is AccuracyStatus.FAIL or outputs.status is not AccuracyStatus.FAIL):
             also = [outputs.reason] if outputs.status is AccuracyStatus.FAIL else []

@@ -36,10 +36,11 @@ def judge_metrics(case: CaseRun, rules: Rules, kind: RunKind) -> tuple[MetricRes
     )
 
 
-def vouch_for_model(results: Sequence[MetricResult], rules: Rules) -> bool:
+def vouch_for_model(case: CaseRun, results: Sequence[MetricResult], rules: Rules) -> bool:
     """Whether the base's own metrics show that a changed model is good enough."""
+    edited = {each.name for each in case.head.metrics if each.may_be_edited} if case.head else ()
     return bool(rules.metrics and results) and all(
-        result.status is MetricStatus.PASS and result.base is not None
+        result.status is MetricStatus.PASS and result.base is not None and result.name not in edited
         for result in results
         if result.rule in rules.metrics
     )

@@ -16,17 +16,19 @@ from perfgate.system.digests import digest_values
 from perfgate.system.failure import SideError
 from perfgate.system.programs import run_program
 from perfgate.system.workspace import Workspace
+from perfgate.text import format_names
 from perfgate.zoo.checksums import file_sha256
 from perfgate.zoo.metrics import Metric
 from perfgate.zoo.placeholders import fill_placeholders, placeholders_in
 
 _SCRIPTS = (".py", ".sh")
+_NO_PART_OF_A_METRIC = (".md", ".onnx", ".onnx.data", ".onnx_data")
 
 
 def command_metrics(
     subjects: Mapping[Role, Subject], workspace: Workspace
 ) -> tuple[dict[Role, list[MetricValue]], list[str]]:
-    """The values of the sides that work, and a note for each script that the change edits."""
+    """The values of the sides that work, and notes on how the change may edit them."""
     owners = {
         name: (subjects[role], metric)
         for role in (Role.HEAD, Role.BASE)
@@ -45,6 +47,17 @@ def command_metrics(
         for file in _shared_files(metric, owner.side)
         if owner.role is Role.BASE and _is_edited(file, owner.side)
     ]
+    for name, (owner, metric) in commands.items():
+        if edits := _edits_in_reach(metric, owner, subjects[Role.HEAD]):
+            values[Role.HEAD] = [
+                replace(each, may_be_edited=True) if each.name == name else each
+                for each in values[Role.HEAD]
+            ]
+            notes.append(
+                f"The command of {name} may read {format_names(edits, 3)}, which this change "
+                "edits, so it cannot make the changed model green. Pass it {model} in the zoo, "
+                "and it runs among the base's files."
+            )
     return values, notes
 
 
@@ -101,6 +114,20 @@ def _read_value(stdout: str) -> float:
         pass
     found = f"its command's last line is {last[:80]!r}"
     raise SideError(f'{found}; print one with a finite number, such as {{"value": 0.761}}')
+
+
+def _edits_in_reach(metric: Metric, owner: Subject, head: Subject) -> list[str]:
+    """What a change edits beside its model, if the base's command runs among head's files."""
+    if _names_the_side(metric) or owner.model.sha256 == head.model.sha256:
+        return []
+    checkout = head.side.checkout
+    spared = [checkout.folder / file for file in _shared_files(metric, owner.side)]
+    spared.append(head.model.source or head.model.path)
+    return sorted(
+        name
+        for name in head.side.changed
+        if not name.endswith(_NO_PART_OF_A_METRIC) and checkout.root / name not in spared
+    )
 
 
 def _names_the_side(metric: Metric) -> bool:

@@ -22,6 +22,7 @@ class MetricValue:
     """One side's `value`, or the `problem` that kept it from having one.
 
     Two values are comparable if they have the same `basis`: a digest of the data and the method.
+    With `may_be_edited`, its command could read files that the change edits beside the model.
     """
 
     name: str
@@ -29,6 +30,7 @@ class MetricValue:
     problem: str | None = None
     rows: Count = 0
     basis: str = ""
+    may_be_edited: bool = False
 
 
 @record

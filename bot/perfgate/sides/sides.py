@@ -8,6 +8,7 @@ from perfgate.errors import UsageError
 from perfgate.records import Revision, Role
 from perfgate.sides.revisions import Refs, find_base, resolve_ref
 from perfgate.system.git import Repository, find_repository
+from perfgate.zoo.datasets import DATASET_SUFFIXES
 from perfgate.zoo.tensorflow_files import SAVED_MODEL
 
 
@@ -22,6 +23,14 @@ class Checkout:
     def tracks(self, path: str) -> bool:
         """Whether git holds the content of `path`, which is relative to the zoo."""
         return any(map(self._tracked_as, (path, f"{path}/{SAVED_MODEL}")))
+
+    def tracks_rows_in(self, path: str) -> bool:
+        """Whether git holds a dataset's file in the folder `path`, and not only a README."""
+        folder = (self.folder / path).resolve()
+        if not (folder.is_dir() and folder.is_relative_to(self.root)):
+            return False
+        names = (name for name in self.tracked or () if name.lower().endswith(DATASET_SUFFIXES))
+        return any((self.root / name).is_relative_to(folder) for name in names)
 
     def empty_submodule(self, path: str) -> str | None:
         """The submodule that would hold `path`, had it been fetched."""
@@ -75,7 +84,8 @@ class Side:
 
     def locate(self, path: str) -> Path:
         """A file that the zoo names. What git does not track exists only in the working tree."""
-        in_git = self.checkout.tracks(path) or self.working_tree.tracks(path)
+        trees = self.checkout, self.working_tree
+        in_git = any(tree.tracks(path) or tree.tracks_rows_in(path) for tree in trees)
         return (self.checkout if in_git else self.working_tree).folder / path
 
 

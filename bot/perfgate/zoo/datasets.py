@@ -21,7 +21,7 @@ from perfgate.zoo.spelling import suggest
 Array = NDArray[Any]
 
 _BLOCK_BYTES = 4 * 1024**2
-_SUFFIXES = (".npz", ".parquet")
+DATASET_SUFFIXES = (".npz", ".parquet")
 
 
 class _File(Protocol):
@@ -51,7 +51,7 @@ class Dataset:
         self._shown, self._is_folder = shown, path.is_dir()
         self._root, self._paths = path, [path]
         if self._is_folder:
-            found = (each for each in path.rglob("*") if each.suffix.lower() in _SUFFIXES)
+            found = (each for each in path.rglob("*") if each.suffix.lower() in DATASET_SUFFIXES)
             self._paths = sorted(each for each in found if not each.name.startswith("."))
         if not self._paths:
             raise UsageError(f"the dataset {shown} has no rows; put .npz or .parquet files in it")
