@@ -23,7 +23,7 @@ from perfgate.records import (
 )
 from perfgate.records.case import DEFAULT_COSINE, DEFAULT_KL
 from perfgate.zoo import Case, Precision
-from perfgate.zoo.metrics import LIMITS, Metric
+from perfgate.zoo.metrics import Metric
 
 # Relative L2 limits. Rounding alone gives real networks about 1e-6 in fp32, up to 6e-3 in fp16
 # and up to 3.6e-2 in bf16; tf32 keeps as many fraction bits as fp16, but only for products.
@@ -98,7 +98,8 @@ def _shown(reference: str) -> str:
 
 
 def _metric_rule(name: str, metric: Metric) -> MetricRule:
-    is_unlimited = all(getattr(metric, limit) is None for limit in LIMITS)
+    worst = metric.max if metric.lower_is_better else metric.min
+    is_unlimited = worst is None and metric.max_drop is None
     return MetricRule(
         name=name,
         definition=hashlib.sha256(metric.definition.encode()).hexdigest()[:12],

@@ -28,6 +28,9 @@ class Buffer:
 
     @property
     def nbytes(self) -> int:
+        """Only constants are packed: a step writes each element by itself."""
+        if self.contents is None:
+            return self.size * self.dtype.itemsize
         return packed_bytes(self.size, self.dtype)
 
 

@@ -8,10 +8,12 @@ from scipy.special import log_softmax
 from sklearn.metrics import top_k_accuracy_score
 from sklearn.neighbors import NearestNeighbors
 
-from perfgate.judge import judge_runs, scoring
+from perfgate.judge import judge_runs, rules_of, scoring
 from perfgate.judge.scoring import Scores, metric_value, pair_scores, score_rows
 from perfgate.records import MetricRule, MetricValue, OutputError, RunKind, StoredLatency
 from perfgate.render import render_markdown
+from perfgate.zoo import Entry
+from perfgate.zoo.cases import expand_cases
 from perfgate.zoo.metrics import Metric
 from tests.bot.runs import BASE, NOON, RULES, acceptance_of, case, run, side
 
@@ -125,3 +127,13 @@ def test_the_report_says_when_the_dataset_is_too_small_for_the_limit(rows, is_to
     report = judge_runs([run(measured(0.8, 0.8, metric_pairings=(pairing,)))])
 
     assert ("cannot tell the limit on top1" in render_markdown(report)) == is_too_small
+
+
+@pytest.mark.parametrize(("limits", "drop"), [({"max": 0.99}, 0.01), ({"min": 0.5}, None)])
+def test_only_a_limit_on_the_bad_side_replaces_the_default_drop(limits, drop):
+    metric = {"kind": "accuracy", "output": "y", "labels": "label", **limits}
+    entry = Entry(name="m", source="m.onnx", dataset="rows.npz", metrics={"top1": metric})
+
+    (rule,) = rules_of(expand_cases(entry)[0]).metrics
+
+    assert rule.max_drop == drop

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from random import Random
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -141,6 +142,15 @@ def test_a_loop_that_cannot_end_is_refused(condition):
     }}""")
     with pytest.raises(pe.ModelError, match="never ends"):
         pe.compile(model).run({"x": ONES[0, :1].astype(np.float32), "going": np.array(True)})
+
+
+def test_four_bit_values_between_steps_have_room():
+    model = parse("g (int4[999] x) => (int4[999] y) { y = Abs (x) }")
+    x = np.resize(np.arange(-7, 8), 999)
+
+    y = pe.compile(model).run({"x": x.astype(ml_dtypes.int4)})["y"]
+
+    np.testing.assert_array_equal(y.astype(int), np.abs(x))
 
 
 def test_an_output_without_a_name_is_refused():
