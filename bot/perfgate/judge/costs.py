@@ -59,7 +59,15 @@ class _Bar:
         if self.instances == 1:
             return self.is_past(min(lower), min(higher))
         worst = sorted(lower)[-1 - len(lower) // _TO_GATE]
-        return min(len(lower), len(higher)) >= self.instances and self.is_past(worst, min(higher))
+        if min(len(lower), len(higher)) < self.instances:
+            return False
+        # A busy machine spreads both sides, but it spreads the two that load together alike.
+        is_always_higher = all(new > old for old, new in zip(lower, higher, strict=False))
+        return self.is_past(worst, min(higher)) or (is_always_higher and self.holds(lower, higher))
+
+    def holds(self, old: Sequence[float], new: Sequence[float]) -> bool:
+        """Whether the least instance is past a default limit, which chance hardly does."""
+        return self.instances == _TO_GATE_BY_DEFAULT and self.is_past(min(old), min(new))
 
     def is_unproved(self, old: Sequence[float], new: Sequence[float]) -> bool:
         """It looks grown, on too few instances. Disturbances only add, so the least counts."""
@@ -99,7 +107,7 @@ def _judge(case: CaseRun, rules: Rules, cost: Cost) -> CostChange | None:
     limit, notable = _limit(case, rules, cost), _notable(cost)
     if limit and limit.is_proved(old, new):
         status = CostStatus.EXCEEDED
-    elif limit and limit.is_unproved(old, new):
+    elif limit and (limit.is_unproved(old, new) or limit.holds(old, new)):
         status = CostStatus.UNDECIDED
     elif notable.is_proved(old, new) or notable.is_proved(new, old):
         status = CostStatus.MOVED

@@ -140,3 +140,12 @@ def test_the_zoos_thresholds_become_limits_and_a_change_cannot_drop_its_own():
 
     assert report.verdict is Verdict.FAIL
     assert "steps threshold removed" in report.notes[0]
+
+
+def test_a_doubled_cost_on_a_busy_machine_is_never_green():
+    old = [0.54, 0.82, 1.02, 0.56, 1.83, 0.51, 0.93, 1.58, 0.74, 0.93, 0.64, 0.93]
+    new = [1.3, 1.58, 1.93, 1.13, 2.38, 1.93, 2.09, 2.52, 1.33, 1.6, 1.28, 1.92]
+
+    assert judged(costing("compile_s", old, new))[1] is Verdict.FAIL
+    assert judged(costing("compile_s", [3, *old[1:]], new))[1] is Verdict.REVIEW
+    assert judged(costing("compile_s", old, old[::-1]))[1] is Verdict.PASS
