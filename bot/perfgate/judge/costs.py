@@ -61,13 +61,16 @@ class _Bar:
         worst = sorted(lower)[-1 - len(lower) // _TO_GATE]
         if min(len(lower), len(higher)) < self.instances:
             return False
-        # A busy machine spreads both sides, but it spreads the two that load together alike.
-        is_always_higher = all(new > old for old, new in zip(lower, higher, strict=False))
-        return self.is_past(worst, min(higher)) or (is_always_higher and self.holds(lower, higher))
+        return self.is_past(worst, min(higher)) or self.holds_in_pairs(lower, higher, but=0)
 
-    def holds(self, old: Sequence[float], new: Sequence[float]) -> bool:
-        """Whether the least instance is past a default limit, which chance hardly does."""
-        return self.instances == _TO_GATE_BY_DEFAULT and self.is_past(min(old), min(new))
+    def holds_in_pairs(self, old: Sequence[float], new: Sequence[float], but: int) -> bool:
+        """Whether the least is past a default limit, and `new` is higher in all pairs `but` some.
+
+        A busy machine spreads both sides, but it spreads the two that load together alike.
+        """
+        lower = sum(after <= before for before, after in zip(old, new, strict=False))
+        is_past = self.is_past(min(old), min(new))
+        return self.instances == _TO_GATE_BY_DEFAULT and is_past and lower <= but
 
     def is_unproved(self, old: Sequence[float], new: Sequence[float]) -> bool:
         """It looks grown, on too few instances. Disturbances only add, so the least counts."""
@@ -107,7 +110,7 @@ def _judge(case: CaseRun, rules: Rules, cost: Cost) -> CostChange | None:
     limit, notable = _limit(case, rules, cost), _notable(cost)
     if limit and limit.is_proved(old, new):
         status = CostStatus.EXCEEDED
-    elif limit and (limit.is_unproved(old, new) or limit.holds(old, new)):
+    elif limit and (limit.is_unproved(old, new) or limit.holds_in_pairs(old, new, but=1)):
         status = CostStatus.UNDECIDED
     elif notable.is_proved(old, new) or notable.is_proved(new, old):
         status = CostStatus.MOVED
