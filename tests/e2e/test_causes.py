@@ -95,7 +95,7 @@ def test_an_interruption_of_the_search_leaves_the_verdict(engine):
 def test_a_failure_of_the_search_leaves_the_verdict_and_says_what_stopped_it(engine):
     start(engine, m=models.dense())
     plant_outputs(engine, "2 * value")
-    remove_scratch = "__import__('shutil').rmtree(os.environ['TMPDIR'])"
+    remove_scratch = "__import__('shutil').rmtree(os.environ['TMPDIR'], ignore_errors=True)"
     plant(engine, on_compile=f"if 'cut.onnx' in model: {remove_scratch}")
 
     checked = engine.check(*ACCURACY_ONLY)
