@@ -31,6 +31,23 @@ def _patched(self, path, *arguments):
 Core.compile_model = _patched
 """
 
+# OpenVINO ignores a bf16 hint without AVX-512. With this, it at least rounds the weights.
+HONOUR_BF16 = """
+_compile = Core.compile_model
+
+def _patched(self, path, device, options):
+    model = self.read_model(path)
+    import openvino.opset13 as ops
+    for node in model.get_ops() if options["INFERENCE_PRECISION_HINT"] == "bf16" else ():
+        if node.get_type_name() == "Constant":
+            rounded = (node.data.view("uint32") + 0x8000 & 0xFFFF0000).view("float32")
+            node.output(0).replace(ops.constant(rounded).output(0))
+    return _compile(self, model, device, options)
+
+Core.compile_model = _patched
+"""
+HAS_AVX512 = "avx512" in Path("/proc/cpuinfo").read_text()
+
 
 @pytest.fixture(scope="module")
 def uv(tmp_path_factory):
@@ -95,16 +112,21 @@ def test_a_change_of_version_names_both(openvino):
     assert result.measured("m")["head"]["fingerprint"] is None
 
 
-def test_a_bf16_hint_is_red_on_accuracy(openvino, uv):
-    if "avx512" not in Path("/proc/cpuinfo").read_text():
-        pytest.skip("OpenVINO ignores the hint on a processor without AVX-512")
-    set_up(
-        openvino, uv, "openvino", f"openvino=={NEW}", options={"INFERENCE_PRECISION_HINT": "bf16"}
-    )
+def test_a_bf16_hint_is_red_on_accuracy(project, uv):
+    def with_hint(hint):
+        options = {"INFERENCE_PRECISION_HINT": hint}
+        set_up(project, uv, "openvino", f"openvino=={NEW}", options=options)
+        project.write("patch.py", "" if HAS_AVX512 else HONOUR_BF16)
 
-    result = openvino.check("--budget", 0)
+    with_hint("f32")
+    project.branch()
+    with_hint("bf16")
+
+    result = project.check("--budget", 0)
 
     assert (result.accuracies, result.gate) == ({"m": "fail"}, ("fail", 1))
+    (error,) = result.row("m")["accuracy"]["errors"]
+    assert 2**-10 < error["l2"] < 2**-6, "about one rounding to bf16's eight bits"
 
 
 def test_a_wrong_operator_is_named_by_its_node(openvino):
