@@ -38,7 +38,7 @@ from perfgate.records import (
     to_json,
 )
 from perfgate.render import render_markdown
-from perfgate.render.dashboard import web_address
+from perfgate.render.dashboard.links import web_address
 from perfgate.store import layout
 from perfgate.store.outline import read_outline
 from perfgate.system.arrays import read_arrays, write_arrays

@@ -6,7 +6,7 @@ import pytest
 
 from perfgate.judge import judge_runs
 from perfgate.records import Revision
-from perfgate.render.dashboard import web_address
+from perfgate.render.dashboard.links import web_address
 from perfgate.store import open_store
 from tests.bot.histories import ODD_NAME, commit_after, make_commits
 from tests.bot.runs import case, run

@@ -4,5 +4,3 @@ These modules import the rest of perfgate inside their functions, which keeps `-
 """
 
 from perfgate.cli.app import main
-
-__all__ = ["main"]

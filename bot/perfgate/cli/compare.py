@@ -29,7 +29,8 @@ def compare(
     from perfgate.cli.outcome import exit_with_verdict
     from perfgate.judge import judge_runs
     from perfgate.render import render_summary, write_report
-    from perfgate.results import join_results, read_results
+    from perfgate.results.joining import join_results
+    from perfgate.results.reading import read_results
 
     options.check_report_out(out)
     share = None if threshold is None else _parse_threshold(threshold)
@@ -45,9 +46,9 @@ def compare(
 
 
 def _parse_threshold(text: str) -> float:
-    from perfgate.zoo.spelling import parse_threshold
+    from perfgate.zoo.spelling import check_threshold, parse_percentage
 
     try:
-        return parse_threshold(text)
+        return check_threshold(parse_percentage(text))
     except ValueError as error:
         raise UsageError(f"cannot use --threshold {text}; {error}") from None

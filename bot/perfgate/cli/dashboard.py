@@ -29,7 +29,8 @@ def dashboard(
     The site opens from its folder, with no network, and on GitHub Pages.
     """
     from perfgate.jobs.lineages import stored_lineage
-    from perfgate.render.dashboard import ancestry_warning, write_site
+    from perfgate.render.dashboard.overview import ancestry_warning
+    from perfgate.render.dashboard.site import write_site
     from perfgate.render.figures import counted
     from perfgate.store import open_store
     from perfgate.store.history import read_history
@@ -50,7 +51,7 @@ def dashboard(
 
 
 def _repository_address(given: str | None, folder: Path, environ: Mapping[str, str]) -> str | None:
-    from perfgate.render.dashboard import web_address
+    from perfgate.render.dashboard.links import web_address
     from perfgate.system.git import find_repository
 
     if given:

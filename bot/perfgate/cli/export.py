@@ -28,7 +28,7 @@ def export(
     from perfgate.files import refuse_to_replace
     from perfgate.render.junit import JUNIT_START, render_junit
     from perfgate.render.spreadsheet import CSV_START, render_csv
-    from perfgate.results import read_report
+    from perfgate.results.reading import read_report
 
     found = read_report(report)
     file = report / "report.json" if report.is_dir() else report

@@ -10,7 +10,7 @@ from perfgate.cli.terminal import show
 from perfgate.text import format_names
 
 if TYPE_CHECKING:
-    from perfgate.scaffold import Scaffold
+    from perfgate.scaffold.plan import Scaffold
 
 
 def init(
@@ -24,7 +24,7 @@ def init(
     ] = None,
 ) -> None:
     """Write models.yaml for the ONNX files under this folder, and the GitHub workflows."""
-    from perfgate.scaffold import plan_scaffold
+    from perfgate.scaffold.plan import plan_scaffold
 
     scaffold = plan_scaffold(Path.cwd(), action, os.environ)
     for model in scaffold.models:

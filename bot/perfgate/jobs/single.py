@@ -12,8 +12,9 @@ from perfgate.measure.approach import HeadAlone
 from perfgate.measure.recorder import Recorder
 from perfgate.measure.trial import Trial
 from perfgate.records import Failure, Role, Trouble
+from perfgate.sides.preparing import Preparer
 from perfgate.sides.sides import Side, open_working_tree
-from perfgate.sides.subjects import Preparer, Subject
+from perfgate.sides.subjects import Subject
 from perfgate.system.environment import Monitor
 from perfgate.system.failure import SideError
 from perfgate.system.progress import Progress

@@ -17,27 +17,3 @@ from perfgate.judge.speed import (
 )
 from perfgate.judge.sweeps import SweepChanges, sweep_changes
 from perfgate.judge.verdict import judge_runs
-
-__all__ = [
-    "SweepChanges",
-    "accept",
-    "compare_outputs",
-    "condense",
-    "covered_rows",
-    "governing_rules",
-    "head_observations",
-    "head_rate",
-    "incomparability",
-    "is_steady",
-    "judge_accuracy",
-    "judge_runs",
-    "latency_ms",
-    "regressions",
-    "rules_of",
-    "sweep_changes",
-    "violations",
-    "wants_another_observation",
-    "wants_another_pair",
-    "wants_drift_observation",
-    "wants_steadier_rate",
-]

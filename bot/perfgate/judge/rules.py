@@ -21,7 +21,7 @@ from perfgate.records import (
     Quantisation,
     Rules,
 )
-from perfgate.records.case import DEFAULT_COSINE, DEFAULT_KL
+from perfgate.records.rules import DEFAULT_COSINE, DEFAULT_KL
 from perfgate.zoo import Case, Precision
 from perfgate.zoo.metrics import Metric
 

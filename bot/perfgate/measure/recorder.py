@@ -25,8 +25,9 @@ from perfgate.records import (
     StoredLatency,
     Usage,
 )
+from perfgate.sides.preparing import model_origin
 from perfgate.sides.sides import Side
-from perfgate.sides.subjects import Subject, model_origin
+from perfgate.sides.subjects import Subject
 from perfgate.sides.zoo_changes import ignored_pin
 from perfgate.zoo import Case
 from perfgate.zoo.model_file import read_model

@@ -13,7 +13,7 @@ from perfgate.measure.accuracy.examiner import Examiner
 from perfgate.measure.approach import Approach
 from perfgate.measure.recorder import Recorder
 from perfgate.measure.trial import Trial, prepare_sides
-from perfgate.sides.subjects import Preparer
+from perfgate.sides.preparing import Preparer
 from perfgate.system.environment import Monitor
 from perfgate.system.progress import Activity, Progress, Stage
 from perfgate.system.workspace import Workspace

@@ -11,7 +11,8 @@ from perfgate.measure.recorder import Recorder
 from perfgate.measure.soak import Soaker
 from perfgate.measure.timer import Timer
 from perfgate.records import CaseRun, Role
-from perfgate.sides.subjects import Preparer, Subject
+from perfgate.sides.preparing import Preparer
+from perfgate.sides.subjects import Subject
 from perfgate.system.failure import failure_of
 
 

@@ -1,107 +1,22 @@
 """What was measured for one case: raw numbers only, before any limit is applied."""
 
-from dataclasses import field
 from enum import StrEnum
 from typing import Annotated
 
 from pydantic import AwareDatetime, Field
 
-from perfgate.records.budgets import Budget, Budgeted
+from perfgate.records.accuracy import AccuracyCheck, OutputError
 from perfgate.records.causes import FaultSearch, Slowdown
-from perfgate.records.costs import Cost, CostLimit, Soak, Usage
-from perfgate.records.fields import (
-    NOT_STORED,
-    Amount,
-    CommitHash,
-    Count,
-    LatencyMs,
-    Ordinal,
-    Rate,
-    record,
-)
-from perfgate.records.metrics import MetricPairing, MetricRule, MetricValue
+from perfgate.records.costs import Soak, Usage
+from perfgate.records.failure import Failure
+from perfgate.records.fields import Amount, CommitHash, Count, LatencyMs, Ordinal, Rate, record
+from perfgate.records.metrics import MetricPairing, MetricValue
+from perfgate.records.rules import Rules
 
 
 class Role(StrEnum):
     BASE = "base"
     HEAD = "head"
-
-
-# The hub's int8 MiniLM has a mean cosine of 0.989 with its original, on real sentences.
-DEFAULT_KL = 0.02
-DEFAULT_COSINE = 0.98
-
-
-class Comparison(StrEnum):
-    """How one output is compared with its reference."""
-
-    TENSOR = "tensor"
-    CHANNELS = "channels"
-    TOPK = "topk"
-    LOGITS = "logits"
-    COSINE = "cosine"
-    BOXES = "boxes"
-    IGNORE = "ignore"
-
-    @property
-    def is_averaged(self) -> bool:
-        """Whether its limit is on a mean over all rows, and says how far a model may move."""
-        return self in (Comparison.LOGITS, Comparison.COSINE)
-
-
-@record
-class OutputRule:
-    """`mask` names the input whose zeros mark this output's padding."""
-
-    name: str
-    compare: Comparison
-    mask: str | None = None
-
-
-@record
-class Rules:
-    """How a zoo wants one case judged, with every default filled in (`judge.rules_of`).
-
-    `threshold` is a share of the rate (0.03 is 3%). `l2`, `worst` and `mismatch` limit the
-    `OutputError` fields of those names. An output that `outputs` omits is compared as a tensor.
-    A cost that `cost_limits` omits has its default. `given_limits` names those of the three that
-    the zoo sets; the others follow the precision, and widen for a file that rounds more.
-    `kl` and `cosine` limit the fields of those names, the second from below.
-    `epsilon` is the relative size of one rounding, in the type that the case computes in.
-    """
-
-    threshold: Annotated[float, Field(gt=0, lt=1)]
-    l2: Amount
-    worst: Amount
-    mismatch: Amount = 0.0
-    outputs: tuple[OutputRule, ...] = ()
-    accuracy: bool = True
-    gate: bool = True
-    cost_limits: tuple[CostLimit, ...] = ()
-    budgets: tuple[Budget, ...] = ()
-    reference: str | None = None
-    given_limits: tuple[str, ...] = ()
-    epsilon: Amount = 2**-24
-    kl: Amount = DEFAULT_KL
-    cosine: float = DEFAULT_COSINE
-    metrics: tuple[MetricRule, ...] = ()
-
-    def budget(self, name: Budgeted) -> float | None:
-        return next((each.limit for each in self.budgets if each.name is name), None)
-
-    def limit(self, cost: Cost) -> float | None:
-        return next((each.growth for each in self.cost_limits if each.cost is cost), None)
-
-    def comparison(self, output: str) -> Comparison:
-        return next((rule.compare for rule in self._rules_for(output)), Comparison.TENSOR)
-
-    def mask(self, output: str) -> str | None:
-        return next((rule.mask for rule in self._rules_for(output)), None)
-
-    def _rules_for(self, output: str) -> list[OutputRule]:
-        """An item, such as `boxes[3]`, follows its sequence's rule unless it has its own."""
-        names = (output, output.partition("[")[0])
-        return [rule for name in names for rule in self.outputs if rule.name == name]
 
 
 @record
@@ -127,99 +42,6 @@ class Pair:
     base: Observation
     head: Observation
     interleaved: bool = True
-
-
-class Trouble(StrEnum):
-    """The kinds of failure that measuring treats in a way of their own."""
-
-    OUT_OF_MEMORY = "out_of_memory"
-    FULL_DISK = "full_disk"
-    DEVICE = "device"
-    MODEL = "model"  # the engine refuses it, and says why
-
-
-@record
-class Failure:
-    """Why something gave no result: one line of `cause`, and the end of its raw `log`.
-
-    `foreign_code` says that the side was stopped, since it would have run code that is not its own.
-    """
-
-    cause: str
-    log: str = ""
-    foreign_code: bool = False
-    trouble: Annotated[Trouble | None, NOT_STORED] = field(default=None, compare=False)
-
-
-class Doubt(StrEnum):
-    """Why an output's values were not compared."""
-
-    EMPTY = "empty"
-    RANDOM = "random"
-
-
-@record
-class OutputError:
-    """How far one output is from what it was compared with (`judge.compare_outputs`).
-
-    `l2` is the relative L2 error, `worst` the largest error over the largest magnitude, and
-    `mismatch` the share of integers, rankings or boxes that differ; each is None where it does not
-    apply. `problem` is a fault that no tolerance excuses, such as a wrong shape or a new NaN.
-    `detail` is the L2 error of what is small in the output, and `response` that of the difference
-    which other inputs make. `control` is the `l2` of the base's code on the same file and inputs.
-    `kl` and `cosine` are means over that many `vectors`; `worst` is then the worst row's distance.
-    `rank` is the output's, where the problem is its shape.
-    """
-
-    name: str
-    compare: Comparison = Comparison.TENSOR
-    l2: Amount | None = None
-    worst: Amount | None = None
-    mismatch: Amount | None = None
-    detail: Amount | None = None
-    response: Amount | None = None
-    control: Amount | None = None
-    kl: Amount | None = None
-    cosine: float | None = None
-    vectors: Count | None = None
-    problem: Annotated[str, Field(min_length=1)] | None = None
-    doubt: Doubt | None = None
-    rank: Annotated[Count | None, NOT_STORED] = field(default=None, compare=False)
-
-
-class Quantisation(StrEnum):
-    """How a model file rounds its activations to integers."""
-
-    STATIC = "static"
-    DYNAMIC = "dynamic"  # with scales that follow each input
-
-
-class HalfFloat(StrEnum):
-    """The 16-bit type that a model file computes in, named as the precision is."""
-
-    FP16 = "fp16"
-    BF16 = "bf16"
-
-
-@record
-class AccuracyCheck:
-    """One side's outputs against that side's reference, on one set of inputs.
-
-    `inputs` names the set ("seed 0", "zeros"), and joins the base's check with head's.
-    `reference_shift` compares a spoiled copy of the reference with it: its outputs for other
-    inputs, or else shuffled. It is empty where that was not tried. If the reference broke, only
-    `reference_failure` is set. `quantisation` and `half_float` are what the limits allow for.
-    `rows` counts those of the zoo's input files, and `unreached` names what no input reached.
-    """
-
-    inputs: str = "seed 0"
-    errors: tuple[OutputError, ...] = ()
-    reference_shift: tuple[OutputError, ...] = ()
-    reference_failure: Failure | None = None
-    quantisation: Quantisation | None = None
-    half_float: HalfFloat | None = None
-    rows: Count = 0
-    unreached: tuple[str, ...] = ()
 
 
 class ModelOrigin(StrEnum):

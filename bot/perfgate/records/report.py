@@ -5,12 +5,15 @@ from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field
 
+from perfgate.records.accuracy import OutputError
 from perfgate.records.budgets import BudgetResult
-from perfgate.records.case import Failure, InterfaceChange, OutputError, Rules, StoredLatency
+from perfgate.records.case import InterfaceChange, StoredLatency
 from perfgate.records.causes import FaultSearch, Slowdown
 from perfgate.records.costs import CostChange
+from perfgate.records.failure import Failure
 from perfgate.records.fields import Amount, CommitHash, Count, Ordinal, record
 from perfgate.records.metrics import MetricResult, MetricValue
+from perfgate.records.rules import Rules
 from perfgate.records.run import FORMAT_VERSION, Run, RunKind
 
 

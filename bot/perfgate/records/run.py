@@ -5,7 +5,8 @@ from typing import Annotated
 
 from pydantic import AwareDatetime, Field
 
-from perfgate.records.case import CaseRun, Failure
+from perfgate.records.case import CaseRun
+from perfgate.records.failure import Failure
 from perfgate.records.fields import Amount, CommitHash, Count, Ordinal, record
 
 FORMAT_VERSION = 1

@@ -5,13 +5,3 @@ from perfgate.render.files import write_report
 from perfgate.render.markdown import environment, render_markdown
 from perfgate.render.summary import render_summary
 from perfgate.render.wording import headline, why
-
-__all__ = [
-    "environment",
-    "headline",
-    "render_markdown",
-    "render_summary",
-    "text",
-    "why",
-    "write_report",
-]

@@ -2,7 +2,3 @@
 
 `copies/` holds links to this project's own workflows and action, which a wheel turns into files.
 """
-
-from perfgate.scaffold.plan import Scaffold, plan_scaffold
-
-__all__ = ["Scaffold", "plan_scaffold"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import onnx
 
 from perfgate.zoo import Entry, FileSource, InputSpec, Precision
-from perfgate.zoo.schema import Padding
+from perfgate.zoo.sections import Padding
 from perfgate.zoo.shapes import BATCH_NAMES, UNNAMED, ModelInput, declared_inputs, dim_terms
 
 FREE_SIZE = 128

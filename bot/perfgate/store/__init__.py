@@ -10,15 +10,3 @@ from perfgate.store.baselines import (
     recent_cases,
 )
 from perfgate.store.store import Store, open_store
-
-__all__ = [
-    "Store",
-    "StoredCase",
-    "last_sweep",
-    "latest_cases",
-    "lost_pins",
-    "open_store",
-    "pinned_cases",
-    "previous_sweep",
-    "recent_cases",
-]

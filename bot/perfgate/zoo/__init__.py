@@ -12,13 +12,8 @@ from perfgate.zoo.fetching import fetch_model
 from perfgate.zoo.inputs import input_shapes, make_inputs
 from perfgate.zoo.loading import load_zoo, parse_zoo
 from perfgate.zoo.precision import Precision
-from perfgate.zoo.schema import (
-    Entry,
-    InputSpec,
-    OutputSpec,
-    Tolerance,
-    Zoo,
-)
+from perfgate.zoo.schema import Entry, Zoo
+from perfgate.zoo.sections import InputSpec, OutputSpec, Tolerance
 from perfgate.zoo.single import find_case, other_backends, parse_input_dim
 from perfgate.zoo.sources import (
     CommandSource,
@@ -28,38 +23,3 @@ from perfgate.zoo.sources import (
     Source,
     UrlSource,
 )
-
-__all__ = [
-    "BackendSpec",
-    "Case",
-    "CommandSource",
-    "CommandSpec",
-    "EngineSpec",
-    "Entry",
-    "FileSource",
-    "HubSource",
-    "InputSpec",
-    "ModuleSpec",
-    "OnnxRuntimeSpec",
-    "OutputSpec",
-    "Parser",
-    "Precision",
-    "RecipeSource",
-    "RegexParser",
-    "ServeSpec",
-    "Source",
-    "Tolerance",
-    "UrlSource",
-    "Zoo",
-    "check_selection",
-    "fetch_model",
-    "find_case",
-    "input_shapes",
-    "load_zoo",
-    "make_inputs",
-    "model_digest",
-    "other_backends",
-    "parse_input_dim",
-    "parse_zoo",
-    "select_cases",
-]

@@ -23,7 +23,7 @@ from perfgate.zoo.indices import INVALID_MODEL_ERRORS, index_limits
 from perfgate.zoo.limits import MAX_INPUT_BYTES
 from perfgate.zoo.model_file import read_model
 from perfgate.zoo.rows import Stack, filled_up, in_stacks, numbered, row_bytes
-from perfgate.zoo.schema import InputSpec
+from perfgate.zoo.sections import InputSpec
 from perfgate.zoo.shapes import (
     ModelInput,
     Shape,

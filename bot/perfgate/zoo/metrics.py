@@ -3,17 +3,10 @@
 from enum import StrEnum
 from typing import Annotated, Self
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    PlainSerializer,
-    PlainValidator,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import BeforeValidator, PositiveInt, model_validator
 
 from perfgate.zoo import spelling
-from perfgate.zoo.fields import Arguments, Keyword, Name, Section
+from perfgate.zoo.fields import Arguments, Keyword, Name, OrPercentage, Percentage, Section
 
 LIMITS = {"min", "max", "max_drop"}
 
@@ -39,14 +32,7 @@ def _kind(value: object) -> object:
     return MetricKind.TOPK if word in ("top-k", "top_k") else word
 
 
-_Bound = Annotated[float, BeforeValidator(spelling.as_share, json_schema_input_type=float | str)]
-_Drop = Annotated[
-    float,
-    PlainValidator(
-        spelling.parse_percentage, json_schema_input_type=Annotated[str, Field(pattern="%$")]
-    ),
-    PlainSerializer(spelling.format_percentage),
-]
+_Bound = Annotated[float, OrPercentage]
 
 
 class Metric(Section):
@@ -70,7 +56,7 @@ class Metric(Section):
     """The lowest value that passes."""
     max: _Bound | None = None
     """The highest value that passes."""
-    max_drop: _Drop | None = None
+    max_drop: Percentage | None = None
     """How much worse than the base's value it may be, relative to that value, such as 1%."""
 
     @property

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from perfgate.zoo import schema
+from perfgate.zoo import schema, sections
 from perfgate.zoo.backends import spec_type
 from perfgate.zoo.backends.command import RegexParser
 from perfgate.zoo.document import LinedDict, LinedList, Mistake
@@ -19,10 +19,10 @@ _SECTION_UNDER_KEY: dict[str, type[Section]] = {
     "source": CommandSource,
     "dataset": CommandDataset,
     "metrics": Metric,
-    "thresholds": schema.Thresholds,
-    "tolerance": schema.Tolerance,
-    "inputs": schema.InputSpec,
-    "outputs": schema.OutputSpec,
+    "thresholds": sections.Thresholds,
+    "tolerance": sections.Tolerance,
+    "inputs": sections.InputSpec,
+    "outputs": sections.OutputSpec,
 }
 _FIX_FOR_KIND = {
     "bool_parsing": "write true or false",

@@ -8,7 +8,8 @@ from perfgate.zoo.backends.engine import EngineSpec
 from perfgate.zoo.cases import Case, expand_cases
 from perfgate.zoo.loading import load_zoo
 from perfgate.zoo.precision import Precision
-from perfgate.zoo.schema import Entry, InputSpec
+from perfgate.zoo.schema import Entry
+from perfgate.zoo.sections import InputSpec
 from perfgate.zoo.shapes import Shape
 from perfgate.zoo.sources import FileSource
 from perfgate.zoo.spelling import suggest

@@ -1,15 +1,16 @@
 """The places that a model can come from, and how `source:` spells each."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from ipaddress import ip_address
 from pathlib import PurePosixPath
-from typing import Self
+from typing import Annotated, Self
 from urllib.parse import quote, unquote, urlsplit
 
-from pydantic import model_validator
+from pydantic import PlainSerializer, PlainValidator, TypeAdapter, model_validator
 
-from perfgate.zoo.fields import Arguments, Section
+from perfgate.zoo.fields import Arguments, Name, Section, portable_path
 
 # As in the hub's own addresses, a revision's slash is %2F, except in the refs that the hub makes.
 _HUB_SOURCE = re.compile(
@@ -18,6 +19,7 @@ _HUB_SOURCE = re.compile(
 )
 _HUB_DATASETS = "hf://datasets/"
 _NOT_MODEL_REPOSITORIES = (_HUB_DATASETS, "hf://spaces/", "hf://buckets/")
+_NAME: TypeAdapter[str] = TypeAdapter(Name)
 
 
 @dataclass(frozen=True)
@@ -118,13 +120,6 @@ def parse_dataset(text: str) -> DatasetSource:
     return source
 
 
-def portable_path(text: str) -> str:
-    """Spell a path with forward slashes, so that a zoo written on Windows works anywhere."""
-    if re.search(r"[\x00-\x1f]", text):
-        raise ValueError("double quotes turn a backslash into an escape; use single quotes")
-    return text.replace("\\", "/")
-
-
 def is_safe_to_download(url: str) -> bool:
     """Tell whether nobody on the way can alter the download: https, or http to this machine."""
     parts = urlsplit(url)
@@ -153,3 +148,25 @@ def _parse_hub_source(text: str) -> HubSource:
 
 def _stays_inside(path: str) -> bool:
     return not {"..", "/", "//"} & set(PurePosixPath(path).parts)
+
+
+def _field(parse: Callable[[str], object], command: type[Section]) -> PlainValidator:
+    """Reads a mapping as that command, and text with `parse`."""
+
+    def read(value: object) -> object:
+        if isinstance(value, dict):
+            return command.model_validate(value)
+        return (
+            value
+            if isinstance(value, Source | DatasetSource)
+            else parse(_NAME.validate_python(value))
+        )
+
+    return PlainValidator(read, json_schema_input_type=str | command)
+
+
+_WRITTEN = PlainSerializer(
+    lambda each: each.model_dump() if isinstance(each, Section) else str(each)
+)
+SourceField = Annotated[Source, _field(parse_source, CommandSource), _WRITTEN]
+DatasetField = Annotated[DatasetSource, _field(parse_dataset, CommandDataset), _WRITTEN]

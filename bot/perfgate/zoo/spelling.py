@@ -64,11 +64,6 @@ def as_whole_number(value: object) -> object:
     return value
 
 
-def as_list(value: object) -> object:
-    """Let a single value stand for a list of one."""
-    return value if isinstance(value, list | tuple) else [value]
-
-
 def as_keyword(value: object) -> object:
     """Ignore the case of a word from a closed set, and blanks around it."""
     return value.strip().lower() if isinstance(value, str) else value
@@ -94,8 +89,7 @@ def parse_percentage(value: object) -> float:
     return share
 
 
-def parse_threshold(value: object) -> float:
-    share = parse_percentage(value)
+def check_threshold(share: float) -> float:
     if not 0 < share < 1:
         raise ValueError("write a percentage above 0% and below 100%")
     return share

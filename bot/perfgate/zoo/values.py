@@ -8,12 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfgate.errors import UsageError
-from perfgate.zoo.schema import Padding
-from perfgate.zoo.shapes import (
-    ModelInput,
-    Shape,
-    format_shape,
-)
+from perfgate.zoo.sections import Padding
+from perfgate.zoo.shapes import ModelInput, Shape, format_shape
 
 Array = NDArray[Any]
 

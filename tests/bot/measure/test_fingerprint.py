@@ -7,9 +7,9 @@ from perfgate.backends.launch import Launch
 from perfgate.backends.start import start_backend
 from perfgate.cli.progress import Lines
 from perfgate.measure.fingerprint import identify
+from perfgate.sides.preparing import Preparer
 from perfgate.sides.revisions import Refs
 from perfgate.sides.sides import open_sides, open_working_tree
-from perfgate.sides.subjects import Preparer
 from perfgate.system.workspace import open_workspace
 from perfgate.zoo import load_zoo, select_cases
 from tests.e2e import models

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfgate.errors import UsageError
-from perfgate.results import read_results
+from perfgate.results.reading import read_results
 from perfgate.results.table import read_table
 from tests.fuzzing import mangled, seeded
 

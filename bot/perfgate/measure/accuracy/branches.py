@@ -8,7 +8,8 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from perfgate.sides.subjects import Inputs, Preparer, Subject
+from perfgate.sides.preparing import Preparer
+from perfgate.sides.subjects import Inputs, Subject
 from perfgate.system.arrays import Arrays
 from perfgate.system.channel import Channel
 from perfgate.system.workspace import Workspace

@@ -20,7 +20,8 @@ from perfgate.measure.accuracy.edges import nudged_feeds
 from perfgate.measure.accuracy.references import References
 from perfgate.measure.accuracy.unsigned_weights import has_integer_products, write_unsigned
 from perfgate.records import Comparison, Doubt, OutputError, Rules
-from perfgate.sides.subjects import Inputs, ModelFile, Preparer, Subject
+from perfgate.sides.preparing import Preparer
+from perfgate.sides.subjects import Inputs, ModelFile, Subject
 from perfgate.system.arrays import Arrays
 from perfgate.system.failure import SideError
 from perfgate.system.stacks import stretches

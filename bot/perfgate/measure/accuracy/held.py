@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from perfgate.measure.accuracy.examiner import Examiner
 from perfgate.measure.accuracy.input_sets import InputSet, distinct, usual_sets
 from perfgate.measure.accuracy.interface import partners, translated
-from perfgate.sides.subjects import Inputs, Preparer, Subject
+from perfgate.sides.preparing import Preparer
+from perfgate.sides.subjects import Inputs, Subject
 from perfgate.system.failure import SideError
 from perfgate.zoo.inputs import InputMaker
 from perfgate.zoo.metrics import Metric

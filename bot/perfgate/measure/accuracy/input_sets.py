@@ -6,7 +6,8 @@ from enum import Enum, auto
 
 from perfgate.measure.accuracy.branches import tested_values
 from perfgate.measure.accuracy.edges import edge_feeds, large_feeds, reversed_feeds
-from perfgate.sides.subjects import Inputs, Preparer, Subject
+from perfgate.sides.preparing import Preparer
+from perfgate.sides.subjects import Inputs, Subject
 from perfgate.system.arrays import Arrays
 from perfgate.zoo import Precision
 

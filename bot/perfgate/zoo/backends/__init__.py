@@ -3,6 +3,11 @@
 from collections.abc import Mapping
 from difflib import get_close_matches
 from enum import StrEnum
+from functools import reduce
+from operator import or_
+from typing import Annotated, Any
+
+from pydantic import PlainSerializer, PlainValidator
 
 from perfgate.zoo import spelling
 from perfgate.zoo.backends.command import CommandSpec
@@ -49,3 +54,11 @@ def parse_backend(value: object) -> BackendSpec:
         others = "{module: NAME}, {serve: [PROGRAM]} or {command: [PROGRAM, ARGUMENT]}"
         raise ValueError(f"write {', '.join(BY_WORD)}, {others}")
     return BY_WORD[word]
+
+
+_WRITTEN: Any = reduce(or_, BY_KEY.values(), BackendWord)
+BackendField = Annotated[
+    BackendSpec,
+    PlainValidator(parse_backend, json_schema_input_type=_WRITTEN | list[_WRITTEN]),
+    PlainSerializer(lambda spec: spec.written()),
+]
