@@ -3,9 +3,11 @@
 import json
 import re
 import sys
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from perfgate.backends.engine_code import read_source
+from perfgate.records import Role
 from perfgate.sides.subjects import Subject
 
 _LOADS_CODE = ("PATH", "PRELOAD")
@@ -34,14 +36,19 @@ def engine_may_use_changed_files(subject: Subject, engine: Path) -> bool:
         return False
     if any(path.is_symlink() and path.is_dir() for path in engine.rglob("*")):
         return True
-    source = b"\n".join(read_source(engine, engine).values()).decode(errors="replace")
-    mentioned = set(_WORD.findall(source))
-    imported = set(re.findall(r"\w+", " ".join(_IMPORTED.findall(source))))
+    mentioned, imported = _names_in(b"\n".join(read_source(engine, engine).values()))
     outside = [path for path in changed if not (root / path).is_relative_to(engine)]
     if imported & _project_modules(subject, engine):
         # What that module imports in turn is unknown.
         return any(path.suffix != ".md" for path in outside)
     return any(path.name in mentioned and path.name != "__init__.py" for path in outside)
+
+
+@lru_cache(maxsize=len(Role))
+def _names_in(source: bytes) -> tuple[set[str], set[str]]:
+    """Every word of it, and the modules that it imports."""
+    text = source.decode(errors="replace")
+    return set(_WORD.findall(text)), set(re.findall(r"\w+", " ".join(_IMPORTED.findall(text))))
 
 
 def _changed(subject: Subject) -> list[PurePosixPath]:

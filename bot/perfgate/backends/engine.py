@@ -81,5 +81,5 @@ class EngineBackend(WorkerBackend):
 def _engines_differ(subject: Subject, other: Subject | None) -> bool:
     if other is None or other.backend != subject.backend:
         return False
-    roots = {subject.side.engine_root, other.side.engine_root}
-    return len(roots) > 1 and len({root and digest_source(root) for root in roots}) > 1
+    ours, theirs = subject.side, other.side
+    return ours.engine_root != theirs.engine_root and ours.engine_digest != theirs.engine_digest

@@ -15,7 +15,8 @@ from perfgate.records import CaseRun, Cost, CostChange, CostStatus, Rules, SideR
 _TO_INFORM = 3
 # With eight, of which the lower side's worst is forgiven, it is 1 time in 1,430.
 _TO_GATE = 8
-# With twelve it is 1 time in 208,000, which suits limits that every case has unasked.
+# With twelve it is 1 time in 208,000, and head is the higher in every pair 1 time in 4,096. With a
+# doubling on top, that suits limits that every case has unasked.
 _TO_GATE_BY_DEFAULT = 12
 # An instance may show no cost at all, so the asking must end: this many beyond the pairs.
 _MAX_INSTANCES = 16
@@ -46,11 +47,15 @@ _HOLD_A_RUN = (Cost.P99, Cost.WHOLE_CALL)
 
 @dataclass(frozen=True)
 class _Bar:
-    """Growth past both the share `growth` and `floor`, shown on `instances` of each side."""
+    """Growth past both the share `growth` and `floor`, shown on `instances` of each side.
+
+    One that `counts_pairs` may also be shown by head being the higher in each pair.
+    """
 
     growth: float
     floor: float
     instances: int
+    counts_pairs: bool = False
 
     def is_past(self, lower: float, higher: float) -> bool:
         return higher - lower > max(self.growth * lower, self.floor)
@@ -64,13 +69,13 @@ class _Bar:
         return self.is_past(worst, min(higher)) or self.holds_in_pairs(lower, higher, but=0)
 
     def holds_in_pairs(self, old: Sequence[float], new: Sequence[float], but: int) -> bool:
-        """Whether the least is past a default limit, and `new` is higher in all pairs `but` some.
+        """Whether the least is past this bar, and `new` is higher in all pairs `but` some.
 
         A busy machine spreads both sides, but it spreads the two that load together alike.
         """
         lower = sum(after <= before for before, after in zip(old, new, strict=False))
         is_past = self.is_past(min(old), min(new))
-        return self.instances == _TO_GATE_BY_DEFAULT and is_past and lower <= but
+        return self.counts_pairs and is_past and lower <= but
 
     def is_unproved(self, old: Sequence[float], new: Sequence[float]) -> bool:
         """It looks grown, on too few instances. Disturbances only add, so the least counts."""
@@ -140,7 +145,8 @@ def _limit(case: CaseRun, rules: Rules, cost: Cost) -> _Bar | None:
         return _Bar(growth, scale.floor, _TO_GATE if scale.is_noisy else 1)
     if cost not in DEFAULT_GROWTH:
         return None
-    bar = _Bar(DEFAULT_GROWTH[cost], scale.felt, _TO_GATE_BY_DEFAULT if scale.is_noisy else 1)
+    instances = _TO_GATE_BY_DEFAULT if scale.is_noisy else 1
+    bar = _Bar(DEFAULT_GROWTH[cost], scale.felt, instances, counts_pairs=scale.is_noisy)
     if cost in _HOLD_A_RUN and case.pairs:
         # What the run itself lost is judged once, as the rate.
         slowdown = max(round(math.exp(-fmean(map(log_ratio, case.pairs))), 1), 1)

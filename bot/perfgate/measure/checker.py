@@ -27,6 +27,11 @@ class Checker:
         self._crew, self._recorder, self._approach, self._exam = crew, recorder, approach, exam
         self.identity = Identity()
 
+    @property
+    def same_code(self) -> bool:
+        """Whether the sides are equal in everything, and not only in what this model met."""
+        return is_identical(self._recorder.record) and self.identity.is_verbatim
+
     def check_first(self) -> Mapping[Role, Arrays]:
         """Run each side once, and give its outputs. The instances stay, for the first pair."""
         crew, recorder = self._crew, self._recorder
@@ -55,15 +60,21 @@ class Checker:
         return working
 
     def check_timed(self, backends: Sequence[Backend]) -> None:
-        """Check what was just timed: the last run, and an instance on new inputs and in a call."""
+        """Check what was just timed: the last run, and an instance on new inputs and in a call.
+
+        The base runs again only where it may have an error of head's to share.
+        """
         if not (exam := self._exam):
             return
         recorder = self._recorder
-        for backend in (each for each in backends if exam.examines(each.role)):
+        head_first = sorted(backends, key=lambda each: each.role is Role.BASE)
+        has_head = any(each.role is Role.HEAD for each in backends)
+        for backend in (each for each in head_first if exam.examines(each.role)):
             role = backend.role
             if (last := backend.timed_outputs()) is not None:
                 exam.later_run(role, last, "once it was timed")
-            if backend.resident is None:
+            is_needless = role is Role.BASE and has_head and not exam.suspects_head()
+            if backend.resident is None or is_needless:
                 continue
             if unseen := exam.unseen(role):
                 exam.unseen_run(role, backend.outputs(unseen))
@@ -86,8 +97,7 @@ class Checker:
                 self._recorder.add_metrics(role, own)
 
     def _finish(self, exam: Exam) -> None:
-        same_code = is_identical(self._recorder.record) and self.identity.is_verbatim
-        self._examine(exam, partial(exam.finish, self._crew.outputs, same_code=same_code))
+        self._examine(exam, partial(exam.finish, self._crew.outputs, same_code=self.same_code))
 
     def _examine(self, exam: Exam, step: Callable[[], None]) -> None:
         def guarded() -> None:

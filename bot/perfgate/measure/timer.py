@@ -138,6 +138,7 @@ class Timer:
             self._weigh(residents(backends))
 
     def _weigh(self, loaded: Sequence[Resident]) -> None:
-        usages = measure_usages(loaded, self._recorder.record, self._timeout_s)
+        record, same_code = self._recorder.record, self._checker.same_code
+        usages = measure_usages(loaded, record, self._timeout_s, same_code=same_code)
         for each, usage in zip(loaded, usages, strict=True):
             self._recorder.add_usage(each.role, usage)

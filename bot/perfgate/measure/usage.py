@@ -22,8 +22,10 @@ _MIN_CALL_BURSTS, _MAX_CALL_BURSTS = 2, 5
 _CALLS_MS = 50.0
 
 
-def measure_usages(workers: Sequence[Resident], case: CaseRun, timeout_s: float) -> list[Usage]:
-    """One for each worker."""
+def measure_usages(
+    workers: Sequence[Resident], case: CaseRun, timeout_s: float, *, same_code: bool = False
+) -> list[Usage]:
+    """One for each worker. Sides with the very `same_code` cannot differ in a whole call."""
     rules = governing_rules(case)
     if (
         rules.limit(Cost.P99) is not None
@@ -36,7 +38,8 @@ def measure_usages(workers: Sequence[Resident], case: CaseRun, timeout_s: float)
     latencies = _single_runs(workers, limit_s)
     # The engine's calls have buffers of their own, which a user of either way does not hold twice.
     peaks = [worker.peak_bytes() for worker in workers]
-    calls = _whole_calls(workers) if wants_sample(case, Cost.WHOLE_CALL) else [None] * len(workers)
+    times_calls = not same_code and wants_sample(case, Cost.WHOLE_CALL)
+    calls = _whole_calls(workers) if times_calls else [None] * len(workers)
     return [
         Usage(
             compile_s=worker.compile_s,

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from perfgate.errors import UsageError
 from perfgate.records import Revision, Role
 from perfgate.sides.revisions import Refs, find_base, resolve_ref
+from perfgate.system.digests import digest_source
 from perfgate.system.git import Repository, find_repository
 from perfgate.zoo.datasets import DATASET_SUFFIXES
 from perfgate.zoo.tensorflow_files import SAVED_MODEL
@@ -76,6 +78,10 @@ class Side:
         """The folder to import this side's own engine from, if it holds one."""
         project = self.checkout.find_above("engine/perfgate_engine")
         return project / "engine" if project else None
+
+    @cached_property
+    def engine_digest(self) -> str | None:
+        return digest_source(root) if (root := self.engine_root) else None
 
     @property
     def must_be_told_apart(self) -> bool:

@@ -30,6 +30,14 @@ def test_the_first_instance_gives_a_warm_call_and_no_costly_p99():
     assert (next_usage().call_ms, next_usage().p99_ms) == (9, None)
 
 
+def test_sides_with_the_same_code_are_not_timed_in_whole_calls():
+    measured = case(base=side(), head=side())
+
+    usages = measure_usages([Worker(), Worker()], measured, timeout_s=300, same_code=True)
+
+    assert [(each.call_ms, each.peak_bytes) for each in usages] == [(None, 1 << 20)] * 2
+
+
 def test_a_costly_figure_is_measured_again_only_while_it_looks_grown():
     old = Usage(p99_ms=5, call_ms=5)
 

@@ -76,6 +76,9 @@ class Exam:
     def examines(self, role: Role) -> bool:
         return role in self._first_outputs
 
+    def suspects_head(self) -> bool:
+        return any(map(self._is_suspect, self.findings.counted()))
+
     def first_run(self, outputs: Mapping[Role, Arrays]) -> None:
         """Those of each side that works."""
         self._examiner.references.compute([self.wanted])
