@@ -12,17 +12,20 @@ from benchmarks.escapes.checking import Gate, NoVerdictError
 from benchmarks.escapes.edits import README
 from benchmarks.escapes.planting import PROJECT, clone, commit, git
 
+_ROUNDS = 5
+
 
 def time_clean_checks(command: Sequence[str], other: str, cache: Path) -> tuple[float, float]:
     """The seconds of `command` on this commit, and of the other commit's perfgate on its own.
 
-    Each runs twice and its quicker run counts, so the first may fill its caches.
+    The quickest of each one's runs counts: the first fills its caches, and a disturbed pair costs
+    either of them many more.
     """
     with _edited(git(PROJECT, "rev-parse", "HEAD")) as ours, _edited(other) as theirs:
         this = Gate(command, cache / "this"), ours
         that = Gate(_install(theirs), cache / "other"), theirs
-        first, second, third, fourth = (_seconds(*each) for each in (this, that, that, this))
-    return min(first, fourth), min(second, third)
+        rounds = [(_seconds(*this), _seconds(*that)) for _ in range(_ROUNDS)]
+    return min(seconds for seconds, _ in rounds), min(seconds for _, seconds in rounds)
 
 
 @contextmanager

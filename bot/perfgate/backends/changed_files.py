@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from perfgate.backends.engine_code import read_source
 from perfgate.records import Role
+from perfgate.sides.sides import Side
 from perfgate.sides.subjects import Subject
 
 _LOADS_CODE = ("PATH", "PRELOAD")
@@ -38,7 +39,7 @@ def engine_may_use_changed_files(subject: Subject, engine: Path) -> bool:
         return True
     mentioned, imported = _names_in(b"\n".join(read_source(engine, engine).values()))
     outside = [path for path in changed if not (root / path).is_relative_to(engine)]
-    if imported & _project_modules(subject, engine):
+    if imported & _project_modules(subject.side, engine):
         # What that module imports in turn is unknown.
         return any(path.suffix != ".md" for path in outside)
     return any(path.name in mentioned and path.name != "__init__.py" for path in outside)
@@ -55,14 +56,14 @@ def _changed(subject: Subject) -> list[PurePosixPath]:
     return [PurePosixPath(name) for name in subject.side.changed]
 
 
-def _project_modules(subject: Subject, engine: Path) -> set[str]:
+@lru_cache(maxsize=len(Role))
+def _project_modules(side: Side, engine: Path) -> set[str]:
     """The names by which the project's Python outside the engine can be imported."""
-    checkout = subject.side.checkout
-    names = {*(checkout.tracked or ()), *subject.side.changed}
+    names = {*(side.checkout.tracked or ()), *side.changed}
     files = {PurePosixPath(name) for name in names if name.endswith((".py", ".so"))}
     packages = {file.parent for file in files if file.name == "__init__.py"}
     found = set()
-    for file in (each for each in files if not (checkout.root / each).is_relative_to(engine)):
+    for file in (each for each in files if not (side.checkout.root / each).is_relative_to(engine)):
         top = next((folder for folder in reversed(file.parents) if folder in packages), None)
         found |= {top.name} if top else {file.name.partition(".")[0], *file.parent.parts[:2]}
     return found - sys.stdlib_module_names - {"perfgate_engine"}

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from perfgate.errors import RunError, UsageError
@@ -101,14 +102,20 @@ def _read_code(root: Path, first_module: str) -> tuple[list[str], set[str]]:
         file = _package_dir(root, module).with_suffix(".py")
         if not (module.startswith(_RECIPES) and file.is_file()):
             continue
-        try:
-            tree = ast.parse(file.read_bytes(), file)
-        except SyntaxError as error:
-            raise UsageError(f"{file}:{error.lineno}: {error.msg}; fix the recipe") from None
-        # Comments and layout do not reach the model, so they need not cost a rebuild.
-        code.append(ast.unparse(tree))
-        modules += [name for name in dict.fromkeys(_imports(tree)) if name not in modules]
+        meaning, imports = _parse(file.read_bytes(), file)
+        code.append(meaning)
+        modules += [name for name in imports if name not in modules]
     return code, {module.partition(".")[0] for module in modules}
+
+
+@cache
+def _parse(source: bytes, file: Path) -> tuple[str, tuple[str, ...]]:
+    """Its code without comments and layout, which need not cost a rebuild, and its imports."""
+    try:
+        tree = ast.parse(source, file)
+    except SyntaxError as error:
+        raise UsageError(f"{file}:{error.lineno}: {error.msg}; fix the recipe") from None
+    return ast.unparse(tree), tuple(dict.fromkeys(_imports(tree)))
 
 
 def _imports(tree: ast.Module) -> Iterator[str]:

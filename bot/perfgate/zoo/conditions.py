@@ -1,7 +1,7 @@
 """Finds what a model compares its inputs with, and the branches that their values decide."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import onnx
@@ -13,6 +13,12 @@ _COMPARISONS = frozenset({"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrE
 _MOVES = frozenset(
     {"Cast", "CastLike", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Squeeze"}
     | {"Unsqueeze"}
+)
+_NOT_REAL = (
+    onnx.TensorProto.UNDEFINED,
+    onnx.TensorProto.STRING,
+    onnx.TensorProto.COMPLEX64,
+    onnx.TensorProto.COMPLEX128,
 )
 # A longer constant is data, and no list of special values.
 _MOST_VALUES = 8
@@ -118,9 +124,7 @@ def _joined(origins: Iterable[_Origin | None]) -> _Origin:
 
 def small_constants(graph: onnx.GraphProto) -> Mapping[str, list[float]]:
     constants = {
-        tensor.name: list(_values(tensor))
-        for each in walk_graphs(graph)
-        for tensor in each.initializer
+        tensor.name: _values(tensor) for each in walk_graphs(graph) for tensor in each.initializer
     }
     for node in walk_nodes(graph):
         if node.op_type == "Constant":
@@ -132,8 +136,8 @@ def small_constants(graph: onnx.GraphProto) -> Mapping[str, list[float]]:
     return {name: values for name, values in constants.items() if len(values) <= _MOST_VALUES}
 
 
-def _values(tensor: onnx.TensorProto) -> Iterator[float]:
-    is_numeric = tensor.data_type not in (onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING)
-    if is_numeric and not is_weight(tensor):
-        values = numpy_helper.to_array(tensor).ravel().tolist()
-        yield from (value for value in values if not isinstance(value, complex))
+def _values(tensor: onnx.TensorProto) -> list[float]:
+    if tensor.data_type in _NOT_REAL or is_weight(tensor):
+        return []
+    values: list[float] = numpy_helper.to_array(tensor).ravel().tolist()
+    return values
