@@ -1,6 +1,6 @@
 """Records the timings of identical code that the verdict's simulations resample.
 
-    python -m benchmarks.record_noise OUT.csv [--target cuda] [--processes 24] [CASE ...]
+    python -m benchmarks.record_noise OUT.csv [CASE ...] [--target cuda] [--processes 24]
 
 Every process holds every case: the engine's on a GPU, and ONNX Runtime's on a CPU. A round visits
 the processes in random order, for one burst each. tests/bot/judge/noise/README.md has the format.
@@ -56,8 +56,8 @@ def record(processes: Sequence[Connection], case_id: str, rounds: int) -> Iterat
 def _serve(pipe: Connection, case_ids: Sequence[str], target: str) -> None:
     loaded = {case.id: _load(case, target) for case in cases_of("nightly", list(case_ids))}
     pipe.send(None)
-    while True:
-        case_id, runs = pipe.recv()
+    while request := pipe.recv():
+        case_id, runs = request
         launch, synchronize = loaded[case_id]
         started = time.perf_counter()
         for _ in range(runs):
@@ -90,6 +90,8 @@ def main() -> None:
         processes[-1].recv()
     lines = (line for case in options.cases for line in record(processes, case, options.rounds))
     options.out.write_text("".join(lines))
+    for process in processes:
+        process.send(None)
 
 
 if __name__ == "__main__":

@@ -71,6 +71,11 @@ def case(model: str = "net", change: float = 0.0, **fields: Any) -> CaseRun:
     return CaseRun(id=f"{model}-b{fields['batch']}-{fields['precision']}", model=model, **fields)
 
 
+def suite(change: float = 0.0, count: int = 6, **fields: Any) -> list[CaseRun]:
+    """Cases of as many models, which all moved alike."""
+    return [case(f"m{number}", change, **fields) for number in range(count)]
+
+
 def run(*cases: CaseRun, minutes: float = 0, **fields: Any) -> Run:
     """A run that started `minutes` after noon."""
     defaults = {

@@ -77,7 +77,7 @@ class Ledger:
 
     def red_marks(self, report: Report) -> tuple[str, ...]:
         """What the journal keeps, so that losing this ledger cannot make a red row green."""
-        is_red = any(row.rules.gate and row.verdict is Verdict.FAIL for row in report.cases)
+        is_red = any(each.verdict is Verdict.FAIL for each in report.gated)
         return (*self.lost, *(map(_mark, self.runs) if is_red else ()))[:MAX_RED_MARKS]
 
 

@@ -42,7 +42,7 @@ class Message:
 
 def verdict_message(report: Report, ledger: Ledger, url: str | None) -> Message:
     """What to post about the ledger's commit. `url` leads to the full report."""
-    accepted = {(row.runner, row.id) for row in report.cases if row.accepted}
+    accepted = {(row.runner, row.id) for row in report.gated if row.accepted}
     state, *rest = hide_ledger(ledger, report)
     is_held = ledger.strict and report.verdict is Verdict.FAIL and to_review(report)
     footer = fill(

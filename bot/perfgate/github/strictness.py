@@ -15,8 +15,8 @@ def to_review(report: Report) -> tuple[tuple[str, str], ...]:
     """The runner and id of each row that asks for a look."""
     return tuple(
         (row.runner, row.id)
-        for row in report.cases
-        if row.rules.gate and row.verdict is Verdict.REVIEW and not row.accepted
+        for row in report.gated
+        if row.verdict is Verdict.REVIEW and not row.accepted
     )
 
 

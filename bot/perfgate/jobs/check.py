@@ -1,7 +1,7 @@
 """Measures head against its base, and returns everything that the verdict depends on."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from perfgate.errors import PerfgateError
 from perfgate.jobs.job import Job, Request
@@ -9,6 +9,8 @@ from perfgate.jobs.past import Past
 from perfgate.jobs.placement import common_machine
 from perfgate.jobs.trends import recall_trends
 from perfgate.judge import judge_accuracy
+from perfgate.judge.overall import pairs_for_suite
+from perfgate.judge.speed import obstacle
 from perfgate.measure.approach import Approach, HeadAlone, in_pairs
 from perfgate.measure.recorder import Recorder
 from perfgate.records import (
@@ -42,11 +44,22 @@ class CheckRequest(Request):
 
 @dataclass(frozen=True)
 class _InPairs(Approach):
+    """Pairs until each row is settled, and then until the suite as a whole is."""
+
     total_cases: int
     fingerprints: bool
+    _for_suite: dict[str, int] = field(default_factory=dict, init=False)
 
     def next_sides(self, case: CaseRun) -> list[Role]:
+        if len(case.pairs) < self._for_suite.get(case.id, 0) and not obstacle(case):
+            return [Role.BASE, Role.HEAD]
         return in_pairs(case, self.total_cases)
+
+    def asks_for_more(self, cases: Sequence[CaseRun]) -> bool:
+        wanted = pairs_for_suite(cases, self.total_cases).items()
+        more = {name: count for name, count in wanted if count > self._for_suite.get(name, 0)}
+        self._for_suite.update(more)
+        return bool(more)
 
     def trusts_fingerprints(self) -> bool:
         return self.fingerprints

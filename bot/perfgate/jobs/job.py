@@ -120,13 +120,16 @@ class Job:
         """`recorders` replace the listed ones, where the sides depend on the runner's past."""
         self._recorders = self._recorders if recorders is None else recorders
         self._trials = prepare_trials(self._recorders, approach, self._workspace)
-        Schedule(
+        schedule = Schedule(
             self._trials,
             self._workspace.progress,
             self._monitor,
             budget_s=self._heading.budget_s,
             same_code=self._heading.same_code and approach.trusts_fingerprints(),
-        ).run()
+        )
+        schedule.run()
+        while approach.asks_for_more([each.record for each in self._recorders]):
+            schedule.time_undecided()
 
     def _find_causes(self, keep: Callable[[Run], None]) -> None:
         """The verdict is complete by now, so an interruption or an error only costs the causes."""

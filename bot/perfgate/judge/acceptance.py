@@ -20,6 +20,7 @@ from perfgate.records import (
     MetricResult,
     MetricStatus,
     OutputError,
+    Overall,
     Regression,
     Report,
     SpeedStatus,
@@ -27,8 +28,16 @@ from perfgate.records import (
 
 
 def regressions(report: Report) -> tuple[Regression, ...]:
-    """What can be accepted: gated rows that are slower, wrong or costlier. A crash cannot."""
-    return tuple(
+    """What can be accepted: gated rows that are slower, wrong or costlier, and a slower suite.
+
+    A crash cannot.
+    """
+    suites = (
+        Regression(id=each.id, runner=each.runner, change=each.interval[0])
+        for each in report.overalls
+        if each.status is SpeedStatus.SLOWER and each.interval
+    )
+    rows = (
         Regression(
             id=row.id,
             runner=row.runner,
@@ -50,6 +59,7 @@ def regressions(report: Report) -> tuple[Regression, ...]:
             or _missed(row)
         )
     )
+    return (*rows, *suites)
 
 
 def accept(
@@ -89,6 +99,18 @@ def covered_rows(
         for row in rows
         if (own := accepted.get((row.runner, row.id))) and _is_covered(row, own)
     }
+
+
+def is_overall_covered(overall: Overall, acceptances: Iterable[Acceptance]) -> bool:
+    """Whether the suite's drop was accepted, and is no worse now. The margin is that of a row."""
+    change = overall.change + BIAS_ALLOWANCE * overall.threshold
+    return any(
+        (each.runner, each.id) == (overall.runner, overall.id)
+        and each.change is not None
+        and change >= each.change
+        for acceptance in acceptances
+        for each in acceptance.regressions
+    )
 
 
 def _is_covered(row: CaseResult, accepted: Sequence[Regression]) -> bool:

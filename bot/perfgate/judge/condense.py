@@ -21,7 +21,7 @@ from perfgate.records import (
 # Keeps a rate to about one part in a million, far below any runner's noise.
 _DIGITS = 7
 # Enough of a digest to tell two apart.
-_DIGEST_LENGTH = 12
+DIGEST_LENGTH = 12
 
 
 def condense(run: Run) -> Run:
@@ -47,8 +47,8 @@ def _brief_side(side: SideRun | None) -> SideRun | None:
     )
     return replace(
         side,
-        model_sha256=side.model_sha256 and side.model_sha256[:_DIGEST_LENGTH],
-        fingerprint=side.fingerprint and side.fingerprint[:_DIGEST_LENGTH],
+        model_sha256=side.model_sha256 and side.model_sha256[:DIGEST_LENGTH],
+        fingerprint=side.fingerprint and side.fingerprint[:DIGEST_LENGTH],
         failure=_without_log(side.failure),
         crashes=tuple(Failure(cause=crash.cause) for crash in side.crashes),
         accuracy=tuple(checks),

@@ -62,6 +62,7 @@ def rules_of(case: Case) -> Rules:
     l2 = L2_LIMITS[case.computed_in] if tolerance.l2 is None else tolerance.l2
     return Rules(
         threshold=entry.threshold,
+        suite_threshold=entry.suite_threshold,
         l2=l2,
         worst=WORST_OVER_L2 * l2 if tolerance.worst is None else tolerance.worst,
         mismatch=tolerance.mismatch or 0.0,
@@ -148,9 +149,10 @@ def allowed_growth(rules: Rules, cost: Cost) -> float:
 def loosenings(governing: Rules, wanted: Rules) -> list[str]:
     """A phrase for each way in which `wanted` could pass what `governing` fails."""
     found = []
-    if wanted.threshold > governing.threshold:
-        old, new = 100 * governing.threshold, 100 * wanted.threshold
-        found.append(f"threshold from {old:g}% to {new:g}%")
+    for key in ("threshold", "suite_threshold"):
+        old, new = getattr(governing, key), getattr(wanted, key)
+        if new > old:
+            found.append(f"{key} from {100 * old:g}% to {100 * new:g}%")
     for limit in ("l2", "worst", "mismatch", "kl", "cosine"):
         old, new = getattr(governing, limit), getattr(wanted, limit)
         if new < old if limit == "cosine" else new > old:

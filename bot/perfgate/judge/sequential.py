@@ -18,6 +18,8 @@ from perfgate.records import Observation, Pair, SpeedStatus
 LOOKS = (3, 5, 8, 12, 18, 27, 40)
 # The share of clean pull requests that may turn red, split over all looks and all cases.
 FALSE_ALARMS = 0.01
+# The part of it that goes to the suite as a whole. The rows have the rest.
+SUITE_RISK = FALSE_ALARMS / 5
 CONFIDENCE = 0.95
 # A change must be shown to exceed this part of the threshold, which absorbs a small steady bias.
 BIAS_ALLOWANCE = 1 / 3
@@ -96,7 +98,7 @@ def look(
     may_be_flips = found.error < _NO_SPREAD or abs(found.change) < _WIDEST_FLIP
     if can_wait and may_be_flips and found.count < PAIRS_TO_EXCLUDE_FLIPS:
         return SpeedStatus.INCONCLUSIVE
-    margin = found.margin(FALSE_ALARMS / (len(LOOKS) * max(total_cases, 1)))
+    margin = found.margin((FALSE_ALARMS - SUITE_RISK) / (len(LOOKS) * max(total_cases, 1)))
     if found.mean + margin < math.log1p(-threshold * BIAS_ALLOWANCE):
         return SpeedStatus.SLOWER
     if found.mean - margin > math.log1p(threshold * BIAS_ALLOWANCE):

@@ -10,6 +10,8 @@ from perfgate.records import CaseRun, ModelOrigin, Observation, Rules, SideRun, 
 
 # The fewest instances whose median survives one disturbed instance.
 UNPAIRED_OBSERVATIONS = 3
+# Instances of the same code differ by about this much on a GPU, for as long as they live.
+_LEAST_REAL_CHANGE = 0.003
 
 
 def wants_another_pair(case: CaseRun, total_cases: int) -> bool:
@@ -110,6 +112,18 @@ def _other_work(base: SideRun, head: SideRun) -> str | None:
     return None
 
 
+def slight_change(speed: Speed) -> SpeedStatus | None:
+    """`slower` or `faster`, for a row within its threshold whose interval shows a real change."""
+    return _direction(speed.interval) if speed.status is SpeedStatus.UNCHANGED else None
+
+
+def _direction(interval: tuple[float, float] | None) -> SpeedStatus | None:
+    low, high = interval or (0, 0)
+    if high < -_LEAST_REAL_CHANGE:
+        return SpeedStatus.SLOWER
+    return SpeedStatus.FASTER if low > _LEAST_REAL_CHANGE else None
+
+
 def head_observations(case: CaseRun) -> list[Observation]:
     alone = case.head.observations if case.head else ()
     return [*alone, *(pair.head for pair in case.pairs)]
@@ -187,6 +201,9 @@ def _explain(
 ) -> str:
     limit = f"the {100 * threshold:g}% threshold"
     pairs = f"{found.count} pair{'s' if found.count > 1 else ''}"
+    direction = "lower" if found.change < 0 else "higher"
+    if status is SpeedStatus.UNCHANGED and _direction(found.interval()):
+        return f"the rate is {abs(found.change):.1%} {direction}, within {limit}, over {pairs}"
     if status is SpeedStatus.UNCHANGED:
         same = "both sides run the same code on the same plan, so one pair inside"
         return f"{same} {limit} is enough" if identical else f"within {limit}"
@@ -195,7 +212,6 @@ def _explain(
         return f"still undecided after {pairs}" if too_noisy else f"time ran out after {pairs}"
     if abs(found.change) <= threshold:
         return f"an earlier attempt proved a drop past {limit}, and {pairs} in all do not clear it"
-    direction = "lower" if status is SpeedStatus.SLOWER else "higher"
     return f"the rate is {abs(found.change):.1%} {direction}, past {limit}, over {pairs}"
 
 

@@ -6,10 +6,20 @@ from dataclasses import replace
 from perfgate.judge.acceptance import covered_rows
 from perfgate.judge.merge import RunnerResults, breakdowns, distinct, gaps, merge
 from perfgate.judge.notes import notes_on, shard_notes
+from perfgate.judge.overall import explain_overall, judge_overall, worst_overall
 from perfgate.judge.rows import explain_row, has_run, judge_row, severity
 from perfgate.judge.rules import governing_rules, rules_of
 from perfgate.judge.variants import with_standings
-from perfgate.records import Acceptance, CaseResult, Report, Rules, Run, RunnerResult, Verdict
+from perfgate.records import (
+    Acceptance,
+    CaseResult,
+    Overall,
+    Report,
+    Rules,
+    Run,
+    RunnerResult,
+    Verdict,
+)
 from perfgate.records.row_ids import cases_by_row
 from perfgate.zoo import Zoo
 from perfgate.zoo.cases import expand_cases
@@ -40,23 +50,35 @@ def judge_runs(
     if not runs and not found:
         found.append("No runner reported.")
     rows: list[CaseResult] = []
+    overalls: list[Overall] = []
     outcomes = [RunnerResult(name=name, verdict=Verdict.FAIL) for name in absent]
     for results in merged:
         own_rows = with_standings(_judge_runner(results, rules), results.cases)
         own_rows = _apply_acceptances(own_rows, acceptances)
         own_problems = _runner_problems(results, own_rows, zoos, partial=partial)
-        verdict, ids = _verdict(own_rows, own_problems), tuple(run.id for run in results.runs)
-        outcomes.append(RunnerResult(name=results.name, verdict=verdict, run_ids=ids))
+        is_whole = not (partial and results.newest.shard.count > 1)
+        own_overalls = judge_overall(results, own_rows, acceptances) if is_whole else []
+        outcomes.append(
+            RunnerResult(
+                name=results.name,
+                verdict=_verdict(own_rows, own_problems, own_overalls),
+                run_ids=tuple(run.id for run in results.runs),
+                overall=next(iter(own_overalls), None),
+                worse_zoos=tuple(own_overalls[1:]),
+            )
+        )
         rows += own_rows
+        overalls += own_overalls
         found += own_problems
     return Report(
-        verdict=_verdict(rows, found),
-        reasons=(*found, *_row_reasons(rows, name_runner=len(merged) > 1)),
+        verdict=_verdict(rows, found, overalls),
+        reasons=(*found, *_reasons(rows, overalls, name_runner=len(merged) > 1)),
         problems=tuple(found),
         notes=(*shard_notes(runs if partial else ()), *notes_on(merged, rules)),
+        overall=worst_overall(overalls),
         cases=tuple(rows),
         runners=tuple(outcomes),
-        acceptances=_used_acceptances(rows, acceptances),
+        acceptances=_used_acceptances([*rows, *overalls], acceptances),
         runs=tuple(distinct(run for results in merged for run in results.runs)),
         earlier_runs=tuple(distinct(run for results in merged for run in results.pooled)),
     )
@@ -84,10 +106,13 @@ def _trusted_rules(runs: Sequence[Run], zoos: Mapping[str, Zoo]) -> dict[str, Ru
     }
 
 
-def _verdict(rows: Sequence[CaseResult], problems: Sequence[str]) -> Verdict:
+def _verdict(
+    rows: Sequence[CaseResult], problems: Sequence[str] = (), overalls: Sequence[Overall] = ()
+) -> Verdict:
     if problems:
         return Verdict.FAIL
-    return max((row.verdict for row in rows if row.rules.gate), key=severity, default=Verdict.PASS)
+    verdicts = [row.verdict for row in rows if row.rules.gate] + [each.verdict for each in overalls]
+    return max(verdicts, key=severity, default=Verdict.PASS)
 
 
 def _judge_runner(results: RunnerResults, trusted: Mapping[str, Rules]) -> list[CaseResult]:
@@ -111,7 +136,7 @@ def _runner_problems(
         return found
     found += gaps(results, trusted)
     # Where the change itself broke every case, their rows fail and say why.
-    if found or any(map(has_run, rows)) or _verdict(rows, ()) is Verdict.FAIL:
+    if found or any(map(has_run, rows)) or _verdict(rows) is Verdict.FAIL:
         return found
     return [f"No case ran on runner {results.name}."]
 
@@ -129,7 +154,7 @@ def _apply_acceptances(
 
 
 def _used_acceptances(
-    rows: Sequence[CaseResult], acceptances: Sequence[Acceptance]
+    rows: Sequence[CaseResult | Overall], acceptances: Sequence[Acceptance]
 ) -> tuple[Acceptance, ...]:
     accepted = {(row.runner, row.id) for row in rows if row.accepted}
     return tuple(
@@ -139,8 +164,12 @@ def _used_acceptances(
     )
 
 
-def _row_reasons(rows: Sequence[CaseResult], *, name_runner: bool) -> Iterator[str]:
-    for row in sorted(rows, key=lambda row: -severity(row.verdict)):
-        if row.rules.gate and row.verdict is not Verdict.PASS:
-            where = f" on {row.runner}" if name_runner else ""
-            yield f"{row.id}{where}: {explain_row(row)}{' (accepted)' if row.accepted else ''}"
+def _reasons(
+    rows: Sequence[CaseResult], overalls: Sequence[Overall], *, name_runner: bool
+) -> Iterator[str]:
+    gated: list[CaseResult | Overall] = [*(row for row in rows if row.rules.gate), *overalls]
+    for each in sorted(gated, key=lambda each: -severity(each.verdict)):
+        if each.verdict is not Verdict.PASS:
+            where = f" on {each.runner}" if name_runner else ""
+            said = explain_overall(each) if isinstance(each, Overall) else explain_row(each)
+            yield f"{each.id}{where}: {said}{' (accepted)' if each.accepted else ''}"

@@ -1,6 +1,7 @@
 """What differs between the trials of a check, a refresh, a sweep and the other jobs."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 from perfgate.judge import wants_another_observation, wants_another_pair
 from perfgate.measure.accuracy.exam import Exam
@@ -16,6 +17,10 @@ class Approach(ABC):
     @abstractmethod
     def next_sides(self, case: CaseRun) -> list[Role]:
         """Both sides for a pair, one for an observation of its own, or none when it is done."""
+
+    def asks_for_more(self, cases: Sequence[CaseRun]) -> bool:
+        """Asked whenever no case wants more. After a yes, `next_sides` may want more again."""
+        return False
 
     def find_stored(self, case: CaseRun) -> StoredLatency | None:
         """Asked once, when the sides' input shapes are known."""

@@ -75,13 +75,19 @@ class Schedule:
                 account.verified = True
                 self._use_loaded_instances(account)
                 trial.checker.check_further()
+        self.time_undecided()
+        self._soak([each.trial for each in self._accounts if each.trial.soaker.wants_more()])
+
+    def time_undecided(self) -> None:
+        """Until no case wants more, or the budget is spent. It may be called again after `run`."""
+        for account in self._accounts:
+            account.settled = not account.trial.timer.wants_more()
         while chosen := self._next():
             record = chosen.trial.record
             count = len(record.pairs) or len(head_observations(record))
             activity = Activity.PAIRING if record.pairs else Activity.TIMING
             with self._turn(chosen, Stage(activity, record.id, count)):
                 self._time(chosen)
-        self._soak([each.trial for each in self._accounts if each.trial.soaker.wants_more()])
 
     def _soak(self, trials: Sequence[Trial]) -> None:
         for done, trial in enumerate(trials):

@@ -37,6 +37,7 @@ from perfgate.records.report import (
     AccuracyStatus,
     CaseResult,
     Crashes,
+    Overall,
     Pin,
     Regression,
     Report,

@@ -1,7 +1,7 @@
 """The judged result: report.json. Only `perfgate.judge` builds these records."""
 
 from enum import StrEnum
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import AwareDatetime, Field
 
@@ -13,6 +13,7 @@ from perfgate.records.costs import CostChange
 from perfgate.records.failure import Failure
 from perfgate.records.fields import Amount, CommitHash, Count, Ordinal, record
 from perfgate.records.metrics import MetricResult, MetricValue
+from perfgate.records.row_ids import zoo_id
 from perfgate.records.rules import Rules
 from perfgate.records.run import FORMAT_VERSION, Run, RunKind
 
@@ -143,17 +144,55 @@ class CaseResult:
 
 
 @record
+class Overall:
+    """The geometric mean of the change in rate, over a runner's gated and compared `cases`.
+
+    `interval` is its two-sided 95% interval. `same_code` says that every case has the same
+    fingerprint on both sides. `zoo` is set if the cases are only that zoo's. `verdict` and
+    `accepted` are as for a row.
+    """
+
+    LEAST_CASES: ClassVar[int] = 5
+
+    change: float
+    interval: tuple[float, float] | None = None
+    status: SpeedStatus
+    cases: Ordinal
+    threshold: Amount
+    same_code: bool = False
+    runner: str
+    zoo: str | None = None
+    verdict: Verdict = Verdict.PASS
+    accepted: bool = False
+
+    @property
+    def id(self) -> str:
+        """What an acceptance calls it. No row has this id, which lacks a batch size."""
+        return zoo_id(self.zoo, "overall") if self.zoo else "overall"
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether it has enough cases to count towards the verdict."""
+        return self.cases >= self.LEAST_CASES
+
+
+@record
 class RunnerResult:
-    """The verdict of one kind of runner alone. `run_ids` is empty if it did not report."""
+    """The verdict of one kind of runner alone. `run_ids` is empty if it did not report.
+
+    `worse_zoos` are those whose own cases give a worse verdict than `overall` does.
+    """
 
     name: str
     verdict: Verdict
     run_ids: tuple[str, ...] = ()
+    overall: Overall | None = None
+    worse_zoos: tuple[Overall, ...] = ()
 
 
 @record
 class Regression:
-    """How slow or wrong one row was when it was accepted.
+    """How slow or wrong one row, or the suite as a whole, was when it was accepted.
 
     `change` is the low end of its interval if it was slower; `errors` are set if it was wrong.
     `costs`, `budgets` and `metrics` are those past their limits; `breaks` what callers must follow.
@@ -202,6 +241,7 @@ class Report:
     `reasons` say why the verdict is what it is, the weightiest first. `problems` are those of
     them that belong to no row, such as a missing shard. `notes` leave the verdict alone.
     `earlier_runs` are previous attempts at the same two commits, whose observations were pooled.
+    `overall` is the worst runner's. Only a check has one, and not a shard by itself.
     A reader that does not trust the file keeps `runs` only, and judges them again.
     """
 
@@ -210,6 +250,7 @@ class Report:
     reasons: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    overall: Overall | None = None
     cases: tuple[CaseResult, ...] = ()
     runners: tuple[RunnerResult, ...] = ()
     acceptances: tuple[Acceptance, ...] = ()
@@ -219,3 +260,14 @@ class Report:
     @property
     def kind(self) -> RunKind:
         return self.runs[0].kind if self.runs else RunKind.CHECK
+
+    @property
+    def overalls(self) -> list[Overall]:
+        """Those of all runners, and of their worse zoos."""
+        found = (each for runner in self.runners for each in (runner.overall, *runner.worse_zoos))
+        return list(filter(None, found))
+
+    @property
+    def gated(self) -> list[CaseResult | Overall]:
+        """All that has a verdict which counts."""
+        return [*(row for row in self.cases if row.rules.gate), *self.overalls]

@@ -13,6 +13,7 @@ from perfgate.records.metrics import MetricRule
 # The hub's int8 MiniLM has a mean cosine of 0.989 with its original, on real sentences.
 DEFAULT_KL = 0.02
 DEFAULT_COSINE = 0.98
+DEFAULT_SUITE_THRESHOLD = 0.01
 
 
 class Comparison(StrEnum):
@@ -51,6 +52,7 @@ class Rules:
     the zoo sets; the others follow the precision, and widen for a file that rounds more.
     `kl` and `cosine` limit the fields of those names, the second from below.
     `epsilon` is the relative size of one rounding, in the type that the case computes in.
+    `suite_threshold` is its zoo's, for the mean change of all cases.
     """
 
     threshold: Annotated[float, Field(gt=0, lt=1)]
@@ -68,6 +70,7 @@ class Rules:
     kl: Amount = DEFAULT_KL
     cosine: float = DEFAULT_COSINE
     metrics: tuple[MetricRule, ...] = ()
+    suite_threshold: Annotated[float, Field(gt=0, lt=1)] = DEFAULT_SUITE_THRESHOLD
 
     def budget(self, name: Budgeted) -> float | None:
         return next((each.limit for each in self.budgets if each.name is name), None)

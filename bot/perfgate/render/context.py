@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from datetime import timedelta
 
-from perfgate.records import CaseResult, CaseRun, HostStep, Report, Revision, Run, RunKind, Verdict
+from perfgate.records import CaseResult, HostStep, Overall, Report, Revision, Run, RunKind, Verdict
 from perfgate.records.row_ids import cases_by_row
 from perfgate.render import figures
 from perfgate.render.escape import cell, code
@@ -19,13 +19,25 @@ _COMMANDS = {
 def reproductions(rows: Sequence[CaseResult], runs: Sequence[Run]) -> list[str]:
     """The command for each red one of a runner's rows."""
     sources = cases_by_row(runs)
-    return [_reproduction(*sources[row.id]) for row in rows if row.verdict is Verdict.FAIL]
+    red = (sources[row.id] for row in rows if row.verdict is Verdict.FAIL)
+    return [_reproduction(run, ["--model", case.id]) for run, case in red]
 
 
-def _reproduction(run: Run, case: CaseRun) -> str:
+def suite_reproductions(overalls: Sequence[Overall], runs: Sequence[Run]) -> list[str]:
+    """The command for each of a runner's selections that is part of a red suite."""
+    zoos = {each.zoo for each in overalls if each.verdict is Verdict.FAIL}
+    return [_reproduction(run, _selection(run)) for run in runs if zoos & {None, run.zoo}]
+
+
+def _selection(run: Run) -> list[str]:
+    suite = ["--suite", run.suite] if run.suite else []
+    return [*suite, *(word for pattern in run.patterns for word in ("--model", pattern))]
+
+
+def _reproduction(run: Run, selection: Sequence[str]) -> str:
     if run.compared:
         return shlex.join(["perfgate", "compare", *run.compared])
-    words = ["perfgate", *_COMMANDS[run.kind], "--model", case.id, "--target", run.target]
+    words = ["perfgate", *_COMMANDS[run.kind], *selection, "--target", run.target]
     if run.zoo != "models.yaml":
         words += ["--zoo", run.zoo]
     if run.base and run.base.commit:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from perfgate.judge.overall import explain_overall
 from perfgate.judge.rows import explain_row
 from perfgate.logs import clean_log, printable
-from perfgate.records import CaseResult, Report, SpeedStatus, Verdict
-from perfgate.render import figures
+from perfgate.records import CaseResult, Overall, Report, SpeedStatus, Verdict
+from perfgate.render import figures, overall, wording
 
 JUNIT_START = r'<\?xml .*\s*<testsuites name="perfgate"'
 # The only characters that XML forbids and `printable` keeps.
@@ -21,7 +22,9 @@ def render_junit(report: Report) -> bytes:
     if report.problems:
         _add_suite(root, "perfgate", [_problem_test(problem) for problem in report.problems])
     for runner in dict.fromkeys(row.runner for row in report.cases):
-        _add_suite(root, runner, [_case_test(row) for row in report.cases if row.runner == runner])
+        tests = [_case_test(row) for row in report.cases if row.runner == runner]
+        tests += [_overall_test(each) for each in overall.flagged(report) if each.runner == runner]
+        _add_suite(root, runner, tests)
     _count_tests(root)
     ElementTree.indent(root)
     xml: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
@@ -46,6 +49,13 @@ def _problem_test(problem: str) -> Element:
     return test
 
 
+def _overall_test(whole: Overall) -> Element:
+    test = Element("testcase", classname=_legal(whole.runner), name=_legal(whole.id))
+    tag = "failure" if whole.verdict is Verdict.FAIL else "skipped"
+    SubElement(test, tag, message=explain_overall(whole))
+    return test
+
+
 def _case_test(row: CaseResult) -> Element:
     test = Element("testcase", classname=_legal(row.runner), name=_legal(row.id))
     speed, message = row.speed, _legal(explain_row(row))
@@ -56,7 +66,7 @@ def _case_test(row: CaseResult) -> Element:
     elif row.verdict is not Verdict.PASS:
         SubElement(test, "skipped", message=message)
     rates = f"{figures.rate(speed.rate_head)} against {figures.rate(speed.rate_base)} inferences/s"
-    outcome = f"{speed.status}, {rates} ({figures.difference(speed)})"
+    outcome = f"{wording.speed_words(row)}, {rates} ({figures.difference(speed)})"
     SubElement(test, "system-out").text = f"Speed: {outcome}. Accuracy: {row.accuracy.status}."
     return test
 

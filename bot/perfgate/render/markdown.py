@@ -9,7 +9,7 @@ from urllib.parse import quote
 import jinja2
 
 from perfgate.judge.rows import severity
-from perfgate.records import CaseResult, Report, Run, Verdict
+from perfgate.records import CaseResult, Overall, Report, Run, Verdict
 from perfgate.render import (
     advice,
     context,
@@ -17,6 +17,7 @@ from perfgate.render import (
     diagnoses,
     escape,
     figures,
+    overall,
     quality,
     trends,
     wording,
@@ -45,6 +46,7 @@ class _Runner:
     runs: Sequence[Run]
     rows: Sequence[CaseResult]
     shown: Sequence[CaseResult]
+    overalls: Sequence[Overall]
 
 
 def render_markdown(
@@ -85,7 +87,10 @@ def _render(report: Report, flagged: Sequence[CaseResult], detail: _Detail, url:
     commands = (
         command
         for runner in runners
-        for command in context.reproductions(runner.shown, runner.runs)
+        for command in (
+            *context.suite_reproductions(runner.overalls, runner.runs),
+            *context.reproductions(runner.shown, runner.runs),
+        )
     )
     return (
         environment()
@@ -116,6 +121,7 @@ def _runners(
             runs=[run for run in report.runs if run.id in runner.run_ids],
             rows=[row for row in report.cases if row.runner == runner.name],
             shown=[row for row in shown if row.runner == runner.name],
+            overalls=[each for each in report.overalls if each.runner == runner.name],
         )
         for runner in report.runners
     ]
@@ -144,6 +150,7 @@ def environment() -> jinja2.Environment:
         "diagnoses": diagnoses,
         "escape": escape,
         "figures": figures,
+        "overall": overall,
         "quality": quality,
         "trends": trends,
         "wording": wording,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from perfgate.logs import printable
 from perfgate.records import CaseResult, Report
-from perfgate.render import advice, context, costs, diagnoses, figures, quality, wording
+from perfgate.render import advice, context, costs, diagnoses, figures, overall, quality, wording
 from perfgate.render.causes import group_causes
 from perfgate.render.shortening import some_of_each
 from perfgate.text import format_names, format_table
@@ -32,12 +32,20 @@ def render_summary(report: Report) -> str:
     ]
     steps = advice.next_steps(rows, report.kind)
     blocks = (
-        [wording.headline(report), wording.why(report), *report.problems[1:_LINES]],
+        [
+            wording.headline(report),
+            wording.why(report),
+            *overall.lines(report)[:_LINES],
+            *report.problems[1:_LINES],
+        ],
         table,
         causes[:_LINES],
         quality.lines(rows)[:_ROWS],
         _diagnoses(rows, report)[:_LINES],
-        [f"Next, for {format_names(ids)}: {step}" for step, ids in steps.items()][:_LINES],
+        [
+            *(f"Next, for the suite: {step}" for step in overall.next_steps(report)),
+            *(f"Next, for {format_names(ids)}: {step}" for step, ids in steps.items()),
+        ][:_LINES],
         [*ages[:_LINES], *report.notes[:_LINES]],
     )
     return "\n\n".join("\n".join(map(_one_line, block)) for block in blocks if block)
@@ -67,7 +75,7 @@ def _cells(row: CaseResult, report: Report) -> tuple[str, ...]:
         figures.difference(row.speed),
         figures.run_time(row),
         row.accuracy.status,
-        row.speed.status + ("" if row.rules.gate else " (not gating)"),
+        wording.speed_words(row) + ("" if row.rules.gate else " (not gating)"),
     )
 
 

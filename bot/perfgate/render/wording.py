@@ -1,7 +1,9 @@
 """The headline, the one sentence of why, and the labels and order of rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from perfgate.judge.rows import severity
+from perfgate.judge.speed import slight_change
 from perfgate.records import (
     AccuracyStatus,
     BudgetStatus,
@@ -14,7 +16,7 @@ from perfgate.records import (
     SpeedStatus,
     Verdict,
 )
-from perfgate.render import budgets, costs, diagnoses, quality
+from perfgate.render import budgets, costs, diagnoses, overall, quality
 from perfgate.render.escape import Quote
 from perfgate.render.figures import counted
 
@@ -74,6 +76,7 @@ _CONCERNS = (
     ("accuracy", AccuracyStatus.KNOWN_FAILURE, "fails accuracy on the base too"),
     ("speed", SpeedStatus.FASTER, "is {change} faster"),
     ("speed", SpeedStatus.NEW, "is new"),
+    ("slight", SpeedStatus.SLOWER, "is {change} slower"),
 )
 
 
@@ -86,6 +89,9 @@ def why(report: Report, *, name: Quote = str, prose: Quote = str) -> str:
     if report.problems:
         return prose(report.problems[0])
     flagged = worst_first(row for row in report.cases if _counts_against(row))
+    worst = max((row.verdict for row in flagged), key=severity, default=Verdict.PASS)
+    if report.overall and severity(report.overall.verdict) > severity(worst):
+        return _and_the_rest(overall.why(report.overall), flagged, "case")
     if not flagged:
         moved = prose(quality.headline(report.cases))
         return f"{_all_clear(report)[:-1]}; {moved}." if moved else _all_clear(report)
@@ -99,10 +105,14 @@ def why(report: Report, *, name: Quote = str, prose: Quote = str) -> str:
         details = (prose(_own_cause(first, others) or ""), _found_cause(first, name))
         if detail := ", ".join(filter(None, details)):
             sentence += f" ({detail})"
+    return _and_the_rest(sentence, others, "other")
+
+
+def _and_the_rest(sentence: str, others: Sequence[CaseResult], noun: str) -> str:
     failing = sum(row.verdict is Verdict.FAIL for row in others)
     rest = [f"{counted(failing, 'more case')} failed"] if failing else []
     if count := len(others) - failing:
-        rest.append(f"{counted(count, 'other')} need{'s' if count == 1 else ''} a look")
+        rest.append(f"{counted(count, noun)} need{'s' if count == 1 else ''} a look")
     return f"{sentence}; {' and '.join(rest)}." if rest else f"{sentence}."
 
 
@@ -111,11 +121,19 @@ def computes_in(row: CaseResult) -> str:
     return f" in {', '.join(row.computes_in)}" if row.computes_in else ""
 
 
+def speed_words(row: CaseResult) -> str:
+    """The status, but for a real change within the threshold, which is called what it is."""
+    slight = slight_change(row.speed)
+    return f"{slight}, within {100 * row.rules.threshold:g}%" if slight else row.speed.status
+
+
 def speed_label(row: CaseResult) -> str:
     labels = [_SPEED_LABELS[row.speed.status], *map(costs.label, costs.past_limits(row))]
     labels += map(budgets.label, budgets.unmet(row))
     labels += [f"⚠️ {each.side} crashed in {_tally(each)} attempts" for each in row.crashes]
-    if row.speed.status is SpeedStatus.UNCHANGED and row.speed.identical:
+    if slight_change(row.speed):
+        labels[0] += f" {speed_words(row)}"
+    elif row.speed.status is SpeedStatus.UNCHANGED and row.speed.identical:
         labels[0] += " same code"
     label = ", ".join(labels[1:] if labels[0] == "✅" and labels[1:] else labels)
     if row.accepted:
@@ -155,6 +173,8 @@ def _concern(row: CaseResult) -> int:
 
 
 def _has(row: CaseResult, part: str, status: object) -> bool:
+    if part == "slight":
+        return slight_change(row.speed) is status
     if status is None:
         return bool(getattr(row, part))
     judged = getattr(row, part) if part in ("costs", "budgets", "metrics") else [getattr(row, part)]
@@ -215,4 +235,8 @@ def _all_clear(report: Report) -> str:
     checked = any(row.accuracy.status is not AccuracyStatus.SKIPPED for row in gated)
     subject = "No case" if len(gated) == len(report.cases) else "No gating case"
     sentence = f"{subject} became slower{' or wrong' if checked else ''}"
+    if slight := sum(slight_change(row.speed) is SpeedStatus.SLOWER for row in gated):
+        which = "1 case is" if slight == 1 else f"{slight:,} cases are"
+        sentence = f"{which} slightly slower, but none is past its threshold"
+        sentence += " or wrong" if checked else ""
     return f"{sentence} ({extras})." if extras else f"{sentence}."

@@ -4,7 +4,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from perfgate.judge import condense, covered_rows, head_observations
-from perfgate.records import Acceptance, CaseRun, Pin, Report, Run, RunKind, RunState, SpeedStatus
+from perfgate.judge.acceptance import is_overall_covered
+from perfgate.records import (
+    Acceptance,
+    CaseRun,
+    Overall,
+    Pin,
+    Report,
+    Run,
+    RunKind,
+    RunState,
+    SpeedStatus,
+)
 from perfgate.records.row_ids import row_ids
 
 
@@ -33,6 +44,12 @@ def pins_of(report: Report, runs: Sequence[Run], acceptances: Sequence[Acceptanc
         for regression in acceptance.regressions
         if regression.change is not None
     }
+    slowed = {(each.runner, each.zoo) for each in report.overalls if _is_own(each, acceptances)}
+    moved = {
+        (row.runner, row.id)
+        for row in report.cases
+        if row.speed.status is SpeedStatus.UNCHANGED and not row.speed.identical
+    }
     sound = {(row.runner, row.id) for row in report.cases if row.speed.status is SpeedStatus.NEW}
 
     def rows_of(run: Run, case: CaseRun) -> set[tuple[str | None, str]]:
@@ -44,9 +61,16 @@ def pins_of(report: Report, runs: Sequence[Run], acceptances: Sequence[Acceptanc
             cases = [case for case in run.cases if sound & rows_of(run, case)]
             pins.append(Pin(run=_only(run, cases)))
         elif run.kind is RunKind.CHECK:
-            cases = [case for case in run.cases if covered & rows_of(run, case)]
+            is_slowed = any((names.get(run.id), zoo) in slowed for zoo in (None, run.zoo))
+            pinned = covered | moved if is_slowed else covered
+            cases = [case for case in run.cases if pinned & rows_of(run, case)]
             pins.append(Pin(run=_only(run, cases), acceptances=tuple(acceptances)))
     return [pin for pin in pins if pin.run.cases]
+
+
+def _is_own(overall: Overall, acceptances: Sequence[Acceptance]) -> bool:
+    """Whether the suite's drop was accepted as such, and is not just that of accepted rows."""
+    return overall.status is SpeedStatus.SLOWER and is_overall_covered(overall, acceptances)
 
 
 def _tells_of_head(case: CaseRun) -> bool:

@@ -1,4 +1,4 @@
-"""Gives each entry what other parts of its zoo say of it: the shared build, and its reference."""
+"""Gives each entry what other parts of its zoo say of it: the shared keys, and its reference."""
 
 from collections.abc import Mapping, Sequence
 
@@ -12,7 +12,7 @@ def link_entries(
     zoo: Zoo, entries: Sequence[tuple[Entry, int]], mistakes: list[Mistake]
 ) -> tuple[Entry, ...]:
     """`entries` come with their lines. Mistakes are added to `mistakes`."""
-    complete = [(_with_shared_build(entry, zoo), line) for entry, line in entries]
+    complete = [(entry.in_zoo(zoo), line) for entry, line in entries]
     by_name = {entry.name: entry for entry, _ in reversed(complete) if entry.source}
     linked = []
     for entry, line in complete:
@@ -21,11 +21,6 @@ def link_entries(
         except ValueError as error:
             mistakes.append(Mistake(line, f"reference: cannot use {entry.reference!r}; {error}"))
     return tuple(linked)
-
-
-def _with_shared_build(entry: Entry, zoo: Zoo) -> Entry:
-    build = {"setup": zoo.setup + entry.setup, "python": entry.python or zoo.python}
-    return entry.model_copy(update=build)
 
 
 def _with_reference(entry: Entry, by_name: Mapping[str, Entry]) -> Entry:

@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from perfgate.records.rules import DEFAULT_SUITE_THRESHOLD
 from perfgate.zoo import spelling
 from perfgate.zoo.backends import BY_WORD, BackendField
 from perfgate.zoo.fields import (
@@ -139,6 +140,18 @@ class Entry(Settings):
     _reference_entry: "Entry | None" = PrivateAttr(default=None)
     _spare_keys: frozenset[str] = PrivateAttr(default=frozenset())
     _id_suffix: str = PrivateAttr(default="")
+    _suite_threshold: float = PrivateAttr(default=DEFAULT_SUITE_THRESHOLD)
+
+    @property
+    def suite_threshold(self) -> float:
+        return self._suite_threshold
+
+    def in_zoo(self, zoo: "Zoo") -> Self:
+        """The entry, with what its zoo's top level says of all models."""
+        build = {"setup": zoo.setup + self.setup, "python": self.python or zoo.python}
+        entry = self.model_copy(update=build)
+        entry._suite_threshold = zoo.suite_threshold
+        return entry
 
     @property
     def id_suffix(self) -> str:
@@ -183,6 +196,8 @@ class Zoo(Section):
     """The version of this format."""
     default_suite: Name | None = None
     """The suite that runs without --suite. If there is none, every model runs."""
+    suite_threshold: Threshold = DEFAULT_SUITE_THRESHOLD
+    """The drop in the mean rate of all cases that fails the gate, such as 1%."""
     setup: _Setup = ()
     """Argument lists that each side runs for every model, before the model's own."""
     python: PortablePath | None = None

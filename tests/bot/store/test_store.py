@@ -10,7 +10,18 @@ from perfgate.judge.lineage import Lineage
 from perfgate.records import Failure, Library, Revision, RunKind, RunState, Shard
 from perfgate.store import last_sweep, open_store, pinned_cases, recent_cases
 from perfgate.store.baselines import environment_changes
-from tests.bot.runs import HEAD, MACHINE, RULES, acceptance_of, case, checked, observed, run, side
+from tests.bot.runs import (
+    HEAD,
+    MACHINE,
+    RULES,
+    acceptance_of,
+    case,
+    checked,
+    observed,
+    run,
+    side,
+    suite,
+)
 
 RUNNER = ("NVIDIA H200", "cuda")
 CRASHED = side(failure=Failure(cause="crash"))
@@ -100,6 +111,14 @@ def test_a_merged_acceptance_moves_only_the_cases_that_it_covers(store):
     store.record(judge_runs([replace(merge, head=MERGE)]), [acceptance])
     assert pinned(store) == {"accepted": 1.25, "worse": 1, "other": 1}
     assert next(store.pins()).acceptances == (acceptance,)
+
+
+@pytest.mark.parametrize(("merged", "ms"), [(-0.02, 1.02), (-0.029, 1)])
+def test_a_merged_acceptance_of_the_suite_moves_all_its_cases(store, merged, ms):
+    store.record(refresh({f"m{number}": [1] * 5 for number in range(6)}))
+    merge = run(*suite(merged), head=MERGE, minutes=1)
+    store.record(judge_runs([merge]), [acceptance_of(*suite(-0.02))])
+    assert list(pinned(store).values()) == pytest.approx([ms] * 6, abs=1e-3)
 
 
 def test_a_pin_outside_the_ancestry_is_not_found(store):
