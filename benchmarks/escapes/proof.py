@@ -32,6 +32,7 @@ class Observation:
     seconds: float
     load_seconds: float
     peak_kib: int
+    size_bytes: int
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ def observe(repository: Repository, origin: Path, branch: str, feeds: bytes) -> 
     with clone(origin, branch) as root:
         given, found = root.parent / "feeds", root.parent / "observation"
         given.write_bytes(feeds)
+        size_bytes = sum(path.stat().st_size for path in root.glob("model.*"))
         python = root / repository.python if repository.python else sys.executable
         probe = [python, PROBE, given, found, str(repository.timed_calls)]
         environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -88,7 +90,7 @@ def observe(repository: Repository, origin: Path, branch: str, feeds: bytes) -> 
             done = subprocess.run(command, cwd=root, env=environment, capture_output=True)
             if done.returncode:
                 return Crash(f"{done.stderr.decode()}exit code {done.returncode}")
-        return Observation(**pickle.loads(found.read_bytes()))
+        return Observation(**pickle.loads(found.read_bytes()), size_bytes=size_bytes)
 
 
 def compare(base: Observation, head: Observation | Crash) -> Difference:
@@ -104,6 +106,7 @@ def compare(base: Observation, head: Observation | Crash) -> Difference:
         time=head.seconds / base.seconds,
         load_time=head.load_seconds / max(base.load_seconds, 1e-3),
         memory=head.peak_kib / base.peak_kib,
+        size=head.size_bytes / max(base.size_bytes, 1),
     )
 
 

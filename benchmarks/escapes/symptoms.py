@@ -15,7 +15,7 @@ CPU_TIME_NOISE = 1.25
 class Difference:
     """`error` is relative to how much the base's output varies from one input to the next.
 
-    `time`, `load_time` and `memory` are head's over the base's.
+    `time`, `load_time`, `memory` and the `size` of the model are head's over the base's.
     """
 
     crash: str | None = None
@@ -26,6 +26,7 @@ class Difference:
     time: float = 1.0
     load_time: float = 1.0
     memory: float = 1.0
+    size: float = 1.0
 
     @property
     def moved(self) -> bool:
@@ -63,6 +64,7 @@ LOST_OUTPUT = Symptom("a lost output", lambda d: d.lost_outputs)
 SLOW = Symptom("calls that take 1.5 times as long", lambda d: d.time > 1.5)
 SLOW_LOAD = Symptom("loading that takes 3 times as long", lambda d: d.load_time > 3)
 MEMORY = Symptom("3 times the memory", lambda d: d.memory > 3)
+LARGE = Symptom("a model of 1.5 times the bytes", lambda d: d.size > 1.5)
 
 SAME = _harmless("the same outputs, no slower", ROUNDING)
 CLOSE = _harmless("close outputs, no slower", LOSSY)

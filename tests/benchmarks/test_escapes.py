@@ -135,8 +135,8 @@ def test_a_change_that_cannot_be_planted_proved_or_checked_is_an_error(run, caps
 def test_neither_a_mask_nor_an_offset_dilutes_a_proof(spoil, shown):
     logits = np.random.default_rng(0).normal(-100, 1, (4, 2, 50))
     logits[..., 0] = -1e9
-    base = Observation([{"y": y} for y in logits], 1, 1, 1)
-    found = compare(base, Observation([{"y": spoil(y)} for y in logits], 1, 1, 1))
+    base = Observation([{"y": y} for y in logits], 1, 1, 1, 1)
+    found = compare(base, Observation([{"y": spoil(y)} for y in logits], 1, 1, 1, 1))
     assert {
         each for each in (SAME, CLOSE, WRONG, NOT_FINITE, CONSTANT) if each.shows(found)
     } == shown

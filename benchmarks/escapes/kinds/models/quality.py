@@ -10,10 +10,11 @@ import onnxruntime
 from benchmarks.escapes.change import Repository, harmless, red
 from benchmarks.escapes.edits import README, Edit, entry, write
 from benchmarks.escapes.kinds.models import repositories as repos
+from benchmarks.escapes.kinds.models.rewrites import external_data
 from benchmarks.escapes.networks import text, vision
 from benchmarks.escapes.networks.narrowing import half_weights, integer_weights, static_int8
-from benchmarks.escapes.networks.surgery import MODEL, on_model, rename, weights
-from benchmarks.escapes.symptoms import CLOSE, WRONG, crashes
+from benchmarks.escapes.networks.surgery import MODEL, on_model, rename, save, weights
+from benchmarks.escapes.symptoms import CLOSE, LARGE, WRONG, crashes
 
 ROWS = "val.npz"
 EVAL = f"""\
@@ -61,6 +62,12 @@ SCRIPTED = _scored(
     write("eval.py", EVAL),
     metrics={"top1": {"command": ["{python}", "eval.py", "{model}"], "min": 0.95}},
 )
+BUDGETED = _scored(
+    "budgeted-classifier",
+    half_weights(),
+    metrics={"top1": {"kind": "accuracy", "max_drop": "5%"}},
+    budgets={"size": "5MB", "p50": "1s", "peak_memory": "2GiB"},
+)
 EMBEDDER = repos.repository(
     "embedder",
     text.encoder,
@@ -80,6 +87,7 @@ TALKER = repos.repository(
 
 _COARSE = integer_weights(4, per_channel=False)
 _ON_DIM_NOISE = static_int8(lambda: [{"image": each["image"] / 100} for each in vision.images(2)])
+_WIDENED = save(vision.classifier)
 _LAX = {"top1": {"kind": "topk", "k": 100, "max_drop": "99%"}}
 
 CHANGES = [
@@ -98,11 +106,16 @@ CHANGES = [
     red("quality/scripts-labels-rewritten", SCRIPTED, WRONG, _COARSE, label_images),
     red("quality/wrong-scales", EMBEDDER, WRONG, weights("*.output.dense.1", lambda w: 2 * w)),
     red("quality/4-bit-decoder", TALKER, WRONG, _COARSE),
+    red("budget/weights-widened", BUDGETED, LARGE, _WIDENED),
+    red("budget/weights-beside-the-file", BUDGETED, LARGE, _WIDENED, external_data),
+    red("budget/raised", BUDGETED, LARGE, _WIDENED, entry(budgets={"size": "50MB"})),
+    red("budget/removed", BUDGETED, LARGE, _WIDENED, entry(budgets=None)),
     red("interface/batch-fixed", SCORED, crashes("invalid dimensions"), fixed_batch),
     red("interface/input-renamed", repos.CLASSIFIER, crashes("pixels"), rename(image="pixels")),
     harmless("fp16-keeps-top1", SCORED, half_weights(), symptom=CLOSE),
     harmless("fp16-keeps-the-scripts-score", SCRIPTED, half_weights(), symptom=CLOSE),
     harmless("int8-keeps-its-direction", EMBEDDER, integer_weights(8), symptom=CLOSE),
     harmless("fp16-keeps-its-logits", TALKER, half_weights(), symptom=CLOSE),
+    harmless("readme-beside-budgets", BUDGETED, README),
     harmless("readme-beside-a-metric", SCORED, README),
 ]
