@@ -9,6 +9,7 @@ NAMES = {
     Budgeted.SIZE: "size",
     Budgeted.PEAK_MEMORY: "peak memory",
 }
+_AMOUNTS = {Budgeted.SIZE: figures.size, Budgeted.PEAK_MEMORY: figures.memory}
 _LABELS = {
     BudgetStatus.OVER: "🔴 {} over budget",
     BudgetStatus.ALREADY_OVER: "⚠️ {} over budget",
@@ -41,8 +42,7 @@ def next_step(result: BudgetResult) -> str:
 
 def describe(result: BudgetResult) -> str:
     """Such as "p99 latency is 24 ms, over its budget of 20 ms; the base's is 18 ms"."""
-    is_time = result.name in (Budgeted.P50, Budgeted.P99)
-    amount = figures.milliseconds if is_time else figures.size
+    amount = _AMOUNTS.get(result.name, figures.milliseconds)
     name, budget = NAMES[result.name], f"its budget of {amount(result.limit)}"
     if result.head is None:
         return f"{name} could not be held to {budget}"

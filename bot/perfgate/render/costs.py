@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from perfgate.records import CaseResult, Cost, CostChange, CostStatus
-from perfgate.render.figures import milliseconds, percent
+from perfgate.render.figures import memory, milliseconds, percent
 
 NAMES = {
     Cost.COMPILE_TIME: "compile time",
@@ -72,7 +72,7 @@ def _amount(cost: Cost, value: float) -> str:
         case Cost.COMPILE_TIME:
             return f"{value:,.2f} s"
         case Cost.PEAK_MEMORY | Cost.SOAK_MEMORY:
-            return f"{value / 2**20:,.0f} MiB"
+            return memory(value)
         case Cost.STEPS:
             return f"{value:,.0f}"
         case Cost.P99 | Cost.WHOLE_CALL | Cost.SOAK_TIME:

@@ -29,6 +29,10 @@ def size(size_bytes: float) -> str:
     return f"{size_bytes / 1000**power:.4g} {units[power]}"
 
 
+def memory(size_bytes: float) -> str:
+    return f"{size_bytes / 2**20:,.0f} MiB"
+
+
 def run_time(row: CaseResult) -> str:
     """The time of one of head's runs."""
     return milliseconds(1000 * row.batch / row.speed.rate_head) if row.speed.rate_head else UNKNOWN
