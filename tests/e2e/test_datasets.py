@@ -1,6 +1,7 @@
 """`check` and `sweep` with datasets and metrics. The right values come from NumPy."""
 
 import io
+import re
 
 import numpy as np
 import onnx
@@ -66,6 +67,18 @@ def test_metrics_decide_a_changed_model_by_the_bases_labels_and_limits(project):
     notes = " ".join(checked.report["notes"])
     assert "edits the dataset of worse" in notes and "max_drop of top1 from 2% to 90%" in notes
     assert "Win the lost quality back" in checked.markdown and "| `top1` |" in checked.markdown
+
+
+def test_progress_counts_the_rows_as_they_stream(folder, monkeypatch):
+    monkeypatch.setattr("perfgate.measure.accuracy.rows._BETWEEN_PROGRESS_S", 0)
+    folder.write("m.onnx", classifier(0.1))
+    folder.write("val.npz", npz(x=X, label=LABELS))
+    folder.zoo(entry("m"), defaults=DEFAULTS)
+
+    said = folder.perfgate("verify", "m", "--target", "cpu").stderr
+
+    assert re.findall(r"on its rows \(([\d,]+)/2,503\)", said) == ["0", "1,024", "2,048", "2,503"]
+    assert re.search(r"1,024/2,503\), about \d+ s left", said)
 
 
 def test_a_mean_limit_is_for_all_rows_and_one_nan_row_is_damage(project):
@@ -144,6 +157,22 @@ print(json.dumps({{"value": os.path.getsize(sys.argv[1])}}))
     assert calls.read_text() == "xx"
     assert "edits eval.py, which computes size" in " ".join(checked.report["notes"])
     assert checked.gate == ("fail", 1)
+
+
+def test_a_metrics_command_reads_data_that_git_ignores_unless_it_tests_the_sides_code(project):
+    project.write(".gitignore", "data/\nreports/\n")
+    project.write("data/score.json", '{"value": 0.7}')
+    project.write("m.onnx", models.dense())
+    read = ["sh", "-c", "cat data/score.json"]
+    metrics = {"a": {"command": [*read, "{model}"]}, "b": {"command": [*read, "{folder}"]}}
+    project.zoo(entry("m", backend="onnxruntime", metrics=metrics))
+    project.branch()
+    project.write("README.md", "Words.")
+
+    checked = project.check("--budget", "0")
+
+    assert values(checked.row("m")) == [(0.7, 0.7, "pass"), (None, None, "error")]
+    assert (project.root / "data/score.json").exists()
 
 
 def test_verify_shows_metrics_and_names_labels_that_are_missing(folder):

@@ -126,6 +126,11 @@ class Repository:
                 files.append(name)
         return files
 
+    def ignored_paths(self) -> list[str]:
+        """What git ignores in the working tree. A folder stands for all that it holds."""
+        options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        return sorted(filter(None, self._run("ls-files", *options).split("\0")))
+
     def read_file(self, commit_hash: str, path: Path) -> bytes | None:
         """What the commit has at the absolute `path`, or None if it has no such file."""
         if not path.is_relative_to(self.root):

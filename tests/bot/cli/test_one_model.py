@@ -84,6 +84,12 @@ def test_bench_prints_the_rate_with_its_spread(folder):
     assert "Rate: 500.0 inferences/s (500.0 to 500.0 over 3 instances)" in outcome.stdout
 
 
+def test_bench_of_a_file_uses_the_zoos_entry_for_it(folder):
+    outcome = folder.perfgate("bench", "m.onnx", *CPU)
+
+    assert outcome.code == 0 and "named-b1-fp32" in outcome.stdout
+
+
 def test_a_profile_lists_steps_with_their_nodes_and_writes_a_trace(folder):
     outcome = folder.perfgate("bench", "named", "--profile", "--out", "profile", *CPU)
 
