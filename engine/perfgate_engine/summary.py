@@ -1,6 +1,16 @@
 """What the engine tells its callers about a compiled model."""
 
 from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Arithmetic(StrEnum):
+    """What a step multiplies in. All but the first run on tensor cores."""
+
+    FP32 = "fp32"
+    TF32 = "tf32"
+    BITS_16 = "16 bits"
+    BITS_8 = "8 bits"
 
 
 @dataclass(frozen=True)
@@ -14,6 +24,7 @@ class StepSummary:
     on_host: bool
     flops: int
     bytes_moved: int
+    arithmetic: Arithmetic = Arithmetic.FP32
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from perfgate_engine.plan.memory import Arena
 from perfgate_engine.plan.placement import Product, is_fusible
 from perfgate_engine.plan.views import Buffer, View
 from perfgate_engine.plan.widths.needs import Need
-from perfgate_engine.summary import PlanSummary, StepSummary, WideValues
+from perfgate_engine.summary import Arithmetic, PlanSummary, StepSummary, WideValues
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,8 +86,29 @@ class Step:
             nodes=self.origins,
             on_host=self.on_host,
             flops=sum(map(_flops, self.body.nodes)),
-            bytes_moved=sum(view.nbytes for view in self.places),
+            bytes_moved=sum(map(self._bytes_read, self.views))
+            + sum(y.nbytes for y in self.outputs),
+            arithmetic=self._arithmetic(),
         )
+
+    def _bytes_read(self, x: Node) -> int:
+        """A table counts only with the rows that are looked up."""
+        view, readers = self.views[x], self.body.readers.get(x, [])
+        lookups = [y for y in readers if y and isinstance(y.op, Gather) and y.inputs[0] is x]
+        if len(lookups) < len(readers):
+            return view.nbytes
+        return min(view.nbytes, sum(y.size for y in lookups) * view.dtype.itemsize)
+
+    def _arithmetic(self) -> Arithmetic:
+        if not self.anchor or not isinstance(self.anchor.op, Product | Attention):
+            return Arithmetic.FP32
+        operand = self.anchor.inputs[0]
+        itemsize = self.views.get(operand, self.output).dtype.itemsize
+        if operand.dtype.itemsize == 1:
+            return Arithmetic.BITS_8
+        if itemsize <= 2:
+            return Arithmetic.BITS_16
+        return Arithmetic.TF32 if self.tf32 else Arithmetic.FP32
 
     def _describe(self) -> str:
         result = ", ".join(f"{y.dtype.name}[{_times(y.shape)}]" for y in self.outputs)
