@@ -1,20 +1,48 @@
-// A warp runs along each line, 32 elements at a time, and carries the total from run to run.
-extern "C" __global__ void kernel(const T* x, T* y) {
+// A block takes one stretch of Columns neighbouring lines, and each thread Run adjacent elements of
+// one line. The block first combines all that comes before its stretch, so no block waits for another.
+constexpr int Parts = Threads / Columns, Tile = Parts * Run, Bands = (Inner + Columns - 1) / Columns;
+
+extern "C" __global__ void __launch_bounds__(Threads) kernel(const T* x, T* y) {
+  __shared__ Wide totals[2][Threads];
   wait_for_previous_kernel();
-  const int64 line = ((int64)blockIdx.x * Threads + threadIdx.x) / 32;
-  if (line >= (int64)Outer * Inner) return;
-  const int64 first = line / Inner * Extent * Inner + line % Inner;
-  const int thread = threadIdx.x % 32;
-  Wide carried = Identity;
-  for (int64 i = thread; i - thread < Extent; i += 32) {
-    // `total` covers an aligned group that doubles each round; `running`, its part up to here.
-    Wide running = i < Extent ? widen(x[first + i * Inner]) : Wide(Identity), total = running;
-    UNROLL for (int distance = 1; distance < 32; distance *= 2) {
-      const Wide other = exchange(total, distance);
-      if (thread & distance) running = COMBINE(other, running);
-      total = COMBINE(total, other);
+  const int part = threadIdx.x / Columns;
+  const int64 start = (int64)(blockIdx.x % Stretches) * Stretch, band = blockIdx.x / Stretches;
+  const int64 inner = band % Bands * Columns + threadIdx.x % Columns;
+  const int64 first = band / Bands * Extent * Inner + inner;
+  const auto combine = [](Wide a, Wide b) -> Wide { return COMBINE(a, b); };
+  const auto load = [&](int64 i, int64 end) { return i < end && inner < Inner ? widen(x[first + i * Inner]) : Wide(Identity); };
+
+  Wide carried[1] = {Wide(Identity)};
+  if constexpr (Stretches > 1) {
+    for (int64 i = part; i < start; i += 16 * Parts) {
+      Wide values[16];
+      LANES(16) values[lane] = load(i + lane * Parts, start);
+      LANES(16) carried[0] = combine(carried[0], values[lane]);
     }
-    if (i < Extent) y[first + i * Inner] = convert<T>(Wide(COMBINE(carried, running)));
-    carried = COMBINE(carried, total);
+    combine_threads<Parts, Columns, Threads>(carried, combine);
+  }
+  for (int64 tile = start; tile < minimum<int64>(start + Stretch, Extent); tile += Tile) {
+    const int64 own = tile + part * Run;
+    Wide values[Run];
+    LANES(Run) values[lane] = load(own + lane, Extent);
+    LANES(Run) if (lane) values[lane] = combine(values[lane - 1], values[lane]);
+    // `total` covers an aligned group of parts that doubles each round; `before`, those before ours.
+    Wide total = values[Run - 1], before = Wide(Identity);
+    int round = 0;
+    UNROLL for (int distance = Columns; distance < Threads; distance *= 2) {
+      Wide other;
+      if (distance < 32) other = exchange(total, distance);
+      else {
+        totals[round % 2][threadIdx.x] = total;
+        __syncthreads();
+        other = totals[round++ % 2][threadIdx.x ^ distance];
+      }
+      if (threadIdx.x & distance) before = combine(other, before);
+      total = combine(total, other);
+    }
+    if (round % 2) __syncthreads();
+    before = combine(carried[0], before);
+    LANES(Run) if (own + lane < Extent && inner < Inner) y[first + (own + lane) * Inner] = convert<T>(combine(before, values[lane]));
+    carried[0] = combine(carried[0], total);
   }
 }

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import islice
 
 from perfgate_engine.codegen.attention import attention_kernel, attention_tiles
-from perfgate_engine.codegen.lines import line_kernel
+from perfgate_engine.codegen.lines import line_kernels
 from perfgate_engine.codegen.packed import packed_kernel, packed_tiles
 from perfgate_engine.codegen.product import product_kernel, product_tiles
 from perfgate_engine.codegen.region import may_approximate, region_kernel
@@ -38,7 +38,7 @@ def kernel_choices(step: Step, options: Options, hardware: Hardware = H100) -> C
         tiles = attention_tiles(step, exhaustive)
         return {str(tile): partial(attention_kernel, step, tile) for tile in tiles}
     if isinstance(anchor.op, AlongLines):
-        return {"by lines": partial(line_kernel, step, anchor.op)}
+        return line_kernels(step, anchor.op)
     if not isinstance(anchor.op, Product):
         return {}
     if anchor.inputs[1].is_computed:

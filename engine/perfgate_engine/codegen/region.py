@@ -63,6 +63,7 @@ class _RegionWriter:
         self.groups_per_block = schedule.block // schedule.threads_per_row
         rows, roots = self.space.rows, step.body.outputs
         self.whole = {name: root for name, root in roots.items() if root.size > rows.count}
+        self.sweeps = sum(isinstance(x.op, Reduction) for x in step.body.nodes) + bool(self.whole)
         results = []
         for row in self._rows_of_thread():
             for node in step.body.nodes:
@@ -143,7 +144,7 @@ class _RegionWriter:
         """Lanes that lie across rows multiply what a second sweep would have to keep."""
         space, schedule = self.space, self.schedule
         held = space.rows.length * schedule.lanes // schedule.threads_per_row
-        return not space.along and bool(self.whole) and held > MAX_UNROLLED_ELEMENTS
+        return not space.along and self.sweeps > 1 and held > MAX_UNROLLED_ELEMENTS
 
     def _reduce(self, node: Node, op: Reduce | ArgReduce, row: Position) -> str:
         code, (x,) = self.code, node.inputs

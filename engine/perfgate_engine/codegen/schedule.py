@@ -85,8 +85,8 @@ def schedules(step: Step, exhaustive: bool) -> list[Schedule]:
 
 def _along(space: Space, lanes: int) -> list[Schedule]:
     vectors = space.rows.length // lanes
-    most = min(_power_of_two(vectors), 1024)
-    threads = min(max(_power_of_two(space.rows.length / ELEMENTS_PER_THREAD), 8), 256, most)
+    most = min(power_of_two(vectors), 1024)
+    threads = min(max(power_of_two(space.rows.length / ELEMENTS_PER_THREAD), 8), 256, most)
     while threads < most and threads * space.rows.count < BUSY_THREADS:
         threads *= 2
     counts = [threads, max(threads // 2, 1), min(threads * 2, most)]
@@ -166,6 +166,6 @@ def _stride(offset: Index, name: str) -> float:
     )
 
 
-def _power_of_two(number: float) -> int:
+def power_of_two(number: float) -> int:
     """The first that is not less."""
     return 1 << max(math.ceil(number) - 1, 0).bit_length()

@@ -27,6 +27,7 @@ from perfgate_engine.passes.rewrite import Rewriter, Rule, rewrite
 from perfgate_engine.passes.simplify import simplify
 from perfgate_engine.passes.sink_dequantise import sink_dequantise
 from perfgate_engine.passes.split_reductions import split_reductions
+from perfgate_engine.passes.split_top import split_top
 from perfgate_engine.plan.placement import is_narrow_product
 from perfgate_engine.plan.widths.needs import before_steps
 from perfgate_engine.targets import PLANNED_FOR
@@ -65,7 +66,7 @@ def optimise(graph: Graph, options: Options) -> Graph:
     if kernels:
         graph = rewrite(graph, expand_product)
         graph = rewrite(graph, expand_pool_unless_cudnn if options.cudnn_pooling else expand_pool)
-        graph = rewrite(graph, split_reductions)
+        graph = rewrite(split_reductions(graph), split_top)
     graph = merge_products(graph)
     if kernels:
         graph = rewrite(graph, _where(on_tensor_cores, fold_stride))

@@ -201,7 +201,7 @@ class _Regions:
             return False
         if isinstance(node.op, Concat) and len(node.inputs) > MAX_INLINE_PARTS:
             return False
-        if not isinstance(node.op, Pad) and any(map(_overlaps, accesses[0].moves)):
+        if any(map(_overlaps, accesses[0].moves)):
             return False
         return node not in self._follows or self._holds_rows(accesses[0], self._follows[node])
 
@@ -229,7 +229,7 @@ def _through(node: Node, access: Access) -> Access:
 def _is_free(node: Node) -> bool:
     """Dequantising again for each reader costs less than reading wider numbers."""
     widens = isinstance(node.op, Dequantise) and node.inputs[0].dtype.itemsize == 1
-    return widens or isinstance(node.op, Reindex)
+    return widens or isinstance(node.op, Reindex | Pad)
 
 
 def _overlaps(move: Node) -> bool:

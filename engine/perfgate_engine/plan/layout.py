@@ -5,10 +5,12 @@ whatever is computed from it keeps that order, so no transposes appear between c
 """
 
 import math
+from collections.abc import Mapping
 
 from perfgate_engine.ir.graph import Graph, Node
+from perfgate_engine.ir.types import Shape
 from perfgate_engine.ops.linalg import Attention, MatMul
-from perfgate_engine.ops.movement import Broadcast, Concat, Pad, Reshape, Slice, Transpose
+from perfgate_engine.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from perfgate_engine.ops.pointwise import Elementwise
 from perfgate_engine.ops.reduce import Reduction
 from perfgate_engine.ops.window import Conv, Pool, Unfold
@@ -31,6 +33,9 @@ HEADS_INSIDE = (0, 2, 1, 3)
 OUTPUT = -1
 """Stands for the result where an operand's number is expected."""
 
+MAX_FLATTENED_WORK = 12
+"""A norm has fewer operations in a row between its two reshapes."""
+
 
 def choose_orders(graph: Graph, fusion: Fusion) -> dict[Node, Order]:
     orders: dict[Node, Order] = {}
@@ -47,6 +52,34 @@ def choose_orders(graph: Graph, fusion: Fusion) -> dict[Node, Order]:
                 if is_fusible(source) and source not in fusion.library_results:
                     orders[source] = operand_order(node, number)
     return orders
+
+
+def natural_orders(graph: Graph) -> dict[Node, Order]:
+    """The orders as far as they are known before fusion."""
+    orders: dict[Node, Order] = {}
+    for node in graph.nodes:
+        orders[node] = _inherited(node, orders)
+    return orders
+
+
+def before_flattening(x: Node, orders: Mapping[Node, Order]) -> Node | None:
+    """The value that `x` comes from by a reshape that is no view, and then elementwise work.
+
+    Exporters write a group norm so. Kernels read that value in place, so its order counts.
+    """
+    for _ in range(MAX_FLATTENED_WORK):
+        whole = [source for source in x.inputs if source.value is None and source.size == x.size]
+        if not whole or not isinstance(x.op, Elementwise | Reshape):
+            return None
+        if isinstance(x.op, Reshape):
+            return None if _order_of_view(whole[0], x.shape, orders) else whole[0]
+        x = whole[0]
+    return None
+
+
+def _order_of_view(x: Node, shape: Shape, orders: Mapping[Node, Order]) -> Order | None:
+    view = new_view(x.dtype, x.shape, orders[x]).reshaped(shape)
+    return view.order if view else None
 
 
 def operand_order(node: Node, number: int) -> Order:
@@ -144,8 +177,11 @@ def _inherited(node: Node, orders: dict[Node, Order]) -> Order:
             return (*range(x.rank, node.rank), *orders[x])
         case Reshape(shape):
             (x,) = node.inputs
-            view = new_view(x.dtype, x.shape, orders[x]).reshaped(shape)
-            return view.order if view else plain
+            if (source := before_flattening(x, orders)) and source.shape == shape:
+                return orders[source]
+            return _order_of_view(x, shape, orders) or plain
+        case Gather() if node.inputs[1].rank == 1:
+            return orders[node.inputs[0]]
     if isinstance(op, Elementwise | Slice | Broadcast | Pad | Concat | Reduction):
         computed = (source for source in node.inputs if source.value is None)
         largest = max(computed, key=lambda x: (x.size, orders[x] != plain), default=None)

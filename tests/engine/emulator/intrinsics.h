@@ -121,6 +121,18 @@ template <class T> T __shfl_xor_sync(unsigned, T x, int distance) {
 
 template <class T> T __shfl_sync(unsigned all, T x, int lane) { return __shfl_xor_sync(all, x, threadIdx.x % 32 ^ lane); }
 
+inline int __popc(unsigned x) { return __builtin_popcount(x); }
+inline float __fmul_rn(float x, float y) { return x * y; }
+template <class T> T atomicAdd(T* to, T x) { return (*to += x) - x; }
+inline unsigned __ballot_sync(unsigned, bool vote) {
+  *offer_of(threadIdx.x % 32) = vote;
+  __syncwarp();
+  unsigned votes = 0;
+  for (int lane = 0; lane < 32; lane++) votes |= *offer_of(lane) << lane;
+  __syncwarp();
+  return votes;
+}
+
 inline char* shared_memory() { return shared_bytes; }
 inline unsigned shared_address(const void* p) { return (const char*)p - shared_bytes; }
 

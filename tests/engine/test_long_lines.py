@@ -1,0 +1,99 @@
+"""Work along few, long lines, which must be spread over the device and still be right."""
+
+import numpy as np
+import pytest
+
+from perfgate_engine.compiler import plan_graph
+from perfgate_engine.ir.evaluate import evaluate
+from perfgate_engine.ir.types import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT8, INT64, UINT8
+from perfgate_engine.ops import pointwise as pw
+from perfgate_engine.ops.indexing import Accumulate, TopIndices
+from perfgate_engine.ops.reduce import ArgReduce
+from tests.engine.emulator import build_for_gpu, emulate
+from tests.engine.graphs import assert_agrees, assert_runs, options_for, sketch
+
+
+def awkward(*shape, dtype=FLOAT32):
+    """Many ties, with both zeros, both infinities and NaN of both signs among them."""
+
+    def draw(rng):
+        x = rng.integers(-99, 99, shape).astype(np.float64) / 4
+        special = rng.choice([0.0, -0.0, np.inf, -np.inf, np.nan, -np.nan], shape)
+        return np.where(rng.random(shape) < 20 / max(shape), special, x).astype(dtype)
+
+    return draw
+
+
+def top(count, make, axis=1):
+    def build(b):
+        x = make(b)
+        return [b.apply(TopIndices(axis, count, largest), x) for largest in (True, False)]
+
+    return build
+
+
+def channels_last(b, batch, channels, *image):
+    x = b.x(batch, *image, channels)
+    return b.transpose(x, (0, -1, *range(1, x.rank - 1)))
+
+
+def exported_group_norm(b):
+    x = b.conv(b.x(1, 8, 48, 48), 32, 1)
+    y = b.reshape(b.norm(b.reshape(x, (1, 8, -1))), x.shape)
+    return b.relu(b.biased(y))
+
+
+def running(combine, *shape, dtype=FLOAT32):
+    return lambda b: b.apply(Accumulate(combine, 1), b.x(*shape, dtype=dtype))
+
+
+CASES = {
+    "top_of_floats": top(40, lambda b: b.given(awkward(1, 1500, 2))),
+    "top_of_halves": top(130, lambda b: b.given(awkward(1, 1100, dtype=FLOAT16))),
+    "top_of_bytes": top(1, lambda b: b.x(1, 1100, dtype=INT8, low=-128, high=128)),
+    "top_of_wide_integers": top(9, lambda b: b.x(2, 60, dtype=INT64, low=-(2**40), high=2**40)),
+    "group_norm": exported_group_norm,
+    "running_sum": running(pw.ADD, 1, 4500),
+    "running_sums_side_by_side": running(pw.ADD, 2, 150, 35, dtype=INT64),
+}
+SLOW_CASES = {
+    "top_of_bfloats": top(33, lambda b: b.given(awkward(2, 300, dtype=BFLOAT16))),
+    "top_of_doubles": top(70, lambda b: b.given(awkward(1, 20_000, dtype=FLOAT64))),
+    "top_of_equal_values": top(300, lambda b: b.x(1, 40_000, dtype=UINT8, low=255, high=256)),
+    "top_in_slices": top(4500, lambda b: b.given(awkward(1, 9000))),
+    "whole_sort": top(2100, lambda b: b.given(awkward(2100, 1)), axis=0),
+    "top_of_chunks": top(50, lambda b: b.given(awkward(1, 70_001))),
+    "instance_norm_of_prime_size": lambda b: b.norm(channels_last(b, 2, 16, 2053)),
+    "norm_of_whole_rows": lambda b: b.norm(b.x(2, 140_009)),
+    "sum_and_search": lambda b: [
+        b.reduce(pw.ADD, x := b.x(1, 140_009, dtype=INT64), [1]),
+        *(b.apply(ArgReduce(pw.MAX, 1, last), x) for last in (False, True)),
+    ],
+    "running_product": running(pw.MUL, 3, 70, 3, dtype=INT64),
+    "running_sum_in_several_tiles": running(pw.ADD, 70, 2500, dtype=INT64),
+}
+
+
+def check(build, **how):
+    (graph, b), options = sketch(build), options_for()
+    outputs = emulate(plan_graph(graph, options), b.feeds(), options, **how)
+    assert_agrees(outputs, evaluate(graph, b.feeds()))
+
+
+@pytest.mark.parametrize(
+    "name", [*CASES, *(pytest.param(name, marks=pytest.mark.integration) for name in SLOW_CASES)]
+)
+def test_every_candidate_kernel_under_emulation(name):
+    check((CASES | SLOW_CASES)[name])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", CASES | SLOW_CASES)
+def test_every_candidate_kernel_of_quick_tuning_on_the_gpu(name):
+    check((CASES | SLOW_CASES)[name], build=build_for_gpu)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", CASES | SLOW_CASES)
+def test_on_the_gpu(name):
+    assert_runs((CASES | SLOW_CASES)[name], options_for())
