@@ -83,7 +83,10 @@ def _count(lines: _Lines, op: TopIndices) -> Kernel:
 
 
 def _select(lines: _Lines, op: TopIndices, threads: int) -> Kernel:
-    ranks, bits = min(power_of_two(op.count), MAX_SLICE), np.dtype(f"u{max(lines.dtype.itemsize, 4)}")
+    ranks, bits = (
+        min(power_of_two(op.count), MAX_SLICE),
+        np.dtype(f"u{max(lines.dtype.itemsize, 4)}"),
+    )
     numbers = {
         "Count": op.count,
         "Largest": op.largest,

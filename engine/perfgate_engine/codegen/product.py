@@ -20,6 +20,8 @@ QUICK_TILES = 4
 MAX_FLOPS = 4e9
 MAX_FLOPS_PER_BYTE = 130
 """Past both of these arithmetic is the limit, and the libraries' kernels are faster."""
+WIDE_COLUMNS = 64
+"""Unless they have groups or fewer columns than this, which leave their wide tiles empty."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,8 @@ def product_tiles(step: Step, hardware: Hardware, exhaustive: bool) -> list[Prod
     ranked = sorted(tiles, key=lambda tile: _cycles(gemm, tile, hardware))
     if exhaustive:
         return ranked
-    if summary.flops <= max(MAX_FLOPS, MAX_FLOPS_PER_BYTE * summary.bytes_moved):
+    is_thin = gemm.geometry.Groups > 1 or gemm.geometry.Columns < WIDE_COLUMNS
+    if is_thin or summary.flops <= max(MAX_FLOPS, MAX_FLOPS_PER_BYTE * summary.bytes_moved):
         return ranked[:QUICK_TILES]
     # For bytes it is the kernel that always runs, and that checks the others.
     return ranked[: 1 if hardware.has_warpgroups else QUICK_TILES] * (gemm.x.dtype.itemsize == 1)

@@ -28,6 +28,7 @@ from perfgate_engine.passes.simplify import simplify
 from perfgate_engine.passes.sink_dequantise import sink_dequantise
 from perfgate_engine.passes.split_reductions import split_reductions
 from perfgate_engine.passes.split_top import split_top
+from perfgate_engine.passes.thin_convolutions import thin_convolutions
 from perfgate_engine.plan.placement import is_narrow_product
 from perfgate_engine.plan.widths.needs import before_steps
 from perfgate_engine.targets import PLANNED_FOR
@@ -70,6 +71,7 @@ def optimise(graph: Graph, options: Options) -> Graph:
     graph = merge_products(graph)
     if kernels:
         graph = rewrite(graph, _where(on_tensor_cores, fold_stride))
+        graph = rewrite(graph, _where(in_16_bits, thin_convolutions))
         graph = rewrite(graph, _where(in_16_bits, join_groups))
         graph = rewrite(graph, align_products)
     return graph

@@ -88,7 +88,9 @@ class _Rows:
 
     def chunks(self, b: Rewriter, x: Node, fill: float) -> Node:
         packed = b.transpose(b.reshape(x, self.shape), self.order)
-        return in_chunks(b, b.reshape(packed, (n for n, _ in self.runs)), self.axis, self.length, fill)
+        return in_chunks(
+            b, b.reshape(packed, (n for n, _ in self.runs)), self.axis, self.length, fill
+        )
 
     def finish(self, b: Rewriter, combine: pw.Pointwise, partial: Node, shape: Shape) -> Node:
         total = b.reduce(combine, partial, self.partial_axes)

@@ -54,13 +54,16 @@ def conv_transpose(
         wanted = [n - sum(pads) for n, *pads in zip(full, window.before, window.after, strict=True)]
     if min(wanted) < 1:
         raise ValueError("its padding leaves nothing of the result")
-    return add_bias(b, _sub_pixel_conv(b, x, w, window, group, tuple(wanted)), bias)
+    return _sub_pixel_conv(b, x, w, bias, window, group, tuple(wanted))
 
 
 def _sub_pixel_conv(
-    b: Context, x: Node, w: Node, window: Window, groups: int, extents: Shape
+    b: Context, x: Node, w: Node, bias: Node | None, window: Window, groups: int, extents: Shape
 ) -> Node:
-    """With stride s, `y[q * s + r] = sum(x[q - j] * w[j * s + r] for j)`: a filter for each r."""
+    """With stride s, `y[q * s + r] = sum(x[q - j] * w[j * s + r] for j)`: a filter for each r.
+
+    The filters of one r are neighbours, so that they stay together in a channels-last result.
+    """
     filters = _phase_filters(b, w, window, groups)
     rank, taps = window.rank, filters.shape[2:]
     firsts, before, after = [], [], []
@@ -73,8 +76,12 @@ def _sub_pixel_conv(
     ones = (1,) * rank
     y = b.apply(Conv(Window(taps, ones, ones, tuple(before), tuple(after)), groups), x, filters)
     planes, places = (x.shape[0], w.shape[1] * groups), y.shape[2:]
-    y = b.reshape(y, (*planes, *window.strides, *places))
-    y = b.transpose(y, (0, 1, *(n for axis in range(rank) for n in (2 + rank + axis, 2 + axis))))
+    if bias:
+        by_phase = (groups, math.prod(window.strides), w.shape[1])
+        y = add_bias(b, y, b.broadcast(b.reshape(bias, (groups, 1, -1)), by_phase))
+    y = b.reshape(y, (x.shape[0], groups, *window.strides, w.shape[1], *places))
+    pairs = (n for axis in range(rank) for n in (3 + rank + axis, 2 + axis))
+    y = b.transpose(y, (0, 1, 2 + rank, *pairs))
     y = b.reshape(y, (*planes, *map(math.prod, zip(places, window.strides, strict=True))))
     for axis, (first, extent) in enumerate(zip(firsts, extents, strict=True), 2):
         y = b.slice(y, axis, first, first + extent)
@@ -82,7 +89,7 @@ def _sub_pixel_conv(
 
 
 def _phase_filters(b: Context, w: Node, window: Window, groups: int) -> Node:
-    """[channels, filters / groups, *size] to [filters * phases, channels / groups, *taps]."""
+    """[channels, filters / groups, *size] to [phases * filters, channels / groups, *taps]."""
     rank = window.rank
     spread = b.reshape(w, (*w.shape[:2], *(n for size in window.size for n in (size, 1))))
     gaps = (0, 0, *(n for dilation in window.dilations for n in (0, dilation - 1)))
@@ -101,4 +108,4 @@ def _phase_filters(b: Context, w: Node, window: Window, groups: int) -> Node:
     tap_axes, phase_axes = range(3, 3 + 2 * rank, 2), range(4, 4 + 2 * rank, 2)
     for axis in tap_axes:
         w = b.slice(w, axis, None, None, -1)
-    return b.reshape(b.transpose(w, (0, 2, *phase_axes, 1, *tap_axes)), (-1, channels, *taps))
+    return b.reshape(b.transpose(w, (0, *phase_axes, 2, 1, *tap_axes)), (-1, channels, *taps))
