@@ -25,6 +25,8 @@ class StepSummary:
     flops: int
     bytes_moved: int
     arithmetic: Arithmetic = Arithmetic.FP32
+    rows: int | None = None
+    """Of a reduction or a top-k. On a GPU, no row has more than one block."""
 
 
 @dataclass(frozen=True)

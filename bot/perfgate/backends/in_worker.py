@@ -156,9 +156,9 @@ class WorkerBackend(ABC):
         latency_ms: float = self._call("calls", count=count)
         return latency_ms
 
-    def profile(self) -> list[TimedStep]:
+    def profile(self, *, floors: bool = False) -> list[TimedStep]:
         with blaming(self.role):
-            return read_profile(self._call("profile"))
+            return read_profile(self._call("profile", floors=floors))
 
     def peak_bytes(self) -> int | None:
         """On a GPU, the plan's weights and arena. Otherwise all that the runtime ever held."""

@@ -22,6 +22,7 @@ class Step:
     on_host: bool
     flops: NonNegativeInt
     bytes_moved: NonNegativeInt
+    rows: NonNegativeInt | None = None
 
     @property
     def label(self) -> str:
@@ -35,6 +36,7 @@ class TimedStep:
     step: Step
     ms: Annotated[Amount, Field(allow_inf_nan=False)]
     kernel: str = ""
+    floor_ms: Annotated[Amount, Field(allow_inf_nan=False)] | None = None
 
 
 @dataclass(frozen=True)

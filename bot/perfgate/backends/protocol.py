@@ -120,8 +120,8 @@ class Resident(Backend, Protocol):
     def call_outputs(self, next_inputs: Inputs) -> Arrays:
         """Those of a whole call on the subject's inputs, as they are after one more call."""
 
-    def profile(self) -> list[TimedStep]:
-        """Empty if the runtime has no profiler."""
+    def profile(self, *, floors: bool = False) -> list[TimedStep]:
+        """Empty if the runtime has no profiler. Only the engine knows `floors`."""
 
     def peak_bytes(self) -> int | None: ...
 

@@ -117,15 +117,21 @@ def _format_profile(steps: Sequence["TimedStep"]) -> str:
             str(number),
             f"{timed.ms:.4f}",
             f"{timed.ms / total_ms:.1%}" if total_ms else "-",
+            *_floor(timed.floor_ms, timed.ms),
             _throughput(timed),
             timed.step.label,
             format_names(timed.step.nodes),
         )
         for number, timed in enumerate(steps, 1)
     ]
-    heading = ("#", "ms", "Share", "Throughput", "Step", "ONNX nodes")
-    total = ("", f"{total_ms:.4f}", "", "", "all steps, each timed alone", "")
-    return format_table([heading, *rows, total], ">>>><<")
+    heading = ("#", "ms", "Share", "Floor", "Reached", "Throughput", "Step", "ONNX nodes")
+    floors = _floor(sum(timed.floor_ms or 0 for timed in steps), total_ms)
+    total = ("", f"{total_ms:.4f}", "", *floors, "", "all steps, each timed alone", "")
+    return format_table([heading, *rows, total], ">>>>>><<")
+
+
+def _floor(floor_ms: float | None, ms: float) -> tuple[str, str]:
+    return (f"{floor_ms:.4f}", f"{floor_ms / ms:.0%}") if floor_ms and ms > 0 else ("-", "-")
 
 
 def _throughput(timed: "TimedStep") -> str:

@@ -30,8 +30,10 @@ def compile_(
     zoo: options.ZooOption = options.DEFAULT_ZOO,
 ) -> None:
     """Compile one model with the engine, and print its plan."""
+    from perfgate.backends.cliffs import find_cliffs
     from perfgate.cli.one_model import choose_case, open_model
     from perfgate.jobs.compile import compile_model
+    from perfgate.system.target import Target
 
     case = choose_case(
         model,
@@ -45,10 +47,11 @@ def compile_(
     with open_model([case], zoo, target, needs_device=not dry_run) as tree:
         plan = compile_model(tree, case, dry_run=dry_run)
     title = f"{case.id} for {tree.workspace.target}"
-    show(_format_json(plan) if as_json else _format_plan(plan, title))
+    cliffs = find_cliffs(plan) if tree.workspace.target is Target.CUDA else []
+    show(_format_json(plan, cliffs) if as_json else _format_plan(plan, title, cliffs))
 
 
-def _format_json(plan: "CompiledPlan") -> str:
+def _format_json(plan: "CompiledPlan", cliffs: list[str]) -> str:
     document = {
         "steps": len(plan.steps),
         "host_steps": plan.host_steps,
@@ -56,13 +59,14 @@ def _format_json(plan: "CompiledPlan") -> str:
         "peak_live_bytes": plan.peak_live_bytes,
         "weight_bytes": plan.weight_bytes,
         "kept_wide": [asdict(values) for values in plan.kept_wide],
+        "cliffs": cliffs,
         "plan": [asdict(step) for step in plan.steps],
     }
     # Escaped as JSON, a node's name reads back unchanged and still is no command to a CI runner.
     return json.dumps(document).replace("#", "\\u0023")
 
 
-def _format_plan(plan: "CompiledPlan", title: str) -> str:
+def _format_plan(plan: "CompiledPlan", title: str, cliffs: list[str]) -> str:
     rows = [
         (str(number), step.label, format_names(step.nodes))
         for number, step in enumerate(plan.steps, 1)
@@ -79,5 +83,6 @@ def _format_plan(plan: "CompiledPlan", title: str) -> str:
                 f"Stays float32 because {values.reason}: {format_names(values.nodes)}"
                 for values in plan.kept_wide
             ),
+            *cliffs,
         )
     )

@@ -53,7 +53,7 @@ def profile_case(tree: WorkingTree, case: Case) -> list[TimedStep]:
     if case.entry.backend.stays_loaded:
         with loading(tree.prepare(case), tree.workspace) as instance:
             instance.burst(1)
-            steps = instance.profile()
+            steps = instance.profile(floors=True)
     if not steps:
         cause = f"--profile needs the engine or another backend that times its steps: {case.id}"
         raise UsageError(f"{cause}; name the model by its path to profile it on the engine")

@@ -18,6 +18,7 @@ from perfgate_engine.passes.expand_windows import (
 from perfgate_engine.passes.fold_affine import fold_affine
 from perfgate_engine.passes.fold_stride import fold_stride
 from perfgate_engine.passes.fuse_attention import fuse_attention
+from perfgate_engine.passes.hoist_pointwise import hoist_pointwise
 from perfgate_engine.passes.join_groups import join_groups
 from perfgate_engine.passes.merge_products import merge_products
 from perfgate_engine.passes.move_quantisation import drop_sign, move_quantisation
@@ -65,7 +66,7 @@ def optimise(graph: Graph, options: Options) -> Graph:
     graph = compact_mask(graph)
     graph = rewrite(graph, _except_at(fold_affine, before_steps(graph)))
     if kernels:
-        graph = rewrite(graph, expand_product)
+        graph = rewrite(rewrite(graph, hoist_pointwise), expand_product)
         graph = rewrite(graph, expand_pool_unless_cudnn if options.cudnn_pooling else expand_pool)
         graph = rewrite(split_reductions(graph), split_top)
     graph = merge_products(graph)
@@ -73,7 +74,7 @@ def optimise(graph: Graph, options: Options) -> Graph:
         graph = rewrite(graph, _where(on_tensor_cores, fold_stride))
         graph = rewrite(graph, _where(in_16_bits, thin_convolutions))
         graph = rewrite(graph, _where(in_16_bits, join_groups))
-        graph = rewrite(graph, align_products)
+        graph = rewrite(rewrite(graph, align_products), hoist_pointwise)
     return graph
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from perfgate_engine.ir.graph import Graph, Input, Node, origins_of, upstream
 from perfgate_engine.ir.text import format_graph
-from perfgate_engine.ops.indexing import Scatter
+from perfgate_engine.ops.indexing import Scatter, TopIndices
 from perfgate_engine.ops.linalg import Attention, MatMul
 from perfgate_engine.ops.movement import Gather, GatherElements, Reindex
 from perfgate_engine.ops.pointwise import Elementwise, Pointwise
@@ -89,6 +89,7 @@ class Step:
             bytes_moved=sum(map(self._bytes_read, self.views))
             + sum(y.nbytes for y in self.outputs),
             arithmetic=self._arithmetic(),
+            rows=next(filter(None, map(_rows, self.body.nodes)), None),
         )
 
     def _bytes_read(self, x: Node) -> int:
@@ -201,6 +202,12 @@ def _flops(node: Node) -> int:
         case Pointwise():
             return node.size
     return node.inputs[0].size if isinstance(node.op, Reduction) else 0
+
+
+def _rows(node: Node) -> int | None:
+    if isinstance(node.op, TopIndices):
+        return node.size // node.op.count
+    return node.size if isinstance(node.op, Reduction) else None
 
 
 def _name(node: Node) -> str:

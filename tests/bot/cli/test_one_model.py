@@ -94,6 +94,10 @@ def test_a_profile_lists_steps_with_their_nodes_and_writes_a_trace(folder):
     outcome = folder.perfgate("bench", "named", "--profile", "--out", "profile", *CPU)
 
     assert re.search(r"% +[\d.,]+ GFLOP/s .* dense1$", outcome.stdout, re.MULTILINE)
+    ms, floor_ms = re.search(
+        r"([\d.]+) +[\d.]+% +([\d.]+) +\d+% .* dense1$", outcome.stdout, re.M
+    ).groups()
+    assert 0 < float(floor_ms) < 100 * float(ms)
     events = json.loads((folder.root / "profile/trace.json").read_text())["traceEvents"]
     first, second = (event for event in events if event.get("cat") == "matmul")
     assert (first["args"]["nodes"], second["args"]["nodes"]) == (["dense0"], ["dense1"])

@@ -23,7 +23,7 @@ def norm(b):
 
 
 def argmax(b):
-    x, y, z = (b.x(2, 1 << 17, dtype=FLOAT16) for _ in range(3))
+    x, y, z = (b.x(2, 100_000, dtype=FLOAT16) for _ in range(3))
     return b.apply(ArgReduce(pw.MAX, 1, last=False), b.add(b.mul(x, y), z))
 
 

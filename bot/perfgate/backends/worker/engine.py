@@ -67,12 +67,14 @@ class EngineRuntime(Runtime):
         )
         return _plan_message(plan)
 
-    def profile(self, instance: Any) -> list[Message]:
+    def profile(self, instance: Any, floors: bool = False) -> list[Message]:
+        floor_ms = getattr(self._engine, "floor_ms", None) if floors else None
         return [
             {
                 "step": _step_message(timed.step),
                 "ms": float(timed.ms),
                 "kernel": str(timed.kernel),
+                "floor_ms": floor_ms and float(floor_ms(timed.step, self._task.target)),
             }
             for timed in instance.profile()
         ]
@@ -104,4 +106,5 @@ def _step_message(step: Any) -> Message:
         "on_host": bool(step.on_host),
         "flops": int(step.flops),
         "bytes_moved": int(step.bytes_moved),
+        "rows": getattr(step, "rows", None),
     }

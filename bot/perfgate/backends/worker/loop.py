@@ -125,7 +125,9 @@ class Session:
         on_card = used_card_bytes() if self._task.target == "cuda" else 0
         return (status_bytes(self._runtime.processes(), "VmRSS") or 0) + on_card
 
-    def profile(self) -> list[Message]:
+    def profile(self, floors: bool) -> list[Message]:
+        if floors and isinstance(self._runtime, EngineRuntime):
+            return self._runtime.profile(self._instance, floors=True)
         return self._runtime.profile(self._instance)
 
     def code_files(self) -> list[str]:
