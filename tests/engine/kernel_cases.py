@@ -152,6 +152,15 @@ def along_lines(b):
     ]
 
 
+@case("fp16")
+def thin_convolutions(b):
+    return [
+        b.relu(b.biased(b.conv(b.x(1, 1, 200), 12, 40, stride=4, pad=3))),
+        b.relu(b.biased(b.conv(b.x(1, 8, 70), 2, 32, pad=2))),
+        b.relu(b.biased(b.conv(b.x(2, 1, 100), 1, 64, stride=2, pad=31))),
+    ]
+
+
 @case()
 def host_step_between_kernels(b):
     x = b.add(b.mul(b.x(4, 3, 3), 0.1), b.constant(np.eye(3), FLOAT32))

@@ -53,6 +53,7 @@ CASES = {
     "top_of_bytes": top(1, lambda b: b.x(1, 1100, dtype=INT8, low=-128, high=128)),
     "top_of_wide_integers": top(9, lambda b: b.x(2, 60, dtype=INT64, low=-(2**40), high=2**40)),
     "group_norm": exported_group_norm,
+    "transpose": lambda b: b.relu(channels_last(b, 2, 19, 41, 44)),
     "running_sum": running(pw.ADD, 1, 4500),
     "running_sums_side_by_side": running(pw.ADD, 2, 150, 35, dtype=INT64),
 }
@@ -69,6 +70,7 @@ SLOW_CASES = {
         b.reduce(pw.ADD, x := b.x(1, 140_009, dtype=INT64), [1]),
         *(b.apply(ArgReduce(pw.MAX, 1, last), x) for last in (False, True)),
     ],
+    "transpose_of_odd_lines": lambda b: b.relu(channels_last(b, 1, 301, 257)),
     "running_product": running(pw.MUL, 3, 70, 3, dtype=INT64),
     "running_sum_in_several_tiles": running(pw.ADD, 70, 2500, dtype=INT64),
 }

@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterator
 
 from perfgate_engine.codegen.emitter import Emitter
-from perfgate_engine.codegen.schedule import Schedule, space_of
+from perfgate_engine.codegen.schedule import Patch, Schedule, space_of
 from perfgate_engine.codegen.source import Kernel, computed_type, literal
 from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.index import ZERO, Index, Position, unflatten, variable
@@ -87,6 +87,8 @@ class _RegionWriter:
         tiled, tile = space.tiled_axis, schedule.rows_per_thread
         extents = [-(-space.rows.shape[a] // (tile if a == tiled else 1)) for a in space.kept]
         lanes = 1 if space.along else schedule.lanes
+        if patch := schedule.patch:
+            extents[-1] += -extents[-1] % (patch.width * lanes)
         groups = math.prod(extents) // lanes
         self.blocks = -(-groups // self.groups_per_block)
 
@@ -104,12 +106,23 @@ class _RegionWriter:
 
         flat = number if space.along else number * lanes + code.lane
         row = dict(zip(space.kept, unflatten(flat, extents), strict=True))
+        if patch:
+            row = self._in_patch(number, patch)
         rows = [row]
         if tiled is not None and tile > 1:
             start, extent = row[tiled] * tile, space.rows.shape[tiled]
             start = self._at_most(start, extent - tile)
             rows = [{**row, tiled: start + offset} for offset in range(tile)]
         return [tuple(row.get(a, ZERO) for a in range(len(space.rows.shape))) for row in rows]
+
+    def _in_patch(self, number: Index, patch: Patch) -> dict[int, Index]:
+        shape, (*slower, fastest) = self.space.rows.shape, self.space.kept
+        others, vectors = [a for a in slower if a != patch.axis], shape[fastest] // self.code.lanes
+        extents = (-(-vectors // patch.width), shape[patch.axis], patch.width)
+        *outer, band, line, own = unflatten(number, (*(shape[a] for a in others), *extents))
+        vector = self._at_most(band * patch.width + own, vectors - 1)
+        row = {patch.axis: line, fastest: vector * self.code.lanes + self.code.lane}
+        return row | dict(zip(others, outer, strict=True))
 
     def _at_most(self, index: Index, limit: int) -> Index:
         if index.high <= limit:

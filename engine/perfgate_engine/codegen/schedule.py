@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 
 from perfgate_engine.codegen.emitter import Emitter
+from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.index import Index, Variable, variable
 from perfgate_engine.ops.reduce import Reduction
 from perfgate_engine.plan.fusion import Rows
@@ -38,6 +39,18 @@ class Space:
 
 
 @dataclass(frozen=True)
+class Patch:
+    """For a transpose: a warp takes a few threads' width of several lines of the result.
+
+    Its loads then use whole sectors, as its stores do.
+    """
+
+    axis: int
+    """Along which the input's elements are adjacent."""
+    width: int
+
+
+@dataclass(frozen=True)
 class Schedule:
     lanes: int
     """Adjacent elements that a thread loads at once."""
@@ -45,18 +58,20 @@ class Schedule:
     rows_per_thread: int = 1
     """Overlapping windows share their loads. It need not divide the axis."""
     block: int = 128
+    patch: Patch | None = None
 
     def __str__(self) -> str:
+        patch = f", patches {self.patch.width} wide" if self.patch else ""
         return (
             f"{self.lanes} lanes, {self.threads_per_row} threads a row, "
-            f"{self.rows_per_thread} rows a thread, blocks of {self.block}"
+            f"{self.rows_per_thread} rows a thread, blocks of {self.block}{patch}"
         )
 
 
 def space_of(step: Step) -> Space:
     reduction = next((node for node in step.body.nodes if isinstance(node.op, Reduction)), None)
     rows = Rows.of(reduction) if reduction else Rows(step.root.shape, ())
-    order = _order_read(step, rows) if reduction else step.output.order
+    order = order_of(_strides_read(step, reduction.inputs[0])) if reduction else step.output.order
     order = tuple(axis for axis in order if rows.shape[axis] > 1)
     kept = tuple(axis for axis in order if axis not in rows.axes)
     swept = tuple(axis for axis in order if axis in rows.axes)
@@ -69,6 +84,8 @@ def schedules(step: Step, exhaustive: bool) -> list[Schedule]:
     space = space_of(step)
     lanes = _lanes(step, space)
     found = _along(space, lanes) if space.along else _across(space, lanes, step.kind == "window")
+    if not space.swept:
+        found = _transposing(step, space, lanes) + found
     if exhaustive:
         threads = {schedule.threads_per_row for schedule in found}
         threads |= {min(2 * count, 256) for count in threads if space.swept}
@@ -124,6 +141,20 @@ def _pointwise(space: Space, lanes: int) -> list[Schedule]:
     ]
 
 
+def _transposing(step: Step, space: Space, lanes: int) -> list[Schedule]:
+    """None unless a warp's loads would each go to another sector."""
+    shape = space.rows.shape
+    if space.rows.count < BUSY_THREADS or len(space.kept) < 2:
+        return []
+    strides = _strides_read(step, step.root)
+    *_, lines, fastest = space.kept
+    axis = min(space.kept, key=lambda axis: strides[axis] or math.inf)
+    lanes = math.gcd(lanes, shape[fastest])
+    if strides[fastest] <= strides[axis] or (axis == lines and shape[fastest] <= 4 * lanes):
+        return []
+    return [Schedule(lanes, block=256, patch=Patch(axis, width)) for width in (4, 8)]
+
+
 def _tiles(space: Space, counts: tuple[int, ...]) -> list[int]:
     axis = space.tiled_axis
     extent = 1 if axis is None or space.rows.length > 49 else space.rows.shape[axis]
@@ -144,16 +175,15 @@ def _lanes(step: Step, space: Space) -> int:
     return lanes
 
 
-def _order_read(step: Step, rows: Rows) -> Order:
-    """The order of the axes in the largest tensor that the first reduction reads."""
-    first = next(node for node in step.body.nodes if isinstance(node.op, Reduction))
-    names = [f"axis{axis}" for axis in range(len(rows.shape))]
+def _strides_read(step: Step, node: Node) -> list[int]:
+    """How far each of the node's axes moves in the largest tensor that it is computed from."""
+    names = [f"axis{axis}" for axis in range(node.rank)]
     emitter = Emitter(step, lanes=1)
-    emitter.value(first.inputs[0], tuple(map(variable, names, rows.shape)))
+    emitter.value(node, tuple(map(variable, names, node.shape)))
     if not emitter.loads:
-        return tuple(range(len(names)))
+        return [0] * node.rank
     _, offset = max(emitter.loads, key=lambda load: load[0].nbytes)
-    return order_of([math.ceil(_stride(offset, name)) for name in names])
+    return [math.ceil(_stride(offset, name)) for name in names]
 
 
 def _stride(offset: Index, name: str) -> float:
