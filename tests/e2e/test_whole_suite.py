@@ -1,5 +1,7 @@
 """A check of a change that costs every model a little."""
 
+import json
+
 import pytest
 
 from tests.e2e.project import prints, shell
@@ -35,3 +37,28 @@ def test_pairs_go_on_while_only_the_suite_is_in_doubt(project, tmp_path):
 
     assert checked.gate == ("fail", 1)
     assert {checked.row(f"m{n}")["speed"]["pairs"] for n in range(5)} == {5}
+
+
+@pytest.mark.parametrize(
+    ("steps", "cause"),
+    [
+        ((51, 30.6, 20.4), "100% of the loss is spread over all steps"),
+        ((50, 30, 20), "100% of the loss lies between the steps"),
+        ((50, 32, 20), "a slower step: `b`"),
+    ],
+)
+def test_its_cause_is_sought_in_three_models_and_told_once(project, steps, cause):
+    def timed(latency_ms, *steps_ms):
+        times = {"latency_ms": latency_ms, "steps": dict(zip("abc", steps_ms, strict=True))}
+        project.write("times.json", json.dumps(times))
+
+    project.zoo(*(shell(f"m{n}", "cat times.json") for n in range(5)))
+    timed(100, 50, 30, 20)
+    project.branch()
+    timed(102, *steps)
+
+    checked = project.check()
+
+    assert sum(bool(checked.row(f"m{n}")["speed"]["cause"]) for n in range(5)) == 3
+    assert (checked.markdown.count("**Why "), checked.markdown.count(cause)) == (1, 1)
+    assert "Why the suite is slower" in checked.stdout

@@ -11,9 +11,10 @@ from pathlib import Path
 from perfgate.backends.device import BrokenDeviceError, claim_device
 from perfgate.jobs.placement import placement_notes
 from perfgate.judge import judge_runs
+from perfgate.judge.overall import seems_slower
 from perfgate.masking import Secrets
 from perfgate.measure.approach import Approach
-from perfgate.measure.causes.diagnosis import diagnose, needs_a_cause
+from perfgate.measure.causes.diagnosis import diagnose, rows_to_explain
 from perfgate.measure.recorder import Recorder
 from perfgate.measure.schedule import Schedule, prepare_trials
 from perfgate.measure.trial import Trial
@@ -138,9 +139,11 @@ class Job:
         try:
             with suppress(KeyboardInterrupt):
                 run = self._snapshot(RunState.COMPLETE)
-                if rows := list(filter(needs_a_cause, judge_runs([run], partial=True).cases)):
+                is_slower = run.kind is RunKind.CHECK and seems_slower(run.cases, run.total_cases)
+                judged = worst_first(judge_runs([run], partial=True).cases)
+                if rows := rows_to_explain(judged, suite_is_slower=is_slower):
                     keep(run)
-                    diagnose(worst_first(rows), self._trials, self._causes_out)
+                    diagnose(rows, self._trials, self._causes_out)
         except Exception as error:
             self.note(f"The search for causes broke off: {failure_of(error).cause}.")
 

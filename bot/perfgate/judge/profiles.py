@@ -34,6 +34,12 @@ class Profile:
     steps: tuple[ProfiledStep, ...]
     run_ms: float
 
+    @property
+    def noise_ms(self) -> float:
+        """That of all steps together."""
+        totals = [sum(each) for each in zip(*(step.times_ms for step in self.steps), strict=True)]
+        return median(totals) - min(totals) if totals else 0
+
 
 @dataclass(frozen=True)
 class Place:

@@ -1,8 +1,10 @@
 """From both sides' profiles to the few changes that explain a loss of speed (docs/causes.md)."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from statistics import median_low
 
 from perfgate.judge.profiles import Place, Profile, ProfiledStep, match_steps
 from perfgate.records import Slowdown, StepChange, Suspect
@@ -16,48 +18,126 @@ _LEAST_SHARE = 0.05
 # of its time: two instances of one plan place their buffers differently.
 _NOISE_MARGIN = 2
 _LEAST_GROWTH = 0.03
+# Many steps together are steadier: they differ by about as much as whole instances do.
+_LEAST_GROWTH_OF_MANY = 0.005
 
 
 @dataclass(frozen=True)
 class _Loss:
-    """A place, with its times as they would be in the paired runs."""
+    """A place, with its times as they would be in the paired runs.
+
+    `common_ms` is the part of its loss that it shares with all other steps.
+    """
 
     place: Place
     change: StepChange
     before_ms: float
     after_ms: float
+    noise_ms: float
+    common_ms: float = 0
 
     @property
     def ms(self) -> float:
-        return self.after_ms - self.before_ms
+        return self.after_ms - self.before_ms - self.common_ms
 
 
 def explain_slowdown(
     base: Profile, head: Profile, *, base_ms: float, head_ms: float, same_model: bool
 ) -> Slowdown:
     """`base_ms` and `head_ms` are the time of a run as the pairs measured it."""
-    overhead_ms, scale = _overhead_ms(base), base_ms / base.run_ms
-    known = {node for step in base.steps for node in step.nodes}
+    scale, lost_ms = base_ms / base.run_ms, head_ms - base_ms
+    losses = _less_common_part(_losses(base, head, scale, same_model=same_model))
+    causes = sorted(_causes(losses), key=_sum_ms, reverse=True)
+    noise_ms = scale * max(
+        _NOISE_MARGIN * (base.noise_ms + head.noise_ms) / 2,
+        _LEAST_GROWTH_OF_MANY * base.run_ms,
+    )
+    common_ms = sum(loss.common_ms for loss in losses)
+    spread_ms = common_ms if common_ms > noise_ms else 0
+    # Steps that gained time, or the profile's own error, can leave more losses than the whole.
+    in_steps_ms = spread_ms + sum(max(_sum_ms(each), 0) for each in causes)
+    whole_ms = max(lost_ms, in_steps_ms)
+    suspects = tuple(
+        _suspect(each, whole_ms)
+        for each in causes[:_MAX_SUSPECTS]
+        if _sum_ms(each) > _LEAST_SHARE * whole_ms
+    )
+    # Only what the profiled runs lost too can lie between their steps. And the profile cannot
+    # tell what a step adds to the gaps around it, so the steps must be the same.
+    seen_ms = min(lost_ms, scale * (head.run_ms - base.run_ms))
+    between_ms = seen_ms - max(in_steps_ms, common_ms + _sum_ms(losses))
+    if between_ms <= noise_ms or any(loss.change is not StepChange.SAME_STEP for loss in losses):
+        between_ms = 0
+    spread, between = (
+        ms / whole_ms if ms > _LEAST_SHARE * whole_ms else 0 for ms in (spread_ms, between_ms)
+    )
+    unexplained = max(1 - sum(suspect.share for suspect in suspects) - spread - between, 0)
+    return Slowdown(suspects=suspects, spread=spread, between=between, unexplained=unexplained)
+
+
+def _losses(base: Profile, head: Profile, scale: float, *, same_model: bool) -> list[_Loss]:
+    overhead_ms = _overhead_ms(base)
+    known = None if same_model else {node for step in base.steps for node in step.nodes}
 
     def total_ms(steps: Sequence[ProfiledStep]) -> float:
         return scale * sum(max(step.ms - overhead_ms, 0) for step in steps)
 
-    alike: dict[tuple[StepChange, str], list[_Loss]] = defaultdict(list)
-    for place in match_steps(base, head, same_model=same_model):
-        change = _classify(place, None if same_model else known)
-        if place.after and (change is not StepChange.SAME_STEP or _is_slower(place)):
-            loss = _Loss(place, change, total_ms(place.before), total_ms(place.after))
-            alike[change, _kind(place)].append(loss)
-    causes = sorted(alike.values(), key=lambda losses: -_sum_ms(losses))
-    # Steps that gained time, or the profile's own error, can leave more losses than the whole.
-    whole_ms = max(head_ms - base_ms, sum(max(_sum_ms(losses), 0) for losses in causes))
-    suspects = tuple(
-        _suspect(losses, whole_ms)
-        for losses in causes[:_MAX_SUSPECTS]
-        if _sum_ms(losses) > _LEAST_SHARE * whole_ms
-    )
-    unexplained = max(1 - sum(suspect.share for suspect in suspects), 0)
-    return Slowdown(suspects=suspects, unexplained=unexplained)
+    return [
+        _Loss(
+            place,
+            _classify(place, known),
+            total_ms(place.before),
+            total_ms(place.after),
+            scale * sum(step.noise_ms for step in (*place.before, *place.after)) / 2,
+        )
+        for place in match_steps(base, head, same_model=same_model)
+    ]
+
+
+def _less_common_part(losses: Sequence[_Loss]) -> list[_Loss]:
+    """Set apart what most kinds of step lost alike: a share of their time, or a time for each.
+
+    Kinds count, and not steps, since most of a model's steps may be the one kind that got slower.
+    """
+    kinds = _alike(loss for loss in losses if loss.change is StepChange.SAME_STEP)
+    if len(kinds) < 2:
+        return list(losses)
+
+    def fit(share: float, each_ms: float) -> list[_Loss]:
+        return [
+            replace(loss, common_ms=share * loss.before_ms + each_ms)
+            if loss.change is StepChange.SAME_STEP
+            else loss
+            for loss in losses
+        ]
+
+    share = median_low(_sum_ms(kind) / (_before_ms(kind) or math.inf) for kind in kinds)
+    each_ms = median_low(_sum_ms(kind) / len(kind) for kind in kinds)
+    fits = (fit(0, 0), fit(max(share, 0), 0), fit(0, max(each_ms, 0)))
+    return min(fits, key=lambda fitted: sum(abs(loss.ms) for loss in fitted))
+
+
+def _causes(losses: Iterable[_Loss]) -> list[list[_Loss]]:
+    """The places of each kind of change."""
+    groups = _alike(loss for loss in losses if loss.place.after)
+    causes = (_slower(each) if each[0].change is StepChange.SAME_STEP else each for each in groups)
+    return list(filter(None, causes))
+
+
+def _slower(kind: Sequence[_Loss]) -> list[_Loss]:
+    """Of steps that did not change: the few that are slower, or all if they are so together."""
+    few = [loss for loss in kind if _is_slower([loss], _LEAST_GROWTH)]
+    if _sum_ms(few) < _sum_ms(kind) / 2:
+        return list(kind) if _is_slower(kind, _LEAST_GROWTH_OF_MANY) else few
+    # Where others of their kind gained most of that time, it is only scatter.
+    return few if _sum_ms(kind) > _sum_ms(few) / 2 else []
+
+
+def _alike(losses: Iterable[_Loss]) -> list[list[_Loss]]:
+    groups: dict[tuple[StepChange, str], list[_Loss]] = defaultdict(list)
+    for loss in losses:
+        groups[loss.change, _kind(loss.place)].append(loss)
+    return list(groups.values())
 
 
 def _overhead_ms(profile: Profile) -> float:
@@ -84,10 +164,10 @@ def _classify(place: Place, known_nodes: Collection[str] | None) -> StepChange:
     return StepChange.SAME_STEP
 
 
-def _is_slower(place: Place) -> bool:
-    before_ms, after_ms = (sum(step.ms for step in steps) for steps in (place.before, place.after))
-    noise_ms = sum(step.noise_ms for step in (*place.before, *place.after)) / 2
-    return after_ms - before_ms > max(_NOISE_MARGIN * noise_ms, _LEAST_GROWTH * before_ms)
+def _is_slower(losses: Sequence[_Loss], least_growth: float) -> bool:
+    # A disturbed round slows neighbouring steps together, so their noises add up in full.
+    noise_ms = sum(loss.noise_ms for loss in losses)
+    return _sum_ms(losses) > max(_NOISE_MARGIN * noise_ms, least_growth * _before_ms(losses))
 
 
 def _suspect(losses: Sequence[_Loss], whole_ms: float) -> Suspect:
@@ -104,7 +184,7 @@ def _suspect(losses: Sequence[_Loss], whole_ms: float) -> Suspect:
         nodes=tuple(dict.fromkeys(nodes))[:_MAX_NODES],
         before=_describe(before),
         after=_describe(after),
-        before_ms=sum(loss.before_ms for loss in losses),
+        before_ms=_before_ms(losses),
         after_ms=sum(loss.after_ms for loss in losses),
         share=min(_sum_ms(losses) / whole_ms, 1),
     )
@@ -136,3 +216,7 @@ def _kind(place: Place) -> str:
 
 def _sum_ms(losses: Sequence[_Loss]) -> float:
     return sum(loss.ms for loss in losses)
+
+
+def _before_ms(losses: Sequence[_Loss]) -> float:
+    return sum(loss.before_ms for loss in losses)

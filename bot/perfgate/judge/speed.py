@@ -192,7 +192,7 @@ def _judge_pairs(case: CaseRun, rules: Rules, total_cases: int) -> Speed:
         pairs=found.count,
         reason=_explain(status, found, rules.threshold, identical=identical),
         identical=identical,
-        cause=case.slowdown if status is SpeedStatus.SLOWER else None,
+        cause=case.slowdown if status is SpeedStatus.SLOWER or found.change < 0 else None,
     )
 
 

@@ -14,7 +14,7 @@ from perfgate.system.target import Target
 
 @dataclass(frozen=True)
 class Identity:
-    """`changed_code` names the files and functions that differ, among those that count.
+    """`changed_code` names the files and functions that differ, and may set the rate.
 
     Unless it `is_verbatim`, equal fingerprints leave out code that this model's inputs never met.
     """
@@ -37,6 +37,10 @@ def identify(sides: Mapping[Role, tuple[Subject, Code]], target: Target) -> Iden
         if code.is_whole
     }
     changed = changed_parts(*parts.values()) if len(parts) == len(Role) else []
+    if len({each.plan for each in known}) > 1:
+        # The plan stands for the code that made it, so any change to that code may be behind it.
+        sources = (live_parts(code.source, []) for _, code in sides.values())
+        changed = list(dict.fromkeys([*changed, *changed_parts(*sources)]))
     is_verbatim = not any(code.source for _, code in sides.values())
     return Identity(fingerprints, tuple(changed), is_verbatim)
 

@@ -19,7 +19,7 @@ from perfgate.records.case import (
     SideRun,
     StoredLatency,
 )
-from perfgate.records.causes import Fault, FaultSearch, Slowdown, StepChange, Suspect
+from perfgate.records.causes import Fault, FaultSearch, Lead, Slowdown, StepChange, Suspect
 from perfgate.records.codec import NewerFormatError, from_json, to_json
 from perfgate.records.costs import Cost, CostChange, CostLimit, CostStatus, Soak, Usage
 from perfgate.records.failure import Failure, Trouble

@@ -42,18 +42,39 @@ class Suspect:
     share: Share
 
 
+class Lead(StrEnum):
+    """What explains at least half of a loss."""
+
+    STEPS = "steps"  # the suspects together
+    SPREAD = "spread"
+    BETWEEN = "between"
+
+
 @record
 class Slowdown:
     """Where a slower case loses its time, the largest loss first.
 
+    `spread` is the share that all steps lost alike, and `between` the share that lies in none.
+    Each is 0 unless it stands out from the profiles' noise.
     `changed_code` names the engine's functions and files that differ, and that this case runs.
     `obstacle` says why the sides were not profiled, if they were not.
     """
 
     suspects: tuple[Suspect, ...] = ()
+    spread: Share = 0.0
+    between: Share = 0.0
     unexplained: Share = 1.0
     changed_code: tuple[str, ...] = ()
     obstacle: str | None = None
+
+    @property
+    def in_steps(self) -> float:
+        return sum(suspect.share for suspect in self.suspects)
+
+    @property
+    def lead(self) -> Lead | None:
+        shares = {Lead.STEPS: self.in_steps, Lead.SPREAD: self.spread, Lead.BETWEEN: self.between}
+        return next((lead for lead, share in shares.items() if share >= 1 / 2), None)
 
 
 @record

@@ -1,8 +1,18 @@
 """Why rows are slower or wrong, in words, with one cause told once however many rows it hit."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
 
-from perfgate.records import CaseResult, Fault, Slowdown, StepChange, Suspect
+from perfgate.records import (
+    CaseResult,
+    Fault,
+    Lead,
+    Report,
+    Slowdown,
+    SpeedStatus,
+    StepChange,
+    Suspect,
+)
 from perfgate.render.escape import Quote, shorten
 from perfgate.render.figures import counted, milliseconds
 from perfgate.render.steps import differing, short_names, telling_nodes
@@ -19,11 +29,32 @@ _CHANGES = {
     StepChange.OTHER_KERNEL: "another kernel",
     StepChange.SAME_STEP: "a slower step",
 }
+_BRIEFLY = {Lead.SPREAD: "spread over all steps", Lead.BETWEEN: "between the steps"}
 
 
-def slowdowns(rows: Iterable[CaseResult]) -> list[list[CaseResult]]:
-    """The rows that were profiled, grouped by their main cause. The first of a group tells it."""
-    return _group(rows, lambda row: row.speed.cause and _slowdown_key(row.speed.cause))
+@dataclass(frozen=True)
+class Slowed:
+    """Rows with one main cause, of which the first tells it. It may be that `of_suite` too."""
+
+    rows: Sequence[CaseResult]
+    of_suite: bool = False
+
+    @property
+    def cause(self) -> Slowdown:
+        assert self.rows[0].speed.cause
+        return self.rows[0].speed.cause
+
+
+def slowdowns(report: Report, shown: Iterable[CaseResult]) -> list[Slowed]:
+    """The cause of a slower suite, if it was sought, and then those of the other slower rows."""
+    runners = {each.runner for each in report.overalls if each.status is SpeedStatus.SLOWER}
+    members = (row for row in report.cases if row.runner in runners and row.rules.gate)
+    groups = _group(sorted(members, key=lambda row: row.speed.change or 0), _slowdown_key)
+    # Small losses often leave no cause in sight, and those rows must not outvote one that has.
+    suite = max(groups, key=lambda rows: (bool(Slowed(rows).cause.lead), len(rows)), default=[])
+    slower = (row for row in shown if row.speed.status is SpeedStatus.SLOWER and row not in suite)
+    others = map(Slowed, _group(slower, _slowdown_key))
+    return [Slowed(suite, of_suite=True), *others] if suite else list(others)
 
 
 def faults(rows: Iterable[CaseResult]) -> list[list[CaseResult]]:
@@ -67,20 +98,35 @@ def in_full(suspects: Sequence[Suspect]) -> str:
 def remainder(slowdown: Slowdown, name: Quote = str, prose: Quote = str) -> str:
     """What the suspects leave open, and the code to look at."""
     if slowdown.obstacle:
-        sentence = f"The sides could not be profiled: {prose(slowdown.obstacle).rstrip('.')}."
-    elif slowdown.suspects:
-        sentence = f"{slowdown.unexplained:.0%} of the loss is unexplained."
+        sentences = [f"The sides could not be profiled: {prose(slowdown.obstacle).rstrip('.')}."]
+    elif slowdown.lead is None:
+        sentences = ["No step explains half of the loss.", *_outside_suspects(slowdown)]
     else:
-        sentence = "No step explains the loss: it lies outside the steps, or a little in each."
+        sentences = _outside_suspects(slowdown)
+        if slowdown.lead is Lead.STEPS:
+            sentences.append(f"{slowdown.unexplained:.0%} of the loss is unexplained.")
     if slowdown.changed_code:
         code = _listed(slowdown.changed_code, _MAX_CODE, name)
-        sentence += f" Changed engine code that this case runs: {code}."
-    return sentence
+        sentences.append(f"Changed engine code that this case runs: {code}.")
+    return " ".join(sentences)
+
+
+def _outside_suspects(slowdown: Slowdown) -> list[str]:
+    parts = (
+        (slowdown.spread, "is spread over all steps: each is a little slower"),
+        (slowdown.between, "lies between the steps, in launching them or waiting for them"),
+    )
+    return [f"{share:.0%} of the loss {at}." for share, at in sorted(parts, reverse=True) if share]
+
+
+def has_table(slowdown: Slowdown) -> bool:
+    """Whether its suspects are the headline. Those that explain less are folded away."""
+    return slowdown.lead is Lead.STEPS
 
 
 def slowdown_line(slowdown: Slowdown, name: Quote = str, prose: Quote = str) -> str:
-    """The main suspect alone."""
-    if not slowdown.suspects:
+    """The main cause alone."""
+    if not has_table(slowdown):
         return remainder(slowdown, name, prose)
     first = slowdown.suspects[0]
     times = f"{milliseconds(first.before_ms)} to {milliseconds(first.after_ms)}"
@@ -102,9 +148,12 @@ def brief_fault(row: CaseResult, name: Quote = str) -> str:
 
 
 def brief_slowdown(row: CaseResult, name: Quote = str) -> str:
-    if not (row.speed.cause and row.speed.cause.suspects):
+    cause = row.speed.cause
+    if cause is None or cause.lead is None:
         return ""
-    first = row.speed.cause.suspects[0]
+    if cause.lead is not Lead.STEPS:
+        return f"{max(cause.spread, cause.between):.0%} of it {_BRIEFLY[cause.lead]}"
+    first = cause.suspects[0]
     where = f" at {name(telling_nodes(first)[0])}" if first.nodes else ""
     more = f" and {counted(first.places - 1, 'more place')}" if first.places > 1 else ""
     return f"{first.share:.0%} of it from {_CHANGES[first.change]}{where}{more}"
@@ -121,9 +170,11 @@ def _where(fault: Fault, name: Quote) -> str:
     return f"{node} is right alone, and wrong together with the {stretch} before it"
 
 
-def _slowdown_key(slowdown: Slowdown) -> Hashable:
-    if not slowdown.suspects:
-        return (slowdown.obstacle,)
+def _slowdown_key(row: CaseResult) -> Hashable:
+    if (slowdown := row.speed.cause) is None:
+        return None
+    if not has_table(slowdown):
+        return slowdown.lead, slowdown.obstacle
     return slowdown.suspects[0].change, slowdown.suspects[0].kind
 
 

@@ -57,9 +57,10 @@ def _diagnoses(rows: Sequence[CaseResult], report: Report) -> list[str]:
         lines.append(f"Why {first.id} is wrong: {diagnoses.fault_line(first)}")
         if command := context.reproducer_command(first, report):
             lines.append(f"To run only that part: {command}")
-    for first, *_ in diagnoses.slowdowns(rows):
-        if first.speed.cause:
-            lines.append(f"Why {first.id} is slower: {diagnoses.slowdown_line(first.speed.cause)}")
+    for slowed in diagnoses.slowdowns(report, rows):
+        first = slowed.rows[0].id
+        why = f"the suite is slower, as {first} shows" if slowed.of_suite else f"{first} is slower"
+        lines.append(f"Why {why}: {diagnoses.slowdown_line(slowed.cause)}")
     for row in rows:
         if moved := [f"{costs.NAMES[each.cost]} {costs.describe(each)}" for each in row.costs]:
             lines.append(f"{row.id}: {'; '.join(moved)}")

@@ -31,7 +31,7 @@ def pair_values(device):
     """For each recorded case, the value of every two processes in every window of bursts."""
     return [
         [
-            sequential.log_ratio(window(base, head, start))
+            sequential.log_ratio(_window(base, head, start))
             for base, head in permutations(processes, 2)
             for start in range(0, len(base) - BURSTS + 1, 2)
         ]
@@ -39,7 +39,7 @@ def pair_values(device):
     ]
 
 
-def window(base, head, start):
+def _window(base, head, start):
     end = start + BURSTS
     return Pair(
         base=Observation(latencies_ms=base[start:end]),

@@ -8,18 +8,21 @@ import random
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache
-from itertools import permutations
-from statistics import fmean
+from itertools import cycle
+from statistics import fmean, median
 
 from perfgate.judge import sequential
 from perfgate.judge.geomean import Geomean, Sample
-from perfgate.records import SpeedStatus
-from tests.bot.judge.simulation import BURSTS, THRESHOLD, recorded, window
+from perfgate.measure.bursts import take_turns
+from perfgate.records import Observation, Pair, SpeedStatus
+from tests.bot.judge.simulation import BURSTS, THRESHOLD, recorded
 
 SUITE_THRESHOLD = 0.01
 RECORDINGS = ("gpu", "gpu-busy", "cpu", "cpu-busy")
 # On a GPU, two processes may serve this many pairs.
 KEPT_FOR = 3
+# So long that a burst is always one run.
+RUN_MS = 20
 
 
 @dataclass(frozen=True)
@@ -37,27 +40,35 @@ class Outcome:
         return self.row_is_red or self.suite is SpeedStatus.SLOWER
 
 
+class Replay:
+    """An instance that gives a process's recorded bursts, in a circle from `start`."""
+
+    def __init__(self, bursts, start, scale):
+        self.bursts = cycle([scale * ms for ms in bursts[start:] + bursts[:start]])
+
+    def burst(self, runs):
+        return next(self.bursts)
+
+
 @cache
-def by_processes(recording):
-    """For each recorded case and every two of its processes, the value of each window."""
-    return [
-        [
-            [
-                sequential.log_ratio(window(base, head, start))
-                for start in range(0, len(base) - BURSTS + 1, 2)
-            ]
-            for base, head in permutations(processes, 2)
-        ]
-        for processes in recorded(recording)
-    ]
+def pair_value(recording, case, sides, start):
+    """Two processes take turns until they are steady, or their recorded bursts are used up."""
+    base, head = (recorded(recording)[case][side] for side in sides)
+    scale, limit_s = RUN_MS / median(base), 2 * len(base) * RUN_MS / 1e3
+    instances = [Replay(each, start, scale) for each in (base, head)]
+    seen = take_turns(instances, threshold=THRESHOLD, limit_s=limit_s, watch=None, patience_s=0)
+    base, head = (Observation(latencies_ms=each.latencies_ms) for each in seen)
+    return sequential.log_ratio(Pair(base=base, head=head))
 
 
-def draws(recording, case, rng):
+def draws(recording, model, rng):
     """The values of a case's pairs, without end."""
-    pool = by_processes(recording)[case % len(by_processes(recording))]
+    case = model % len(recorded(recording))
+    processes = recorded(recording)[case]
     while True:
-        windows = rng.choice(pool)
-        yield from rng.choices(windows, k=KEPT_FOR if recording.startswith("gpu") else 1)
+        sides = tuple(rng.sample(range(len(processes)), 2))
+        for _ in range(KEPT_FOR if recording.startswith("gpu") else 1):
+            yield pair_value(recording, case, sides, rng.randrange(0, len(processes[0]), BURSTS))
 
 
 def streams(recording, rng, *, cases, per_model=2, alike=False, luck=0.0):

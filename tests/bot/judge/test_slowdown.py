@@ -65,10 +65,10 @@ def test_one_change_in_many_places_is_one_suspect_that_leads_with_the_worst():
     assert (first.share, second.share) == pytest.approx((5.4 / 6.4, 1 / 6.4))
 
 
-def test_time_outside_the_steps_stays_unexplained():
+def test_time_outside_the_steps_lies_between_them():
     found = explain([POOL], [step("pool max", "p", 2.0)], outside_ms=3)
 
-    assert (found.suspects[0].share, found.unexplained) == (0.25, 0.75)
+    assert (found.suspects[0].share, found.between, found.lead) == (0.25, 0.75, "between")
 
 
 def test_a_difference_within_a_steps_own_scatter_is_not_blamed():
@@ -85,3 +85,70 @@ def test_the_profilers_overhead_for_each_step_is_not_counted_as_a_loss():
 
     assert (pool.kind, fusion.kind) == ("pool", "conv")
     assert fusion.after_ms - fusion.before_ms == pytest.approx(0.001)
+
+
+def network(slowed, noise=0.0):
+    """Twenty convolutions, five pools and five sums, with each time put through `slowed`."""
+    kinds = ["conv"] * 20 + ["pool"] * 5 + ["add"] * 5
+    times = [slowed(kind, n, 1 + n % 3 if kind == "conv" else 0.2) for n, kind in enumerate(kinds)]
+    return [
+        step(f"{kind} {n}", f"n{n}", ms, ms * (1 + noise), ms * (1 + noise))
+        for n, (kind, ms) in enumerate(zip(kinds, times, strict=True))
+    ]
+
+
+BEFORE = network(lambda kind, n, ms: ms)
+
+
+@pytest.mark.parametrize(
+    "slowed",
+    [lambda kind, n, ms: 1.02 * ms, lambda kind, n, ms: 1.3 * ms, lambda kind, n, ms: ms + 0.05],
+    ids=["a little", "by a share", "by a time"],
+)
+def test_a_loss_that_all_steps_share_is_spread_and_blames_none(slowed):
+    found = explain(BEFORE, network(slowed))
+
+    assert (found.lead, found.suspects, found.spread) == ("spread", (), pytest.approx(1))
+
+
+@pytest.mark.parametrize("growth", [1.02, 1.5])
+def test_a_slower_kind_is_not_spread_though_most_steps_are_of_it(growth):
+    found = explain(BEFORE, network(lambda kind, n, ms: ms * growth if kind == "conv" else ms))
+
+    (suspect,) = found.suspects
+    assert (found.lead, found.spread, suspect.kind, suspect.places) == ("steps", 0, "conv", 20)
+
+
+def test_a_step_that_stands_out_is_blamed_only_for_what_the_others_did_not_lose():
+    found = explain(BEFORE, network(lambda kind, n, ms: 1.1 * ms + (n == 21)))
+
+    (suspect,) = found.suspects
+    assert (found.lead, suspect.nodes) == ("spread", ("n21",))
+    assert (found.spread, suspect.share) == pytest.approx((4.1 / 5.1, 1 / 5.1))
+
+
+def test_steps_that_scatter_both_ways_do_not_explain_a_loss_between_them():
+    after = network(lambda kind, n, ms: ms + (0.1 if n % 2 else -0.1) * (kind == "conv"))
+
+    found = explain(BEFORE, after, outside_ms=1)
+
+    assert (found.lead, found.suspects) == ("between", ())
+
+
+@pytest.mark.parametrize(("growth", "outside_ms"), [(1.02, 0), (1, 0.8)])
+def test_a_profile_that_is_noisier_than_the_loss_names_nothing(growth, outside_ms):
+    before, after = (network(lambda kind, n, ms, by=by: by * ms, 0.05) for by in (1, growth))
+
+    assert explain(before, after, outside_ms=outside_ms).lead is None
+
+
+def test_a_loss_that_the_profiled_runs_lack_is_not_put_between_the_steps():
+    same = Profile(tuple(BEFORE), 41)
+
+    assert explain_slowdown(same, same, base_ms=41, head_ms=60, same_model=True).lead is None
+
+
+def test_what_more_steps_cost_beyond_their_own_time_is_not_put_between_the_steps():
+    found = explain(BEFORE, [*BEFORE, step("copy", "other", 0.5, 0.5, 0.5)], outside_ms=2)
+
+    assert (found.lead, found.between, found.in_steps) == (None, 0, pytest.approx(0.2))

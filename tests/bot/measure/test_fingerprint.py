@@ -3,13 +3,17 @@ from contextlib import closing
 
 import pytest
 
+from perfgate.backends.engine_code import Footprint
 from perfgate.backends.launch import Launch
+from perfgate.backends.protocol import Code
 from perfgate.backends.start import start_backend
 from perfgate.cli.progress import Lines
 from perfgate.measure.fingerprint import identify
+from perfgate.records import Role
 from perfgate.sides.preparing import Preparer
 from perfgate.sides.revisions import Refs
 from perfgate.sides.sides import open_sides, open_working_tree
+from perfgate.system.target import Target
 from perfgate.system.workspace import open_workspace
 from perfgate.zoo import load_zoo, select_cases
 from tests.e2e import models
@@ -36,6 +40,17 @@ def take(folder):
             return fingerprint(subject, workspace)
 
     return take
+
+
+@pytest.mark.parametrize(("plan", "named"), [("old", []), ("new", ["codegen/prelude.cuh"])])
+def test_code_that_made_the_plan_is_named_if_the_plan_changed(plan, named):
+    def side(digest, text):
+        footprint = Footprint(plan=digest, covers=("codegen/*",), entered={})
+        return None, Code(is_whole=False, source={"codegen/prelude.cuh": text}, footprint=footprint)
+
+    found = identify({Role.BASE: side("old", b"a"), Role.HEAD: side(plan, b"b")}, Target.CUDA)
+
+    assert list(found.changed_code) == named
 
 
 def test_what_cannot_change_the_rate_leaves_it_alone(folder, take):

@@ -18,7 +18,7 @@ from perfgate.records import (
     Usage,
 )
 from perfgate.render import render_markdown, render_summary
-from tests.bot.runs import RULES, case, checked, run, side
+from tests.bot.runs import RULES, case, checked, run, side, suite
 
 HOSTILE = "a|b @org/team <img> `x`"
 
@@ -56,6 +56,43 @@ def test_a_slower_row_has_its_nodes_times_share_and_what_is_left():
         "| 90% | 2.5 ms | 3.25 ms | `conv1`, `relu1` | a lost fusion in 49 places, "
         "such as `conv of conv1` became `conv`, `max` |\n\n10% of the loss is unexplained."
     ) in text
+
+
+@pytest.mark.parametrize(
+    ("shares", "brief", "sentence"),
+    [
+        ({"spread": 0.8}, " (80% of it spread over all steps)", "80% of the loss is spread over"),
+        ({"between": 0.8}, " (80% of it between the steps)", "80% of the loss lies between the"),
+        ({}, "", "No step explains half of the loss."),
+    ],
+)
+def test_a_table_that_explains_under_half_is_folded_away(shares, brief, sentence):
+    whole = slower("net", -0.2).slowdown
+    small = replace(whole, suspects=(replace(whole.suspects[0], share=0.13),), **shares)
+    report = judge_runs([run(case("net", -0.2, slowdown=small))])
+
+    shown, folded = render_markdown(report).split("<details>")[:2]
+
+    assert f"is 20.0% slower{brief}." in shown
+    for text in (shown, render_summary(report)):
+        assert (sentence in text, "passes/fuse.py" in text) == (True, True)
+        assert "lost fusion" not in text
+    assert "explain 13% of the loss" in folded and "| 13% |" in folded
+
+
+def test_the_cause_of_a_slower_suite_is_told_once():
+    between = Slowdown(between=1, unexplained=0, changed_code=("cuda/modules.py",))
+    cases = [case(name, change, slowdown=between) for name, change in [("a", -0.02), ("b", -0.05)]]
+    vague = [case(name, -0.025, slowdown=Slowdown()) for name in "cde"]
+    report = judge_runs([run(*cases, *vague, *suite(-0.02), slower("own", -0.1))])
+
+    text, summary = render_markdown(report), render_summary(report)
+
+    assert "**Why the suite is slower,** as `b-b1-fp32` shows." in text
+    assert "The profile of `a-b1-fp32` agrees." in text
+    assert "Why the suite is slower, as b-b1-fp32 shows: 100% of the loss lies" in summary
+    assert (text.count("cuda/modules.py"), summary.count("cuda/modules.py")) == (1, 1)
+    assert (text.count("**Why "), "**Why `own-b1-fp32` is slower.**" in text) == (2, True)
 
 
 def told(change, before, after, **fields):

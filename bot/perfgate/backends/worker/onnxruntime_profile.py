@@ -1,4 +1,8 @@
-"""The time of each node, from ONNX Runtime's own profiler."""
+"""The time of each node, from ONNX Runtime's own profiler.
+
+A `Node` event is the host's time in the node, which on a GPU is only that of launching its kernels.
+Their own times are `Kernel` events, which a build has with `--enable_cuda_profiling`.
+"""
 
 from __future__ import annotations
 
@@ -9,11 +13,13 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from perfgate.backends.worker.providers import ON_CUDA
 from perfgate.backends.worker.runtime import Message, timed_step
 
 # The first run allocates, and a median of five outvotes it.
 _RUNS = 5
-_KERNEL_SUFFIX = "_kernel_time"
+_NODE_SUFFIX = "_kernel_time"
+_LAUNCHERS = (*ON_CUDA, "ROCMExecutionProvider", "MIGraphXExecutionProvider")
 
 
 def profile_session(
@@ -25,22 +31,36 @@ def profile_session(
         for _ in range(_RUNS):
             run(session)
         events = json.loads(Path(session.end_profiling()).read_bytes(), strict=False)
-    by_node: dict[str, list[Message]] = {}
+    calls: dict[str, list[Message]] = {}
+    kernels_us: dict[str, list[float]] = {}
     for event in events:
-        if event.get("cat") == "Node" and event["name"].endswith(_KERNEL_SUFFIX):
-            by_node.setdefault(event["name"].removesuffix(_KERNEL_SUFFIX), []).append(event)
-    return [_timed_step(node, calls) for node, calls in by_node.items()]
+        if event.get("cat") == "Node" and event["name"].endswith(_NODE_SUFFIX):
+            calls.setdefault(event["name"], []).append(event)
+            kernels_us.setdefault(event["name"], []).append(0)
+        # A kernel or a copy follows the call that launched it, and names it.
+        elif event.get("cat") == "Kernel" and event["args"].get("parent_name") in calls:
+            kernels_us[event["args"]["parent_name"]][-1] += event["dur"]
+    has_kernels = any(map(any, kernels_us.values()))
+    return [
+        _timed_step(own, kernels_us[name] if has_kernels else None) for name, own in calls.items()
+    ]
 
 
-def _timed_step(node: str, calls: list[Message]) -> Message:
+def _timed_step(calls: list[Message], kernels_us: list[float] | None) -> Message:
+    """`kernels_us` has the card's time for each call, if the profile has any."""
     facts = calls[0]["args"]
     results = [
         f"{kind}[{'x'.join(map(str, shape))}]"
         for output in facts.get("output_type_shape", [])
         for kind, shape in output.items()
     ]
+    provider = facts.get("provider", "")
+    on_card = provider in _LAUNCHERS
+    calls_us = kernels_us if on_card and kernels_us else [call["dur"] for call in calls]
     # A node inside a loop is called many times in each run.
-    run_us = median(call["dur"] for call in calls) * len(calls) / _RUNS
-    timed = timed_step(node, run_us / 1e3, facts["op_name"], facts.get("provider", ""))
+    run_us = median(calls_us) * len(calls) / _RUNS
+    node = calls[0]["name"].removesuffix(_NODE_SUFFIX)
+    timed = timed_step(node, run_us / 1e3, facts["op_name"], provider)
+    timed["is_launch"] = on_card and not kernels_us
     timed["step"]["description"] += f" -> {', '.join(results)}"
     return timed

@@ -1,4 +1,4 @@
-"""Looks for the cause of each red row, once the verdict's measurements are complete."""
+"""Looks for the cause of each red row and of a slower suite, once the verdict is reached."""
 
 import time
 from collections.abc import Sequence
@@ -24,12 +24,32 @@ from perfgate.system.failure import failure_of
 TOTAL_S = 300.0
 CASE_S = 120.0
 _LEAST_S = 5.0
+# The fewest of which most can agree on a cause.
+_MODELS_FOR_A_SUITE = 3
 _MAX_CHANGED_CODE = 12
 _OUT_OF_TIME = f"the {TOTAL_S:g} seconds for finding causes went to other cases"
 
 
-def needs_a_cause(row: CaseResult) -> bool:
-    return row.accuracy.status is AccuracyStatus.FAIL or row.speed.status is SpeedStatus.SLOWER
+def rows_to_explain(rows: Sequence[CaseResult], *, suite_is_slower: bool) -> list[CaseResult]:
+    """The red rows in their order. For a slower suite, also the worst row of a few more models."""
+    red = [row for row in rows if _is_wrong(row) or row.speed.status is SpeedStatus.SLOWER]
+    models = {row.model for row in red if row.speed.status is SpeedStatus.SLOWER}
+    others = []
+    for row in sorted(filter(_lost_speed, rows), key=lambda row: row.speed.change or 0):
+        is_wanted = suite_is_slower and len(models) < _MODELS_FOR_A_SUITE
+        if is_wanted and row.rules.gate and row.model not in models and row not in red:
+            models.add(row.model)
+            others.append(row)
+    return [*red, *others]
+
+
+def _is_wrong(row: CaseResult) -> bool:
+    return row.accuracy.status is AccuracyStatus.FAIL
+
+
+def _lost_speed(row: CaseResult) -> bool:
+    is_measured = row.speed.pairs > 0 and not row.speed.identical
+    return is_measured and (row.speed.change or 0) < -row.rules.suite_threshold
 
 
 def diagnose(rows: Sequence[CaseResult], trials: Sequence[Trial], out: Path) -> None:
@@ -38,9 +58,9 @@ def diagnose(rows: Sequence[CaseResult], trials: Sequence[Trial], out: Path) -> 
     deadline = time.monotonic() + TOTAL_S
     for row in rows:
         trial = by_id[row.id]
-        if row.accuracy.status is AccuracyStatus.FAIL:
+        if _is_wrong(row):
             trial.recorder.explain_fault(_why_wrong(row, trial, out, _limit_s(deadline)))
-        if row.speed.status is SpeedStatus.SLOWER and row.speed.pairs:
+        if row.speed.pairs and (row.speed.status is SpeedStatus.SLOWER or not _is_wrong(row)):
             slowdown = _why_slower(row, trial, _limit_s(deadline))
             changed = trial.checker.identity.changed_code[:_MAX_CHANGED_CODE]
             trial.recorder.explain_slowdown(slowdown and replace(slowdown, changed_code=changed))

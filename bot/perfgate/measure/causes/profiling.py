@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from perfgate.backends.parsers import Reading
-from perfgate.backends.plans import TimedStep
+from perfgate.backends.plans import ONLY_LAUNCHES, TimedStep
+from perfgate.backends.protocol import Resident
 from perfgate.backends.start import loading
 from perfgate.judge.profiles import Profile, ProfiledStep
 from perfgate.measure.bursts import BURST_MS
 from perfgate.sides.subjects import Subject
+from perfgate.system.failure import SideError
 from perfgate.system.workspace import Workspace
 
 # Enough for most steps to meet an undisturbed round on a busy host.
 _ROUNDS = 7
-# No new round starts after this long.
 _ROUNDS_S = 10.0
 
 
@@ -46,14 +47,21 @@ def command_profile(calls: Sequence[Reading]) -> Profile:
 def _profile(subjects: Sequence[Subject], workspace: Workspace, timeout_s: float) -> list[Profile]:
     with ExitStack() as stack:
         workers = [stack.enter_context(loading(each, workspace, timeout_s)) for each in subjects]
-        runs = math.ceil(BURST_MS / max(worker.burst(1) for worker in workers))
-        rounds: list[list[tuple[float, list[TimedStep]]]] = [[] for _ in workers]
-        stop = time.monotonic() + min(_ROUNDS_S, timeout_s / 2)
-        for _ in range(_ROUNDS):
-            for worker, own in zip(workers, rounds, strict=True):
-                own.append((worker.burst(runs), worker.profile()))
-            if time.monotonic() > stop:
-                break
+        return profile_loaded(workers, min(_ROUNDS_S, timeout_s / 2))
+
+
+def profile_loaded(workers: Sequence[Resident], seconds: float = _ROUNDS_S) -> list[Profile]:
+    """A profile of each. No new round starts after `seconds`."""
+    runs = math.ceil(BURST_MS / max(worker.burst(1) for worker in workers))
+    rounds: list[list[tuple[float, list[TimedStep]]]] = [[] for _ in workers]
+    stop = time.monotonic() + seconds
+    for _ in range(_ROUNDS):
+        for worker, own in zip(workers, rounds, strict=True):
+            own.append((worker.burst(runs), worker.profile()))
+            if any(timed.is_launch for timed in own[-1][1]):
+                raise SideError(ONLY_LAUNCHES)
+        if time.monotonic() > stop:
+            break
     return [_gather(own) for own in rounds]
 
 
