@@ -1,19 +1,25 @@
-"""Ten faults, planted one by one in the engine's source: does the report name each one first?
+"""Faults, planted one by one in the engine's source: is each one the first cause that is named?
 
     python -m benchmarks.planted_faults [--target cuda] [--keep DIR] [FAULT ...]
+    python -m benchmarks.planted_faults --slowdowns [KIND ...]
 
-Faults in the NumPy kernels exist only on the CPU. On a GPU the others run on the zoo's large
-models, which need the `zoo` extra.
+The first runs a whole check for each of ten faults. Those in the NumPy kernels exist only on the
+CPU; on a GPU the others run on the zoo's large models, which need the `zoo` extra. The second
+needs an idle GPU, and runs only the search for a cause, on twenty kinds of slowdown.
 """
 
 import argparse
 import shutil
 import sys
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.scratch_project import Edit, check, commit, perfgate, scratch_project
-from perfgate.records import CaseResult, StepChange
+from benchmarks.slowdowns.kinds import KINDS
+from benchmarks.slowdowns.search import Sides, loading_all
+from perfgate.records import CaseResult, Lead, StepChange
 from perfgate.render import diagnoses
 from perfgate.zoo import fetch_model, load_zoo
 from perfgate.zoo.model_file import read_model
@@ -136,13 +142,30 @@ def main() -> int:
     parser.add_argument("faults", nargs="*", metavar="FAULT", help=", ".join(FAULTS))
     parser.add_argument("--target", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="Copy the reports to DIR/FAULT.")
+    parser.add_argument("--slowdowns", nargs="*", metavar="KIND", choices=KINDS)
     options = parser.parse_args()
+    if options.slowdowns is not None:
+        kinds = {name: KINDS[name] for name in options.slowdowns or KINDS}
+        with loading_all(kinds, "cuda") as loaded:
+            return search_slowdowns(loaded)
     possible = [name for name, fault in FAULTS.items() if getattr(fault, options.target)]
     if impossible := set(options.faults) - set(possible):
         parser.error(f"{', '.join(impossible)}: choose from {', '.join(possible)}")
     named = [_run(name, options.target, options.keep) for name in options.faults or possible]
     print(f"{sum(named)} of {len(named)} faults were named first")
     return int(sum(named) < LEAST_SHARE_NAMED * len(named))
+
+
+def search_slowdowns(loaded: Mapping[str, Sides]) -> int:
+    """A cause that is named and is not the planted one is worse than none."""
+    outcomes: Counter[str] = Counter()
+    for name, sides in loaded.items():
+        change, cause = sides.explain()
+        outcome = "named" if KINDS[name].is_named(cause) else "WRONG" if cause.lead else "MISSED"
+        outcomes[outcome] += 1
+        print(f"{outcome:6} {name}, {change:+.1%}: {diagnoses.slowdown_line(cause)}", flush=True)
+    print(f"{outcomes['named']} of {len(loaded)} named first, and {outcomes['WRONG']} wrong causes")
+    return int(outcomes["named"] < LEAST_SHARE_NAMED * len(loaded) or outcomes["WRONG"] > 0)
 
 
 def _run(name: str, target: str, keep: Path | None) -> bool:
@@ -168,7 +191,7 @@ def _names_slow_step(
     if cause is None:
         return False, f"{row.speed.status}, {row.speed.reason}"
     said = f"{row.speed.change:+.1%}; {diagnoses.slowdown_line(cause)}"
-    if not cause.suspects:
+    if cause.lead is not Lead.STEPS:
         return False, said
     first = cause.suspects[0]
     is_step = first.change is fault.change and str(fault.step) in " ".join(first.before)

@@ -33,6 +33,18 @@ class Edit:
         path.write_text(source.replace(self.old, self.new))
 
 
+@dataclass(frozen=True)
+class Addition:
+    """Adds code to the end of a file of the engine, where it can replace the file's own names."""
+
+    file: str
+    code: str
+
+    def apply(self, project: Path) -> None:
+        path = project / ENGINE / self.file
+        path.write_text(f"{path.read_text()}\n\n{self.code}\n")
+
+
 @contextmanager
 def scratch_project(models: Sequence[dict[str, object]]) -> Iterator[Path]:
     """The engine and a zoo of `models` are committed on main, and a branch is checked out."""

@@ -11,6 +11,7 @@ from onnx.helper import make_node as node
 from benchmarks.changed_only import POOL_EDITS, SLOW_EXECUTOR
 from benchmarks.planted_faults import FAULTS
 from benchmarks.scratch_project import Edit
+from benchmarks.slowdowns.kinds import KINDS
 from tests.e2e import models
 from tests.e2e.engines import copy_engine, plant, plant_outputs
 from tests.e2e.project import Outcome, shell
@@ -49,6 +50,7 @@ def engine(project):
 
 def test_the_benchmarks_edits_still_fit_the_engine(engine):
     edits = [*(fault.edit for fault in FAULTS.values()), *POOL_EDITS.values()]
+    edits += [kind.edit for kind in KINDS.values() if isinstance(kind.edit, Edit)]
     for edit in (*edits, *SLOW_EXECUTOR.values()):
         source = (engine.root / "engine/perfgate_engine" / edit.file).read_text()
         assert source.count(edit.old) == 1, edit
