@@ -58,8 +58,8 @@ def _diagnoses(rows: Sequence[CaseResult], report: Report) -> list[str]:
         if command := context.reproducer_command(first, report):
             lines.append(f"To run only that part: {command}")
     for slowed in diagnoses.slowdowns(report, rows):
-        first = slowed.rows[0].id
-        why = f"the suite is slower, as {first} shows" if slowed.of_suite else f"{first} is slower"
+        name = slowed.rows[0].id
+        why = f"the suite is slower, as {name} shows" if slowed.of_suite else f"{name} is slower"
         lines.append(f"Why {why}: {diagnoses.slowdown_line(slowed.cause)}")
     for row in rows:
         if moved := [f"{costs.NAMES[each.cost]} {costs.describe(each)}" for each in row.costs]:
