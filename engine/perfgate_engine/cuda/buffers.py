@@ -1,7 +1,5 @@
 """A plan's buffers in device memory."""
 
-import math
-
 import numpy as np
 
 from perfgate_engine.codegen.services import narrow_kernel
@@ -11,7 +9,7 @@ from perfgate_engine.cuda.modules import Modules
 from perfgate_engine.ir.types import BYTES, FLOAT32, HALVES, Array, packed
 from perfgate_engine.plan.memory import aligned
 from perfgate_engine.plan.steps import Plan
-from perfgate_engine.plan.views import Buffer, View
+from perfgate_engine.plan.views import Buffer, View, packed_strides
 
 STAGED_ELEMENTS = 1 << 22
 """Weights are narrowed in pieces, so that loading needs little more memory than running."""
@@ -40,14 +38,16 @@ class Buffers:
         return self.start(view.buffer) + view.offset * view.dtype.itemsize
 
     def write(self, view: View, array: Array) -> None:
-        """The view must be packed, as all are that the host writes."""
-        self._device.upload(self.address(view), np.asarray(array, view.dtype).transpose(view.order))
+        """All views that the host writes or reads are packed, or sections of packed ones."""
+        lines, elements = view.as_lines(), np.asarray(array, view.dtype).transpose(view.order)
+        self._device.upload(self.address(view), elements.reshape(lines.shape), _pitch(lines))
 
     def read(self, view: View) -> Array:
-        """The view must be packed, as all are that the host reads."""
-        elements = np.empty(math.prod(view.shape), view.dtype)
-        self._device.download(self.address(view), elements)
-        return as_array(View(view.buffer, view.shape, view.strides), elements)
+        lines = view.as_lines()
+        elements = np.empty(lines.shape, view.dtype)
+        self._device.download(self.address(view), elements, _pitch(lines))
+        strides = packed_strides(view.shape, view.order)
+        return as_array(View(view.buffer, view.shape, strides), elements)
 
     def free(self) -> None:
         self._memory.free()
@@ -73,3 +73,7 @@ class Buffers:
             self._device.upload(staging.address, piece)
             to = start + first * buffer.dtype.itemsize
             narrow([staging.address, to, piece.size, width, len(lines)])
+
+
+def _pitch(lines: View) -> int:
+    return lines.strides[0] * lines.dtype.itemsize

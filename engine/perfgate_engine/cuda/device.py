@@ -89,17 +89,23 @@ class Device:
     def synchronize(self) -> None:
         self._stream.synchronize()
 
-    def upload(self, address: int, array: Array) -> None:
+    def upload(self, address: int, array: Array, pitch: int = 0) -> None:
+        """With a pitch, the rows of the array lie so many bytes apart on the device."""
         array = np.ascontiguousarray(array)
-        self._copy(address, array.ctypes.data, array.nbytes, runtime.memcpyHostToDevice)
+        self._copy((address, pitch), (array.ctypes.data, 0), array, runtime.memcpyHostToDevice)
 
-    def download(self, address: int, array: Array) -> None:
+    def download(self, address: int, array: Array, pitch: int = 0) -> None:
         """Fill a packed array, once all earlier work has ended."""
-        self._copy(array.ctypes.data, address, array.nbytes, runtime.memcpyDeviceToHost)
+        self._copy((array.ctypes.data, 0), (address, pitch), array, runtime.memcpyDeviceToHost)
 
-    def _copy(self, to: int, source: int, nbytes: int, direction: int) -> None:
-        if nbytes:
-            runtime.memcpyAsync(to, source, nbytes, direction, self.stream)
+    def _copy(self, to: tuple[int, int], source: tuple[int, int], array: Array, way: int) -> None:
+        """Each end is an address and a pitch."""
+        if array.size and (to[1] or source[1]):
+            row = array.nbytes // len(array)
+            ends = (to[0], to[1] or row, source[0], source[1] or row)
+            runtime.memcpy2DAsync(*ends, row, len(array), way, self.stream)
+        elif array.size:
+            runtime.memcpyAsync(to[0], source[0], array.nbytes, way, self.stream)
         self.synchronize()
 
     def fill(self, address: int, nbytes: int, byte: int) -> None:

@@ -3,13 +3,18 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from perfgate_engine.ir.graph import Graph, Node
+from perfgate_engine.ir.graph import Graph, Input, Node
 from perfgate_engine.ir.types import DType
 from perfgate_engine.ops.movement import Concat, Reshape, Transpose
 from perfgate_engine.plan.fusion import Fusion
 from perfgate_engine.plan.layout import OUTPUT, takes
 from perfgate_engine.plan.placement import is_fusible
 from perfgate_engine.plan.views import View
+
+MIN_LINE_BYTES = 1 << 10
+"""The host writes an input line by line, which is slow for shorter ones."""
+MAX_PITCH_BYTES = (1 << 31) - 1
+"""CUDA's limit on the distance between those lines."""
 
 
 def choose_homes(
@@ -52,6 +57,22 @@ def choose_homes(
                 if section.dtype.itemsize >= storage(part).itemsize:
                     offer(part, section)
     return homes
+
+
+def input_homes(outputs: dict[Node, View]) -> dict[Node, View]:
+    """The inputs that are written straight into an output that extends them, as a cache grows."""
+    grown = ((node, view) for node, view in outputs.items() if isinstance(node.op, Concat))
+    return {
+        part: section
+        for node, view in grown
+        for part, section in sections(node, view)
+        if isinstance(part.op, Input) and part not in outputs and _suits_the_host(section)
+    }
+
+
+def _suits_the_host(section: View) -> bool:
+    lines, size = section.as_lines(), section.dtype.itemsize
+    return lines.shape[1] * size >= MIN_LINE_BYTES and lines.strides[0] * size <= MAX_PITCH_BYTES
 
 
 def sections(concat: Node, view: View) -> Iterator[tuple[Node, View]]:

@@ -9,7 +9,7 @@ from perfgate_engine.ops.movement import Concat, Reindex
 from perfgate_engine.ops.pointwise import Elementwise
 from perfgate_engine.options import Options, Precision
 from perfgate_engine.plan.fusion import fuse
-from perfgate_engine.plan.homes import choose_homes, sections
+from perfgate_engine.plan.homes import choose_homes, input_homes, sections
 from perfgate_engine.plan.join import join_steps
 from perfgate_engine.plan.layout import choose_orders, operand_order, order_for_tensor_cores, takes
 from perfgate_engine.plan.memory import Lifetime, plan_arena
@@ -60,6 +60,7 @@ class _Lowering:
         inputs = {name: x for name, x in graph.inputs.items() if x.size and x in graph.uses}
         self.views.update({x: new_view(x.dtype, x.shape) for x in inputs.values()})
         outputs = {node: self._output_view(node) for node in graph.outputs.values()}
+        self.views.update(input_homes(outputs))
         homes = choose_homes(graph, self.fusion, outputs, self.widths.storage, self._allocate)
         for node in graph.nodes:
             if node not in self.stored:

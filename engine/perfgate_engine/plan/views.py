@@ -93,6 +93,15 @@ class View:
             return View(self.buffer, shape, row_major(shape), self.offset)
         return self._through([(Reshape(shape), self.shape)], shape)
 
+    def as_lines(self) -> "View":
+        """A packed view, or a section of one, as [lines, adjacent elements] in memory order."""
+        length = 1
+        for axis in reversed(self.order):
+            if self.strides[axis] == length and self.shape[axis]:
+                length *= self.shape[axis]
+        pitch = min((stride for stride in self.strides if stride >= length), default=length)
+        return View(self.buffer, (math.prod(self.shape) // length, length), (pitch, 1), self.offset)
+
     def through(self, chain: Sequence[Node]) -> "View | None":
         """The view after a chain of `Reindex` nodes, if strides can express it."""
         if len(chain) == 1 and isinstance(chain[0].op, Reshape):

@@ -6,7 +6,7 @@ from perfgate_engine.ir.types import FLOAT16, FLOAT32
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.reduce import ArgReduce
 from perfgate_engine.plan.fusion import MAX_DEPTH
-from tests.engine.graphs import options_for, plan_of, sketch
+from tests.engine.graphs import assert_runs, options_for, plan_of, sketch
 from tests.engine.kernel_cases import CASES
 
 
@@ -49,6 +49,15 @@ def test_movement_costs_no_step():
         return b.mul(b.concat([moved, b.x(1, 2, 2)], 0), 2)
 
     assert kinds(build) == ["pointwise"]
+
+
+def test_a_cache_that_grows_is_written_into_its_output_and_not_copied():
+    def grown(length):
+        return lambda b: b.concat([b.x(2, 3, length, 8), b.relu(b.x(2, 3, 1, 8))], 2)
+
+    assert kinds(grown(32)) == ["pointwise"]
+    assert kinds(grown(4)) == ["pointwise", "copy"]
+    assert_runs(grown(32), options_for("cpu"))
 
 
 def test_work_that_two_kernels_need_is_done_once():
