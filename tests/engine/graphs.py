@@ -84,6 +84,14 @@ class Sketch(Builder):
     def heads(self, x, count):
         return self.transpose(self.reshape(x, (*x.shape[:2], count, -1)), (0, 2, 1, 3))
 
+    def repeated(self, x, group):
+        """Each head `group` times, as exports spell it."""
+        batch, heads, *rest = x.shape
+        spread = self.reshape(x, (batch, heads, 1, *rest))
+        return self.reshape(
+            self.broadcast(spread, (batch, heads, group, *rest)), (batch, -1, *rest)
+        )
+
     def feeds(self, seed=0):
         rng = np.random.default_rng(seed)
         return {name: draw(rng) for name, draw in self.draws.items()}

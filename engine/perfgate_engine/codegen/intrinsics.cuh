@@ -99,6 +99,7 @@ template <bool Again = false> void copy_async(void* to, const void* from, bool v
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
                  :: "r"(address), "l"(from), "r"(bytes) : "memory");
 }
+inline void prefetch_to_l2(const void* line) { asm volatile("prefetch.global.L2 [%0];" :: "l"(line)); }
 inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 template <int Pending> void wait_for_copies() {
   asm volatile("cp.async.wait_group %0;" :: "n"(Pending) : "memory");
@@ -168,6 +169,9 @@ inline void prefetch_map(const TensorMap& map) { asm volatile("prefetch.tensorma
 inline void copy_box(void* to, const TensorMap& map, Barrier* barrier, int byte, int line) {
   COPY_BOX("2d.shared::cluster.global", "{%3, %4}], [%2];", "r"(byte), "r"(line));
 }
+inline void copy_box(void* to, const TensorMap& map, Barrier* barrier, int byte, int line, int head, int batch) {
+  COPY_BOX("4d.shared::cluster.global", "{%3, %4, %5, %6}], [%2];", "r"(byte), "r"(line), "r"(head), "r"(batch));
+}
 // Of five axes, where the box holds all of the middle three.
 inline void copy_deep_box(void* to, const TensorMap& map, Barrier* barrier, int byte, int last) {
   COPY_BOX("5d.shared::cluster.global", "{%3, %4, %4, %4, %5}], [%2];", "r"(byte), "r"(0), "r"(last));
@@ -185,6 +189,10 @@ template <int Count> void claim_registers() { asm volatile("setmaxnreg.inc.sync.
 // wgmma: sums[64 x N] += a[64 x 32 bytes] * b[N x 32 bytes]', over a warpgroup and in the background.
 // The kernel defines WGMMA, the instruction with its operands, and WGMMA_SUMS.
 #define MULTIPLY_TILES(sums, a, b, keep) asm volatile(WGMMA : WGMMA_SUMS(sums) : "l"(a), "l"(b), "r"(keep))
+// Attention's two. For its values, a is in registers as mma.sync takes it, and b lies as [16 x N].
+#define MULTIPLY_SCORES(sums, a, b, keep) asm volatile(WGMMA_SCORES : SCORES(sums) : "r"(keep), "l"(a), "l"(b))
+#define MULTIPLY_VALUES(sums, a, b) \
+  asm volatile(WGMMA_VALUES : VALUES(sums) : "r"(1), "l"(b), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))
 inline void start_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 inline void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 template <int Pending> void wait_for_products() {
@@ -192,5 +200,6 @@ template <int Pending> void wait_for_products() {
 }
 // Keeps the compiler from reading a sum before the wait for it.
 inline void settle(float& sum) { asm volatile("" : "+f"(sum) :: "memory"); }
+inline void settle(unsigned& word) { asm volatile("" : "+r"(word) :: "memory"); }
 inline void settle(int& sum) { asm volatile("" : "+r"(sum) :: "memory"); }
 #endif

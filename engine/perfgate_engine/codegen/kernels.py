@@ -4,7 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from itertools import islice
 
-from perfgate_engine.codegen.attention import attention_kernel, attention_tiles
+from perfgate_engine.codegen.attention.problem import Problem
+from perfgate_engine.codegen.attention.warpgroups import group_kernel, group_tiles
+from perfgate_engine.codegen.attention.warps import warp_kernel, warp_tiles
 from perfgate_engine.codegen.lines import line_kernels
 from perfgate_engine.codegen.packed import packed_kernel, packed_tiles
 from perfgate_engine.codegen.product import product_kernel, product_tiles
@@ -35,8 +37,7 @@ def kernel_choices(step: Step, options: Options, hardware: Hardware = H100) -> C
     if step.on_host:
         return {}
     if isinstance(anchor.op, Attention):
-        tiles = attention_tiles(step, exhaustive)
-        return {str(tile): partial(attention_kernel, step, tile) for tile in tiles}
+        return _attention_choices(Problem.of(step), options, hardware)
     if isinstance(anchor.op, AlongLines):
         return line_kernels(step, anchor.op)
     if not isinstance(anchor.op, Product):
@@ -58,4 +59,17 @@ def kernel_choices(step: Step, options: Options, hardware: Hardware = H100) -> C
     if on_groups and not exhaustive:
         on_warps = dict(islice(on_warps.items(), BESIDE_WARPGROUPS))
     # In a search the first checks the others, so it is the plainer kernel.
+    return on_groups | on_warps if options.tuning is Tuning.OFF else on_warps | on_groups
+
+
+def _attention_choices(problem: Problem, options: Options, hardware: Hardware) -> Choices:
+    exhaustive = options.tuning is Tuning.EXHAUSTIVE
+    on_warps: Choices = {
+        str(tile): partial(warp_kernel, problem, tile)
+        for tile in warp_tiles(problem, hardware, exhaustive)
+    }
+    on_groups: Choices = {
+        str(tile): partial(group_kernel, problem, tile, hardware)
+        for tile in group_tiles(problem, hardware, exhaustive)
+    }
     return on_groups | on_warps if options.tuning is Tuning.OFF else on_warps | on_groups

@@ -67,6 +67,10 @@ class Kernel:
     approximate: bool = False
     """Whether division and the exponential may be a few units in the last place off."""
     maps: tuple[TensorMap, ...] = ()
+    workspace_bytes: int = 0
+    """With any, it takes their address after its outputs. They hold nothing when it starts."""
+    then: "Kernel | None" = None
+    """Finishes the work, and is launched next with the same numbers."""
 
     def source(self, intrinsics: str | None = None) -> str:
         flag = f"constexpr bool approximate = {str(self.approximate).lower()};"

@@ -10,7 +10,7 @@ from cuda.pathfinder import load_nvidia_dynamic_lib
 
 from perfgate_engine.cuda.device import open_device
 from perfgate_engine.ir.types import BFLOAT16, FLOAT16, FLOAT32, Shape
-from perfgate_engine.ops.linalg import Attention
+from perfgate_engine.ops.linalg import Attention, Band
 from perfgate_engine.ops.window import Conv
 from perfgate_engine.plan.library import Activation, LibraryCall
 from perfgate_engine.plan.views import Order, View, channels_last
@@ -20,7 +20,7 @@ MAX_WORKSPACE_BYTES = 256 << 20
 DATA_TYPES = {FLOAT32: "FLOAT", FLOAT16: "HALF", BFLOAT16: "BFLOAT16"}
 
 Describe = Callable[[Any], list[Any]]
-"""Adds a computation to a cuDNN graph, and returns its input tensors and then its output."""
+"""Adds a computation to a cuDNN graph, and returns its inputs (None if unread) and its output."""
 
 
 def _import_frontend() -> ModuleType:
@@ -76,7 +76,7 @@ class Plans:
             raise (Barred if "Deselecting" in str(error) else RuntimeError)(str(error)) from error
 
         def launch(addresses: Sequence[int], workspace: int) -> None:
-            bound = dict(zip(tensors, addresses, strict=True))
+            bound = {x: at for x, at in zip(tensors, addresses, strict=True) if x is not None}
             try:
                 graph.execute_plan_at_index(bound, workspace, number, handle=cudnn_handle())
             except cudnn.cudnnGraphNotSupportedError as error:
@@ -134,12 +134,14 @@ def describe_conv(op: Conv, work: LibraryCall, inputs: Sequence[View], output: V
     return describe
 
 
-def takes_bias(inputs: Sequence[View]) -> bool:
-    """Only our own attention is known to handle a row of nothing but fills near -3.4e38."""
+def takes_mask(op: Attention, inputs: Sequence[View]) -> bool:
+    """Only our own attention is known to handle a row without keys, or of fills near -3.4e38."""
+    q, k, _, *mask = inputs
+    if op.band and (op.band.end < 1 or op.band.start > min(k.shape[2] - q.shape[2], 0)):
+        return op.band.end == k.shape[2] - q.shape[2] + 1 > 0 and not mask
     return all(
-        bias.dtype == inputs[0].dtype
-        and (bias.dtype == FLOAT16 or bias.buffer.contents is not None)
-        for bias in inputs[3:]
+        bias.dtype == q.dtype and (bias.dtype == FLOAT16 or bias.buffer.contents is not None)
+        for bias in mask[:1]
     )
 
 
@@ -147,15 +149,27 @@ def describe_attention(op: Attention, inputs: Sequence[View], output: View) -> D
     def describe(graph: Any) -> list[Any]:
         order = (0, 1, 2, 3)
         tensors = [graph.tensor(*_axes(view, order), _data_type(view)) for view in inputs[:3]]
-        for bias in inputs[3:]:
+        for bias in inputs[3:4]:
             held = tuple(n if s else 1 for n, s in zip(bias.shape, bias.strides, strict=True))
             view = View(bias.buffer, held, bias.strides)
             tensors.append(graph.tensor(*_axes(view, order), _data_type(bias)))
         named = dict(zip(("q", "k", "v", "bias"), tensors, strict=False))
+        named |= _diagonals(op.band, *(view.shape[2] for view in inputs[:2])) if op.band else {}
         y, _ = graph.sdpa(**named, attn_scale=op.scale, generate_stats=False)
-        return [*tensors, _as_output(y, *_axes(output, order), output)]
+        return [*tensors, *[None] * len(inputs[4:]), _as_output(y, *_axes(output, order), output)]
 
     return describe
+
+
+def _diagonals(band: Band, queries: int, keys: int) -> dict[str, Any]:
+    """cuDNN measures a band from the diagonal that starts at the top or ends at the bottom."""
+    shift = keys - queries if band.end == keys - queries + 1 else 0
+    corner = cudnn.diagonal_alignment.BOTTOM_RIGHT if shift else cudnn.diagonal_alignment.TOP_LEFT
+    return {
+        "diagonal_alignment": corner,
+        "diagonal_band_left_bound": shift + 1 - band.start if band.start > 1 - queries else None,
+        "diagonal_band_right_bound": band.end - 1 - shift,
+    }
 
 
 def image_axes(view: View) -> tuple[list[int], list[int]]:

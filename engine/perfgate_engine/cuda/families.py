@@ -47,7 +47,7 @@ def families_of(step: Step, options: Options) -> list[Family]:
         case Attention():
             keys = step.inputs[1].shape[2]
             is_worth_it = options.tuning is Tuning.EXHAUSTIVE or keys >= LONG_ATTENTION_KEYS
-            if is_worth_it and cudnn.takes_bias(step.inputs):
+            if is_worth_it and cudnn.takes_mask(op, step.inputs):
                 plans = cudnn.Plans(cudnn.describe_attention(op, step.inputs, step.output))
                 return [
                     Family("cuDNN", _code(cudnn.__name__), numbered(4), plans.call, 2),
@@ -69,7 +69,9 @@ def _generated(step: Step, options: Options) -> list[Family]:
         return []
 
     def build(number: int) -> Call:
-        launch = modules.load(makers[number]())
+        launch, nbytes = modules.load(kernel := makers[number]()), kernel.workspace_bytes
+        if nbytes:
+            return Call(lambda addresses, workspace: launch([*addresses, workspace]), nbytes)
         return Call(lambda addresses, workspace: launch(addresses))
 
     def prepare(count: int) -> None:

@@ -44,6 +44,8 @@ class Modules:
 
     def prepare(self, kernel: Kernel) -> Future[bytes]:
         """Start compiling in the background."""
+        if kernel.then:
+            self.prepare(kernel.then)
         if kernel not in self._compiled:
             self._compiled[kernel] = self._compilers.submit(self._compile, kernel.source())
         return self._compiled[kernel]
@@ -78,6 +80,8 @@ class Modules:
             early.value.programmaticStreamSerializationAllowed = 1
             config.attrs, config.numAttrs = [early], 1
 
+        then = kernel.then and self.load(kernel.then)
+
         def launch(arguments: Sequence[int]) -> None:
             # The driver reads only as many arguments as the kernel has parameters.
             values = np.array([*arguments, self._alarm], np.uint64)
@@ -85,6 +89,8 @@ class Modules:
             numbers = range(values.ctypes.data, values.ctypes.data + values.nbytes, values.itemsize)
             pointers = np.array([*(each.ctypes.data for each in maps), *numbers], np.uint64)
             checked(driver.cuLaunchKernelEx(config, function, pointers.ctypes.data, 0))
+            if then:
+                then(arguments)
 
         return launch
 

@@ -54,6 +54,7 @@ class Context(Builder):
     def __init__(self, library: Library, look_up: Callable[[str], Array] | None) -> None:
         """`look_up` gives an input's value. Without it there are no inputs: this is the host."""
         super().__init__()
+        self._positions: dict[tuple[int, DType], Node] = {}
         self.library = library
         self.opset = 0
         self.output_count = 0
@@ -131,8 +132,10 @@ class Context(Builder):
         return self.map(LESS, x, y)
 
     def positions(self, extent: int, axis: int, rank: int, dtype: DType = INT64) -> Node:
-        """0, 1, 2, ... along one axis."""
-        return self.along(self.constant(np.arange(check_table(extent)), dtype), axis, rank)
+        """0, 1, 2, ... along one axis. It is made once, so layers share the masks that follow."""
+        if (extent, dtype) not in self._positions:
+            self._positions[extent, dtype] = self.constant(np.arange(check_table(extent)), dtype)
+        return self.along(self._positions[extent, dtype], axis, rank)
 
     def along(self, vector: Node, axis: int, rank: int) -> Node:
         """The vector laid along one axis of a tensor of that rank, ready to broadcast."""

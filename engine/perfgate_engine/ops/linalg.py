@@ -51,26 +51,54 @@ class MatMul(Op):
 
 
 @dataclass(frozen=True)
+class Band:
+    """Query i sees the keys from i + start up to, and without, i + end."""
+
+    start: int
+    end: int
+
+    def allowed(self, queries: int, keys: int) -> Array:
+        query, key = np.ogrid[:queries, :keys]
+        return np.asarray((query + self.start <= key) & (key < query + self.end))
+
+    def pairs(self, queries: int, keys: int) -> int:
+        """How many of a query and a key it allows."""
+        first, end = (np.clip(np.arange(queries) + n, 0, keys) for n in (self.start, self.end))
+        return int((end - first).sum())
+
+
+@dataclass(frozen=True)
 class Attention(Op):
     """`softmax(scale * q @ k.T + bias) @ v` on [batch, heads, sequence, width] tensors.
 
-    The bias is optional and broadcasts. A query whose keys are all at minus infinity gives zeros.
+    Neighbouring heads of queries may share one of keys and values. The bias is optional and
+    broadcasts. Keys outside the band are at minus infinity, and a query with only such gives zeros.
+
+    After the bias may come its spans, which spare a kernel work and change no result. They hold
+    three int32 for each row of the bias: the first key that has any weight, the end of those that
+    have, and how many of them have a bias of zero.
     """
 
     scale: float
+    band: Band | None = None
 
     def infer(self, *inputs: TensorType) -> TensorType:
         q, k, v = inputs[:3]
-        if q.shape[:2] != k.shape[:2] or q.shape[3] != k.shape[3] or k.shape[:3] != v.shape[:3]:
+        fits = (q.shape[0], q.shape[3]) == (k.shape[0], k.shape[3]) and k.shape[:3] == v.shape[:3]
+        if not fits or q.shape[1] % k.shape[1]:
             raise ValueError(f"attention of {q}, {k} and {v}")
         return TensorType(q.dtype, (*q.shape[:3], v.shape[3]))
 
     def evaluate(self, *inputs: Array) -> Array:
-        q, k, v, *bias = inputs
-        scores = q @ k.swapaxes(2, 3)
+        q, k, v, *mask = inputs
+        grouped = (*k.shape[:2], -1)
+        scores = (q.reshape(*grouped, q.shape[3]) @ k.swapaxes(2, 3)).reshape(*q.shape[:3], -1)
         scores *= self.scale
-        if bias:
-            scores += bias[0]
+        if mask:
+            scores += mask[0]
+        if self.band:
+            np.copyto(scores, -np.inf, where=~self.band.allowed(*scores.shape[2:]))
         scores -= np.maximum(scores.max(3, keepdims=True), np.finfo(scores.dtype).min)
         weights = np.exp(scores, out=scores)
-        return np.asarray(weights @ v / np.maximum(weights.sum(3, keepdims=True), 1))
+        sums = (weights.reshape(*grouped, k.shape[2]) @ v).reshape(*q.shape[:3], -1)
+        return np.asarray(sums / np.maximum(weights.sum(3, keepdims=True), 1))

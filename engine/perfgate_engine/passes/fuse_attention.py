@@ -24,7 +24,7 @@ from perfgate_engine.passes.match import scaled
 from perfgate_engine.passes.rewrite import Rewriter
 from perfgate_engine.plan.placement import is_narrow_product
 
-HEAD_WIDTHS = range(8, 129, 8)
+HEAD_WIDTHS = range(8, 257, 8)
 """Rows of whole 16-byte vectors, short enough for a warp to hold in registers."""
 
 MASKING = -1e4

@@ -8,6 +8,7 @@ from perfgate_engine.ops.linalg import MatMul
 from perfgate_engine.ops.quantise import Dequantise
 from perfgate_engine.options import Options
 from perfgate_engine.passes.align_products import align_products
+from perfgate_engine.passes.bound_mask import bound_mask
 from perfgate_engine.passes.compact_mask import compact_mask
 from perfgate_engine.passes.expand_windows import (
     expand_packed_product,
@@ -18,6 +19,7 @@ from perfgate_engine.passes.expand_windows import (
 from perfgate_engine.passes.fold_affine import fold_affine
 from perfgate_engine.passes.fold_stride import fold_stride
 from perfgate_engine.passes.fuse_attention import fuse_attention
+from perfgate_engine.passes.group_heads import group_heads
 from perfgate_engine.passes.hoist_pointwise import hoist_pointwise
 from perfgate_engine.passes.join_groups import join_groups
 from perfgate_engine.passes.merge_products import merge_products
@@ -63,7 +65,8 @@ def optimise(graph: Graph, options: Options) -> Graph:
     if options.fast_math:
         graph = rewrite(graph, _where(in_16_bits, approximate_gelu))
     graph = rewrite(graph, _where(in_16_bits, fuse_attention))
-    graph = compact_mask(graph)
+    graph = rewrite(graph, group_heads)
+    graph = bound_mask(compact_mask(graph), finds_spans=kernels)
     graph = rewrite(graph, _except_at(fold_affine, before_steps(graph)))
     if kernels:
         graph = rewrite(rewrite(graph, hoist_pointwise), expand_product)

@@ -126,7 +126,7 @@ def takes(node: Node, number: int, view: View) -> bool:
             by_columns = number in (0, 1) and leading_dimension(matrices, 1) is not None
             return by_columns or leading_dimension(matrices, 2) is not None
         case Attention():
-            return number == 3 or _has_aligned_rows(view, 3)
+            return number >= 3 or _has_aligned_rows(view, 3)
     return _is_packed(node, number, view)
 
 

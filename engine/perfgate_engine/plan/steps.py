@@ -194,9 +194,10 @@ def _flops(node: Node) -> int:
             return 2 * node.size * math.prod(node.inputs[1].shape[1:])
         case MatMul():
             return 2 * node.size * node.inputs[0].shape[-1]
-        case Attention():
-            q, k = node.inputs[:2]
-            return 2 * (q.size + node.size) * k.shape[2]
+        case Attention(band=band):
+            queries, keys = (x.shape[2] for x in node.inputs[:2])
+            pairs = band.pairs(queries, keys) if band else queries * keys
+            return 2 * (node.inputs[0].size + node.size) // queries * pairs
         case Pool(window=window):
             return node.size * math.prod(window.size)
         case Pointwise():
@@ -214,6 +215,8 @@ def _name(node: Node) -> str:
     op = node.op
     if isinstance(op, Elementwise):
         return repr(op)
+    if isinstance(op, Attention) and op.band:
+        return f"{'windowed' if op.band.start > 1 - node.shape[2] else 'causal'} attention"
     kind = type(op).__name__.lower()
     return f"{kind} {op.combine.name}" if isinstance(op, Reduction | Pool) else kind
 

@@ -40,7 +40,10 @@ def build_for_host(kernels):
     if not shutil.which("g++"):
         pytest.skip("emulating kernels needs g++")
     parts = [f'#include "{INTRINSICS}"']
-    for number, (kernel, count) in enumerate(kernels):
+    launches = [
+        (x, count) for kernel, count in kernels for x in filter(None, [kernel, kernel.then])
+    ]
+    for number, (kernel, count) in enumerate(launches):
         source = kernel.source(
             intrinsics="using ::widen, ::maximum, ::minimum, ::pack, ::pack_bytes, ::multiply_add;"
         )
@@ -56,14 +59,18 @@ def build_for_host(kernels):
             run=f"run_block({kernel.threads}, body)" if cooperates else one_by_one,
         )
         parts.append(f"#define kernel kernel{number}\nnamespace n{number} {{\n{source}{launcher}}}")
-        parts.append("#undef kernel\n#undef HAS_BIAS")
+        parts.append("#undef kernel")
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernels.cpp").write_text("\n".join(parts))
         command = [*GXX.split(), "kernels.cpp", "-o", "kernels.so"]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr[:4000]
         library = ctypes.CDLL(str(Path(folder, "kernels.so")))
-    return [partial(_call_on_host, library[f"launch{number}"]) for number in range(len(kernels))]
+    functions = {entry: library[f"launch{number}"] for number, entry in enumerate(launches)}
+    return [
+        partial(_call_on_host, kernel, [functions[x, count] for x in (kernel, kernel.then) if x])
+        for kernel, count in kernels
+    ]
 
 
 def _spelled(tensor):
@@ -82,11 +89,14 @@ def _spelled(tensor):
     return f"TensorMap{{(char*)arguments[{tensor.input}], {fields}}}"
 
 
-def _call_on_host(function, views, memory):
+def _call_on_host(kernel, functions, views, memory):
     held = [packed(memory[view.buffer]) for view in views]
     pointers = [x.ctypes.data + v.offset * x.itemsize for x, v in zip(held, views, strict=True)]
-    alarm = np.zeros(1, np.int32)
-    function((ctypes.c_void_p * (len(pointers) + 1))(*pointers, alarm.ctypes.data))
+    alarm, workspace = np.zeros(1, np.int32), poisoned(kernel.workspace_bytes)
+    pointers += [workspace.ctypes.data] * bool(workspace.size)
+    for function in functions:
+        function((ctypes.c_void_p * (len(pointers) + 1))(*pointers, alarm.ctypes.data))
+    assert (workspace.base[-MARGIN:] == POISON).all()
     if alarm:
         raise IndexError("a kernel set the alarm")
 
@@ -103,7 +113,8 @@ def build_for_gpu(kernels):
         for buffer, block in blocks.items():
             device.upload(block.address, packed(memory[buffer]))
         addresses = [blocks[v.buffer].address + v.offset * v.dtype.itemsize for v in views]
-        modules.load(kernel)(addresses)
+        workspace = Memory(kernel.workspace_bytes)
+        modules.load(kernel)(addresses + [workspace.address] * bool(kernel.workspace_bytes))
         for buffer, block in blocks.items():
             if buffer.contents is None:
                 device.download(block.address, memory[buffer])
@@ -142,7 +153,8 @@ def emulate(plan, feeds, options=None, choose=list, build=build_for_host, hardwa
             choices = kernel_choices(step, options or Options(), hardware)
             count = len(step.places) + step.reads_indices
             chosen[step.problem] = [
-                (k, count) for k in choose([make() for make in choices.values()])
+                (k, count + bool(k.workspace_bytes))
+                for k in choose([make() for make in choices.values()])
             ]
     wanted = list(dict.fromkeys(entry for entries in chosen.values() for entry in entries))
     functions = dict(zip(wanted, build(wanted), strict=True)) if wanted else {}

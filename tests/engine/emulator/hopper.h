@@ -47,6 +47,9 @@ inline void copy_line(char*& to, const TensorMap& map, Barrier* barrier, long by
 inline void copy_box(char* to, const TensorMap& map, Barrier* barrier, int byte, int first) {
   for (long line = first; line < first + map.box[1]; line++) copy_line(to, map, barrier, byte, &line, 2);
 }
+inline void copy_box(char* to, const TensorMap& map, Barrier* barrier, int byte, int first, int head, int batch) {
+  for (long at[] = {first, head, batch}; at[0] < first + map.box[1]; at[0]++) copy_line(to, map, barrier, byte, at, 4);
+}
 inline void copy_deep_box(char* to, const TensorMap& map, Barrier* barrier, int byte, int last) {
   const long *box = map.box, inner = box[1] * box[2] * box[3];
   for (long n = 0; n < inner * box[4]; n++) {
@@ -117,6 +120,27 @@ void multiply_tiles(void* sums, uint64_t a, uint64_t b, bool keep) {
     struct Widen { static Sum left(X x) { return widen(x); } static Sum right(W w) { return widen(w); } }; \
     auto& own = products[threadIdx.x]; \
     own.queue[own.pending++] = {multiply_tiles<X, W, Sum, sizeof sums / 4, Widen>, sums, a, b, (bool)(keep), own.group}; \
+  }
+#define MULTIPLY_SCORES(sums, a, b, keep) { typedef T X; typedef T W; typedef float Sum; MULTIPLY_TILES(sums, a, b, keep) }
+
+// `a` names the thread's registers, which lie at the same place in each thread's stack.
+template <class T, int Count> void multiply_values(void* sums, uint64_t a, uint64_t b, bool) {
+  const int lane = threadIdx.x % 32, line_bytes = 256 >> (b >> 62);
+  for (int k = 0; k < 16; k++) {
+    const unsigned start = (b & 0x3fff) * 16 + k / 8 * (b >> 32 & 0x3fff) * 16 + k % 8 * line_bytes;
+    const T* const left = (const T*)(a + (k % 8 / 2 - lane % 4) * (long)sizeof stacks[0]) + k / 8 * 4 + k % 2;
+    const float rows[2] = {widen(left[0]), widen(left[2])};
+    for (int n = 0; n < Count / 2; n++) {
+      const int byte = 2 * (n / 2 * 8 + lane % 4 * 2 + n % 2);
+      const float right = widen(*(T*)&swizzled(start + byte / line_bytes * (b >> 16 & 0x3fff) * 16 + byte % line_bytes, line_bytes));
+      for (int i = 0; i < 2; i++) ((float*)sums)[n / 2 * 4 + i * 2 + n % 2] += rows[i] * right;
+    }
+  }
+}
+#define MULTIPLY_VALUES(sums, a, b) { \
+    __syncwarp(); \
+    auto& own = products[threadIdx.x]; \
+    own.queue[own.pending++] = {multiply_values<T, sizeof sums / 4>, sums, (uint64_t)a, b, true, own.group}; \
   }
 inline void start_products() {}
 inline void commit_products() { products[threadIdx.x].group++; }

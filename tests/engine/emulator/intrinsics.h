@@ -56,7 +56,7 @@ static struct Thread {
   ucontext_t context;
   Waiting waiting;
   uint64_t offered[6];
-  Copy copies[256];
+  Copy copies[512];
   int pending, group;
 } threads[1024];
 static ucontext_t scheduler;
@@ -89,15 +89,18 @@ inline void run_block(unsigned count, void (*body)()) {
     const unsigned long before = progress;
     for (unsigned first = 0; first < count; first += 32) {
       for (bool again = true; again;) {
-        again = false;
+        bool polls = again = false;
         for (threadIdx.x = first; threadIdx.x < first + 32; threadIdx.x++) {
           Thread& thread = threads[threadIdx.x];
-          if (thread.waiting > Warp) continue;
-          thread.waiting = Ended;
-          swapcontext(&scheduler, &thread.context);
-          again |= thread.waiting == Warp;
-          progress += thread.waiting != Others;
+          if (thread.waiting == Nothing) {
+            thread.waiting = Ended;
+            swapcontext(&scheduler, &thread.context);
+            progress += thread.waiting != Others;
+          }
+          polls |= thread.waiting == Others;
         }
+        for (unsigned t = first; t < first + 32 && !polls; t++)
+          if (threads[t].waiting == Warp) threads[t].waiting = Nothing, again = true;
       }
     }
     // Threads that wait for a flag look again first. If nothing changes any more, they never get it.
@@ -144,6 +147,7 @@ template <bool Again = false> void copy_async(void* to, const void* from, bool v
   memset(to, 0xff, 16);
   thread.copies[thread.pending++] = {to, valid ? from : zeros, thread.group};
 }
+inline void prefetch_to_l2(const void*) {}
 inline void commit_copies() { threads[threadIdx.x].group++; }
 template <int Pending> void wait_for_copies() {
   Thread& thread = threads[threadIdx.x];

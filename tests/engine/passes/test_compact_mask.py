@@ -30,7 +30,7 @@ def test_a_computed_mask_is_held_in_bfloat16():
 
 def test_layers_share_one_constant_mask_in_16_bits():
     def build(b):
-        mask = causal(b, -3.4e38)
+        mask = b.constant(np.where(np.eye(16)[::-1], -3.4e38, 0)[None, None], FLOAT32)
         return b.add(attend(b, mask), attend(b, mask))
 
     assert plan_of(build, "cuda", "fp16").summary.weight_bytes == 16 * 16 * 2

@@ -1,0 +1,148 @@
+// softmax(Scale * q k' + bias) v with mma.sync. `warps.py` defines the tile.
+//
+// A block has RowWarps x KeyWarps warps, each with 16 rows and WarpKeys keys of every tile. Where
+// there are too few rows to fill the card, Splits blocks divide the keys and leave their parts in
+// the workspace for `merge.cuh`.
+
+constexpr int Threads = RowWarps * KeyWarps * 32, BlockRows = RowWarps * 16, TileKeys = KeyWarps * WarpKeys;
+// A tile's lines are one vector longer than their contents, which spreads them over the banks.
+constexpr int KeyLine = PaddedWidth + 8, ValueLine = PaddedValueWidth + 8;
+// Over few keys the rounding of the weights does not average out, so what it lost is added too.
+constexpr bool FewKeys = Keys <= 32;
+constexpr bool HoldsQueries = PaddedWidth + PaddedValueWidth <= 320;
+
+// Start copying lines [first, first + Lines) of a matrix. What lies outside it becomes zero.
+template <int Lines, int Padded, int Real, class F>
+void fetch(T* tile, const T* matrix, F offset_of, int first, int end) {
+  constexpr int Vectors = Padded / 8;
+  UNROLL for (int start = 0; start < Lines * Vectors; start += Threads) {
+    const int number = start + threadIdx.x, line = number / Vectors, column = number % Vectors * 8;
+    const bool valid = first + line < end && column < Real;
+    if (line < Lines)
+      copy_async(tile + line * (Padded + 8) + column,
+                 valid ? matrix + offset_of(first + line) + column : matrix, valid);
+  }
+}
+
+template <int Real> void prefetch(const T* matrix, int64 stride, Span keys) {
+  constexpr int Pieces = (Real + 63) / 64;
+  for (int n = threadIdx.x; n < (keys.end - keys.first) * Pieces; n += Threads)
+    prefetch_to_l2(matrix + (keys.first + n / Pieces) * stride + n % Pieces * 64);
+}
+
+inline void add_values(float (&result)[PaddedValueWidth / 8][4], const float (*weights)[4], const T* values) {
+  unsigned rounded[4], rests[4];
+  as_operand(rounded, weights);
+  LANES(4) {
+    const float* const pair = weights[lane / 2] + lane % 2 * 2;
+    rests[lane] = pack(T{}, pair[0] - widen(T{(unsigned short)rounded[lane]}),
+                       pair[1] - widen(T{(unsigned short)(rounded[lane] >> 16)}));
+  }
+  UNROLL for (int d = 0; d < PaddedValueWidth / 16; d++) {
+    unsigned b[4];
+    load_matrices_transposed(b, values + threadIdx.x % 16 * ValueLine + d * 16 + threadIdx.x % 32 / 16 * 8);
+    LANES(2) {
+      multiply_add(T{}, result[2 * d + lane], rounded, b[2 * lane], b[2 * lane + 1]);
+      if (FewKeys) multiply_add(T{}, result[2 * d + lane], rests, b[2 * lane], b[2 * lane + 1]);
+    }
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(Threads) kernel(PARAMETERS) {
+  const int warp = threadIdx.x / 32, thread = threadIdx.x % 32;
+
+  const RowBlock block = block_of<BlockRows>(blockIdx.x / Splits);
+  const int split = blockIdx.x % Splits, first_row = block.first_row;
+  const Matrix matrix(block.matrix);
+  const Mask mask = {MASK};
+  k += matrix.batch * (int64)KBatch + matrix.key_head() * (int64)KHead;
+  v += matrix.batch * (int64)VBatch + matrix.key_head() * (int64)VHead;
+
+  if (HasSpans) wait_for_previous_kernel();
+  Span span = mask.around<BlockRows>(matrix, first_row);
+  if (Splits > 1) {
+    const int each = (maximum(span.end - span.first, 0) + 8 * Splits - 1) / (8 * Splits) * 8;
+    span = {span.first + split * each, minimum(span.first + (split + 1) * each, span.end)};
+  }
+  // Few rows mean a cache of keys, nearly all of which is older than the kernel before.
+  if (KeyWarps > 1 && !HasSpans) {
+    const Span early = {span.first, minimum(span.first + Stages * TileKeys, span.end)};
+    prefetch<Width>(k, KLine, early);
+    prefetch<ValueWidth>(v, VLine, early);
+  }
+  if (!HasSpans) wait_for_previous_kernel();
+
+  T* const queries = (T*)shared_memory();
+  T* const keys = queries + BlockRows * KeyLine;
+  T* const values = keys + Stages * TileKeys * KeyLine;
+  const int tiles = (span.end - span.first + TileKeys - 1) / TileKeys;
+  const auto fetch_tile = [&](int tile) {
+    const int line = tile % Stages * TileKeys, first = span.first + tile * TileKeys;
+    fetch<TileKeys, PaddedWidth, Width>(keys + line * KeyLine, k, [](int64 n) { return n * KLine; }, first, span.end);
+    fetch<TileKeys, PaddedValueWidth, ValueWidth>(
+        values + line * ValueLine, v, [](int64 n) { return n * VLine; }, first, span.end);
+  };
+  if (tiles > 0)
+    fetch<BlockRows, PaddedWidth, Width>(queries, q, [&](int row) { return ROW_OF(Q, matrix, row); }, first_row, Rows);
+  UNROLL for (int tile = 0; tile < Stages; tile++) {
+    if (tile < tiles) fetch_tile(tile);
+    commit_copies();
+  }
+
+  const int block_row = warp % RowWarps * 16, warp_row = first_row + block_row, warp_key = warp / RowWarps * WarpKeys;
+  const T* const own_queries = queries + (block_row + thread % 16) * KeyLine + thread / 16 * 8;
+  Softmax<WarpKeys> softmax(mask, matrix, warp_row, span.end);
+  unsigned query[PaddedWidth / 16][4];
+  float result[PaddedValueWidth / 8][4] = {};
+
+  for (int tile = 0; tile < tiles; tile++) {
+    const int start = span.first + tile * TileKeys + warp_key, line = tile % Stages * TileKeys + warp_key;
+    wait_for_copies<Stages - 1>();
+    __syncthreads();
+    if (warp_row < Rows && start < span.end) {
+      if (HoldsQueries && tile == 0) LANES(PaddedWidth / 16) load_matrices(query[lane], own_queries + lane * 16);
+      Softmax<WarpKeys>::Biases biases;
+      softmax.fetch(biases, start);
+      float scores[WarpKeys / 8][4] = {};
+      UNROLL for (int d = 0; d < PaddedWidth / 16; d++) {
+        if (!HoldsQueries) load_matrices(query[d], own_queries + d * 16);
+        UNROLL for (int n = 0; n < WarpKeys / 16; n++) {
+          unsigned b[4];
+          const int key = line + n * 16 + thread / 16 * 8 + thread % 8;
+          load_matrices(b, keys + key * KeyLine + d * 16 + thread / 8 % 2 * 8);
+          LANES(2) multiply_add(T{}, scores[2 * n + lane], query[d], b[2 * lane], b[2 * lane + 1]);
+        }
+      }
+      softmax.weigh(scores, biases, start);
+      softmax.fade(result);
+      UNROLL for (int n = 0; n < WarpKeys / 16; n++) add_values(result, scores + 2 * n, values + (line + n * 16) * ValueLine);
+    }
+    if (tile + Stages < tiles) {
+      __syncthreads();
+      fetch_tile(tile + Stages);
+    }
+    commit_copies();
+  }
+  if constexpr (KeyWarps * Splits == 1) return store_rows(y, matrix, warp_row, softmax, result);
+
+  // The warps' parts take the place of the tiles.
+  constexpr int PartRows = BlockRows < Rows ? BlockRows : Rows;
+  float* const parts = (float*)shared_memory();
+  __syncthreads();
+  UNROLL for (int r = 0; r < 2; r++) {
+    const int row = block_row + thread / 4 + r * 8;
+    const float weight[2] = {softmax.largest[r], softmax.sum(r)};
+    if (row >= PartRows) continue;
+    float* const line = parts + (warp / RowWarps * PartRows + row) * PartLine;
+    UNROLL for (int n = 0; n < ValueWidth / 8; n++) LANES(2) line[n * 8 + thread % 4 * 2 + lane] = result[n][2 * r + lane];
+    if (thread % 4 == 0) store<2>(line + ValueWidth, weight);
+  }
+  __syncthreads();
+  for (int n = threadIdx.x; n < PartRows * ValueWidth / 4; n += Threads) {
+    const int line = n / (ValueWidth / 4), row = first_row + line, column = n % (ValueWidth / 4) * 4;
+    if (row >= Rows) break;
+    Part part = Part::merged<KeyWarps>(parts + line * PartLine, PartRows * PartLine, column);
+    if (Splits == 1) part.finish(y + ROW_OF(Y, matrix, row) + column);
+    else part.keep(WORKSPACE + ((block.matrix * Rows + row) * Splits + split) * PartLine, column);
+  }
+}
