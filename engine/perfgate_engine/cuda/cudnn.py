@@ -142,7 +142,7 @@ def takes_mask(op: Attention, inputs: Sequence[View]) -> bool:
     return all(
         bias.dtype == q.dtype and (bias.dtype == FLOAT16 or bias.buffer.contents is not None)
         for bias in mask[:1]
-    )
+    ) and all(bias.shape[0] in (1, q.shape[0]) for bias in mask)
 
 
 def describe_attention(op: Attention, inputs: Sequence[View], output: View) -> Describe:

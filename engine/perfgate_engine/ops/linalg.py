@@ -71,8 +71,9 @@ class Band:
 class Attention(Op):
     """`softmax(scale * q @ k.T + bias) @ v` on [batch, heads, sequence, width] tensors.
 
-    Neighbouring heads of queries may share one of keys and values. The bias is optional and
-    broadcasts. Keys outside the band are at minus infinity, and a query with only such gives zeros.
+    Neighbouring heads of queries may share one of keys and values. The bias is optional. It
+    broadcasts, and repeats along the batch. Keys outside the band are at minus infinity, and a
+    query with only such gives zeros.
 
     After the bias may come its spans, which spare a kernel work and change no result. They hold
     three int32 for each row of the bias: the first key that has any weight, the end of those that
@@ -95,7 +96,8 @@ class Attention(Op):
         scores = (q.reshape(*grouped, q.shape[3]) @ k.swapaxes(2, 3)).reshape(*q.shape[:3], -1)
         scores *= self.scale
         if mask:
-            scores += mask[0]
+            periods = scores.reshape(-1, len(mask[0]), *scores.shape[1:])
+            periods += mask[0]
         if self.band:
             np.copyto(scores, -np.inf, where=~self.band.allowed(*scores.shape[2:]))
         scores -= np.maximum(scores.max(3, keepdims=True), np.finfo(scores.dtype).min)

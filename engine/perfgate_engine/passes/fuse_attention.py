@@ -6,16 +6,17 @@ The bias may be missing, added in several parts, or written `where(mask, scores,
 same as adding `where(mask, 0, fill)` if the fill is so large that a score vanishes beside it. A
 milder fill can be replaced by such a one, unless another bias competes with it. The softmax may be
 followed by `where(isnan(p), 0, p)`, which `Attention` does anyway. Heads may be folded into the
-batch. Each intermediate value must have no other reader.
+batch, and the batch may have several axes. Each intermediate value must have no other reader.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
 
 from perfgate_engine.ir.graph import Node
-from perfgate_engine.ir.types import FLOAT32
+from perfgate_engine.ir.types import FLOAT32, Shape
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.linalg import Attention, MatMul
 from perfgate_engine.ops.movement import Reindex, Reshape
@@ -38,18 +39,22 @@ MAX_SCORE_STEPS = 8
 
 @dataclass(frozen=True)
 class _Scores:
-    """`product * scale + sum(biases)`"""
+    """`product * scale * prod(factors) + sum(biases)`"""
 
     product: Node
     scale: float = 1.0
+    factors: tuple[Node, ...] = ()
+    """Scales that differ by head, which go to the queries."""
     biases: tuple[Node, ...] = ()
+    shape: Shape = ()
+    """Of the scores where the last bias was added. All biases broadcast to it."""
     parts: tuple[Node, ...] = ()
     is_closed: bool = False
     """Whether a fill was replaced, so that no further bias may be added."""
 
 
 def fuse_attention(b: Rewriter, node: Node) -> Node | None:
-    if not isinstance(node.op, MatMul) or node.rank not in (3, 4) or is_narrow_product(node):
+    if not isinstance(node.op, MatMul) or node.rank < 3 or is_narrow_product(node):
         return None
     weights, v = node.inputs
     if not (softmax := _softmax(b, weights)):
@@ -61,21 +66,39 @@ def fuse_attention(b: Rewriter, node: Node) -> Node | None:
         return None
     b.absorb(*scores.parts, *softmax[1:])
     (q, q_scale), (keys, k_scale) = (_unscaled(b, x) for x in scores.product.inputs)
+    q = reduce(b.mul, scores.factors, q)
     # Biases that were added to a reshaped score matrix tell how the batch divides into heads.
-    shape = b.with_rank(softmax[0], 4).shape if not scores.biases else _shape_of(scores)
-    if len(shape) != 4 or shape[2:] != weights.shape[-2:]:
-        return None
-    operands = [b.reshape(x, shape[:2] + x.shape[-2:]) for x in (q, b.swap_last_axes(keys), v)]
+    shape = scores.shape or softmax[0].shape
+    heads = shape[-3] if len(shape) > 2 else 1
+    operands = [b.reshape(x, (-1, heads, *x.shape[-2:])) for x in (q, b.swap_last_axes(keys), v)]
     if scores.biases:
-        operands.append(b.with_rank(_total(b, scores.biases), 4))
+        operands.append(_with_one_batch_axis(b, _total(b, scores.biases), shape))
     attention = b.apply(Attention(scores.scale * q_scale * k_scale), *operands)
     return b.reshape(attention, node.shape)
 
 
-def _shape_of(scores: _Scores) -> tuple[int, ...]:
-    shapes = {part.shape for part in scores.parts if part.op in (pw.ADD, pw.WHERE)}
-    shape = shapes.pop() if len(shapes) == 1 else ()
-    return (1, *shape) if len(shape) == 3 else shape
+def _with_one_batch_axis(b: Rewriter, bias: Node, scores: Shape) -> Node:
+    """A bias for each window of an image stays as small as it is, and repeats for each image."""
+    bias = b.with_rank(bias, max(len(scores), 4))
+    if bias.rank == 4:
+        return bias
+    first = next((axis for axis, n in enumerate(bias.shape[:-3]) if n > 1), bias.rank - 3)
+    period = scores[first:-3]
+    whole = b.broadcast(bias, bias.shape[:first] + period + bias.shape[-3:])
+    return b.reshape(whole, (math.prod(period), *bias.shape[-3:]))
+
+
+def _in_shape(b: Rewriter, scores: _Scores, shape: Shape) -> _Scores:
+    """The same scores, with their leading axes divided in another way."""
+
+    def moved(bias: Node) -> Node:
+        first = next((axis for axis, n in enumerate(bias.shape[:-2]) if n > 1), bias.rank - 2)
+        if scores.shape[first:] == shape[first - bias.rank :]:
+            return b.with_rank(b.reshape(bias, bias.shape[first:]), len(shape))
+        whole = b.broadcast(bias, scores.shape[:-2] + bias.shape[-2:])
+        return b.reshape(whole, shape[:-2] + bias.shape[-2:])
+
+    return replace(scores, biases=tuple(map(moved, scores.biases)), shape=shape)
 
 
 def _softmax(b: Rewriter, node: Node) -> tuple[Node, ...] | None:
@@ -112,18 +135,22 @@ def _scores(b: Rewriter, node: Node, steps: int) -> _Scores | None:
 
     if _is_transparent(node):
         return behind(node.inputs[0])
-    if (factor := scaled(node)) and factor[1].size == 1:
+    if (factor := scaled(node)) and factor[1].shape[-1] == 1:
         found = behind(factor[0])
-        if found and not found.biases:
+        if found and not found.biases and factor[1].size == 1:
             return replace(found, scale=found.scale * factor[1].item())
+        if found and not found.biases and found.product.type == node.type:
+            return replace(found, factors=(*found.factors, b.constant(factor[1], node.dtype)))
     elif node.op is pw.ADD:
         for source, bias in (node.inputs, node.inputs[::-1]):
             if (found := behind(source)) and not found.is_closed:
+                found = _in_shape(b, found, node.shape)
                 return replace(found, biases=(*found.biases, bias))
     elif node.op is pw.WHERE:
         condition, *branches = node.inputs
         for source, fill in (branches, branches[::-1]):
             if (fill.scalar or 0) <= MASKING and (found := behind(source)):
+                found = _in_shape(b, found, node.shape)
                 return _selected(b, found, condition, fill, is_kept=source is branches[0])
     return None
 

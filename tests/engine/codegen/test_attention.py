@@ -79,6 +79,13 @@ def after_a_cache(b):
     return [b.attend(b.x(2, 6, 1, 32, dtype=FLOAT16), b.repeated(k, 3), b.repeated(v, 3)), k, v]
 
 
+def shifted_windows(b):
+    """Two images of three windows, each with a mask of its own."""
+    q, k, v = (b.x(2, 3, 2, 49, 32) for _ in "qkv")
+    mask = b.constant(b.rng.choice([0, -100], (3, 1, 49, 49)), FLOAT32)
+    return b.attend(q, k, v, b.add(b.w(2, 49, 49), mask))
+
+
 EVERY_CHANGE = {
     "causal": attention(140, 140, 16, banded(-999, 1), heads=2),
     "padded on the left": attention(40, 264, 8, padded(LOWEST, left=True), batch=2),
@@ -96,7 +103,7 @@ CASES = EVERY_CHANGE | {
     "padded on the right": attention(257, 257, 24, padded(-1e4, left=False), batch=2),
     "holes": attention(50, 300, 96, with_holes, batch=2),
     "documents": attention(256, 256, 16, by_document),
-    "windows with a bias": attention(49, 49, 32, learned, batch=3, heads=3),
+    "windows with a bias": shifted_windows,
     "a causal bias": attention(70, 70, 16, learned_and_causal, group=2),
     "heads of 128": attention(130, 260, 128, banded(-999, 131)),
     "heads of 160": attention(70, 140, 160),

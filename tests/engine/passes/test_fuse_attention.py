@@ -73,6 +73,49 @@ def test_heads_that_are_folded_into_the_batch():
     assert_becomes(fuse_attention, before, after)
 
 
+def test_a_mask_for_each_window_is_not_repeated_for_each_image():
+    def operands(b):
+        return [*(b.x(6, 2, 5, 8) for _ in "qkv"), b.x(1, 2, 5, 5), b.x(1, 3, 1, 5, 5)]
+
+    def before(b):
+        q, k, v, learned, mask = operands(b)
+        windows = b.add(b.reshape(b.add(product(b, q, k), learned), (2, 3, 2, 5, 5)), mask)
+        return b.matmul(b.softmax(b.reshape(windows, (6, 2, 5, 5)), -1), v)
+
+    def after(b):
+        *heads, learned, mask = operands(b)
+        return b.apply(Attention(1.0), *heads, b.reshape(b.add(learned, mask), (3, 2, 5, 5)))
+
+    assert_becomes(fuse_attention, before, after)
+
+
+def test_biases_that_were_added_in_different_shapes():
+    def before(b):
+        q, k, v = qkv(b)
+        folded = b.reshape(b.add(product(b, q, k), b.x(2, 1, 1, 7)), (6, 5, 7))
+        return b.matmul(b.softmax(b.reshape(b.add(folded, b.x(6, 5, 7)), (2, 3, 5, 7)), -1), v)
+
+    def after(b):
+        heads = [b.reshape(x, (1, 6, -1, 16)) for x in qkv(b)]
+        padding = b.reshape(b.broadcast(b.x(2, 1, 1, 7), (2, 3, 1, 7)), (6, 1, 7))
+        bias = b.with_rank(b.add(padding, b.x(6, 5, 7)), 4)
+        return b.reshape(b.apply(Attention(1.0), *heads, bias), (2, 3, 5, 16))
+
+    assert_becomes(fuse_attention, before, after)
+
+
+def test_a_scale_for_each_head_goes_to_the_queries():
+    def before(b):
+        q, k, v = qkv(b)
+        return b.matmul(b.softmax(b.mul(product(b, q, k), b.w(3, 1, 1)), -1), v)
+
+    def after(b):
+        q, k, v = qkv(b)
+        return b.apply(Attention(1.0), b.mul(q, b.w(3, 1, 1)), k, v)
+
+    assert_becomes(fuse_attention, before, after)
+
+
 def weights_as_an_output(b):
     q, k, v = qkv(b)
     return [weights := b.softmax(product(b, q, k), -1), b.matmul(weights, v)]

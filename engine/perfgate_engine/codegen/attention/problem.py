@@ -66,6 +66,7 @@ class Problem:
         numbers = {
             "Scale": float(self.op.scale),
             "Batches": self.q.shape[0],
+            "MaskBatches": (self.bias or self.q).shape[0],
             "Heads": self.q.shape[1],
             "KeyHeads": self.k.shape[1],
             "Fold": fold,

@@ -14,6 +14,11 @@ struct Matrix {
   int batch, first_head;
   explicit Matrix(unsigned number) : batch(number / Matrices), first_head(number % Matrices * Fold) {}
   int key_head() const { return (unsigned)first_head / (Heads / KeyHeads); }
+  Matrix in_mask() const {
+    Matrix same = *this;
+    if (MaskBatches < Batches) same.batch = (unsigned)batch % MaskBatches;
+    return same;
+  }
   int64 at(unsigned row, int64 by_batch, int64 by_head, int64 by_line) const {
     return batch * by_batch + (first_head + row % Fold) * by_head + row / Fold * by_line;
   }
@@ -42,13 +47,13 @@ struct Mask {
     Span span = {0, Keys};
     if (IsBanded) span = {maximum(row / Fold + BandStart, 0), minimum(row / Fold + BandEnd, Keys)};
     if (!HasSpans) return span;
-    const int* const own = spans + ROW_OF(Spans, matrix, row);
+    const int* const own = spans + ROW_OF(Spans, matrix.in_mask(), row);
     return {maximum(span.first, own[0]), minimum(span.end, own[SpansColumn])};
   }
   // Whether the bias is anything but zero inside the span.
   bool is_biased(Matrix matrix, int row) const {
     if (!HasSpans) return HasBias;
-    const int* const own = spans + ROW_OF(Spans, matrix, row);
+    const int* const own = spans + ROW_OF(Spans, matrix.in_mask(), row);
     return own[2 * SpansColumn] != own[SpansColumn] - own[0];
   }
   // One span around those of Count rows, which starts on a whole vector. A whole warp must ask.
@@ -88,7 +93,7 @@ template <int Count> struct Softmax {
       const int row = minimum<int>(warp_row + threadIdx.x % 32 / 4 + lane * 8, Rows - 1);
       spans[lane] = mask.span(matrix, row);
       spans[lane].end = minimum(spans[lane].end, end);
-      biases[lane] = mask.bias + ROW_OF(Bias, matrix, row);
+      biases[lane] = mask.bias + ROW_OF(Bias, matrix.in_mask(), row);
       any |= mask.is_biased(matrix, row);
     }
     if constexpr (HasSpans) LANES(3) any |= exchange(any, 4 << lane);
