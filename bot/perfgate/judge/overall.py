@@ -13,7 +13,7 @@ from perfgate.judge.geomean import SUITE_LOOKS, Geomean, Sample
 from perfgate.judge.merge import RunnerResults
 from perfgate.judge.rows import severity
 from perfgate.judge.rules import governing_rules
-from perfgate.judge.speed import judge_speed
+from perfgate.judge.speed import judge_pairs, judge_speed
 from perfgate.records import (
     Acceptance,
     CaseResult,
@@ -61,9 +61,12 @@ def judge_overall(
     """All of a runner's cases; then each zoo that is slower alone, which the rest would hide."""
     by_zoo: dict[str, list[_Member]] = {}
     for case, row in zip(results.cases, rows, strict=True):
-        run = results.sources[case.id]
-        if run.kind is RunKind.CHECK and not run.compared and _counts(row.speed, row.rules):
-            by_zoo.setdefault(run.zoo, []).append(_Member(case, row.speed, row.rules, run.id))
+        run, speed = results.sources[case.id], row.speed
+        if speed.status is SpeedStatus.NO_BASELINE and case.pairs and speed.failure:
+            # A base that breaks later, as in a re-run, takes nothing from what its pairs showed.
+            speed = judge_pairs(case, row.rules, run.total_cases)
+        if run.kind is RunKind.CHECK and not run.compared and _counts(speed, row.rules):
+            by_zoo.setdefault(run.zoo, []).append(_Member(case, speed, row.rules, run.id))
     if not by_zoo:
         return []
 

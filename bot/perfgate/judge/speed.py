@@ -68,13 +68,13 @@ def judge_speed(case: CaseRun, rules: Rules, total_cases: int, *, screened: bool
     """`screened` says that the run compared head with the store before it measured any pair."""
     if case.pairs and case.base and case.base.failure:
         # A base that breaks later, as in a re-run, takes nothing from what its pairs have proved.
-        paired = _judge_pairs(case, rules, total_cases)
+        paired = judge_pairs(case, rules, total_cases)
         if paired.status is SpeedStatus.SLOWER:
             return paired
     if blocked := obstacle(case):
         return blocked
     if case.pairs:
-        return _judge_pairs(case, rules, total_cases)
+        return judge_pairs(case, rules, total_cases)
     if passes_screen(case, rules):
         return against_stored(case, SpeedStatus.UNCHANGED, "within the threshold of the stored run")
     if screened and case.stored is None:
@@ -174,7 +174,7 @@ def obstacle(case: CaseRun) -> Speed | None:
     return None
 
 
-def _judge_pairs(case: CaseRun, rules: Rules, total_cases: int) -> Speed:
+def judge_pairs(case: CaseRun, rules: Rules, total_cases: int) -> Speed:
     values = [sequential.log_ratio(pair) for pair in case.pairs]
     found, identical = sequential.estimate(values), is_identical(case)
     can_wait = not (case.base and case.base.failure)

@@ -4,7 +4,7 @@ from perfgate.records import Overall, Report, SpeedStatus, Verdict
 from perfgate.render import figures
 from perfgate.render.escape import Quote
 
-_SLOWER = "Undo what slows all its cases, or accept the change if it is worth the time."
+_SLOWER = "Make its cases as fast as they were, or accept the change if it is worth the time."
 _IN_DOUBT = "Run it again, on a quieter machine or with a larger `--budget`, to settle its speed."
 _ACCEPTED = "Nothing more is needed: a maintainer has accepted this."
 

@@ -173,6 +173,12 @@ def test_a_re_run_clears_it_only_if_all_pairs_together_do(count, verdict):
     assert ("an earlier attempt proved" in render_summary(report)) == (verdict == "fail")
 
 
+def test_a_re_run_whose_base_crashes_does_not_clear_it():
+    crashed = run(*suite(base=side(failure=Failure(cause="crash"))), minutes=1)
+
+    assert judge_runs([run(*suite(-0.02)), crashed]).verdict == "fail"
+
+
 @pytest.mark.parametrize(
     ("change", "runner", "verdict"),
     [(-0.016, "NVIDIA H200", "review"), (-0.025, "NVIDIA H200", "fail"), (-0.015, "L4", "fail")],
