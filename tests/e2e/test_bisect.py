@@ -42,6 +42,16 @@ def test_the_first_slower_commit_is_printed_last_and_broken_ones_are_skipped(pro
     assert project.git("status", "--porcelain") == "M bench.sh"
 
 
+def test_a_commit_that_slows_only_the_suite_as_a_whole_is_found(project, history):
+    project.zoo(*(shell(f"m{number}", ". ./bench.sh") for number in range(5)))
+    commits = history(prints(100), None, prints(102), None)
+
+    outcome = bisect(project, commits[0])
+
+    assert (outcome.code, outcome.stdout.splitlines()[-1]) == (0, commits[2])
+    assert "bad (suite slower as a whole -2.0%)" in outcome.stderr
+
+
 def test_old_commits_are_searched_in_spite_of_doubts_about_their_zoo(project, history):
     project.zoo(shell("net", ". ./bench.sh", options={"unused": 1}))
     commits = history(prints(1), prints(2), None)

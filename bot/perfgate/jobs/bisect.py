@@ -85,7 +85,8 @@ class _Prober:
         return report
 
     def _run(self, probe: Probe, attempt: int) -> Run:
-        ids = tuple(dict.fromkeys(symptom.case_id for symptom in probe.symptoms))
+        of_cases = (each for each in probe.symptoms if each.kind is not SymptomKind.SLOWER_SUITE)
+        ids = tuple(dict.fromkeys(symptom.case_id for symptom in of_cases))
         is_timed = probe.is_final or not ids or any(map(_is_about_speed, probe.symptoms))
         key = (probe.base, probe.head, ids, is_timed, probe.is_final, attempt)
         if run := self.journal.recall(key):
@@ -153,7 +154,7 @@ def _look_inside(culprit: Culprit, repository: Repository, prober: _Prober) -> A
 
 
 def _is_about_speed(symptom: Symptom) -> bool:
-    return symptom.kind is SymptomKind.SLOWER
+    return symptom.kind in (SymptomKind.SLOWER, SymptomKind.SLOWER_SUITE)
 
 
 def _title(probe: Probe) -> str:

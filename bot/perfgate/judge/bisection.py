@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from itertools import pairwise
 
-from perfgate.records import AccuracyStatus, CaseResult, Report, SpeedStatus
+from perfgate.records import AccuracyStatus, CaseResult, Overall, Report, Speed, SpeedStatus
 
 # One unlucky measurement sends a search into the wrong half. An answer that its commit does not
 # bear out is therefore sought again, with this many attempts pooled for every commit.
@@ -20,11 +20,12 @@ class SymptomKind(StrEnum):
     SLOWER = "slower"
     WRONG = "wrong"
     CHANGED = "changed"  # a changed model gives other outputs
+    SLOWER_SUITE = "slower as a whole"
 
 
 @dataclass(frozen=True)
 class Symptom:
-    """What ails one case. `change` is that of its rate."""
+    """What ails one case, or the suite. `change` is that of its rate."""
 
     case_id: str
     kind: SymptomKind
@@ -94,11 +95,18 @@ def symptoms_of(report: Report) -> tuple[Symptom, ...]:
         for kind in filter(kinds.__getitem__, kinds):
             rank = (not row.rules.gate, kind is SymptomKind.CHANGED)
             by_rank.setdefault(rank, []).append(Symptom(row.id, kind, row.speed.change))
+    if (whole := report.overall) and whole.status is SpeedStatus.SLOWER:
+        # A red row is cheaper to follow, since it needs no other case.
+        by_rank.setdefault(
+            (False, False), [Symptom("suite", SymptomKind.SLOWER_SUITE, whole.change)]
+        )
     return tuple(by_rank[min(by_rank)]) if by_rank else ()
 
 
 def shown_symptoms(report: Report, symptoms: Sequence[Symptom]) -> tuple[Symptom, ...] | None:
     """Those that the report shows. None if it shows none, yet cannot rule them all out."""
+    if symptoms and symptoms[0].kind is SymptomKind.SLOWER_SUITE:
+        return _shown_by_suite(report.overall, symptoms[0])
     rows = {row.id: row for row in report.cases}
     answers = {
         symptom: _shows(rows[symptom.case_id], symptom) if symptom.case_id in rows else None
@@ -145,7 +153,7 @@ def _next_place(good: int, bad: int, skipped: set[int]) -> int | None:
 def _shows(row: CaseResult, symptom: Symptom) -> bool | None:
     """None where the row cannot tell."""
     if symptom.kind is SymptomKind.SLOWER:
-        return _is_slower(row, symptom)
+        return _is_slower(row.speed, row.rules.threshold, symptom)
     status = row.accuracy.status
     if status in (AccuracyStatus.SKIPPED, AccuracyStatus.UNCHECKED):
         return None
@@ -153,11 +161,17 @@ def _shows(row: CaseResult, symptom: Symptom) -> bool | None:
     return has_changed or status is AccuracyStatus.FAIL
 
 
-def _is_slower(row: CaseResult, symptom: Symptom) -> bool | None:
-    speed = row.speed
+def _shown_by_suite(whole: Overall | None, symptom: Symptom) -> tuple[Symptom, ...] | None:
+    if whole is None or not whole.is_judged:
+        return None
+    is_slower = _is_slower(whole, whole.threshold, symptom)
+    return (replace(symptom, change=whole.change),) if is_slower else ()
+
+
+def _is_slower(speed: Speed | Overall, threshold: float, symptom: Symptom) -> bool | None:
     if speed.change is None:
         return None
     if speed.status is SpeedStatus.INCONCLUSIVE:
         # The drop is known to be somewhere, so a doubtful commit joins the side that it is nearer.
-        return speed.change < max(-row.rules.threshold, (symptom.change or 0) / 2)
+        return speed.change < max(-threshold, (symptom.change or 0) / 2)
     return speed.status is SpeedStatus.SLOWER
