@@ -8,32 +8,47 @@ import argparse
 import multiprocessing
 import os
 import sys
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
+from multiprocessing import forkserver
 from pathlib import Path
+from unittest.mock import patch
 
-from benchmarks.cliffs import measure
-from benchmarks.cliffs.catalog import CASES
+from benchmarks.cliffs.cases import Exported
+from benchmarks.cliffs.catalog import CASES, prepare
+from benchmarks.cliffs.files import Files
+from benchmarks.cliffs.measure import measure
 from benchmarks.cliffs.report import meets_targets, tables
 from benchmarks.cliffs.results import Result
 from benchmarks.models import ROOT
 
 
-def run(names: list[str], settings: measure.Settings, jobs: int) -> list[str]:
-    """Returns the cases that failed."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([measure.__name__, "onnxscript.optimizer", "torch._dynamo"])
+def run(cases: list[Files], with_peer: bool, tuning: str, jobs: int) -> list[str]:
+    """Returns the names of those that failed."""
+    # Exports share one import of torch. That would start CUDA, which no forked process can use.
+    forkserver.set_forkserver_preload(["benchmarks.cliffs.catalog", "torch._dynamo"])
+    with patch.dict(os.environ, CUDA_VISIBLE_DEVICES=""):
+        forkserver.ensure_running()
 
-    def fails(name: str) -> bool:
-        (settings.folder / f"{name}.json").unlink(missing_ok=True)
-        process = context.Process(target=measure.measure, args=(name, settings), name=name)
-        process.start()
-        process.join()
-        print(f"{name} {'failed' if process.exitcode else 'is timed'}", file=sys.stderr, flush=True)
-        return bool(process.exitcode)
+    def works(files: Files) -> bool:
+        files.result.unlink(missing_ok=True)
+        if not (files.is_prepared or _in_process("forkserver", prepare, files)):
+            return False
+        has_peer = with_peer and isinstance(CASES[files.name], Exported)
+        is_timed = _in_process("spawn", measure, files, has_peer, tuning)
+        print(f"{files.name} {'is timed' if is_timed else 'failed'}", file=sys.stderr, flush=True)
+        return is_timed
 
     with ThreadPoolExecutor(jobs) as pool:
-        return [name for name, failed in zip(names, pool.map(fails, names), strict=True) if failed]
+        return [x.name for x, ok in zip(cases, pool.map(works, cases), strict=True) if not ok]
+
+
+def _in_process(method: str, function: Callable[..., None], *arguments: object) -> bool:
+    process = multiprocessing.get_context(method).Process(target=function, args=arguments)
+    process.start()
+    process.join()
+    return not process.exitcode
 
 
 def main() -> int:
@@ -50,12 +65,12 @@ def main() -> int:
     names = [name for glob in arguments.cases for name in CASES if fnmatchcase(name, glob)]
 
     arguments.results.mkdir(parents=True, exist_ok=True)
-    settings = measure.Settings(arguments.results, not arguments.no_peer, arguments.tuning)
-    failed = run(list(dict.fromkeys(names)), settings, arguments.jobs)
-    paths = {name: arguments.results / f"{name}.json" for name in CASES}
-    results = {name: Result.load(path) for name, path in paths.items() if path.exists()}
+    files = {name: Files(arguments.results, name) for name in CASES}
+    chosen = [files[name] for name in dict.fromkeys(names)]
+    failed = run(chosen, not arguments.no_peer, arguments.tuning, arguments.jobs)
+    results = {name: Result.load(x.result) for name, x in files.items() if x.result.exists()}
     if results:
-        print(tables(results), end="\n\n")
+        print(tables(results, {name: case.field for name, case in CASES.items()}), end="\n\n")
     if failed:
         print(f"MISSED these cases did not run: {', '.join(failed)}")
     return int(not (results and meets_targets(results)) or bool(failed))

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
-from perfgate_engine.ir.types import Array, Shape
-
-Feeds = dict[str, Array]
+from benchmarks.cliffs.files import Feeds
+from perfgate_engine.ir.types import Shape
 
 
 @dataclass(frozen=True)
@@ -21,19 +21,14 @@ class Exported:
     build: Callable[[], tuple[Any, Sequence[Any]]]
     """Gives the module and its inputs."""
 
-    def prepare(self, path: Path) -> tuple[Path, Feeds, Any]:
-        """The file, its inputs and the module. A file that is at `path` already is kept."""
-        import torch
-
+    def write(self, path: Path) -> Feeds:
         module, inputs = self.build()
         feeds = {f"x{number}": x.numpy() for number, x in enumerate(inputs)}
-        if not path.exists():
-            program = torch.onnx.export(
-                module, tuple(inputs), input_names=list(feeds), opset_version=20, verbose=False
-            )
-            program.save(unfinished := path.with_suffix(".part.onnx"), external_data=False)
-            unfinished.rename(path)
-        return path, feeds, module
+        program = torch.onnx.export(
+            module, tuple(inputs), input_names=list(feeds), opset_version=20, verbose=False
+        )
+        program.save(path, external_data=False)
+        return feeds
 
 
 @dataclass(frozen=True)
@@ -48,10 +43,10 @@ class Packaged:
     dtype: str = "float32"
     span: tuple[float, float] = (-1, 1)
 
-    def prepare(self, path: Path) -> tuple[Path, Feeds, None]:
-        found = Path(str(metadata.distribution(self.package).locate_file(self.file)))
-        x = np.random.default_rng(0).uniform(*self.span, self.shape).astype(self.dtype)
-        return found, {self.input: x}, None
+    def write(self, path: Path) -> Feeds:
+        path.write_bytes(metadata.distribution(self.package).locate_file(self.file).read_bytes())
+        x = np.random.default_rng(0).uniform(*self.span, self.shape)
+        return {self.input: x.astype(self.dtype)}
 
 
 Case = Exported | Packaged

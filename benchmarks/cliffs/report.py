@@ -51,9 +51,9 @@ def losses(results: Mapping[str, Result]) -> list[Loss]:
     return sorted(found, key=lambda loss: -loss.lost_share)
 
 
-def tables(results: Mapping[str, Result]) -> str:
+def tables(results: Mapping[str, Result], fields: Mapping[str, str]) -> str:
     cases = [
-        (name, x.field, len(x.steps), f"{x.ms:.3f}", _of_floor(x), f"{x.error:.1e}", _ratio(x))
+        (name, fields[name], len(x.steps), f"{x.ms:.3f}", _of_floor(x), f"{x.error:.1e}", _ratio(x))
         for name, x in results.items()
     ]
     steps = [

@@ -24,14 +24,12 @@ class Peer:
 @with_config(ConfigDict(ser_json_inf_nan="constants"))
 @dataclass(frozen=True)
 class Result:
-    field: str
     card: str
     ms: float
     error: float
     """The largest relative L2 distance of an output from ONNX Runtime's in float32."""
     steps: list[StepResult]
     peer: Peer | None
-    seconds: float
 
     def save(self, path: Path) -> None:
         path.write_bytes(TypeAdapter(Result).dump_json(self))

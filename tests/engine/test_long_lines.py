@@ -76,8 +76,8 @@ SLOW_CASES = {
 }
 
 
-def check(build, **how):
-    (graph, b), options = sketch(build), options_for()
+def check(case, **how):
+    (graph, b), options = sketch(case), options_for()
     outputs = emulate(plan_graph(graph, options), b.feeds(), options, **how)
     assert_agrees(outputs, evaluate(graph, b.feeds()))
 
