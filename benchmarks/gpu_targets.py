@@ -9,8 +9,8 @@ from pathlib import Path
 from benchmarks import compile_time, narrow_rates
 from benchmarks.timing import ROUNDS
 
-BENCH, COMPILE = "bench", "compile"
-ROWS = (*narrow_rates.ROWS, BENCH, COMPILE)
+GRU, BENCH, COMPILE = "gru", "bench", "compile"
+ROWS = (*narrow_rates.ROWS, GRU, BENCH, COMPILE)
 QUICK_ROUNDS = 5
 
 
@@ -34,6 +34,10 @@ def main() -> int:
     met = []
     if narrow := [row for row in rows if row in narrow_rates.ROWS]:
         met.append(narrow_rates.measure(narrow, QUICK_ROUNDS if arguments.quick else ROUNDS))
+    if GRU in rows:
+        from benchmarks import recurrent_rates
+
+        met.append(recurrent_rates.report(QUICK_ROUNDS if arguments.quick else ROUNDS))
     if BENCH in rows:
         # Its peers import torch, which would cost each of the other rows' processes seconds.
         from benchmarks import gpu_rates

@@ -71,6 +71,22 @@ inline float quick_exp2(float x) {
   return x;
 }
 
+inline float round_to_tf32(float x) {
+  unsigned y;
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(y) : "f"(x));
+  return __uint_as_float(y);
+}
+
+// Words that one block writes while another waits for them.
+inline void post(void* to, unsigned word) {
+  asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" :: "l"(to), "r"(word) : "memory");
+}
+inline void poll(unsigned (&r)[4], const void* from) {
+  asm volatile("ld.relaxed.gpu.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3]) : "l"(from) : "memory");
+}
+inline void prefetch(const void* from) { asm volatile("prefetch.global.L2 [%0];" :: "l"(from)); }
+
 // A kernel may be launched while the one before it still runs, which hides the launch's latency.
 // It must call this before it touches anything but weights.
 // Pointers are never `__restrict__`, because the
@@ -117,16 +133,17 @@ inline void load_matrices_transposed(unsigned (&r)[4], const void* row) {
                : "r"(shared_address(row)) : "memory");
 }
 
-// c[16 x 8] += a[16 x 16] * b[16 x 8], over a warp.
-#define MULTIPLY_ADD(T, NAME) \
+// c[16 x 8] += a[16 x 16] * b[16 x 8], over a warp. Floats go as tf32, 8 deep.
+#define MULTIPLY_ADD(T, DEPTH, NAME) \
   inline void multiply_add(T, float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) { \
-    asm("mma.sync.aligned.m16n8k16.row.col.f32." NAME "." NAME ".f32 " \
+    asm("mma.sync.aligned.m16n8k" DEPTH ".row.col.f32." NAME "." NAME ".f32 " \
         "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
         : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3]) \
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1)); \
   }
-MULTIPLY_ADD(half, "f16")
-MULTIPLY_ADD(bfloat, "bf16")
+MULTIPLY_ADD(half, "16", "f16")
+MULTIPLY_ADD(bfloat, "16", "bf16")
+MULTIPLY_ADD(float, "8", "tf32")
 
 // The same 32 deep, for bytes. Those of b have a sign.
 #define MULTIPLY_ADD_BYTES(T, NAME) \

@@ -10,12 +10,14 @@ from perfgate_engine.codegen.attention.warps import warp_kernel, warp_tiles
 from perfgate_engine.codegen.lines import line_kernels
 from perfgate_engine.codegen.packed import packed_kernel, packed_tiles
 from perfgate_engine.codegen.product import product_kernel, product_tiles
+from perfgate_engine.codegen.recurrent import recurrent_kernel, recurrent_teams
 from perfgate_engine.codegen.region import may_approximate, region_kernel
 from perfgate_engine.codegen.schedule import schedules
 from perfgate_engine.codegen.source import Kernel
 from perfgate_engine.codegen.warpgroup import warpgroup_kernel, warpgroup_tiles
 from perfgate_engine.ir.types import FLOAT8, HALVES
 from perfgate_engine.ops.linalg import Attention
+from perfgate_engine.ops.recurrent import Recurrence
 from perfgate_engine.options import Options, Tuning
 from perfgate_engine.plan.placement import AlongLines, Product
 from perfgate_engine.plan.steps import Step
@@ -38,6 +40,9 @@ def kernel_choices(step: Step, options: Options, hardware: Hardware = H100) -> C
         return {}
     if isinstance(anchor.op, Attention):
         return _attention_choices(Problem.of(step), options, hardware)
+    if isinstance(anchor.op, Recurrence):
+        teams = recurrent_teams(step, hardware, exhaustive)
+        return {str(t): partial(recurrent_kernel, step, t, hardware, approximate) for t in teams}
     if isinstance(anchor.op, AlongLines):
         return line_kernels(step, anchor.op)
     if not isinstance(anchor.op, Product):

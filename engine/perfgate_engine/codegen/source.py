@@ -71,6 +71,8 @@ class Kernel:
     """With any, it takes their address after its outputs. They hold nothing when it starts."""
     then: "Kernel | None" = None
     """Finishes the work, and is launched next with the same numbers."""
+    is_cooperative: bool = False
+    """Whether its blocks wait for each other, through a workspace that starts as all ones."""
 
     def source(self, intrinsics: str | None = None) -> str:
         flag = f"constexpr bool approximate = {str(self.approximate).lower()};"

@@ -72,7 +72,12 @@ class Modules:
         config.blockDimX, config.blockDimY, config.blockDimZ = kernel.threads, 1, 1
         config.sharedMemBytes = kernel.shared_bytes
         config.hStream = driver.CUstream(self._device.stream)
-        if self._device.hardware.overlaps_launches:
+        if kernel.is_cooperative:
+            together = driver.CUlaunchAttribute()
+            together.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE
+            together.value.cooperative = 1
+            config.attrs, config.numAttrs = [together], 1
+        elif self._device.hardware.overlaps_launches:
             early = driver.CUlaunchAttribute()
             early.id = (
                 driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
@@ -83,6 +88,8 @@ class Modules:
         then = kernel.then and self.load(kernel.then)
 
         def launch(arguments: Sequence[int]) -> None:
+            if kernel.is_cooperative:
+                self._device.fill(arguments[-1], kernel.workspace_bytes, 0xFF)
             # The driver reads only as many arguments as the kernel has parameters.
             values = np.array([*arguments, self._alarm], np.uint64)
             maps = [encode(each, arguments[each.input]) for each in kernel.maps]

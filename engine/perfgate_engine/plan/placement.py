@@ -9,6 +9,7 @@ from perfgate_engine.ops.linalg import NARROW_SUMS, Attention, MatMul
 from perfgate_engine.ops.movement import Concat, Gather, GatherElements, Pad, Reindex
 from perfgate_engine.ops.pointwise import Elementwise
 from perfgate_engine.ops.quantise import Dequantise
+from perfgate_engine.ops.recurrent import Recurrence
 from perfgate_engine.ops.reduce import Reduction
 from perfgate_engine.ops.window import Conv, Pool
 from perfgate_engine.plan.views import VECTOR_BYTES, VECTOR_HALVES
@@ -44,7 +45,7 @@ def has_device_code(node: Node) -> bool:
         case Conv(window, groups) if is_narrow_product(node):
             filters, channels = node.inputs[1].shape[:2]
             return window.rank <= 2 and _fills_vectors(channels, filters // groups)
-        case MatMul() | Attention():
+        case MatMul() | Attention() | Recurrence():
             return node.dtype in LIBRARY_FLOATS
         case Conv(window):
             return node.dtype in LIBRARY_FLOATS and window.rank <= 3

@@ -11,6 +11,7 @@ from perfgate_engine.ops.indexing import Scatter, TopIndices
 from perfgate_engine.ops.linalg import Attention, MatMul
 from perfgate_engine.ops.movement import Gather, GatherElements, Reindex
 from perfgate_engine.ops.pointwise import Elementwise, Pointwise
+from perfgate_engine.ops.recurrent import Recurrence
 from perfgate_engine.ops.reduce import Reduction
 from perfgate_engine.ops.window import Conv, Pool, Unfold
 from perfgate_engine.plan.memory import Arena
@@ -198,6 +199,8 @@ def _flops(node: Node) -> int:
             queries, keys = (x.shape[2] for x in node.inputs[:2])
             pairs = band.pairs(queries, keys) if band else queries * keys
             return 2 * (node.inputs[0].size + node.size) // queries * pairs
+        case Recurrence():
+            return 2 * node.inputs[0].size * node.shape[-1]
         case Pool(window=window):
             return node.size * math.prod(window.size)
         case Pointwise():

@@ -30,7 +30,7 @@ static void** arguments;
 extern "C" void launch{number}(void** pointers) {{
   arguments = pointers;
   const auto body = [] {{ ((void (*)({types}))kernel{number})({values}); }};
-  for (blockIdx.x = 0; blockIdx.x < {kernel.blocks}; blockIdx.x++) {run};
+  {run};
 }}
 """
 
@@ -49,14 +49,16 @@ def build_for_host(kernels):
         )
         cooperates = any(word in kernel.body for word in ("combine_threads", "exchange", "__sync"))
         one_by_one = f"for (threadIdx.x = 0; threadIdx.x < {kernel.threads}; threadIdx.x++) body()"
+        block = f"run_block({kernel.threads}, body)" if cooperates else one_by_one
+        in_turn = f"for (blockIdx.x = 0; blockIdx.x < {kernel.blocks}; blockIdx.x++) {block}"
+        together = f"run_together({kernel.blocks}, {kernel.threads}, body)"
         launcher = LAUNCHER.format(
             number=number,
-            kernel=kernel,
             types=", ".join(["TensorMap"] * len(kernel.maps) + ["void*"] * count),
             values=", ".join(
                 [*map(_spelled, kernel.maps), *(f"arguments[{i}]" for i in range(count))]
             ),
-            run=f"run_block({kernel.threads}, body)" if cooperates else one_by_one,
+            run=together if kernel.is_cooperative else in_turn,
         )
         parts.append(f"#define kernel kernel{number}\nnamespace n{number} {{\n{source}{launcher}}}")
         parts.append("#undef kernel")
@@ -165,7 +167,7 @@ def emulate(plan, feeds, options=None, choose=list, build=build_for_host, hardwa
         run_step(step, [*map(array, step.inputs)], [*map(array, step.outputs)])
         expected = [whole.copy() for whole in wholes]
         quantises = any(isinstance(node.op, Quantise) for node in step.body.nodes)
-        check = _assert_few_steps_apart if quantises else _assert_close
+        check = _assert_few_steps_apart if quantises else partial(_assert_close, tf32=step.tf32)
         for entry in chosen[step.problem]:
             for whole, old in zip(wholes, before, strict=True):
                 whole[:] = old
@@ -187,11 +189,11 @@ def _assert_few_steps_apart(actual, expected, source):
     assert (np.abs(actual - expected)[apart] <= step).all(), source
 
 
-def _assert_close(actual, expected, source):
+def _assert_close(actual, expected, source, tf32=False):
     if actual.dtype.kind in "biu":
         np.testing.assert_array_equal(actual.view(np.uint8), expected.view(np.uint8), source)
         return
-    limit = {"float16": 2e-3, "bfloat16": 2e-2}.get(actual.dtype.name, 2e-5)
+    limit = {"float16": 2e-3, "bfloat16": 2e-2}.get(actual.dtype.name, 2e-3 if tf32 else 2e-5)
     with np.errstate(invalid="ignore"):
         actual, expected = actual.astype(np.float64), expected.astype(np.float64)
     scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)

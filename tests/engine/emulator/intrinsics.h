@@ -24,6 +24,7 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned picks) {
 }
 inline float __fdividef(float x, float y) { return x / y; }
 inline float quick_exp2(float x) { return exp2f(x); }
+inline float round_to_tf32(float x) { return x != x ? x : as<float>(as<unsigned>(x) + 0x1000 & ~0x1fff); }
 inline float maximum(float x, float y) { return x > y || x != x ? x : y; }
 inline float minimum(float x, float y) { return x < y || x != x ? x : y; }
 inline float widen(half x) { return as<_Float16>(x.bits); }
@@ -72,8 +73,8 @@ inline void __syncthreads() { wait_for(Block); }
 inline void __syncwarp() { wait_for(Warp); }
 inline uint64_t* offer_of(int lane) { return threads[threadIdx.x / 32 * 32 + lane].offered; }
 
-// Each warp runs as far as it can alone, so that a missing barrier shows.
-inline void run_block(unsigned count, void (*body)()) {
+// Each warp runs as far as it can alone, so that a missing barrier shows. False if the block is stuck.
+inline bool try_block(unsigned count, void (*body)()) {
   memset(shared_bytes, 0xff, sizeof shared_bytes);
   for (unsigned t = 0; t < count; t++) {
     Thread& thread = threads[t];
@@ -106,11 +107,38 @@ inline void run_block(unsigned count, void (*body)()) {
     // Threads that wait for a flag look again first. If nothing changes any more, they never get it.
     bool polling = false;
     for (unsigned t = 0; t < count; t++) polling |= threads[t].waiting == Others;
-    if (polling && progress == before) __builtin_trap();
+    if (polling && progress == before) return false;
     for (unsigned t = 0; t < count; t++)
       if (threads[t].waiting == (polling ? Others : Block)) threads[t].waiting = Nothing, alive = true;
   }
+  return true;
 }
+inline void run_block(unsigned count, void (*body)()) {
+  if (!try_block(count, body)) __builtin_trap();
+}
+
+// Blocks that wait for each other's mail start over, until all that they need has been posted.
+static unsigned long posted;
+inline void run_together(unsigned blocks, unsigned count, void (*body)()) {
+  for (bool stuck = true; stuck;) {
+    const unsigned long before = posted;
+    stuck = false;
+    for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++) stuck |= !try_block(count, body);
+    if (stuck && posted == before) __builtin_trap();
+  }
+}
+inline void post(void* to, unsigned word) {
+  unsigned& held = *(unsigned*)to;
+  if (held != ~0u && held != word) __builtin_trap();
+  posted += held != word;
+  held = word;
+}
+inline void poll(unsigned (&r)[4], const void* from) {
+  if ((uintptr_t)from % 16) __builtin_trap();
+  memcpy(r, from, 16);
+  while (r[0] == ~0u || r[1] == ~0u || r[2] == ~0u || r[3] == ~0u) wait_for(Others);
+}
+inline void prefetch(const void*) {}
 
 // Instructions of a warp
 
@@ -190,6 +218,17 @@ void multiply_add(T, float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigne
               widen(T{(unsigned short)(right >> k % 2 * 16)});
     }
   }
+  __syncwarp();
+}
+
+inline void multiply_add(float, float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+  const int lane = threadIdx.x % 32;
+  for (int i = 0; i < 6; i++) offer_of(lane)[i] = (i < 4 ? a[i] : i == 4 ? b0 : b1) & ~0x1fff;
+  __syncwarp();
+  for (int i = 0; i < 4; i++)
+    for (int k = 0; k < 8; k++)
+      c[i] += as<float>(offer_of(lane / 4 * 4 + k % 4)[i / 2 + k / 4 * 2]) *
+              as<float>(offer_of((lane % 4 * 2 + i % 2) * 4 + k % 4)[4 + k / 4]);
   __syncwarp();
 }
 
