@@ -135,3 +135,5 @@ models:
 
   # 13.5 GB of weights.
   - {name: llama-7b, source: "recipe:llama-7b", precision: fp16, suites: large, timeout: 1800}
+  # 23.8 GB of weights.
+  - {name: flux, source: "recipe:flux", precision: fp16, suites: large, timeout: 1800}

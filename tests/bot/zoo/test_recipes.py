@@ -12,6 +12,7 @@ import pytest
 from perfgate.zoo import RecipeSource, fetch_model, find_case, load_zoo, make_inputs, select_cases
 from perfgate.zoo.building import recipe_module, recipe_names
 from perfgate.zoo.recipes import torch_module
+from perfgate.zoo.recipes.flux import FluxSize, write_flux
 from perfgate.zoo.recipes.llama import LlamaSize, write_llama
 from perfgate.zoo.recipes.quantised_products import FP8, INT8, quantise_products
 from tests.bot.zoo.samples import case_of
@@ -118,6 +119,16 @@ def test_a_llama_step_from_the_cache_equals_a_longer_prefill(size, tmp_path):
     (step,) = run(tmp_path / "step.onnx", {"input_ids": ids[:, 5:], **past})
     assert max(distance(step[name], whole[name]) for name in whole) < 5e-3
     assert_outputs_follow_inputs(case_of(), tmp_path / "step.onnx")
+
+
+def test_a_small_flux_is_valid_and_follows_each_of_its_inputs(tmp_path):
+    path = tmp_path / "flux.onnx"
+    write_flux(FluxSize(2, 2, width=32, head_width=16, side=3, words=4), path)
+    onnx.checker.check_model(path, full_check=True)
+    feeds, others = (make_inputs(case_of("batch: 2"), path, ROOT, seed) for seed in (0, 1))
+    first, *changed = run(path, feeds, *(feeds | {name: others[name]} for name in feeds))
+    assert first["velocity"].shape == (2, 9, 64)
+    assert min(distance(each["velocity"], first["velocity"]) for each in changed) > 5e-3
 
 
 def test_streamed_weights_are_external_repeatable_and_have_no_gaps(tmp_path):
