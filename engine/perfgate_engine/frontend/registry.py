@@ -19,6 +19,7 @@ from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.types import HALVES
 
 MICROSOFT = "com.microsoft"
+MACHINE_LEARNING = "ai.onnx.ml"
 
 Result = Value | Sequence[Value | None] | Closure
 """One output, several, or a subgraph whose outputs are the operation's."""

@@ -8,10 +8,9 @@ host step is needed.
 import ml_dtypes
 import numpy as np
 
-from perfgate_engine.errors import UnsupportedError
 from perfgate_engine.frontend.bounds import check_numeric
 from perfgate_engine.frontend.context import Context
-from perfgate_engine.frontend.registry import converts
+from perfgate_engine.frontend.registry import choose, converts
 from perfgate_engine.frontend.tensors import dtype_of, is_coded
 from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.types import FLOAT8, FLOAT32, FLOAT64, INT32, UINT8, DType, is_float
@@ -21,14 +20,14 @@ from perfgate_engine.ops.host import BitCast
 
 @converts("Cast", since=6)
 def cast(b: Context, x: Node, *, to: int, saturate: int = 1, round_mode: str = "up") -> Node:
-    return convert(b, x, dtype_of(to), bool(saturate))
+    return convert(b, x, dtype_of(to), bool(saturate), round_mode)
 
 
 @converts("CastLike")
 def cast_like(
     b: Context, x: Node, like: Node, *, saturate: int = 1, round_mode: str = "up"
 ) -> Node:
-    return convert(b, x, like.dtype, bool(saturate))
+    return convert(b, x, like.dtype, bool(saturate), round_mode)
 
 
 @converts("BitCast")
@@ -40,7 +39,9 @@ def bit_cast(b: Context, x: Node, *, to: int) -> Node:
     return _reinterpret(b, x, dtype)
 
 
-def convert(b: Context, x: Node, dtype: DType, saturate: bool = True) -> Node:
+def convert(
+    b: Context, x: Node, dtype: DType, saturate: bool = True, round_mode: str = "up"
+) -> Node:
     """With `saturate`, what is too large for a float of 8 bits becomes its largest number."""
     check_numeric(dtype)
     if x.dtype == dtype:
@@ -52,6 +53,8 @@ def convert(b: Context, x: Node, dtype: DType, saturate: bool = True) -> Node:
         x = b.clip(x if is_float(x.dtype) else b.cast(x, FLOAT32), -largest, largest)
     if not is_coded(dtype):
         return b.cast(x, dtype)
+    if dtype == ml_dtypes.float8_e8m0fnu:
+        return _reinterpret(b, _encode_exponent(b, x, saturate, round_mode), dtype)
     if is_float(dtype):
         return _reinterpret(b, _encode_float(b, x, dtype, saturate), dtype)
     info = ml_dtypes.iinfo(dtype)
@@ -83,11 +86,27 @@ def _decode(b: Context, x: Node) -> Node:
     return b.take(table, b.cast(_reinterpret(b, x, UINT8), INT32), 0)
 
 
+def _encode_exponent(b: Context, x: Node, saturate: bool, round_mode: str) -> Node:
+    """E8M0 holds the powers of two from -127 to 127, and NaN. Count the bounds below x."""
+    powers = 2.0 ** np.arange(-127, 128)
+    passed, bounds = choose(
+        "round_mode",
+        round_mode,
+        up=(pw.LESS, powers[:-1]),
+        down=(pw.LESS_EQUAL, powers[1:]),
+        nearest=(pw.LESS_EQUAL, 1.5 * powers[:-1]),
+    )
+    size = b.map(pw.ABS, b.cast(x, FLOAT64))
+    below = b.cast(b.map(passed, b.constant(bounds), b.unsqueeze(size, -1)), INT32)
+    is_outside = b.map(pw.OR, b.less(size, powers[0]), b.less(powers[-1], size))
+    is_nan = b.map(pw.IS_NAN, size)
+    is_nan = is_nan if saturate else b.map(pw.OR, is_nan, is_outside)
+    return b.cast(b.where(is_nan, 255, b.squeeze(b.reduce(pw.ADD, below, [-1]), [-1])), UINT8)
+
+
 def _encode_float(b: Context, x: Node, dtype: DType, saturate: bool) -> Node:
     """Round to nearest, ties to even: count the type's steps from zero, and look the byte up."""
     info = ml_dtypes.finfo(dtype)
-    if not info.nmant:
-        raise UnsupportedError(f"conversion to {dtype.name} is not supported")
     x = b.cast(x, FLOAT64 if x.dtype == FLOAT64 else FLOAT32)
     largest, per_octave = float(info.max), 2**info.nmant
     smallest_normal = float(info.smallest_normal)

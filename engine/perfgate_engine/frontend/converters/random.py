@@ -63,6 +63,14 @@ def random_uniform_like(
     return _draw(b, x.shape, dtype_of(dtype) if dtype else x.dtype, False, seed, high - low, low)
 
 
+@converts("Bernoulli")
+def bernoulli(b: Context, x: Node, *, dtype: int = 0, seed: float | None = None) -> Node:
+    """One with probability x, as ONNX's text says. Its function body has it the other way round."""
+    chance = b.widen(x)
+    is_one = b.less(_draw(b, x.shape, chance.dtype, False, seed, 1, 0), chance)
+    return b.cast(is_one, dtype_of(dtype) if dtype else x.dtype)
+
+
 def _draw(
     b: Context,
     shape: Ints,
