@@ -1,13 +1,12 @@
 """A program loaded on its target, with buffers of its own."""
 
 import time
-from collections.abc import Mapping
 
 import numpy as np
 
 from perfgate_engine.compiler import Executable, load_plan
 from perfgate_engine.fingerprint import fingerprint_of
-from perfgate_engine.frontend.feeds import Feeds, check_feeds
+from perfgate_engine.frontend.feeds import Feeds, Outputs, check_feeds
 from perfgate_engine.frontend.stages import read_outputs
 from perfgate_engine.ir.types import Array, is_float
 from perfgate_engine.specialise import PlannedStage, Route, Specialiser, blaming_feeds, summarise
@@ -61,7 +60,7 @@ class Instance:
         """Wait for the runs that were started."""
         self._executables[self._current()].synchronize()
 
-    def outputs(self) -> dict[str, Array]:
+    def outputs(self) -> Outputs:
         """Copies of the latest run's outputs, in the graph's order."""
         if not self._has_run:
             self.launch()
@@ -101,14 +100,14 @@ class Instance:
             raise RuntimeError("this instance is closed")
         return self._route[-1]
 
-    def _read(self) -> dict[str, Array]:
+    def _read(self) -> Outputs:
         self.synchronize()
         last = self._current()
         with blaming_feeds():
             fresh = self._executables[last].read()
         return read_outputs(self._specialiser.model.body.outputs, last.stage, self._arrays, fresh)
 
-    def _run_in_doubt(self) -> dict[str, Array]:
+    def _run_in_doubt(self) -> Outputs:
         """Run again, and widen what these inputs overflow and the loaded ones did not."""
         first = self._route[0]
         unread = {name: np.zeros(x.shape, x.dtype) for name, x in first.stage.graph.inputs.items()}
@@ -165,5 +164,10 @@ class Instance:
             self._executables.pop(planned).close()
 
 
-def _not_finite(outputs: Mapping[str, Array]) -> set[str]:
-    return {name for name, x in outputs.items() if is_float(x.dtype) and not np.isfinite(x).all()}
+def _not_finite(outputs: Outputs) -> set[str]:
+    return {
+        name
+        for name, value in outputs.items()
+        for x in ([value] if isinstance(value, np.ndarray) else value or [])
+        if is_float(x.dtype) and not np.isfinite(x).all()
+    }

@@ -8,7 +8,14 @@ import numpy as np
 
 from perfgate_engine import compiler
 from perfgate_engine.errors import ModelError
-from perfgate_engine.frontend.feeds import Feeds, Shapes, check_feeds, input_types, required_inputs
+from perfgate_engine.frontend.feeds import (
+    Feeds,
+    Outputs,
+    Shapes,
+    check_feeds,
+    input_types,
+    required_inputs,
+)
 from perfgate_engine.frontend.load import ModelSource, load_model
 from perfgate_engine.garbage import collection_paused
 from perfgate_engine.instance import Instance
@@ -31,7 +38,7 @@ class Program:
         """The inputs that need a value. Those that have an initializer are left out."""
         return required_inputs(self._specialiser.model)
 
-    def run(self, feeds: Feeds) -> dict[str, Array]:
+    def run(self, feeds: Feeds) -> Outputs:
         """The outputs by name, in the graph's order."""
         with self._running:
             self._instance.write(feeds)

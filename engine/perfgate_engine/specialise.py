@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from perfgate_engine.compiler import plan_graph, unfit_nodes
 from perfgate_engine.errors import ModelError
+from perfgate_engine.frontend.feeds import feed_types
 from perfgate_engine.frontend.model import Model, Operation
 from perfgate_engine.frontend.stages import (
     Arrivals,
@@ -72,12 +73,11 @@ class Specialiser:
         return first
 
     def first(self, feeds: Mapping[str, Array]) -> PlannedStage:
-        types = {name: TensorType(x.dtype, x.shape) for name, x in feeds.items()}
-        return self._find(self._whole, types, feeds)
+        return self._find(self._whole, feed_types(self.model, feeds), feeds)
 
     def after(self, current: PlannedStage, arrays: dict[str, Array]) -> PlannedStage:
         """Run the host steps that follow a stage, whose results are in `arrays`, and go on."""
-        arrivals: dict[str, TensorType | tuple[TensorType, ...]] = {}
+        arrivals: dict[str, TensorType | tuple[TensorType, ...] | None] = {}
         for operation in current.stage.host_operations:
             arrivals.update(run_on_host(operation, current.stage, self.model.library, arrays))
         return self._find(current.stage.remainder, arrivals, arrays)

@@ -2,49 +2,64 @@
 
 import warnings
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 import onnx
 import pytest
 from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
+from onnx.reference import ReferenceEvaluator
 
 import perfgate_engine as pe
+from tests.engine.frontend.harness import reference
 
 RELEASE = onnx.__version__.rpartition(".")[0]
-PASSING_AT_LEAST = {"1.24": 2120}
+PASSING_AT_LEAST = {"1.24": 2174}
 """By onnx release, since each brings its own cases."""
 PASSING_SHARE = 0.9
 """For any other release."""
-MAX_WRONG = 15
 ON_DEVICE_SHARE = 0.9
 
-RANDOM = "the expected values are one particular draw of random numbers"
-FFT_NOISE = "where the true value is 0, it expects the 1.9e-7 that NumPy's float32 FFT gives"
-WRONG = {
-    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
-        "it counts cells beyond the padding in the divisor, unlike ONNX Runtime"
-    ),
-    "test_bernoulli": RANDOM,
-    "test_bernoulli_double": RANDOM,
-    "test_bernoulli_double_expanded": RANDOM,
-    "test_bernoulli_expanded": RANDOM,
-    "test_bernoulli_seed": RANDOM,
-    "test_bernoulli_seed_expanded": RANDOM,
-    "test_dft_inverse": FFT_NOISE,
-    "test_dft_inverse_opset19": FFT_NOISE,
+COIN_FLIPS = {
+    f"test_bernoulli{kind}{form}" for kind in ("", "_double", "_seed") for form in ("", "_expanded")
 }
+NOISY_TRANSFORMS = {"test_dft_inverse", "test_dft_inverse_opset19"}
+AGAINST_ONNX_RUNTIME = {
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+}
+"""It counts cells beyond the padding in the divisor, as neither ONNX Runtime nor torch does."""
+CORRECTED = set()
+"""onnx 1.24 changed what these expect to what the engine gives."""
 if RELEASE == "1.23":
-    CHANGED = "onnx 1.24 changed what this case expects to what the engine gives"
-    WRONG = {name: reason for name, reason in WRONG.items() if "averagepool" not in name} | {
-        "test_maxunpool_export_with_output_shape": CHANGED,
-        "test_resize_downsample_scales_cubic_align_corners": CHANGED,
-        "test_resize_downsample_scales_linear_align_corners": CHANGED,
-    }
+    AGAINST_ONNX_RUNTIME, CORRECTED = (
+        set(),
+        {
+            "test_maxunpool_export_with_output_shape",
+            "test_resize_downsample_scales_cubic_align_corners",
+            "test_resize_downsample_scales_linear_align_corners",
+        },
+    )
+AT_FAULT = COIN_FLIPS | NOISY_TRANSFORMS | AGAINST_ONNX_RUNTIME | CORRECTED
+"""Cases that a right result does not pass. A test below shows that for each kind."""
 
 
 def as_array(value):
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+
+
+def flat(values):
+    """A sequence becomes its length and its items, since ONNX's comparison skips the length."""
+    return [
+        np.asarray(as_array(x))
+        for value in values
+        for x in ([len(value), *value] if isinstance(value, list) else [value])
+    ]
+
+
+def feeds_of(case):
+    names = [value.name for value in case.model.graph.input]
+    return dict(zip(names, map(as_array, case.data_sets[0][0]), strict=False))
 
 
 def outcome(case, device):
@@ -53,8 +68,7 @@ def outcome(case, device):
         prepared = pe.backend.prepare(case.model, device, tuning="off")
         for inputs, expected in case.data_sets:
             outputs = prepared.run([*map(as_array, inputs)])
-            wanted = [np.asarray(as_array(value)) for value in expected]
-            Runner.assert_similar_outputs(wanted, outputs, case.rtol, case.atol)
+            Runner.assert_similar_outputs(flat(expected), flat(outputs), case.rtol, case.atol)
     except pe.UnsupportedError:
         return "unsupported"
     except AssertionError:
@@ -80,11 +94,40 @@ def test_the_count_of_passing_cases_holds(on_cpu):
     assert len(on_cpu["passed"]) >= PASSING_AT_LEAST.get(RELEASE, PASSING_SHARE * total)
 
 
-def test_only_the_listed_cases_give_wrong_values(on_cpu):
-    assert len(WRONG) <= MAX_WRONG
-    assert {case.name for case in on_cpu["wrong"]} <= WRONG.keys()
-    # A draw of ten coin flips sometimes comes out as expected.
-    assert [case.name for case in on_cpu["passed"] if WRONG.get(case.name, RANDOM) != RANDOM] == []
+def test_only_cases_that_are_at_fault_fail(on_cpu):
+    # Ten coin flips sometimes come out as expected.
+    assert {case.name for case in on_cpu["wrong"]} | COIN_FLIPS == AT_FAULT
+
+
+def at_fault(on_cpu, names):
+    """(model, feeds, the expected output, a test of closeness) for each case."""
+    cases = [case for case in on_cpu["wrong"] + on_cpu["passed"] if case.name in names]
+    assert len(cases) == len(names)
+    for case in cases:
+        (expected,) = flat(case.data_sets[0][1])
+        is_close = partial(np.allclose, rtol=case.rtol, atol=case.atol)
+        yield case.model, feeds_of(case), expected, is_close
+
+
+def test_the_coin_flips_expect_one_draw_which_onnxs_own_evaluator_misses_too(on_cpu):
+    for model, feeds, expected, is_close in at_fault(on_cpu, COIN_FLIPS):
+        draws = (ReferenceEvaluator(model).run(None, feeds)[0] for _ in range(20))
+        assert not all(is_close(draw, expected) for draw in draws)
+
+
+def test_the_inverse_transforms_expect_the_rounding_errors_of_a_float32_fft(on_cpu):
+    for model, feeds, expected, is_close in at_fault(on_cpu, NOISY_TRANSFORMS):
+        exact = np.fft.ifft(feeds["x"].astype(np.float64) @ [1, 1j], axis=1)
+        exact = np.stack([exact.real, exact.imag], -1)
+        assert not is_close(exact, expected)
+        assert is_close(pe.compile(model).run(feeds)["y"], exact)
+
+
+def test_onnx_runtime_sides_with_the_engine_on_the_pooling(on_cpu):
+    for model, feeds, expected, is_close in at_fault(on_cpu, AGAINST_ONNX_RUNTIME):
+        theirs = reference(model, feeds)["y"]
+        assert not is_close(theirs, expected)
+        assert is_close(pe.compile(model).run(feeds)["y"], theirs)
 
 
 def test_every_other_case_is_refused_as_unsupported(on_cpu):
@@ -94,9 +137,7 @@ def test_every_other_case_is_refused_as_unsupported(on_cpu):
 
 def test_nine_in_ten_passing_cases_need_no_host_step_on_a_gpu(on_cpu):
     def host_steps(case):
-        names = [value.name for value in case.model.graph.input]
-        feeds = dict(zip(names, map(as_array, case.data_sets[0][0]), strict=False))
-        return pe.dry_run(case.model, "cuda", feeds=feeds).host_steps
+        return pe.dry_run(case.model, "cuda", feeds=feeds_of(case)).host_steps
 
     assert np.mean([host_steps(case) == 0 for case in on_cpu["passed"]]) >= ON_DEVICE_SHARE
 
@@ -105,6 +146,6 @@ def test_nine_in_ten_passing_cases_need_no_host_step_on_a_gpu(on_cpu):
 @pytest.mark.parametrize("part", range(8))
 def test_what_passes_on_the_cpu_passes_on_a_gpu(on_cpu, part):
     """In parts, so that several processes can share the compiling."""
-    cases = [case for case in on_cpu["passed"] if case.name not in WRONG][part::8]
+    cases = [case for case in on_cpu["passed"] if case.name not in AT_FAULT][part::8]
     outcomes = {case.name: outcome(case, "CUDA") for case in cases}
     assert {name: result for name, result in outcomes.items() if result != "passed"} == {}

@@ -31,6 +31,10 @@ class NodeList:
     items: tuple[Node, ...]
 
 
+NOTHING = NodeList(())
+"""An optional that is empty, told by identity. One that is not empty is just its value."""
+
+
 Value = Node | NodeList
 
 

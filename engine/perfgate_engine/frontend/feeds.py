@@ -1,6 +1,7 @@
 """Check what a caller gives against the inputs that a model declares."""
 
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -9,17 +10,57 @@ from perfgate_engine.errors import ModelError
 from perfgate_engine.frontend.model import Declaration, Model
 from perfgate_engine.ir.types import Array, Shape, TensorType
 
-Feeds = Mapping[str, npt.ArrayLike]
+Feeds = Mapping[str, Any]
+"""Arrays, or what NumPy makes arrays of. A sequence is a list of them; None is an absent optional."""
+Outputs = dict[str, Any]
+"""Arrays. Where the model says so, a list of arrays or None."""
 Shapes = Mapping[str, Sequence[int]]
 
 
 def check_feeds(model: Model, feeds: Feeds) -> dict[str, Array]:
-    """The feeds as arrays. Python's numbers and lists take the declared type."""
+    """The feeds as arrays. Python's numbers and lists take the declared type.
+
+    A sequence becomes its length, and an array for each item.
+    """
     _check_names(model, feeds)
-    if missing := [name for name in required_inputs(model) if name not in feeds]:
+    needed = (name for name in required_inputs(model) if not model.inputs[name].is_optional)
+    if missing := [name for name in needed if name not in feeds]:
         wanted = ", ".join(f"{name!r} ({model.inputs[name]})" for name in missing)
         raise ModelError(f"no value was given for input {wanted}")
-    return {name: _check_feed(name, model.inputs[name], feed) for name, feed in feeds.items()}
+    arrays = {}
+    for name, feed in feeds.items():
+        declared = model.inputs[name]
+        if feed is None and declared.is_optional:
+            continue
+        if not declared.is_sequence:
+            arrays[name] = _check_feed(name, declared, feed)
+        elif isinstance(feed, list | tuple):
+            arrays[name] = np.asarray(len(feed))
+            # Like ONNX Runtime, let items differ from the declared shape, as they often do.
+            each = Declaration(declared.dtype, None)
+            items = {item_name(name, number): item for number, item in enumerate(feed)}
+            arrays |= {own: _check_feed(own, each, item) for own, item in items.items()}
+        else:
+            raise ModelError(f"input {name!r} must be {declared}")
+    return arrays
+
+
+def feed_types(
+    model: Model, arrays: Mapping[str, Array]
+) -> dict[str, TensorType | tuple[TensorType, ...]]:
+    """Of the inputs that `check_feeds` made these arrays from."""
+    types = {name: TensorType(x.dtype, x.shape) for name, x in arrays.items()}
+    return {
+        name: tuple(types[item_name(name, number)] for number in range(arrays[name].item()))
+        if declared.is_sequence
+        else types[name]
+        for name, declared in model.inputs.items()
+        if name in arrays
+    }
+
+
+def item_name(name: str, number: int) -> str:
+    return f"{name}[{number}]"
 
 
 def input_types(model: Model, shapes: Shapes) -> dict[str, TensorType]:
@@ -28,6 +69,8 @@ def input_types(model: Model, shapes: Shapes) -> dict[str, TensorType]:
     types = {}
     for name in required_inputs(model):
         declared = model.inputs[name]
+        if declared.is_sequence:
+            raise ModelError(f"input {name!r} is {declared}, so a plan needs feeds, not shapes")
         shape = tuple(map(int, shapes[name])) if name in shapes else _fixed_shape(name, declared)
         types[name] = TensorType(declared.dtype, shape)
         _check_shape(name, declared, shape)

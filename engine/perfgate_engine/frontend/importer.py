@@ -78,7 +78,8 @@ def call(b: Context, closure: Closure, inputs: Iterable[Value]) -> list[Value]:
 def _settle(b: Context, value: Value) -> Value:
     """As constants, even where it was too large for the builder to fold."""
     if isinstance(value, NodeList):
-        return NodeList(tuple(b.constant(b.known(x), x.dtype) for x in value.items))
+        items = tuple(b.constant(b.known(x), x.dtype) for x in value.items)
+        return NodeList(items) if items else value
     return value if value.value is not None else b.constant(b.known(value), value.dtype)
 
 

@@ -3,6 +3,7 @@
 import mmap
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import onnx
@@ -52,7 +53,7 @@ def _read_model(proto: onnx.ModelProto, weights: Mapping[str, Array], path: Path
         raise ModelError(f"{_user_of(name, body)} needs {name!r}, which nothing defines")
     _check_operators(body.all_operations(), library)
     for value in proto.graph.output:
-        _check_is_tensor(value, body)
+        _tensors_of(value, body)
     inputs = {value.name: _read_input(value, body) for value in proto.graph.input}
     return Model(body, inputs, library)
 
@@ -71,23 +72,29 @@ def _check_operators(operations: Iterable[Operation], library: Library) -> None:
 
 
 def _read_input(value: onnx.ValueInfoProto, body: Body) -> Declaration:
-    _check_is_tensor(value, body)
-    declared = read_declaration(value.type)
+    tensors, is_sequence = _tensors_of(value, body)
+    declared = read_declaration(tensors)
     if declared is None:
         raise ModelError(f"input {value.name!r} has no element type")
     if not is_numeric(declared.dtype):
-        kind = onnx.TensorProto.DataType.Name(value.type.tensor_type.elem_type).lower()
+        kind = onnx.TensorProto.DataType.Name(tensors.tensor_type.elem_type).lower()
         raise UnsupportedError(f"{_user_of(value.name, body)}: {kind} tensors are not supported")
-    return declared
+    is_optional = value.type.HasField("optional_type")
+    return replace(declared, is_sequence=is_sequence, is_optional=is_optional)
 
 
-def _check_is_tensor(value: onnx.ValueInfoProto, body: Body) -> None:
-    kind = value.type.WhichOneof("value")
-    if kind not in (None, "tensor_type"):
+def _tensors_of(value: onnx.ValueInfoProto, body: Body) -> tuple[onnx.TypeProto, bool]:
+    """The type of its tensors, and whether it is a sequence of them."""
+    type = value.type
+    type = type.optional_type.elem_type if type.HasField("optional_type") else type
+    is_sequence = type.HasField("sequence_type")
+    type = type.sequence_type.elem_type if is_sequence else type
+    if (kind := type.WhichOneof("value")) not in (None, "tensor_type"):
         raise UnsupportedError(
-            f"{_user_of(value.name, body)}: a model's inputs and outputs must be tensors, "
-            f"but {value.name!r} is of {kind.replace('_', ' ')}"
+            f"{_user_of(value.name, body)}: a model's inputs and outputs must be tensors or "
+            f"sequences of them, but {value.name!r} holds a {kind.replace('_', ' ')}"
         )
+    return type, is_sequence
 
 
 def _user_of(name: str, body: Body) -> str:

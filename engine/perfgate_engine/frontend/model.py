@@ -68,10 +68,13 @@ class Declaration:
 
     dtype: DType
     shape: tuple[int | str, ...] | None
+    is_sequence: bool = False
+    """Of such tensors."""
+    is_optional: bool = False
 
     def __str__(self) -> str:
         extents = "" if self.shape is None else f"[{','.join(map(str, self.shape))}]"
-        return self.dtype.name + extents
+        return "a list of " * self.is_sequence + self.dtype.name + extents
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,8 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from perfgate_engine.errors import UnsupportedError
-from perfgate_engine.frontend.context import Closure, Context, NodeList, Value
+from perfgate_engine.frontend.context import NOTHING, Closure, Context, NodeList, Value
+from perfgate_engine.frontend.feeds import Outputs, item_name
 from perfgate_engine.frontend.importer import call, convert_all
 from perfgate_engine.frontend.model import Body, Library, Model, Operation
 from perfgate_engine.frontend.tensors import is_coded
@@ -19,7 +19,7 @@ from perfgate_engine.ir.graph import Constant, Graph, Input, Node, upstream
 from perfgate_engine.ir.types import UINT8, Array, TensorType
 from perfgate_engine.ops.host import BitCast
 
-Arrivals = Mapping[str, TensorType | tuple[TensorType, ...]]
+Arrivals = Mapping[str, TensorType | tuple[TensorType, ...] | None]
 """The types of what is new when a stage starts: the feeds, or the results of host steps."""
 
 
@@ -68,7 +68,8 @@ class Stage:
 def whole(model: Model) -> Remainder:
     b = Context(model.library, None)
     constants = {name: b.constant(array) for name, array in model.body.constants.items()}
-    return Remainder(model.body.operations, constants)
+    absent = {name: NOTHING for name, declared in model.inputs.items() if declared.is_optional}
+    return Remainder(model.body.operations, {**absent, **constants})
 
 
 def next_stage(
@@ -80,16 +81,15 @@ def next_stage(
     for name, type in arrivals.items():
         if isinstance(type, TensorType):
             values[name] = _arrive(b, name, type)
+        elif type is None:
+            values[name] = NOTHING
         else:
-            items = (_arrive(b, _item_name(name, n), item) for n, item in enumerate(type))
+            items = (_arrive(b, item_name(name, n), item) for n, item in enumerate(type))
             values[name] = NodeList(tuple(items))
     left = convert_all(b, remainder.operations, values)
 
     reads = (name for operation in left.for_host + left.waiting for name in operation.reads)
     needed = {name: values[name] for name in (*model.body.outputs, *reads) if name in values}
-    for name in model.body.outputs:
-        if isinstance(needed.get(name), NodeList):
-            raise UnsupportedError(f"a model's outputs must be tensors, but {name!r} is a sequence")
     outputs: dict[Node, str] = {}
 
     def hand_over(name: str, node: Node) -> Node:
@@ -132,20 +132,23 @@ def run_on_host(
     return {
         name: x.type if isinstance(x, Node) else tuple(item.type for item in x.items)
         for name, x in stored.items()
-    }
+    } | {name: None for name, x in stored.items() if x is NOTHING}
 
 
 def read_outputs(
     names: Iterable[str], last: Stage, earlier: Mapping[str, Array], fresh: dict[str, Array]
-) -> dict[str, Array]:
+) -> Outputs:
     """The model's outputs, sharing no memory. `fresh`, the last graph's results, is used up."""
     arrays = {**earlier, **fresh}
-    outputs = {}
+    outputs: Outputs = {}
     for name in names:
         node = last.remainder.values[name]
-        assert isinstance(node, Node)
-        array = _read(node, arrays)
-        outputs[name] = np.array(array) if fresh.pop(name, None) is None else array
+        if isinstance(node, NodeList):
+            items = [np.array(_read(item, arrays)) for item in node.items]
+            outputs[name] = None if node is NOTHING else items
+        else:
+            array = _read(node, arrays)
+            outputs[name] = np.array(array) if fresh.pop(name, None) is None else array
     return outputs
 
 
@@ -170,8 +173,5 @@ def _inputs_of(nodes: Iterable[Node]) -> dict[str, Node]:
 def _map_nodes(name: str, value: Value, change: Callable[[str, Node], Node]) -> Value:
     if isinstance(value, Node):
         return change(name, value)
-    return NodeList(tuple(change(_item_name(name, n), x) for n, x in enumerate(value.items)))
-
-
-def _item_name(name: str, number: int) -> str:
-    return f"{name}[{number}]"
+    items = tuple(change(item_name(name, n), x) for n, x in enumerate(value.items))
+    return NodeList(items) if items else value

@@ -56,7 +56,9 @@ def count_ngrams(
     counts = b.reshape(b.slice(counts, 1, 0, columns), (*x.shape[:-1], columns))
     if mode == "IDF":
         counts = b.map(pw.MIN, counts, 1)
-    return b.mul(counts, b.constant(weights, FLOAT32)) if weights and mode != "TF" else counts
+    factors = np.ones(columns, FLOAT32)
+    factors[list(ngram_indexes)] = weights if weights and mode != "TF" else 1
+    return b.mul(counts, b.constant(factors))
 
 
 def _look_up(b: Context, rows: Node, grams: Array, columns: Array, nowhere: int, gap: int) -> Node:

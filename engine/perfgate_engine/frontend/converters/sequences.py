@@ -1,9 +1,10 @@
-"""Sequences of tensors. They exist only while compiling, so a model cannot take or return one."""
+"""Sequences of tensors, and optionals. What they hold is always known while compiling."""
 
-from perfgate_engine.frontend.context import Context, Int, NodeList
+from perfgate_engine.frontend.context import NOTHING, Closure, Context, Int, NodeList, Value
+from perfgate_engine.frontend.importer import call
 from perfgate_engine.frontend.registry import converts
 from perfgate_engine.ir.graph import Node
-from perfgate_engine.ir.types import INT64
+from perfgate_engine.ir.types import BOOL, INT64
 
 
 @converts("SequenceEmpty")
@@ -53,3 +54,39 @@ def split_to_sequence(
 @converts("ConcatFromSequence")
 def concat_from_sequence(b: Context, sequence: NodeList, *, axis: int, new_axis: int = 0) -> Node:
     return (b.stack if new_axis else b.concat)(sequence.items, axis)
+
+
+@converts("SequenceMap")
+def map_sequence(b: Context, *inputs: Value, body: Closure) -> list[NodeList]:
+    lengths = {len(x.items) for x in inputs if isinstance(x, NodeList)}
+    if len(lengths) != 1:
+        raise ValueError(f"it needs sequences of one length, not of {sorted(lengths)}")
+    rows = [
+        call(b, body, [x.items[number] if isinstance(x, NodeList) else x for x in inputs])
+        for number in range(lengths.pop())
+    ]
+    columns = ([row[place] for row in rows] for place in range(len(body.body.outputs)))
+    return [NodeList(tuple(map(_item, column))) for column in columns]
+
+
+def _item(value: Value) -> Node:
+    if not isinstance(value, Node):
+        raise ValueError("its body must give tensors")
+    return value
+
+
+@converts("Optional")
+def optional(b: Context, x: Value = NOTHING, *, type: object = None) -> Value:
+    return x
+
+
+@converts("OptionalHasElement")
+def has_element(b: Context, x: Value = NOTHING) -> Node:
+    return b.constant(x is not NOTHING, BOOL)
+
+
+@converts("OptionalGetElement")
+def get_element(b: Context, x: Value) -> Value:
+    if x is NOTHING:
+        raise ValueError("the optional is empty")
+    return x

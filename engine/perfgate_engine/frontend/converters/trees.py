@@ -12,7 +12,6 @@ from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.movement import GatherElements
 
 AVERAGE, SUM, MIN, MAX = range(4)
-NONE, SOFTMAX, LOGISTIC = range(3)
 NOT_EQUAL, MEMBER = 5, 6
 
 TRUE_WHERE = np.array(
@@ -41,8 +40,10 @@ def tree_ensemble(
     nodes_hitrates: Array | None = None,
     membership_values: Array | None = None,
     aggregate_function: int = SUM,
-    post_transform: int = NONE,
+    post_transform: int = 0,
 ) -> Node:
+    # ONNX's text and ONNX Runtime number the transforms differently.
+    require("post_transform", post_transform, 0)
     # Leaves are numbered after the nodes, and lead to themselves.
     count, leaves = len(nodes_modes), len(leaf_weights)
     if_true, if_false = (
@@ -74,8 +75,7 @@ def tree_ensemble(
     leaf = b.sub(at, count)
     weights = b.take(b.constant(leaf_weights, x.dtype), leaf, 0)
     targets = b.take(b.constant(leaf_targetids, INT32), leaf, 0)
-    scores = _aggregate(b, weights, targets, n_targets, aggregate_function)
-    return _transform(b, scores, post_transform)
+    return _aggregate(b, weights, targets, n_targets, aggregate_function)
 
 
 def _members(modes: Array, values: Array | None, leaves: int) -> Array:
@@ -104,10 +104,3 @@ def _aggregate(b: Context, weights: Node, targets: Node, count: int, function: i
     scores = b.reduce(combine, b.where(is_own, b.unsqueeze(weights, 1), idle), [2])
     scores = b.squeeze(b.where(b.reduce(pw.MAX, is_own, [2]), scores, 0), [2])
     return b.div(scores, weights.shape[1]) if function == AVERAGE else scores
-
-
-def _transform(b: Context, scores: Node, kind: int) -> Node:
-    require("post_transform", kind, NONE, SOFTMAX, LOGISTIC)
-    if kind == SOFTMAX:
-        return b.softmax(scores, 1)
-    return b.map(pw.SIGMOID, scores) if kind == LOGISTIC else scores
