@@ -11,7 +11,7 @@ from perfgate_engine.frontend.model import Declaration, Model
 from perfgate_engine.ir.types import Array, Shape, TensorType
 
 Feeds = Mapping[str, Any]
-"""Arrays, or what NumPy makes arrays of. A sequence is a list of them; None is an absent optional."""
+"""Arrays, or what NumPy makes arrays of. A sequence is a list, and an empty optional None."""
 Outputs = dict[str, Any]
 """Arrays. Where the model says so, a list of arrays or None."""
 Shapes = Mapping[str, Sequence[int]]
