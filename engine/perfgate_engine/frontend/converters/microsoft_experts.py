@@ -51,7 +51,7 @@ def mixture(
         # Early exports hold the same bytes, but name the last two axes the other way round.
         return Layer(lambda select, inputs: select(b.reshape(w, (w.shape[0], -1, inputs))), bias)
 
-    layers = [w and layer(w, bias) for w, bias in [(w1, bias1), (w2, bias2), (w3, bias3)]]
+    layers = [layer(w, bias) if w else None for w, bias in [(w1, bias1), (w2, bias2), (w3, bias3)]]
     return _mix(b, x, logits, bool(normalize_routing_weights), *layers, **settings)
 
 
@@ -101,7 +101,9 @@ def quantised_mixture(
 
         return Layer(weights, bias)
 
-    layers = [layer(*given[3 * number :][:3], given[9 + number]) for number in range(3)]
+    layers = [
+        layer(given[3 * n], given[3 * n + 1], given[3 * n + 2], given[9 + n]) for n in range(3)
+    ]
     return _mix(b, x, logits, True, *layers, **settings)
 
 
@@ -127,7 +129,8 @@ def _mix(
     is_sparse = chosen.size <= experts
     apply = partial(_chosen_experts, b, chosen) if is_sparse else partial(_all_experts, b)
     rows = b.unsqueeze(rows, 1 if is_sparse else 0)
-    y = apply(second, _activate(b, apply(first, rows), third and apply(third, rows), **settings))
+    linear = apply(third, rows) if third else None
+    y = apply(second, _activate(b, apply(first, rows), linear, **settings))
     if not is_sparse:
         y = b.apply(GatherElements(1), b.move_axis(y, 0, 1), b.unsqueeze(chosen, -1))
     mixed = b.reduce(pw.ADD, b.mul(y, b.unsqueeze(shares, -1)), [1])
