@@ -6,11 +6,11 @@ import tempfile
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from benchmarks import compile_time, narrow_rates
+from benchmarks import compile_time, detection_rates, narrow_rates
 from benchmarks.timing import ROUNDS
 
 GRU, BENCH, COMPILE = "gru", "bench", "compile"
-ROWS = (*narrow_rates.ROWS, GRU, BENCH, COMPILE)
+ROWS = (*narrow_rates.ROWS, GRU, detection_rates.ROW, BENCH, COMPILE)
 QUICK_ROUNDS = 5
 
 
@@ -38,6 +38,8 @@ def main() -> int:
         from benchmarks import recurrent_rates
 
         met.append(recurrent_rates.report(QUICK_ROUNDS if arguments.quick else ROUNDS))
+    if detection_rates.ROW in rows:
+        met.append(detection_rates.measure(QUICK_ROUNDS if arguments.quick else ROUNDS))
     if BENCH in rows:
         # Its peers import torch, which would cost each of the other rows' processes seconds.
         from benchmarks import gpu_rates

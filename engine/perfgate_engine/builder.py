@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 import numpy as np
 import numpy.typing as npt
 
-from perfgate_engine.ir.graph import Constant, Input, Node, Op, origins_of
+from perfgate_engine.ir.graph import Constant, Control, Input, Node, Op, origins_of
 from perfgate_engine.ir.types import Array, DType, Shape, TensorType, widen, without_repeats
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.linalg import MatMul
@@ -80,7 +80,7 @@ class Builder:
         known = [value for value in values if value is not None]
         if not known or len(known) < len(values):
             return None
-        if holds_quantised_weights(node):
+        if holds_quantised_weights(node) or isinstance(node.op, Control):
             return None
         if isinstance(node.op, Broadcast | Transpose | Slice):
             return self.constant(node.op.evaluate(*known))

@@ -7,13 +7,16 @@ from typing import Protocol
 
 from perfgate_engine.cpu.executable import CpuExecutable
 from perfgate_engine.errors import DeviceError
-from perfgate_engine.ir.graph import Graph
+from perfgate_engine.ir.graph import Graph, Node
 from perfgate_engine.ir.types import FLOAT32, Array
+from perfgate_engine.ops.control import Branch, Repeat
 from perfgate_engine.ops.linalg import Attention
 from perfgate_engine.options import Options, Target
 from perfgate_engine.passes.pipeline import optimise
+from perfgate_engine.passes.rewrite import Rewriter, rewrite
 from perfgate_engine.plan.lower import find_unfit, lower
-from perfgate_engine.plan.steps import Plan
+from perfgate_engine.plan.steps import Narrowed, Plan
+from perfgate_engine.plan.weights import SharedWeights
 from perfgate_engine.plan.widths.analysis import choose_widths
 from perfgate_engine.plan.widths.survey import Spread
 from perfgate_engine.reasons import Reason
@@ -38,8 +41,8 @@ class Executable(Protocol):
     def inputs(self) -> dict[str, Array]:
         """Copies of the inputs."""
 
-    def survey(self) -> list[Spread]:
-        """Run the plan, and measure each of its narrowed buffers."""
+    def survey(self) -> list[tuple[Narrowed, Spread]]:
+        """Run the plan, and measure each narrowed buffer that it writes."""
 
     def profile(self) -> tuple[StepTime, ...]:
         """Run the plan and time each step."""
@@ -63,22 +66,37 @@ def unfit_nodes(graph: Graph, options: Options, feeds: Mapping[str, Array]) -> d
 
 def _optimised(graph: Graph, options: Options) -> tuple[Graph, Options]:
     """Attention has kernels only in 16 bits, so any that must be wide is left in its parts."""
-    optimised = optimise(graph, options)
-    attentions = [x for x in optimised.nodes if isinstance(x.op, Attention) and x.dtype == FLOAT32]
-    wide = choose_widths(optimised, options).wide if attentions else {}
-    names = {name: wide[x] for x in attentions if x in wide for name in x.origins}
+    optimised = _with_bodies_optimised(graph, options)
+    names: dict[str, Reason] = {}
+    for each in optimised.with_bodies:
+        attentions = [x for x in each.nodes if isinstance(x.op, Attention) and x.dtype == FLOAT32]
+        wide = choose_widths(each, options).wide if attentions else {}
+        names |= {name: wide[x] for x in attentions if x in wide for name in x.origins}
     if names.keys() <= options.found_wide.keys():
         return optimised, options
     return _optimised(graph, replace(options, found_wide={**names, **options.found_wide}))
 
 
-def load_plan(plan: Plan, options: Options, feeds: Mapping[str, Array]) -> Executable:
+def _with_bodies_optimised(graph: Graph, options: Options) -> Graph:
+    def inside(b: Rewriter, node: Node) -> Node | None:
+        if not isinstance(node.op, Branch | Repeat):
+            return None
+        bodies = tuple(_with_bodies_optimised(body, options) for body in node.op.bodies)
+        return b.apply(replace(node.op, bodies=bodies), *node.inputs)
+
+    return optimise(rewrite(graph, inside) if graph.with_bodies[1:] else graph, options)
+
+
+def load_plan(
+    plan: Plan, options: Options, feeds: Mapping[str, Array], weights: SharedWeights | None = None
+) -> Executable:
     """Allocate, and write `feeds`. On a GPU, steps are tuned on the values that they lead to."""
+    weights = weights or SharedWeights()
     if options.target is Target.CUDA:
         with _needs_cuda_extra():
             from perfgate_engine.cuda.executable import CudaExecutable
-        return CudaExecutable(plan, options, feeds)
-    executable = CpuExecutable(plan)
+        return CudaExecutable(plan, options, feeds, weights)
+    executable = CpuExecutable(plan, weights)
     executable.write(feeds)
     return executable
 

@@ -144,16 +144,17 @@ class Instance:
             if is_loaded:
                 self._executables[planned].write(feeds)
             else:
-                self._executables[planned] = load_plan(planned.plan, planned.options, feeds)
+                weights = self._specialiser.weights
+                self._executables[planned] = load_plan(
+                    planned.plan, planned.options, feeds, weights
+                )
             is_suspect = (self._doubts or not is_loaded) and self._is_suspect(planned)
         if is_suspect and (wider := self._specialiser.widened(planned, feeds)):
             return self._write(wider, arrays)
         return planned
 
     def _is_suspect(self, planned: PlannedStage) -> bool:
-        narrowed = planned.plan.narrowed
-        spreads = self._executables[planned].survey() if narrowed else []
-        pairs = zip(narrowed, spreads, strict=True)
+        pairs = self._executables[planned].survey() if planned.plan.narrowed else []
         return any(spread.is_suspect(each.buffer.dtype, each.need) for each, spread in pairs)
 
     def _keep_route(self) -> None:

@@ -19,6 +19,7 @@ class Reason(StrEnum):
     CANCELLED = "it is large, and something as large may be taken from it"
     STATISTIC = "it is a sum or a statistic that is small to keep"
     GRID = "it is the scale or the offset of quantised numbers"
+    CARRIED = "it leaves a branch, or a loop carries it"
     OVERFLOWS = "it overflows 16 bits on the loaded inputs"
     UNDERFLOWS = "it underflows 16 bits on the loaded inputs"
     COARSE = "16 bits are too coarse for its use on the loaded inputs"

@@ -12,6 +12,7 @@ from perfgate_engine.frontend.stages import (
     Arrivals,
     Remainder,
     Stage,
+    cut_to_counts,
     next_stage,
     run_on_host,
     whole,
@@ -21,10 +22,11 @@ from perfgate_engine.ir.evaluate import evaluate
 from perfgate_engine.ir.types import Array, TensorType
 from perfgate_engine.options import Options
 from perfgate_engine.plan.steps import Plan
+from perfgate_engine.plan.weights import SharedWeights
 from perfgate_engine.summary import PlanSummary, StepSummary, WideValues
 
 MAX_ROUTES = 8
-"""Each route may hold its own rearranged copy of the weights."""
+"""Each route may hold its own folded copy of the weights on the host."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,7 @@ class _ValueWanted(Exception):
 class Specialiser:
     def __init__(self, model: Model, options: Options) -> None:
         self.model, self.options = model, options
+        self.weights = SharedWeights()
         self._whole = whole(model)
         self._routes: tuple[Route, ...] = ()
         """Oldest first. It is replaced, never changed, since instances on any thread read it."""
@@ -77,7 +80,7 @@ class Specialiser:
 
     def after(self, current: PlannedStage, arrays: dict[str, Array]) -> PlannedStage:
         """Run the host steps that follow a stage, whose results are in `arrays`, and go on."""
-        arrivals: dict[str, TensorType | tuple[TensorType, ...] | None] = {}
+        arrivals = dict(cut_to_counts(current.stage.remainder, arrays))
         for operation in current.stage.host_operations:
             arrivals.update(run_on_host(operation, current.stage, self.model.library, arrays))
         return self._find(current.stage.remainder, arrivals, arrays)
@@ -161,7 +164,9 @@ def blaming_feeds() -> Iterator[None]:
     try:
         yield
     except IndexError as error:
-        raise ModelError(f"the inputs lead to an index that is out of range: {error}") from error
+        raise ModelError(
+            f"the inputs lead to an index or a size that is out of range: {error}"
+        ) from error
 
 
 def _host_step(description: str, operations: Sequence[Operation]) -> StepSummary:

@@ -225,7 +225,7 @@ def test_zeros_for_a_tiny_output_and_a_wrong_first_output_of_three_both_fail(pro
 
 
 def test_an_impossible_profile_on_the_base_is_not_the_changes_fault(project):
-    find = helper.make_node("NonZero", ["x"], ["places"])
+    find = helper.make_node("Unique", ["x"], ["places"])
     cast = helper.make_node("Cast", ["places"], ["y"], to=TensorProto.FLOAT)
     engine = project.root / "engine/perfgate_engine/__init__.py"
     sound = engine.read_text()

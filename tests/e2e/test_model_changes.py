@@ -153,7 +153,7 @@ def test_each_side_builds_a_recipe_from_its_own_code(project, monkeypatch):
 def test_the_report_lists_host_steps_with_their_cost(folder):
     nodes = [
         helper.make_node("Relu", ["x"], ["positive"]),
-        helper.make_node("NonZero", ["positive"], ["places"], name="find"),
+        helper.make_node("Unique", ["positive"], ["places"], name="find"),
         helper.make_node("Cast", ["places"], ["y"], to=TensorProto.FLOAT),
     ]
     folder.write("m.onnx", models.model(nodes))
@@ -163,7 +163,7 @@ def test_the_report_lists_host_steps_with_their_cost(folder):
 
     (step,) = checked.measured("m")["head"]["plan"]["host_steps"]
     assert step["ms"] > 0
-    assert f"has 1 host step, {step['ms']:.3g} ms a run: `NonZero: find` (" in checked.markdown
+    assert f"has 1 host step, {step['ms']:.3g} ms a run: `Unique: find` (" in checked.markdown
 
 
 def test_a_fixed_batch_axis_is_red_and_an_fp16_file_is_compared_by_value(project):

@@ -22,6 +22,8 @@ from perfgate_engine.ops.indexing import Accumulate, Scatter, TopIndices
 from perfgate_engine.ops.movement import Gather, GatherElements
 from perfgate_engine.ops.quantise import Quantise
 from perfgate_engine.ops.reduce import ArgReduce
+from perfgate_engine.ops.sampling import RoiAlign
+from perfgate_engine.ops.selection import Places, Suppress
 from perfgate_engine.ops.window import Conv
 from tests.engine.graphs import window
 
@@ -39,6 +41,62 @@ def case(*precisions):
 def tied(*shape):
     """Few distinct values, all exact in 16 bits."""
     return lambda rng: rng.integers(-2, 3, shape).astype(FLOAT32)
+
+
+# Selection
+
+
+@case("fp32")
+def places_of_none_some_and_all(b):
+    def mask(length, share):
+        return b.given(lambda rng: rng.random(length) < share)
+
+    masks = [mask(1, 0.5), mask(77, 0), mask(77, 0.3), mask(77, 1), mask(40_003, 0.4)]
+    return [b.apply(Places(), each) for each in masks]
+
+
+@case()
+def scatters_of_many_rows(b):
+    def rows(extent, count, *rest):
+        indices = b.reshape(
+            b.x(count, dtype=INT64, low=-extent, high=extent), (count, *[1] * len(rest))
+        )
+        return b.apply(Scatter(None, 0), b.x(extent, *rest), indices, b.x(count, *rest))
+
+    return [rows(9, 40, 3), rows(20_000, 3000)]
+
+
+@case()
+def suppression(b):
+    def kept(images, classes, count, capacity, most, field):
+        def boxes(rng):
+            lows = rng.integers(0, field, (images, count, 2))
+            return np.concatenate([lows, lows + rng.integers(0, 9, lows.shape)], 2).astype(FLOAT32)
+
+        def scores(rng):
+            levels = [np.nan, -np.inf, -0.0, np.inf, *range(-20, 20)]
+            return rng.choice(levels, (images, classes, count)).astype(FLOAT32)
+
+        settings = b.constant(most, INT64), b.constant(0.3, FLOAT32)
+        return b.apply(Suppress(capacity), b.given(boxes), b.given(scores), *settings)
+
+    return [
+        kept(2, 3, 50, 50, 2**62, 9),
+        kept(1, 2, 50, 9, 4, 9),
+        kept(1, 1, 2400, 2400, 2400, 200),
+    ]
+
+
+@case()
+def roi_align(b):
+    def boxes(rng):
+        unusual = [[-3e4, -2, 4e4, 9], [1, 1, 0, -2], [np.nan, 1, 3, 3]]
+        usual = np.hstack([rng.uniform(-3, 6, (4, 2)), rng.uniform(0, 9, (4, 2))])
+        return np.vstack([usual, unusual]).astype(FLOAT32)
+
+    given = b.given(boxes), b.x(7, dtype=INT64, low=0, high=2)
+    ops = [RoiAlign(pw.ADD, (2, 3), 2), RoiAlign(pw.ADD, (3, 2), 0), RoiAlign(pw.MAX, (2, 2), 0)]
+    return [b.apply(op, b.x(2, n, 7, 9), *given) for op, n in zip(ops, (16, 6, 3), strict=True)]
 
 
 # Pointwise

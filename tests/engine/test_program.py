@@ -20,8 +20,8 @@ AFFINE = parse("""affine (float[N, 3] x, float[3] w) => (float[N, 3] z, float[N,
 POSITIVES = parse("""positives (float[N] x) => (float[?] kept, float[N] doubled, float[N] x) {
     zero = Constant <value_float = 0.0> ()
     doubled = Add (x, x)
-    positive = Greater (doubled, zero)
-    [find] places = NonZero (positive)
+    positive = Max (doubled, zero)
+    [find] values, places = Unique (positive)
     picked = Gather (doubled, places)
     flat = Constant <value_ints = [-1]> ()
     kept = Reshape (picked, flat)
@@ -152,7 +152,7 @@ def test_a_result_whose_length_depends_on_data_is_a_counted_host_step(target):
         assert_same(program.run({"x": x}), reference(POSITIVES, {"x": x}))
     steps = pe.dry_run(POSITIVES, target, shapes={"x": [3]}).steps
     assert [(step.description, step.nodes) for step in steps if step.on_host] == [
-        ("NonZero", ("find",))
+        ("Unique", ("find",))
     ]
     assert not steps[0].on_host and not steps[-1].on_host
 

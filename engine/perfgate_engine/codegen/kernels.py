@@ -7,6 +7,7 @@ from itertools import islice
 from perfgate_engine.codegen.attention.problem import Problem
 from perfgate_engine.codegen.attention.warpgroups import group_kernel, group_tiles
 from perfgate_engine.codegen.attention.warps import warp_kernel, warp_tiles
+from perfgate_engine.codegen.detection import detection_kernel
 from perfgate_engine.codegen.lines import line_kernels
 from perfgate_engine.codegen.packed import packed_kernel, packed_tiles
 from perfgate_engine.codegen.product import product_kernel, product_tiles
@@ -19,7 +20,7 @@ from perfgate_engine.ir.types import FLOAT8, HALVES
 from perfgate_engine.ops.linalg import Attention
 from perfgate_engine.ops.recurrent import Recurrence
 from perfgate_engine.options import Options, Tuning
-from perfgate_engine.plan.placement import AlongLines, Product
+from perfgate_engine.plan.placement import AlongLines, Detection, Product
 from perfgate_engine.plan.steps import Step
 from perfgate_engine.targets import H100, Hardware
 
@@ -45,6 +46,8 @@ def kernel_choices(step: Step, options: Options, hardware: Hardware = H100) -> C
         return {str(t): partial(recurrent_kernel, step, t, hardware, approximate) for t in teams}
     if isinstance(anchor.op, AlongLines):
         return line_kernels(step, anchor.op)
+    if isinstance(anchor.op, Detection):
+        return {"by hand": partial(detection_kernel, step, anchor.op)}
     if not isinstance(anchor.op, Product):
         return {}
     if anchor.inputs[1].is_computed:

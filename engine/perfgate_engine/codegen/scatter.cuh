@@ -7,7 +7,8 @@ extern "C" __global__ void kernel(const T* data, const I* indices, const T* upda
   if (id >= (int64)Outer * Owners * Inner) return;
   const int64 outer = id / Inner / Owners, owner = id / Inner % Owners, inner = id % Inner;
   const int64 first = outer * Extent * Inner + inner;
-  for (int64 i = owner; i < Extent; i += Owners) y[first + i * Inner] = data[first + i * Inner];
+  if (y != data)  // A loop puts its rows in place.
+    for (int64 i = owner; i < Extent; i += Owners) y[first + i * Inner] = data[first + i * Inner];
   for (int64 update = 0; update < Updates; update++) {
     const int64 i = inside(indices[INDEX_OFFSET], Extent, alarm);
     if (i % Owners != owner) continue;

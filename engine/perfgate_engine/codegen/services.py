@@ -1,6 +1,6 @@
 """Kernels that the runtime needs for itself. After their addresses comes a count of elements."""
 
-from perfgate_engine.codegen.source import Kernel, specialised
+from perfgate_engine.codegen.source import Kernel, specialised, template
 from perfgate_engine.ir.types import DType
 
 BLOCKS = 512
@@ -20,6 +20,11 @@ def narrow_kernel(source: DType, dtype: DType) -> Kernel:
 def spread_kernel(dtype: DType) -> Kernel:
     """(x, sums): four numbers for each block, which `spread.cuh` describes."""
     return _service("spread", dtype)
+
+
+def condition_kernel() -> Kernel:
+    """(a conditional node's handle, flag, the value for which its body runs), and no count."""
+    return Kernel(template("condition"), 1, 1)
 
 
 def _service(name: str, dtype: DType, **types: DType) -> Kernel:

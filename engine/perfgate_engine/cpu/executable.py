@@ -1,14 +1,15 @@
 """A plan loaded on the CPU."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from perfgate_engine.cpu.step import as_array, run_step, stored_contents
 from perfgate_engine.ir.types import HALVES, Array, widen
-from perfgate_engine.plan.steps import Plan
+from perfgate_engine.plan.steps import Narrowed, Plan
 from perfgate_engine.plan.views import Buffer, View
+from perfgate_engine.plan.weights import SharedWeights
 from perfgate_engine.plan.widths.survey import Spread
 from perfgate_engine.summary import StepTime
 
@@ -19,17 +20,19 @@ MAX_WIDENED_WEIGHT_BYTES = 512 << 20
 
 
 class CpuExecutable:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, weights: SharedWeights) -> None:
         self._plan = plan
         arena = np.empty(plan.arena.nbytes, np.uint8)
-        elements = {buffer: _allocate(plan, buffer, arena) for buffer in plan.buffers}
+        self._weights = weights.load(plan.buffers, lambda new: {x: _weight(plan, x) for x in new})
+        elements = {buffer: loaded.place for buffer, loaded in self._weights.items()}
+        elements |= {x: _allocate(plan, x, arena) for x in plan.buffers if x not in elements}
 
         def array(view: View) -> Array:
             return as_array(view, elements[view.buffer])
 
         self._inputs = {name: array(view) for name, view in plan.inputs.items()}
         self._outputs = {name: array(view) for name, view in plan.outputs.items()}
-        self._narrowed = [elements[narrowed.buffer] for narrowed in plan.narrowed]
+        self._elements = elements
         self._calls = [(s, [*map(array, s.inputs)], [*map(array, s.outputs)]) for s in plan.steps]
 
     def write(self, feeds: Mapping[str, Array]) -> None:
@@ -37,8 +40,8 @@ class CpuExecutable:
             np.copyto(array, feeds[name])
 
     def launch(self) -> None:
-        for call in self._calls:
-            run_step(*call)
+        for number in self._walk():
+            run_step(*self._calls[number])
 
     def synchronize(self) -> None:
         """Nothing to wait for: `launch` returns when the work is done."""
@@ -52,21 +55,21 @@ class CpuExecutable:
     def inputs(self) -> dict[str, Array]:
         return {name: array.copy() for name, array in self._inputs.items()}
 
-    def survey(self) -> list[Spread]:
-        spreads, done = [], 0
-        for narrowed, elements in zip(self._plan.narrowed, self._narrowed, strict=True):
-            for call in self._calls[done : narrowed.step + 1]:
-                run_step(*call)
-            done = narrowed.step + 1
-            spreads.append(Spread.of(elements))
-        return spreads
+    def survey(self) -> list[tuple[Narrowed, Spread]]:
+        run = self._plan.course.trace(lambda number: run_step(*self._calls[number]), self._flag)
+        found = []
+        for number, due in zip(run, self._plan.looks(run), strict=True):
+            run_step(*self._calls[number])
+            found += [(each, Spread.of(self._elements[each.buffer])) for each in due]
+        return found
 
     def profile(self) -> tuple[StepTime, ...]:
-        seconds = np.empty((PROFILE_RUNS, len(self._calls)))
-        for run, number in np.ndindex(seconds.shape):
-            start = time.perf_counter()
-            run_step(*self._calls[number])
-            seconds[run, number] = time.perf_counter() - start
+        seconds = np.zeros((PROFILE_RUNS, len(self._calls)))
+        for each in seconds:
+            for number in self._walk():
+                start = time.perf_counter()
+                run_step(*self._calls[number])
+                each[number] += time.perf_counter() - start
         times = zip(self._plan.steps, np.median(seconds, axis=0), strict=True)
         return tuple(StepTime(step.summary, float(median) * 1e3) for step, median in times)
 
@@ -74,15 +77,24 @@ class CpuExecutable:
         return ()
 
     def close(self) -> None:
-        self._inputs, self._outputs, self._calls, self._narrowed = {}, {}, [], []
+        self._inputs, self._outputs, self._calls, self._elements = {}, {}, [], {}
+        self._weights = {}
+
+    def _walk(self) -> Iterator[int]:
+        return self._plan.course.walk(self._flag)
+
+    def _flag(self, view: View) -> bool:
+        return bool(self._elements[view.buffer][0])
+
+
+def _weight(plan: Plan, buffer: Buffer) -> Array:
+    """Weights are rounded once and held wide, since NumPy computes on no 16-bit type."""
+    contents = stored_contents(buffer)
+    has_room = plan.summary.weight_bytes <= MAX_WIDENED_WEIGHT_BYTES
+    return widen(contents) if buffer.dtype in HALVES and has_room else contents
 
 
 def _allocate(plan: Plan, buffer: Buffer, arena: Array) -> Array:
-    if buffer.contents is not None:
-        # Weights are rounded once and held wide, since NumPy computes on no 16-bit type.
-        contents = stored_contents(buffer)
-        has_room = plan.summary.weight_bytes <= MAX_WIDENED_WEIGHT_BYTES
-        return widen(contents) if buffer.dtype in HALVES and has_room else contents
     if buffer in plan.arena.offsets:
         start = plan.arena.offsets[buffer]
         return arena[start : start + buffer.nbytes].view(buffer.dtype)

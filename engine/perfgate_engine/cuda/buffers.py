@@ -1,5 +1,7 @@
 """A plan's buffers in device memory."""
 
+from itertools import accumulate
+
 import numpy as np
 
 from perfgate_engine.codegen.services import narrow_kernel
@@ -10,25 +12,25 @@ from perfgate_engine.ir.types import BYTES, FLOAT32, HALVES, Array, packed
 from perfgate_engine.plan.memory import aligned
 from perfgate_engine.plan.steps import Plan
 from perfgate_engine.plan.views import Buffer, View, packed_strides
+from perfgate_engine.plan.weights import SharedWeights
 
 STAGED_ELEMENTS = 1 << 22
 """Weights are narrowed in pieces, so that loading needs little more memory than running."""
 
 
 class Buffers:
-    """One allocation: the arena with room to shift it, then inputs, outputs and weights."""
+    """One allocation for the arena with room to shift it, inputs and outputs; one for weights."""
 
-    def __init__(self, plan: Plan, modules: Modules, max_shift: int) -> None:
+    def __init__(
+        self, plan: Plan, modules: Modules, max_shift: int, weights: SharedWeights
+    ) -> None:
         self._device, self._arena = open_device(), plan.arena
         self._offsets, end = dict(plan.arena.offsets), plan.arena.nbytes + max_shift
         for buffer in plan.buffers:
-            if buffer not in self._offsets:
+            if buffer not in self._offsets and buffer.contents is None:
                 self._offsets[buffer], end = end, end + aligned(buffer.nbytes)
         self._memory = Memory(end)
-        staging = Memory(STAGED_ELEMENTS * FLOAT32.itemsize)
-        for buffer in plan.buffers:
-            self._upload_contents(buffer, staging, modules)
-        self._device.synchronize()
+        self._weights = weights.load(plan.buffers, lambda new: self._upload(new, modules))
 
     def shift_arena(self, shift: int) -> None:
         """Move it, between runs, to `shift` bytes from the start. Its addresses change."""
@@ -51,14 +53,29 @@ class Buffers:
 
     def free(self) -> None:
         self._memory.free()
+        self._weights = {}
 
     def start(self, buffer: Buffer) -> int:
-        return self._memory.address + self._offsets[buffer]
-
-    def _upload_contents(self, buffer: Buffer, staging: Memory, modules: Modules) -> None:
         if buffer.contents is None:
-            return
-        start, contents = self.start(buffer), buffer.contents
+            return self._memory.address + self._offsets[buffer]
+        memory, offset = self._weights[buffer].place
+        return int(memory.address + offset)
+
+    def _upload(self, buffers: list[Buffer], modules: Modules) -> dict[Buffer, tuple[Memory, int]]:
+        if not buffers:
+            return {}
+        *offsets, end = accumulate((aligned(buffer.nbytes) for buffer in buffers), initial=0)
+        memory, staging = Memory(end), Memory(STAGED_ELEMENTS * FLOAT32.itemsize)
+        for buffer, offset in zip(buffers, offsets, strict=True):
+            self._upload_contents(buffer, memory.address + offset, staging, modules)
+        self._device.synchronize()
+        return {buffer: (memory, offset) for buffer, offset in zip(buffers, offsets, strict=True)}
+
+    def _upload_contents(
+        self, buffer: Buffer, start: int, staging: Memory, modules: Modules
+    ) -> None:
+        contents = buffer.contents
+        assert contents is not None
         turned = (
             contents.ndim == 2 and contents.flags.f_contiguous and not contents.flags.c_contiguous
         )

@@ -2,7 +2,8 @@
 
 import itertools
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
 from functools import partial
 
 import numpy as np
@@ -12,6 +13,7 @@ from perfgate_engine.codegen.services import BLOCKS, narrow_kernel, spread_kerne
 from perfgate_engine.cpu.step import run_step
 from perfgate_engine.cuda.bench import GpuBench, Workspace
 from perfgate_engine.cuda.buffers import Buffers
+from perfgate_engine.cuda.conditionals import BranchingRecording
 from perfgate_engine.cuda.cublas import cublas_version
 from perfgate_engine.cuda.cudnn import cudnn_handle, cudnn_version
 from perfgate_engine.cuda.device import Memory, Work, exclusive, open_device
@@ -20,7 +22,10 @@ from perfgate_engine.cuda.modules import ALARM_BYTES, Modules, open_modules
 from perfgate_engine.errors import DeviceError
 from perfgate_engine.ir.types import FLOAT16, FLOAT32, Array
 from perfgate_engine.options import Options
-from perfgate_engine.plan.steps import Plan, Step
+from perfgate_engine.plan.blocks import Course
+from perfgate_engine.plan.steps import Narrowed, Plan, Step
+from perfgate_engine.plan.views import View
+from perfgate_engine.plan.weights import SharedWeights
 from perfgate_engine.plan.widths.survey import Spread
 from perfgate_engine.summary import StepTime
 from perfgate_engine.tuning.arena import fastest_shift, shifts_to_try
@@ -32,7 +37,9 @@ PROFILE_RUNS = 21
 
 class CudaExecutable:
     @exclusive
-    def __init__(self, plan: Plan, options: Options, feeds: Mapping[str, Array]) -> None:
+    def __init__(
+        self, plan: Plan, options: Options, feeds: Mapping[str, Array], weights: SharedWeights
+    ) -> None:
         self._plan, self._device = plan, open_device()
         modules, tuner = open_modules(options.cache_dir), Tuner(options, _machine())
         problems = {step.problem: step for step in plan.steps if not step.on_host}
@@ -42,7 +49,7 @@ class CudaExecutable:
         for problem, step in problems.items():
             tuner.prepare(step, families[problem])
         shifts = shifts_to_try(plan, options)
-        self._buffers = Buffers(plan, modules, max(shifts))
+        self._buffers = Buffers(plan, modules, max(shifts), weights)
         self._modules, self._alarm = modules, Memory(ALARM_BYTES)
         self._reads_indices = any(step.reads_indices for step in problems.values())
         self.write(feeds)
@@ -52,11 +59,47 @@ class CudaExecutable:
         }
         self._workspace = Memory(max((call.workspace_bytes for call in calls.values()), default=0))
         self._works = self._bind(calls, self._choose_shift(calls, shifts))
-        # Host steps cut the plan into several graphs. Most plans are one.
-        self._replay: list[Work] = []
+        self._device.fill(self._alarm.address, ALARM_BYTES, 0)
         with modules.sounding(self._alarm):
-            for on_host, works in self._stretches():
-                self._replay += works if on_host else [self._device.record(works)]
+            self._replay = self._recorded(plan.course)
+
+    def _recorded(self, course: Course) -> list[Work]:
+        """Host steps cut the plan into several graphs. Most plans are one."""
+
+        def needs_host(part: int | Course) -> bool:
+            numbers = part.numbers if isinstance(part, Course) else [part]
+            return any(self._plan.steps[number].on_host for number in numbers)
+
+        replay: list[Work] = []
+        for on_host, parts in itertools.groupby(course.parts, needs_host):
+            stretch = Course(None, tuple(parts))
+            if on_host:
+                replay.append(partial(self._step_through, stretch))
+            elif stretch.is_straight:
+                replay.append(self._device.record([self._works[n] for n in stretch.numbers]))
+            else:
+                address = self._buffers.address
+                replay.append(BranchingRecording(stretch, self._works, address, self._modules))
+        return replay
+
+    def _step_through(self, course: Course) -> None:
+        with self._modules.sounding(self._alarm):
+            for number in course.walk(self._flag):
+                self._works[number]()
+
+    def _trace(self) -> list[int]:
+        with self._modules.sounding(self._alarm):
+            return self._plan.course.trace(lambda number: self._works[number](), self._flag)
+
+    def _flag(self, view: View) -> bool:
+        self._check_alarm()
+        return bool(self._buffers.read(view))
+
+    def _check_alarm(self) -> None:
+        if self._reads_indices:
+            self._device.download(self._alarm.address, alarm := np.zeros(ALARM_BYTES, np.uint8))
+            if alarm.any():
+                raise IndexError("a gather or a scatter met one that lies outside its tensor")
 
     def _choose_calls(
         self, tuner: Tuner, families: Mapping[str, Sequence[Family]], modules: Modules
@@ -70,7 +113,9 @@ class CudaExecutable:
                 where = f"{len(calls) + 1} of {len(families)}"
                 calls[step.problem] = tuner.choose(step, families[step.problem], bench, where)
             needed = 0 if step.on_host else calls[step.problem].workspace_bytes
-            self._work(step, calls, workspace.reserve(needed))()
+            # Both sides of a branch run here, and one may meet indices that are not meant for it.
+            with suppress(IndexError) if step.within else nullcontext():
+                self._work(step, calls, workspace.reserve(needed))()
         self._device.synchronize()
         return calls
 
@@ -94,11 +139,6 @@ class CudaExecutable:
             return partial(_run_on_host, step, self._buffers)
         return partial(calls[step.problem].launch, self._addresses(step), workspace)
 
-    def _stretches(self) -> Iterator[tuple[bool, list[Work]]]:
-        pairs = zip(self._plan.steps, self._works, strict=True)
-        for on_host, stretch in itertools.groupby(pairs, lambda pair: pair[0].on_host):
-            yield on_host, [work for _, work in stretch]
-
     @exclusive
     def write(self, feeds: Mapping[str, Array]) -> None:
         if self._reads_indices:
@@ -117,10 +157,7 @@ class CudaExecutable:
 
     @exclusive
     def read(self) -> dict[str, Array]:
-        if self._reads_indices:
-            self._device.download(self._alarm.address, alarm := np.zeros(ALARM_BYTES, np.uint8))
-            if alarm.any():
-                raise IndexError("a gather or a scatter met one that lies outside its tensor")
+        self._check_alarm()
         return {name: self._buffers.read(view) for name, view in self._plan.outputs.items()}
 
     @exclusive
@@ -128,35 +165,39 @@ class CudaExecutable:
         return {name: self._buffers.read(view) for name, view in self._plan.inputs.items()}
 
     @exclusive
-    def survey(self) -> list[Spread]:
-        buffers = [narrowed.buffer for narrowed in self._plan.narrowed]
-        sums, done = np.empty((len(buffers), BLOCKS, 4)), 0
+    def survey(self) -> list[tuple[Narrowed, Spread]]:
+        run = self._trace()
+        looks = self._plan.looks(run)
+        measured = [narrowed for due in looks for narrowed in due]
+        sums = np.empty((len(measured), BLOCKS, 4))
         memory = Memory(sums.nbytes)
-        for number, narrowed in enumerate(self._plan.narrowed):
-            for work in self._works[done : narrowed.step + 1]:
-                work()
-            done, buffer = narrowed.step + 1, narrowed.buffer
-            addresses = [self._buffers.start(buffer), memory.address + number * sums.strides[0]]
-            self._modules.load(spread_kernel(buffer.dtype))([*addresses, buffer.size])
+        places = itertools.count(memory.address, sums.strides[0])
+        for number, due in zip(run, looks, strict=True):
+            self._works[number]()
+            for buffer in (narrowed.buffer for narrowed in due):
+                addresses = [self._buffers.start(buffer), next(places)]
+                self._modules.load(spread_kernel(buffer.dtype))([*addresses, buffer.size])
         self._device.download(memory.address, sums)
-        found = zip(buffers, sums[..., 0].max(1), sums[..., 1:].sum(1).tolist(), strict=True)
+        found = zip(measured, sums[..., 0].max(1), sums[..., 1:].sum(1).tolist(), strict=True)
         return [
-            Spread(float(peak), total / buffer.size, squares / buffer.size, not others)
-            for buffer, peak, (total, squares, others) in found
+            (x, Spread(float(peak), total / x.buffer.size, squares / x.buffer.size, not others))
+            for x, peak, (total, squares, others) in found
         ]
 
     @exclusive
     def profile(self) -> tuple[StepTime, ...]:
-        times: list[float] = []
-        for on_host, works in self._stretches():
+        run, times = self._trace(), np.zeros(len(self._works))
+        for on_host, stretch in itertools.groupby(run, lambda n: self._plan.steps[n].on_host):
+            numbers = list(stretch)
+            works = [self._works[number] for number in numbers]
             # Replaying one stretch of several overwrites its own inputs in the arena, so each is
-            # timed once in its turn unless it is the whole plan.
-            runs = PROFILE_RUNS if len(works) == len(self._works) else 1
+            # timed once in its turn unless it is the whole run.
+            runs = PROFILE_RUNS if numbers == run else 1
             each = _time_on_host(works) if on_host else self._device.time_each_ms(works, runs)
-            times += np.median(each, axis=0).tolist()
+            np.add.at(times, numbers, np.median(each, axis=0))
         return tuple(
             StepTime(step.summary, ms, self._kernels.get(step.problem, ""))
-            for step, ms in zip(self._plan.steps, times, strict=True)
+            for step, ms in zip(self._plan.steps, times.tolist(), strict=True)
         )
 
     def choices(self) -> tuple[str, ...]:

@@ -9,14 +9,21 @@ import numpy as np
 from perfgate_engine.builder import Builder, axis_of
 from perfgate_engine.frontend.bounds import check_operands, check_table, check_tensor
 from perfgate_engine.frontend.model import Body, Library
+from perfgate_engine.frontend.sizes import SHAPE_ARITHMETIC_SIZE, Size, Sizes, is_small_and_whole
 from perfgate_engine.frontend.tensors import is_coded
 from perfgate_engine.ir.graph import Constant, Input, Node, Op, upstream
-from perfgate_engine.ir.types import FLOAT64, INT64, Array, DType, compute_dtype, is_float, widen
+from perfgate_engine.ir.types import (
+    FLOAT64,
+    INT32,
+    INT64,
+    Array,
+    DType,
+    compute_dtype,
+    is_float,
+    widen,
+)
 from perfgate_engine.ops.movement import Concat, Gather, Reindex
 from perfgate_engine.ops.pointwise import LESS, MAX, MIN, MUL, Cast, Pointwise
-
-SHAPE_ARITHMETIC_SIZE = 64
-"""Work on tensors of up to this many elements may be done while compiling, to learn a shape."""
 
 # Most settings were attributes in early opsets and became inputs later.
 Int = Node | int
@@ -35,7 +42,16 @@ NOTHING = NodeList(())
 """An optional that is empty, told by identity. One that is not empty is just its value."""
 
 
-Value = Node | NodeList
+@dataclass(frozen=True, eq=False)
+class Counted:
+    """A tensor whose shape depends on data. It is the front of `data`, which has its capacity."""
+
+    data: Node
+    extents: tuple[Size, ...]
+
+
+Tensor = Node | Counted
+Value = Tensor | NodeList
 
 
 @dataclass(frozen=True)
@@ -65,6 +81,7 @@ class Context(Builder):
         """Of the operation that is being converted, like `opset`."""
         self.pinned: dict[str, Array] = {}
         """The inputs whose values were looked at. The graph holds for these values only."""
+        self.sizes = Sizes(self)
         self._look_up = look_up
         self._is_cheap: dict[Node, bool] = {}
         self._values: dict[Node, Array] = {}
@@ -81,13 +98,15 @@ class Context(Builder):
 
     def known(self, setting: Any) -> Array:
         """The value of an attribute or an input that decides what graph is built."""
+        if isinstance(setting, Counted):
+            raise NotKnownYet
         if not isinstance(setting, Node):
             return np.asarray(setting)
         if setting.value is not None:
             return widen(setting.value)
         if is_coded(setting.dtype) and not self.on_host:
             raise NeedsHost
-        if not (self.on_host or isinstance(setting.op, Input) or self._is_arithmetic(setting)):
+        if not (self.on_host or self.is_bookkeeping(setting)):
             raise NotKnownYet
         for node in upstream([setting], stop=self._values):
             if node not in self._values:
@@ -102,6 +121,28 @@ class Context(Builder):
 
     def ints(self, setting: Ints) -> list[int]:
         return [int(number) for number in self.known(setting).flat]
+
+    def sizes_of(self, setting: Ints | int) -> list[Size]:
+        """Like `ints`, for a setting whose numbers may stay unknown."""
+        if isinstance(setting, Node) and setting.value is None:
+            if not is_small_and_whole(setting):
+                raise NotKnownYet
+            return self.sizes.of(setting)
+        if is_float((numbers := self.known(setting)).dtype) and numbers.size:
+            raise NotKnownYet
+        return [int(number) for number in numbers.flat]
+
+    def size_of(self, setting: Int) -> Size:
+        """Like `integer`, and a constant wherever that gives one."""
+        try:
+            return self.integer(setting)
+        except NotKnownYet:
+            (size,) = self.sizes_of(setting)
+            return size
+
+    def is_bookkeeping(self, x: Node) -> bool:
+        """Whether `known` would give its value by compiling for the values of inputs."""
+        return not self.on_host and (isinstance(x.op, Input) or self._is_arithmetic(x))
 
     def integer(self, setting: Int) -> int:
         return int(self.known(setting).item())
@@ -140,6 +181,10 @@ class Context(Builder):
         if (extent, dtype) not in self._positions:
             self._positions[extent, dtype] = self.constant(np.arange(check_table(extent)), dtype)
         return self.along(self._positions[extent, dtype], axis, rank)
+
+    def numbers(self, count: int) -> Node:
+        """0, 1, 2, ... as a vector of int32."""
+        return self.positions(count, 0, 1, INT32)
 
     def along(self, vector: Node, axis: int, rank: int) -> Node:
         """The vector laid along one axis of a tensor of that rank, ready to broadcast."""

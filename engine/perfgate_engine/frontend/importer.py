@@ -9,6 +9,7 @@ from perfgate_engine.frontend.bounds import check_numeric
 from perfgate_engine.frontend.context import (
     Closure,
     Context,
+    Counted,
     NeedsHost,
     NodeList,
     NotKnownYet,
@@ -16,7 +17,7 @@ from perfgate_engine.frontend.context import (
 )
 from perfgate_engine.frontend.functions import function_body, local_function
 from perfgate_engine.frontend.model import Body, Operation
-from perfgate_engine.frontend.registry import Result, find_converter
+from perfgate_engine.frontend.registry import Result, convert, find_converter
 from perfgate_engine.ir.graph import Node
 
 MAX_NESTING = 100
@@ -67,8 +68,10 @@ def call(b: Context, closure: Closure, inputs: Iterable[Value]) -> list[Value]:
     # A fresh builder lets the host forget each pass of a loop.
     inner = Context(b.library, None) if b.on_host else b
     caller = b.origins, b.opset, b.output_count
-    left = convert_all(inner, closure.body.operations, values)
-    b.origins, b.opset, b.output_count = caller
+    try:
+        left = convert_all(inner, closure.body.operations, values)
+    finally:
+        b.origins, b.opset, b.output_count = caller
     if left.for_host or left.waiting:
         raise NeedsHost
     outputs = [values[name] for name in closure.body.outputs]
@@ -80,6 +83,7 @@ def _settle(b: Context, value: Value) -> Value:
     if isinstance(value, NodeList):
         items = tuple(b.constant(b.known(x), x.dtype) for x in value.items)
         return NodeList(items) if items else value
+    assert isinstance(value, Node)
     return value if value.value is not None else b.constant(b.known(value), value.dtype)
 
 
@@ -92,6 +96,9 @@ def _convert(b: Context, operation: Operation, values: Mapping[str, Value]) -> R
     captured = {inner: values[outer] for inner, outer in operation.captures.items()}
     converter = find_converter(operation)
     if converter is None or local_function(operation, b.library):
+        if any(isinstance(x, Counted) for x in inputs) and not local_function(operation, b.library):
+            # ONNX may write an operator's body for the shapes that it is given.
+            raise NotKnownYet
         types = [x.type if isinstance(x, Node) else None for x in inputs]
         body = function_body(operation, types, b.library)
         given = {name: x for name, x in zip(body.inputs, inputs, strict=False) if x}
@@ -100,7 +107,8 @@ def _convert(b: Context, operation: Operation, values: Mapping[str, Value]) -> R
         name: _close(b, value, captured) if isinstance(value, Body) else value
         for name, value in operation.attributes.items()
     }
-    return converter.convert(b, inputs, attributes)
+    result = convert(b, operation.operator, converter, inputs, attributes)
+    return b.sizes.settled(result, inputs) if isinstance(result, Node) else result
 
 
 def _close(b: Context, body: Body, captured: Mapping[str, Value]) -> Closure:
@@ -110,9 +118,9 @@ def _close(b: Context, body: Body, captured: Mapping[str, Value]) -> Closure:
 
 
 def _name_results(operation: Operation, result: Value | Sequence[Value | None]) -> dict[str, Value]:
-    results = [result] if isinstance(result, Node | NodeList) else result
+    results = [result] if isinstance(result, Value) else result
     named = {name: x for name, x in zip(operation.outputs, results, strict=False) if name and x}
-    if not all(isinstance(x, Node | NodeList) for x in named.values()):
+    if not all(isinstance(x, Value) for x in named.values()):
         raise ValueError("an attribute has the wrong type")
     for number, name in enumerate(operation.outputs):
         if name and name not in named:

@@ -2,8 +2,8 @@
 
     ScatterND(x, Transpose(NonZero(mask)), Reshape(Expand(number)))  ->  FillWhere(x, mask, number)
 
-Sound because every place gets the same number, however many there are. As exported, it would cost
-a host step on each run, and compiling the rest of the model again for each new count of places.
+Sound because every place gets the same number, however many there are. As exported, it would take
+several kernels, and room for as many indices as the mask has elements.
 """
 
 from collections.abc import Mapping, Sequence

@@ -7,14 +7,17 @@ converter does not name is refused, never ignored.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from inspect import Parameter, signature
-from typing import TypeVar
+from itertools import takewhile
+from typing import TypeVar, cast
 
 from perfgate_engine.errors import UnsupportedError
-from perfgate_engine.frontend.context import Closure, Context, Value
+from perfgate_engine.frontend.context import Closure, Context, Counted, NotKnownYet, Value
 from perfgate_engine.frontend.model import Operation
+from perfgate_engine.frontend.tensors import is_coded
 from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.types import HALVES
 
@@ -34,6 +37,8 @@ class Converter:
     since: int
     in_fp32: bool
     """Whether 16-bit inputs are widened for it, and its float results narrowed again."""
+    takes_counts: bool = False
+    """Whether it takes tensors whose shape depends on data, with no rule in `counted/`."""
 
     @cached_property
     def _parameters(self) -> dict[str, Parameter]:
@@ -78,14 +83,18 @@ CONVERTERS: defaultdict[tuple[str, str], list[Converter]] = defaultdict(list)
 
 
 def converts(
-    *operators: str, since: int = 1, domain: str = "", in_fp32: bool = False
+    *operators: str,
+    since: int = 1,
+    domain: str = "",
+    in_fp32: bool = False,
+    takes_counts: bool = False,
 ) -> Callable[[F], F]:
     """Register a converter. It serves from opset `since` until a later one takes over."""
 
     def register(function: F) -> F:
         for operator in operators:
             versions = CONVERTERS[domain, operator]
-            versions.append(Converter(function, since, in_fp32))
+            versions.append(Converter(function, since, in_fp32, takes_counts))
             versions.sort(key=lambda converter: converter.since)
         return function
 
@@ -95,6 +104,60 @@ def converts(
 def find_converter(operation: Operation) -> Converter | None:
     versions = CONVERTERS.get((operation.domain, operation.operator), [])
     return next((c for c in reversed(versions) if c.since <= operation.opset), None)
+
+
+@dataclass(frozen=True)
+class Plain:
+    """An operation's converter with its attributes, for a rule to call on tensors at capacity."""
+
+    b: Context
+    converter: Converter
+    attributes: Mapping[str, object]
+
+    def __call__(self, *inputs: Value | None) -> list[Node]:
+        if any(isinstance(x, Counted) for x in inputs):
+            raise NotKnownYet
+        result = self.converter.convert(self.b, inputs, self.attributes)
+        results = result if isinstance(result, Sequence) else [result]
+        return list(takewhile(bool, cast(Sequence[Node], results)))
+
+    def one(self, *inputs: Value | None) -> Node:
+        return self(*inputs)[0]
+
+
+RULES: dict[str, Callable[..., Result]] = {}
+"""By operator. A rule is written like a converter, with a `Plain` before the context."""
+
+
+def counts(*operators: str) -> Callable[[F], F]:
+    """Register the rule for inputs that have a count, or for settings that only a run will know."""
+
+    def register(function: F) -> F:
+        RULES.update(dict.fromkeys(operators, function))
+        return function
+
+    return register
+
+
+def convert(
+    b: Context,
+    operator: str,
+    converter: Converter,
+    inputs: Sequence[Value | None],
+    attributes: Mapping[str, object],
+) -> Result:
+    """By the converter if shapes are known, or else by the operator's rule."""
+    if converter.takes_counts or not any(isinstance(x, Counted) for x in inputs):
+        with suppress(NotKnownYet):
+            return converter.convert(b, inputs, attributes)
+    if operator not in RULES or any(isinstance(x, Node) and is_coded(x.dtype) for x in inputs):
+        raise NotKnownYet
+    rule = partial(RULES[operator], Plain(b, converter, attributes))
+    try:
+        return Converter(rule, converter.since, False).convert(b, inputs, attributes)
+    except (ValueError, LookupError, UnsupportedError):
+        # What fails at the capacity may do at the count. If not, it fails again there.
+        raise NotKnownYet from None
 
 
 def choose(attribute: str, value: str, /, **meanings: T) -> T:

@@ -4,16 +4,27 @@ A stage takes in all that can be converted from what is known when it starts. Wh
 is converted once that stage and its host steps have run, when more shapes and values are known.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from perfgate_engine.frontend.context import NOTHING, Closure, Context, NodeList, Value
+from perfgate_engine.frontend.context import (
+    NOTHING,
+    Closure,
+    Context,
+    Counted,
+    NodeList,
+    Tensor,
+    Value,
+)
 from perfgate_engine.frontend.feeds import Outputs, item_name
 from perfgate_engine.frontend.importer import call, convert_all
 from perfgate_engine.frontend.model import Body, Library, Model, Operation
+from perfgate_engine.frontend.padding import data_of
+from perfgate_engine.frontend.sizes import Sum, high, low
 from perfgate_engine.frontend.tensors import is_coded
 from perfgate_engine.ir.graph import Constant, Graph, Input, Node, upstream
 from perfgate_engine.ir.types import UINT8, Array, TensorType
@@ -21,6 +32,9 @@ from perfgate_engine.ops.host import BitCast
 
 Arrivals = Mapping[str, TensorType | tuple[TensorType, ...] | None]
 """The types of what is new when a stage starts: the feeds, or the results of host steps."""
+
+# Names the data and the counts of a tensor. No exporter puts it in a name.
+_PART = "\x1e"
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +65,7 @@ class Stage:
     def handed_on(self) -> frozenset[str]:
         """The names of the arrays that later stages, host steps or the model's outputs read."""
         values = self.remainder.values.values()
-        nodes = (
-            x for value in values for x in ([value] if isinstance(value, Node) else value.items)
-        )
-        return frozenset(_inputs_of(nodes))
+        return frozenset(_inputs_of(x for value in values for x in _nodes_of(value)))
 
     def feeds(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
         return {name: arrays[name].view(node.dtype) for name, node in self.graph.inputs.items()}
@@ -99,7 +110,19 @@ def next_stage(
             return b.apply(node.op, hand_over(name, node.inputs[0]))
         return b.input(outputs.setdefault(node, name), node.type)
 
-    kept = {name: _map_nodes(name, value, hand_over) for name, value in needed.items()}
+    def hand_over_counted(name: str, x: Counted) -> Counted:
+        counts = (
+            b.sizes.unknown(hand_over(f"{name}{_PART}{axis}", b.sizes.node(n)), low(n), high(n))
+            for axis, n in enumerate(x.extents)
+        )
+        return Counted(hand_over(name + _PART, x.data), tuple(counts))
+
+    kept = {
+        name: hand_over_counted(name, x)
+        if isinstance(x, Counted)
+        else _map_nodes(name, x, hand_over)
+        for name, x in needed.items()
+    }
     return Stage(
         Graph(_inputs_of(outputs), {name: node for node, name in outputs.items()}),
         arrivals,
@@ -110,23 +133,32 @@ def next_stage(
     )
 
 
+def cut_to_counts(remainder: Remainder, arrays: dict[str, Array]) -> Arrivals:
+    """The tensors that the rest reads arrive without their padding. Adds to `arrays`."""
+    reads = dict.fromkeys(name for operation in remainder.operations for name in operation.reads)
+    values = {name: remainder.values.get(name) for name in reads}
+    cut = {name: _read(x, arrays) for name, x in values.items() if isinstance(x, Counted)}
+    arrays.update(cut)
+    return {name: TensorType(x.dtype, x.shape) for name, x in cut.items()}
+
+
 def run_on_host(
     operation: Operation, stage: Stage, library: Library, arrays: dict[str, Array]
 ) -> Arrivals:
     """Carry out a host step, by converting it with constants for inputs. Adds to `arrays`."""
     b = Context(library, None)
-    inputs = {
-        name: _map_nodes(
-            name, stage.remainder.values[name], lambda _, x: b.constant(_read(x, arrays))
-        )
-        for name in operation.reads
-    }
+
+    def constant(name: str, x: Tensor) -> Node:
+        return b.constant(_read(x, arrays))
+
+    values = stage.remainder.values
+    inputs = {name: _map_nodes(name, values[name], constant) for name in operation.reads}
     names = tuple(filter(None, operation.outputs))
     results = call(b, Closure(Body((), names, {}, (operation,), ()), inputs), [])
 
-    def store(name: str, node: Node) -> Node:
-        arrays[name] = _read(node, arrays)
-        return node
+    def store(name: str, x: Tensor) -> Node:
+        arrays[name] = _read(x, arrays)
+        return data_of(x)
 
     stored = {name: _map_nodes(name, x, store) for name, x in zip(names, results, strict=True)}
     return {
@@ -152,8 +184,11 @@ def read_outputs(
     return outputs
 
 
-def _read(node: Node, arrays: Mapping[str, Array]) -> Array:
-    """The contents of a constant, an input, or an input's bits as another type."""
+def _read(node: Tensor, arrays: Mapping[str, Array]) -> Array:
+    """The contents of a constant, an input or an input's bits as another type, up to any count."""
+    if isinstance(node, Counted):
+        counts = (_read(_count(n), arrays) if isinstance(n, Sum) else n for n in node.extents)
+        return _read(node.data, arrays)[tuple(slice(int(count)) for count in counts)]
     if isinstance(node.op, Input):
         return arrays[node.op.name].view(node.dtype)
     return node.op.evaluate(*(_read(source, arrays) for source in node.inputs))
@@ -170,8 +205,19 @@ def _inputs_of(nodes: Iterable[Node]) -> dict[str, Node]:
     return {node.op.name: node for node in upstream(nodes) if isinstance(node.op, Input)}
 
 
-def _map_nodes(name: str, value: Value, change: Callable[[str, Node], Node]) -> Value:
-    if isinstance(value, Node):
+def _count(handed_over: Sum) -> Node:
+    (unknown,) = handed_over.terms
+    return unknown.node
+
+
+def _nodes_of(value: Value) -> Sequence[Node]:
+    if isinstance(value, Counted):
+        return [value.data, *(_count(n) for n in value.extents if isinstance(n, Sum))]
+    return [value] if isinstance(value, Node) else value.items
+
+
+def _map_nodes(name: str, value: Value, change: Callable[[str, Any], Node]) -> Node | NodeList:
+    if not isinstance(value, NodeList):
         return change(name, value)
     items = tuple(change(item_name(name, n), x) for n, x in enumerate(value.items))
     return NodeList(items) if items else value

@@ -1,10 +1,11 @@
 """The meaning of a graph: its nodes evaluated one by one with NumPy."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 
-from perfgate_engine.ir.graph import Graph, Node
+from perfgate_engine.ir.graph import Control, Graph, Node
 from perfgate_engine.ir.types import Array, compute_dtype, widen
 
 
@@ -13,7 +14,7 @@ def evaluate(
 ) -> dict[str, Array]:
     """The outputs in their compute types, which may share memory with the feeds.
 
-    `look` is shown each node's value.
+    `look` is shown each node's value, in bodies too.
     """
     values = {node: widen(feeds[name]) for name, node in graph.inputs.items()}
     unread = dict(graph.uses)
@@ -21,7 +22,10 @@ def evaluate(
         for node in graph.nodes:
             if node not in values:
                 inputs = [values[source] for source in node.inputs]
-                if spare := next((x for x in node.inputs if _is_spare(graph, x, node)), None):
+                if isinstance(node.op, Control):
+                    results = node.op.run(partial(evaluate, look=look), *inputs)
+                    values[node] = np.fromiter(results, object)
+                elif spare := next((x for x in node.inputs if _is_spare(graph, x, node)), None):
                     result = node.op.evaluate_over(values[spare], *inputs)
                     values[node] = np.asarray(result, compute_dtype(node.dtype))
                 else:

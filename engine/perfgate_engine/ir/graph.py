@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -71,6 +71,25 @@ class Constant(Op):
 
     def __repr__(self) -> str:
         return f"Constant({self.value.item()!r})" if self.value.size == 1 else "Constant"
+
+
+RunBody = Callable[["Graph", Mapping[str, Array]], Mapping[str, Array]]
+
+
+class Control(Op):
+    """Runs graphs of its own, which all take its inputs. Its value is a list of its results."""
+
+    bodies: tuple["Graph", ...]
+
+    @abstractmethod
+    def run(self, run_body: RunBody, *inputs: Array) -> list[Array]:
+        """Its results."""
+
+    def infer(self, *inputs: TensorType) -> TensorType:
+        return TensorType(np.dtype(object), ())
+
+    def evaluate(self, *inputs: Array) -> Array:
+        raise TypeError("a branch or a loop is run, not evaluated")
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -146,6 +165,12 @@ class Graph:
         for node in self.outputs.values():
             found[node].append(None)
         return found
+
+    @property
+    def with_bodies(self) -> list["Graph"]:
+        """Itself, and the graphs in its branches and loops at any depth."""
+        bodies = (body for x in self.nodes if isinstance(x.op, Control) for body in x.op.bodies)
+        return [self, *(graph for body in bodies for graph in body.with_bodies)]
 
     def only_reader(self, node: Node) -> Node | None:
         readers = self.readers[node]

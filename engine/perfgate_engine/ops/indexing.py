@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from perfgate_engine.ir.graph import Op
-from perfgate_engine.ir.types import INT64, Array, TensorType
+from perfgate_engine.ir.types import INT32, INT64, Array, TensorType
 from perfgate_engine.ops.movement import with_extent
 from perfgate_engine.ops.pointwise import Pointwise
 
@@ -51,6 +51,21 @@ class Accumulate(Op):
     def evaluate(self, *inputs: Array) -> Array:
         assert isinstance(self.combine.numpy, np.ufunc)
         return np.asarray(self.combine.numpy.accumulate(inputs[0], self.axis, inputs[0].dtype))
+
+
+@dataclass(frozen=True)
+class LastWriters(Op):
+    """For each of `extent` places, the number of the last index that names it, or -1."""
+
+    extent: int
+
+    def infer(self, *inputs: TensorType) -> TensorType:
+        return TensorType(INT32, (self.extent,))
+
+    def evaluate(self, *inputs: Array) -> Array:
+        writers = np.full(self.extent, -1, INT32)
+        writers[inputs[0]] = np.arange(inputs[0].size)
+        return writers
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from perfgate_engine.passes.expand_windows import (
 from perfgate_engine.passes.fold_affine import fold_affine
 from perfgate_engine.passes.fold_stride import fold_stride
 from perfgate_engine.passes.fuse_attention import fuse_attention
+from perfgate_engine.passes.gather_scattered import gather_scattered
 from perfgate_engine.passes.group_heads import group_heads
 from perfgate_engine.passes.hoist_pointwise import hoist_pointwise
 from perfgate_engine.passes.join_groups import join_groups
@@ -55,7 +56,7 @@ def optimise(graph: Graph, options: Options) -> Graph:
             not is_product or in_16_bits(reader) or reader.shape[0] <= MAX_SUMMED_ROWS
         )
 
-    graph = rewrite(graph, simplify)
+    graph = rewrite(rewrite(graph, simplify), gather_scattered)
     if any(isinstance(node.op, Dequantise) for node in graph.nodes):
         for rule in (move_quantisation, drop_sign, sink_dequantise, pack_weights):
             graph = rewrite(graph, rule)

@@ -13,6 +13,7 @@ from perfgate_engine.ops.linalg import Attention, MatMul
 from perfgate_engine.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from perfgate_engine.ops.pointwise import Elementwise
 from perfgate_engine.ops.reduce import Reduction
+from perfgate_engine.ops.sampling import RoiAlign
 from perfgate_engine.ops.window import Conv, Pool, Unfold
 from perfgate_engine.plan.anchors import streams_weights
 from perfgate_engine.plan.fusion import Fusion
@@ -86,7 +87,7 @@ def operand_order(node: Node, number: int) -> Order:
     """An order in which a call that is not fused takes this operand."""
     operand = node if number == OUTPUT else node.inputs[number]
     rank = operand.rank
-    if isinstance(node.op, Conv | Pool):
+    if isinstance(node.op, Conv | Pool) or (isinstance(node.op, RoiAlign) and rank == 4):
         return channels_last(rank)
     if isinstance(node.op, Attention) and number == OUTPUT:
         return HEADS_INSIDE

@@ -3,15 +3,18 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from perfgate_engine.ir.graph import Graph, Node, upstream
-from perfgate_engine.ir.types import FLOAT32, HALVES, Array, DType, without_repeats
+from perfgate_engine.ir.graph import Control, Graph, Node, upstream
+from perfgate_engine.ir.types import BOOL, FLOAT32, HALVES, Array, DType, without_repeats
+from perfgate_engine.ops.control import Branch, Outcome
 from perfgate_engine.ops.movement import Concat, Reindex
 from perfgate_engine.ops.pointwise import Elementwise
 from perfgate_engine.options import Options, Precision
+from perfgate_engine.plan.blocks import Block
 from perfgate_engine.plan.fusion import fuse
 from perfgate_engine.plan.homes import choose_homes, input_homes, sections
 from perfgate_engine.plan.join import join_steps
 from perfgate_engine.plan.layout import choose_orders, operand_order, order_for_tensor_cores, takes
+from perfgate_engine.plan.loops import carry_over, copy_step
 from perfgate_engine.plan.memory import Lifetime, plan_arena
 from perfgate_engine.plan.placement import has_device_code, is_narrow_product
 from perfgate_engine.plan.steps import Plan, Step, region_step
@@ -31,12 +34,8 @@ def find_unfit(graph: Graph, options: Options, feeds: Mapping[str, Array]) -> di
     """The ONNX nodes whose values the plan would narrow, and which these inputs do not allow."""
     lowering = _Lowering(graph, options)
     lowering.plan()
-    narrowed = {node for node, _ in accounts.narrowed_places(lowering.places())}
-    # A library would hold these in memory too, though a kernel of ours does not.
-    results = lowering.fusion.results.values()
-    unstored = {x for result in results for x in (*result[0].inputs, *result) if x.is_computed}
-    narrowed |= {x for x in unstored - lowering.stored if lowering.widths.storage(x) != x.dtype}
-    return examine(graph, lowering.widths, narrowed, feeds)
+    narrowed = {x: each.widths.needs[x] for each in lowering.with_bodies() for x in each.narrowed()}
+    return examine(graph, lowering.widths.narrow, narrowed, feeds)
 
 
 class _Lowering:
@@ -54,6 +53,10 @@ class _Lowering:
         self.views: dict[Node, View] = {}
         self.variants: dict[tuple[Node, DType, Order], View] = {}
         self.steps: list[Step] = []
+        """Since the last branch or loop. No step moves past one."""
+        self.finished: list[Step] = []
+        self.bodies: list[_Lowering] = []
+        self.outcomes: dict[Node, list[View]] = {}
 
     def plan(self) -> Plan:
         graph = self.graph
@@ -61,11 +64,38 @@ class _Lowering:
         self.views.update({x: new_view(x.dtype, x.shape) for x in inputs.values()})
         outputs = {node: self._output_view(node) for node in graph.outputs.values()}
         self.views.update(input_homes(outputs))
+        steps = self._lower(outputs)
+        input_views = {name: self.views[node] for name, node in inputs.items()}
+        output_views = {name: outputs[node] for name, node in graph.outputs.items()}
+        flags = (block.flag for step in steps for block in step.within)
+        kept = {view.buffer for view in (*input_views.values(), *output_views.values(), *flags)}
+        arena = plan_arena(_lifetimes(steps, kept))
+        parts = [(each.graph, each.places(), each.widths) for each in self.with_bodies()]
+        narrowed = accounts.narrowed_buffers((part[1:] for part in parts), steps)
+        wide = tuple(values for part in parts for values in accounts.kept_wide(*part))
+        return Plan(input_views, output_views, tuple(steps), arena, narrowed, wide)
+
+    def with_bodies(self) -> list["_Lowering"]:
+        return [self, *(each for body in self.bodies for each in body.with_bodies())]
+
+    def narrowed(self) -> set[Node]:
+        found = {node for node, _ in accounts.narrowed_places(self.places())}
+        # A library would hold these in memory too, though a kernel of ours does not.
+        results = self.fusion.results.values()
+        unstored = {x for result in results for x in (*result[0].inputs, *result) if x.is_computed}
+        return found | {x for x in unstored - self.stored if self.widths.storage(x) != x.dtype}
+
+    def _lower(self, outputs: dict[Node, View]) -> list[Step]:
+        graph = self.graph
         homes = choose_homes(graph, self.fusion, outputs, self.widths.storage, self._allocate)
         for node in graph.nodes:
             if node not in self.stored:
                 continue
-            if result := self.fusion.results.get(node):
+            if isinstance(node.op, Control):
+                self._control(node, node.op)
+            elif isinstance(node.op, Outcome):
+                self.views[node] = self.outcomes[node.inputs[0]][node.op.number]
+            elif result := self.fusion.results.get(node):
                 self._anchored(node, result[0], homes.get(node) or self._allocate(node))
             elif isinstance(node.op, Concat):
                 self._concat(node, homes[node])
@@ -73,16 +103,50 @@ class _Lowering:
                 self._region(node, homes.get(node))
             if node in outputs:
                 self._copy(node, outputs[node])
-        if self.has_kernels:
-            self.steps = join_steps(self.steps)
-        input_views = {name: self.views[node] for name, node in inputs.items()}
-        output_views = {name: outputs[node] for name, node in graph.outputs.items()}
-        kept = {view.buffer for view in (*input_views.values(), *output_views.values())}
-        arena = plan_arena(_lifetimes(self.steps, kept))
-        places = self.places()
-        narrowed = accounts.narrowed_buffers(places, self.steps, self.widths)
-        wide = accounts.kept_wide(graph, places, self.widths)
-        return Plan(input_views, output_views, tuple(self.steps), arena, narrowed, wide)
+        return self._finish()
+
+    def _finish(self, block: Block | None = None, inside: Iterable[Step] = ()) -> list[Step]:
+        """All steps so far, and then those of a block."""
+        self.finished += join_steps(self.steps) if self.has_kernels else self.steps
+        self.finished += (replace(step, within=(block, *step.within)) for step in inside if block)
+        self.steps = []
+        return self.finished
+
+    def _control(self, node: Node, op: Control) -> None:
+        """Its bodies' steps join ours. A loop's results hold its carried values meanwhile."""
+        given = [self.views.get(x) or _constant(x) for x in node.inputs]
+        types = [y.type for y in op.bodies[0].outputs.values()]
+        results = self.outcomes[node] = [new_view(y.dtype, y.shape) for y in types]
+        if isinstance(op, Branch):
+            flag = new_view(BOOL, ())
+            self.steps.append(copy_step(given[0], flag, node.origins))
+            for body, wanted in zip(op.bodies, (True, False), strict=True):
+                self._finish(Block(flag, wanted), self._body(node, body, given, results))
+            return
+        starts = zip(given, results, strict=False)
+        self.steps += (copy_step(x, y, node.origins) for x, y in starts if y.buffer.size)
+        (body,) = op.bodies
+        news = [
+            old if x is y or not y.size else new_view(y.dtype, y.shape)
+            for old, x, y in zip(results, body.inputs.values(), body.outputs.values(), strict=False)
+        ]
+        steps = self._body(node, body, [*results, *given[len(results) :]], news)
+        changed = [(old, new) for old, new in zip(results, news, strict=True) if old != new]
+        self._finish(Block(results[0], repeats=True), carry_over(steps, changed))
+
+    def _body(self, node: Node, body: Graph, inputs: list[View], outputs: list[View]) -> list[Step]:
+        self.bodies.append(inner := _Lowering(body, self.options))
+        pairs = zip(body.inputs.values(), inputs, strict=True)
+        inner.views.update((x, view) for x, view in pairs if x in body.uses)
+        wanted = [
+            (y, view) for y, view in zip(body.outputs.values(), outputs, strict=True) if y.size
+        ]
+        homes = {y: view for y, view in wanted if y in inner.stored}
+        steps = inner._lower(homes)
+        sources = (
+            (inner.views.get(y) or _constant(y), view) for y, view in wanted if homes.get(y) != view
+        )
+        return steps + [copy_step(x, y, node.origins) for x, y in sources if x != y]
 
     def places(self) -> accounts.Places:
         return [*self.views.items(), *((key[0], view) for key, view in self.variants.items())]
@@ -186,12 +250,23 @@ class _Lowering:
         return self.variants[key]
 
 
+def _constant(node: Node) -> View:
+    """In its own type, without its repeats."""
+    assert node.value is not None
+    held = constant_view(without_repeats(node.value), node.dtype, tuple(range(node.rank)))
+    return View(held.buffer, node.shape, held.strides)
+
+
 def _lifetimes(steps: Sequence[Step], kept: set[Buffer]) -> list[Lifetime]:
+    """What a loop finds when it starts must last through all its passes."""
     first: dict[Buffer, int] = {}
     last: dict[Buffer, int] = {}
+    starts: dict[Block, int] = {}
+    ends = {block: number for number, step in enumerate(steps) for block in step.within}
     for number, step in enumerate(steps):
+        loops = [(starts.setdefault(x, number), ends[x]) for x in step.within if x.repeats]
         for view in step.places:
             if view.buffer.contents is None and view.buffer not in kept:
-                first.setdefault(view.buffer, number)
-                last[view.buffer] = number
+                born = first.setdefault(view.buffer, number)
+                last[view.buffer] = max([number, *(end for start, end in loops if born < start)])
     return [Lifetime(buffer, first[buffer], last[buffer]) for buffer in first]

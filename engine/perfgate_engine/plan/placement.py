@@ -4,18 +4,21 @@ import numpy as np
 
 from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.types import BOOL, FLOAT8, FLOAT32, FLOAT64, HALVES, UINT4
-from perfgate_engine.ops.indexing import Accumulate, Scatter, TopIndices
+from perfgate_engine.ops.indexing import Accumulate, LastWriters, Scatter, TopIndices
 from perfgate_engine.ops.linalg import NARROW_SUMS, Attention, MatMul
 from perfgate_engine.ops.movement import Concat, Gather, GatherElements, Pad, Reindex
 from perfgate_engine.ops.pointwise import Elementwise
 from perfgate_engine.ops.quantise import Dequantise
 from perfgate_engine.ops.recurrent import Recurrence
 from perfgate_engine.ops.reduce import Reduction
+from perfgate_engine.ops.sampling import RoiAlign
+from perfgate_engine.ops.selection import Places, Suppress
 from perfgate_engine.ops.window import Conv, Pool
 from perfgate_engine.plan.views import VECTOR_BYTES, VECTOR_HALVES
 
 Fusible = Elementwise | Reindex | Pad | Concat | Gather | GatherElements | Reduction
 AlongLines = TopIndices | Accumulate | Scatter
+Detection = Places | Suppress | RoiAlign | LastWriters
 Product = Conv | MatMul
 
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
@@ -52,7 +55,7 @@ def has_device_code(node: Node) -> bool:
         case Pool(_, window):
             plain = window.before == window.after and window.spans == window.size
             return node.dtype in LIBRARY_FLOATS and window.rank <= 3 and plain
-    return isinstance(node.op, Fusible | AlongLines) and _has_device_types(node)
+    return isinstance(node.op, Fusible | AlongLines | Detection) and _has_device_types(node)
 
 
 def _fills_vectors(depth: int, columns: int) -> bool:

@@ -1,19 +1,22 @@
 """The plan: a list of steps over views, and where each buffer lives."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from perfgate_engine.ir.graph import Graph, Input, Node, origins_of, upstream
 from perfgate_engine.ir.text import format_graph
-from perfgate_engine.ops.indexing import Scatter, TopIndices
+from perfgate_engine.ops.indexing import LastWriters, Scatter, TopIndices
 from perfgate_engine.ops.linalg import Attention, MatMul
 from perfgate_engine.ops.movement import Gather, GatherElements, Reindex
 from perfgate_engine.ops.pointwise import Elementwise, Pointwise
 from perfgate_engine.ops.recurrent import Recurrence
 from perfgate_engine.ops.reduce import Reduction
+from perfgate_engine.ops.sampling import RoiAlign
 from perfgate_engine.ops.window import Conv, Pool, Unfold
+from perfgate_engine.plan.blocks import Block, Course
 from perfgate_engine.plan.memory import Arena
 from perfgate_engine.plan.placement import Product, is_fusible
 from perfgate_engine.plan.views import Buffer, View
@@ -32,6 +35,8 @@ class Step:
     on_host: bool = False
     tf32: bool = False
     """Whether a product may round its float32 operands to 10 bits of mantissa."""
+    within: tuple[Block, ...] = ()
+    """The branches and loops that it lies in, outermost first."""
 
     @property
     def root(self) -> Node:
@@ -50,7 +55,8 @@ class Step:
     @property
     def reads_indices(self) -> bool:
         """Whether it can meet an index that lies outside its tensor."""
-        return any(isinstance(x.op, Gather | GatherElements | Scatter) for x in self.body.nodes)
+        indexing = Gather | GatherElements | Scatter | LastWriters | RoiAlign
+        return any(isinstance(x.op, indexing) for x in self.body.nodes)
 
     @cached_property
     def anchor(self) -> Node | None:
@@ -83,7 +89,7 @@ class Step:
     def summary(self) -> StepSummary:
         return StepSummary(
             kind=self.kind,
-            description=self._describe(),
+            description="".join(map(_place_in, self.within)) + self._describe(),
             nodes=self.origins,
             on_host=self.on_host,
             flops=sum(map(_flops, self.body.nodes)),
@@ -179,6 +185,25 @@ class Plan:
         return tuple(dict.fromkeys(view.buffer for view in views))
 
     @cached_property
+    def course(self) -> Course:
+        return Course.of([step.within for step in self.steps])
+
+    def looks(self, run: Sequence[int]) -> list[list[Narrowed]]:
+        """For each step of a run, the narrowed buffers that a survey measures after it.
+
+        In a loop that is after passes 1, 2, 4, and so on, and after the last.
+        """
+        finished: defaultdict[int, list[Narrowed]] = defaultdict(list)
+        for narrowed in self.narrowed:
+            finished[narrowed.step].append(narrowed)
+        totals, passes, found = Counter(run), Counter[int](), []
+        for number in run:
+            passes[number] += 1
+            is_due = passes[number].bit_count() == 1 or passes[number] == totals[number]
+            found.append(finished[number] if is_due else [])
+        return found
+
+    @cached_property
     def summary(self) -> PlanSummary:
         return PlanSummary(
             steps=tuple(step.summary for step in self.steps),
@@ -222,6 +247,10 @@ def _name(node: Node) -> str:
         return f"{'windowed' if op.band.start > 1 - node.shape[2] else 'causal'} attention"
     kind = type(op).__name__.lower()
     return f"{kind} {op.combine.name}" if isinstance(op, Reduction | Pool) else kind
+
+
+def _place_in(block: Block) -> str:
+    return "loop: " if block.repeats else "then: " if block.wanted else "else: "
 
 
 def _times(shape: tuple[int, ...]) -> str:

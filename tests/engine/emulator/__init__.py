@@ -161,7 +161,7 @@ def emulate(plan, feeds, options=None, choose=list, build=build_for_host, hardwa
     wanted = list(dict.fromkeys(entry for entries in chosen.values() for entry in entries))
     functions = dict(zip(wanted, build(wanted), strict=True)) if wanted else {}
 
-    for step in plan.steps:
+    for step in (plan.steps[number] for number in plan.course.walk(array)):
         wholes = [memory[view.buffer] for view in step.outputs]
         before = [whole.copy() for whole in wholes]
         run_step(step, [*map(array, step.inputs)], [*map(array, step.outputs)])

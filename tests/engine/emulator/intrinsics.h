@@ -155,6 +155,7 @@ template <class T> T __shfl_sync(unsigned all, T x, int lane) { return __shfl_xo
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline float __fmul_rn(float x, float y) { return x * y; }
 template <class T> T atomicAdd(T* to, T x) { return (*to += x) - x; }
+template <class T> void atomicMax(T* to, T x) { *to = x > *to ? x : *to; }
 inline unsigned __ballot_sync(unsigned, bool vote) {
   *offer_of(threadIdx.x % 32) = vote;
   __syncwarp();

@@ -9,7 +9,7 @@ from tests.engine.frontend.harness import check_model, draws, normal, on_each_ta
 X = normal(*draws(1), 3, 4, 2)
 
 
-def host_steps(target, mask, value="Constant <value = float {7}> ()", reduction="none"):
+def lists_places(target, mask, value="Constant <value = float {7}> ()", reduction="none"):
     """Checks the outputs too."""
     model = parse(f"""g (float[3, 4, 2] x, bool{list(mask.shape)} mask) => (float[3, 4, 2] y)
         <double stored = {{5}}> {{
@@ -23,20 +23,20 @@ def host_steps(target, mask, value="Constant <value = float {7}> ()", reduction=
     }}""")
     feeds = {"x": X, "mask": mask}
     check_model(target, model, feeds)
-    return pe.dry_run(model, "cuda", feeds=feeds).host_steps
+    return "places" in [step.kind for step in pe.dry_run(model, "cuda", feeds=feeds).steps]
 
 
 @on_each_target
 @pytest.mark.parametrize("shape", [(3, 4, 2), (3, 4), (3,), (1, 3)])
-def test_writing_one_number_needs_no_host_step(target, shape):
+def test_writing_one_number_needs_no_list_of_places(target, shape):
     mask = np.arange(np.prod(shape)).reshape(shape) % 3 != 1
-    assert host_steps(target, mask) == 0
-    assert host_steps(target, mask, "Cast <to = 1> (stored)") == 0
+    assert not lists_places(target, mask)
+    assert not lists_places(target, mask, "Cast <to = 1> (stored)")
 
 
 @on_each_target
 def test_other_writes_still_list_their_places(target):
     mask = X[..., 0] > 0
-    assert host_steps(target, mask, reduction="add") == 1
-    assert host_steps(target, mask, "Constant <value = float[2] {7, 8}> ()") == 1
-    assert host_steps(target, mask, "Neg (old)") == 1
+    assert lists_places(target, mask, reduction="add")
+    assert lists_places(target, mask, "Constant <value = float[2] {7, 8}> ()")
+    assert lists_places(target, mask, "Neg (old)")

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from perfgate_engine.frontend.bounds import check_numeric, check_table
-from perfgate_engine.frontend.context import Context
+from perfgate_engine.frontend.context import Context, Tensor
+from perfgate_engine.frontend.padding import extents_of
 from perfgate_engine.frontend.registry import converts
 from perfgate_engine.frontend.tensors import dtype_of
 from perfgate_engine.ir.graph import Node
@@ -38,14 +39,14 @@ def constant_of_shape(b: Context, shape: Node, *, value: Array | None = None) ->
     return b.broadcast(b.constant(fill), b.ints(shape))
 
 
-@converts("Shape")
-def shape_of(b: Context, x: Node, *, start: int = 0, end: int | None = None) -> Node:
-    return b.constant(x.shape[start:end], INT64)
+@converts("Shape", takes_counts=True)
+def shape_of(b: Context, x: Tensor, *, start: int = 0, end: int | None = None) -> Node:
+    return b.sizes.vector(extents_of(x)[start:end])
 
 
-@converts("Size")
-def size_of(b: Context, x: Node) -> Node:
-    return b.constant(x.size, INT64)
+@converts("Size", takes_counts=True)
+def size_of(b: Context, x: Tensor) -> Node:
+    return b.sizes.scalar(b.sizes.product(extents_of(x)))
 
 
 @converts("Range")

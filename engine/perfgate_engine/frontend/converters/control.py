@@ -1,59 +1,107 @@
 """Branches and loops.
 
-A branch is replaced by the side that is taken. A loop is unrolled if its course is known while
-compiling; otherwise the whole of it is a host step, where the same code runs it on constants.
+A branch whose condition is known while compiling is replaced by the side that is taken, and a short
+loop whose course is known is unrolled. The device decides the others. Where shapes have no bound,
+the host reads a branch's condition, or runs a whole loop through the same code on constants.
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
+from perfgate_engine.builder import axis_of
 from perfgate_engine.errors import UnsupportedError
-from perfgate_engine.frontend.context import Closure, Context, NeedsHost, NotKnownYet, Value
+from perfgate_engine.frontend.context import (
+    Closure,
+    Context,
+    NeedsHost,
+    NodeList,
+    NotKnownYet,
+    Tensor,
+    Value,
+)
+from perfgate_engine.frontend.counted.shapes import stretch
 from perfgate_engine.frontend.importer import call
 from perfgate_engine.frontend.model import Body, Declaration
+from perfgate_engine.frontend.padding import counted, data_of, extents_of
 from perfgate_engine.frontend.registry import converts
-from perfgate_engine.ir.graph import Node
-from perfgate_engine.ir.types import BOOL, INT64
+from perfgate_engine.frontend.subgraphs import Pass, branch_on_device, loop_on_device
+from perfgate_engine.ir.graph import Input, Node, upstream
+from perfgate_engine.ir.types import BOOL, INT64, is_float
+
+SHORT_LOOP_NODES = 4_000
+"""Unrolled, a pass fuses with the next and needs no test. This many compile within seconds."""
 
 MAX_UNROLLED_NODES = 50_000
-"""A loop that would unroll into more runs on the host, since each node costs compile time."""
+"""For a loop that the device cannot decide. One that would unroll into more runs on the host."""
+
+_NOT_ON_DEVICE = (NeedsHost, NotKnownYet, UnsupportedError, ValueError, LookupError)
+"""A body need not be valid for shapes with which it never runs, so its errors are among these."""
 
 
 @converts("If")
-def branch(b: Context, condition: Node, *, then_branch: Closure, else_branch: Closure) -> Closure:
+def branch(
+    b: Context, condition: Node, *, then_branch: Closure, else_branch: Closure
+) -> Closure | list[Tensor]:
+    with suppress(NotKnownYet):
+        return then_branch if _decided(b, condition) else else_branch
+    with suppress(*_NOT_ON_DEVICE):
+        sides = [call(b, body, []) for body in (then_branch, else_branch)]
+        outer = [*then_branch.values.values(), *else_branch.values.values()]
+        return branch_on_device(b, condition, sides, outer)
     return then_branch if b.known(condition).item() else else_branch
 
 
-@converts("Loop")
-def loop(b: Context, *inputs: Value | None, body: Closure) -> list[Value]:
-    limit, condition, *initial = inputs
-    passes = range(b.integer(_tensor(limit))) if limit else itertools.count()
-    going = bool(b.known(condition).item()) if condition else True
-    if going and not limit and _keeps_condition(body.body):
-        raise ValueError("it never ends: it has no trip count, and its condition stays true")
-    carried = [value for value in initial if value]
+@converts("Loop", takes_counts=True)
+def loop(b: Context, *inputs: Value | None, body: Closure) -> Sequence[Value]:
+    limit, condition = (_tensor(x) if x else None for x in inputs[:2])
+    initial = [value for value in inputs[2:] if value]
+    starts = condition or b.constant(True, BOOL)
     # With only a trip count, the condition that the body computes is just passed along.
     is_counted = limit is not None and condition is None
-    latest = _tensor(condition) if condition else b.constant(True, BOOL)
-    rows: list[list[Value]] = []
-    for number in passes:
-        if not going:
-            break
-        _check_length(b, body, number)
-        verdict, *results = call(b, body, [b.constant(number, INT64), latest, *carried])
-        latest, carried = _tensor(verdict), results[: len(carried)]
-        rows.append(results[len(carried) :])
-        try:
-            going = is_counted or bool(b.known(latest).item())
-        except NotKnownYet:
-            raise NeedsHost from None
-    return [*carried, *_stack_rows(b, rows, body.body.declared_outputs[1 + len(carried) :])]
+
+    def unrolled(max_nodes: int, decide: Callable[[Node], object]) -> list[Value]:
+        going, latest, carried = decide(starts), starts, initial
+        if going and not limit and _keeps_condition(body.body):
+            raise ValueError("it never ends: it has no trip count, and its condition stays true")
+        rows: list[list[Value]] = []
+        for number in range(b.integer(limit)) if limit else itertools.count():
+            if not going:
+                break
+            _check_length(b, body, number, max_nodes)
+            verdict, *results = call(b, body, [b.constant(number, INT64), latest, *carried])
+            latest, carried = _tensor(verdict), results[: len(carried)]
+            rows.append(results[len(carried) :])
+            try:
+                going = is_counted or decide(latest)
+            except NotKnownYet:
+                raise NeedsHost from None
+        return [*carried, *_stack_rows(b, rows, body.body.declared_outputs[1 + len(carried) :])]
+
+    def one_pass(number: Node, carried: Sequence[Tensor]) -> Pass:
+        yes = b.full(starts.shape, True, BOOL)
+        verdict, *results = call(b, body, [number, carried[0] if is_counted else yes, *carried[1:]])
+        latest = b.reshape(_tensor(verdict), starts.shape)
+        news, rows = results[: len(initial)], results[len(initial) :]
+        return (
+            Pass(yes, [latest, *news], rows)
+            if is_counted
+            else Pass(latest, [carried[0], *news], rows)
+        )
+
+    with suppress(NeedsHost, NotKnownYet):
+        return unrolled(SHORT_LOOP_NODES, lambda x: _decided(b, x))
+    with suppress(*_NOT_ON_DEVICE):
+        passes = b.size_of(limit) if limit else None
+        outer = body.values.values()
+        return loop_on_device(b, passes, starts, [starts, *initial], one_pass, outer)[1:]
+    return unrolled(MAX_UNROLLED_NODES, lambda x: b.known(x).item())
 
 
-@converts("Scan", since=9)
+@converts("Scan", since=9, takes_counts=True)
 def scan(
     b: Context,
-    *inputs: Node,
+    *inputs: Tensor,
     body: Closure,
     num_scan_inputs: int,
     scan_input_axes: Sequence[int] = (),
@@ -61,24 +109,68 @@ def scan(
     scan_output_axes: Sequence[int] = (),
     scan_output_directions: Sequence[int] = (),
 ) -> list[Value]:
-    carried: list[Value] = list(inputs[:-num_scan_inputs])
+    initial, yes = inputs[:-num_scan_inputs], b.constant(True, BOOL)
     sources = [
-        _directed(b, b.move_axis(x, axis or 0, 0), backwards)
+        _directed(b, _moved(b, x, axis or 0, 0), backwards)
         for x, axis, backwards in itertools.zip_longest(
             inputs[-num_scan_inputs:], scan_input_axes, scan_input_directions
         )
     ]
-    _check_length(b, body, sources[0].shape[0])
-    rows = []
-    for number in range(sources[0].shape[0]):
-        results = call(b, body, [*carried, *(b.pick(x, 0, number) for x in sources)])
-        carried = results[: len(carried)]
-        rows.append(results[len(carried) :])
-    stacks = _stack_rows(b, rows, body.body.declared_outputs[len(carried) :])
+    passes = extents_of(sources[0])[0]
+
+    def one_pass(number: Node, carried: Sequence[Value]) -> Pass:
+        results = call(b, body, [*carried, *(_row(b, x, number) for x in sources)])
+        return Pass(yes, results[: len(initial)], results[len(initial) :])
+
+    def unrolled(max_nodes: int) -> list[Value]:
+        if not isinstance(passes, int):
+            raise NotKnownYet
+        _check_length(b, body, passes, max_nodes)
+        carried: Sequence[Value] = initial
+        rows = []
+        for number in range(passes):
+            done = one_pass(b.constant(number, INT64), carried)
+            carried = done.carried
+            rows.append(done.rows)
+        return [*carried, *_stack_rows(b, rows, body.body.declared_outputs[len(initial) :])]
+
+    def converted() -> Sequence[Value]:
+        with suppress(NeedsHost, NotKnownYet):
+            return unrolled(SHORT_LOOP_NODES)
+        if all(extents_of(x)[0] == passes for x in sources):
+            with suppress(*_NOT_ON_DEVICE):
+                outer = [*body.values.values(), *sources]
+                return loop_on_device(b, passes, yes, initial, one_pass, outer)
+        return unrolled(MAX_UNROLLED_NODES)
+
+    results = converted()
+    stacks = [y for y in results[len(initial) :] if not isinstance(y, NodeList)]
     settings = itertools.zip_longest(stacks, scan_output_axes, scan_output_directions)
-    return carried + [
-        b.move_axis(_directed(b, y, back), 0, axis or 0) for y, axis, back in settings
+    return [
+        *results[: len(initial)],
+        *(_moved(b, _directed(b, y, back), 0, axis or 0) for y, axis, back in settings),
     ]
+
+
+def _decided(b: Context, condition: Node) -> bool:
+    """It is not worth compiling for each value of a float input, as it is for a flag or a mode."""
+    if b.is_bookkeeping(condition):
+        inputs = (x for x in upstream([condition]) if isinstance(x.op, Input))
+        if any(is_float(x.dtype) for x in inputs):
+            raise NotKnownYet
+    return bool(b.known(condition).item())
+
+
+def _row(b: Context, x: Tensor, number: Node) -> Tensor:
+    data = data_of(x)
+    row = b.take(data, number, 0) if number.scalar is None else b.pick(data, 0, int(number.scalar))
+    return counted(b, row, extents_of(x)[1:])
+
+
+def _moved(b: Context, x: Tensor, source: int, destination: int) -> Tensor:
+    extents = list(extents_of(x))
+    extents.insert(axis_of(data_of(x), destination), extents.pop(source))
+    return counted(b, b.move_axis(data_of(x), source, destination), extents)
 
 
 def _keeps_condition(body: Body) -> bool:
@@ -90,12 +182,13 @@ def _keeps_condition(body: Body) -> bool:
     return not copies.isdisjoint(body.outputs[:1])
 
 
-def _directed(b: Context, x: Node, backwards: int | None) -> Node:
-    return b.slice(x, 0, None, None, -1) if backwards else x
+def _directed(b: Context, x: Tensor, backwards: int | None) -> Tensor:
+    length = extents_of(x)[0]
+    return stretch(b, x, 0, length - 1, length, -1) if backwards else x
 
 
-def _check_length(b: Context, body: Closure, passes: int) -> None:
-    if not b.on_host and passes * (len(body.body.operations) + 1) > MAX_UNROLLED_NODES:
+def _check_length(b: Context, body: Closure, passes: int, max_nodes: int) -> None:
+    if not b.on_host and passes * (len(body.body.operations) + 1) > max_nodes:
         raise NeedsHost
 
 
@@ -104,7 +197,7 @@ def _stack_rows(
 ) -> list[Node]:
     """For each value that every pass gives, all of them along a new first axis."""
     if rows:
-        return [b.stack(list(map(_tensor, column)), 0) for column in zip(*rows, strict=True)]
+        return [b.stack([_tensor(x) for x in column], 0) for column in zip(*rows, strict=True)]
     empties = []
     for output in declared:
         if output is None:
@@ -115,6 +208,8 @@ def _stack_rows(
 
 
 def _tensor(value: Value) -> Node:
-    if not isinstance(value, Node):
+    if isinstance(value, NodeList):
         raise ValueError("a sequence stands where a tensor is needed")
+    if not isinstance(value, Node):
+        raise NeedsHost
     return value

@@ -16,6 +16,7 @@ from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.index import row_major
 from perfgate_engine.ir.types import FLOAT32, INT64, is_float
 from perfgate_engine.ops import pointwise as pw
+from perfgate_engine.ops.sampling import RoiAlign
 
 CUBIC_COEFFICIENT = -0.75
 
@@ -121,40 +122,17 @@ def roi_align(
     sampling_ratio: int = 0,
     spatial_scale: float = 1.0,
 ) -> Node:
-    """Places are laid out as [region, row, column, sample row, sample column]."""
     combine = choose("mode", mode, avg=pw.ADD, max=pw.MAX)
     default = "half_pixel" if b.opset >= 16 else "output_half_pixel"
     shifts = {"half_pixel": 0.5, "output_half_pixel": 0.0}
     shift = choose(
         "coordinate_transformation_mode", coordinate_transformation_mode or default, **shifts
     )
-    # Without a ratio, the number of samples depends on the regions' sizes.
-    rois = rois if sampling_ratio > 0 else b.constant(b.data(rois))
     corners = b.sub(b.mul(rois, spatial_scale), shift)
-    taps, counts, in_use = [], [], []
-    for axis, bins in enumerate((output_height, output_width)):
-        extent = x.shape[2 + axis]
-        start, end = (b.along(b.pick(corners, 1, column - axis), 0, 5) for column in (1, 3))
-        size = b.div(b.sub(end, start) if shift else b.map(pw.MAX, b.sub(end, start), 1), bins)
-        count = b.constant(sampling_ratio, x.dtype) if sampling_ratio > 0 else b.map(pw.CEIL, size)
-        sample = b.positions(int(b.known(count).max(initial=1)), 3 + axis, 5, x.dtype)
-        within = b.div(b.mul(b.add(sample, 0.5), size), count)
-        places = b.add(b.add(start, b.mul(b.positions(bins, 1 + axis, 5, x.dtype), size)), within)
-        is_near = b.map(pw.EQUAL, places, b.clip(places, -1, extent))
-        in_use.append(b.less(sample, count))
-        counts.append(b.map(pw.MAX, count, 1))
-        found = _linear_taps(b, b.clip(places, 0, extent - 1))
-        is_counted = b.map(pw.AND, is_near, in_use[-1])
-        taps.append([_Tap(tap.cell, b.where(is_counted, tap.weight, 0)) for tap in found])
-    images = b.along(b.cast(images, INT64), 0, 5)
-    samples = reduce(partial(b.map, combine), _weighted_cells(b, x, images, taps))
-    if combine is pw.ADD:
-        y = b.div(b.reduce(pw.ADD, samples, [3, 4]), b.unsqueeze(b.mul(*counts), -1))
-    else:
-        used = b.unsqueeze(b.map(pw.AND, *in_use), -1)
-        y = b.reduce(pw.MAX, b.where(used, samples, -math.inf), [3, 4])
-        y = b.where(b.reduce(pw.MAX, used, [3, 4]), y, 0)
-    return b.move_axis(b.squeeze(y, [3, 4]), -1, 1)
+    starts, ends = b.split(corners, 1, [2, 2])
+    sizes = b.sub(ends, starts) if shift else b.map(pw.MAX, b.sub(ends, starts), 1)
+    op = RoiAlign(combine, (output_height, output_width), max(sampling_ratio, 0))
+    return b.apply(op, x, b.concat([starts, sizes], 1), b.cast(images, INT64))
 
 
 @converts("DeformConv", in_fp32=True)

@@ -1,27 +1,74 @@
-"""Operators whose results have a length that depends on the data. They are host steps."""
+"""Operators whose results have a length that depends on the data."""
+
+import math
 
 import numpy as np
 
 from perfgate_engine.builder import axis_of
-from perfgate_engine.frontend.context import Context
+from perfgate_engine.frontend.context import Context, NeedsHost, NotKnownYet, Tensor
+from perfgate_engine.frontend.counted.indexing import rows_at
+from perfgate_engine.frontend.counted.shapes import reshaped
+from perfgate_engine.frontend.padding import (
+    MAX_CAPACITY,
+    conformed,
+    counted,
+    data_of,
+    extents_of,
+    filled,
+    resized,
+)
 from perfgate_engine.frontend.registry import converts
+from perfgate_engine.frontend.sizes import Size
 from perfgate_engine.ir.graph import Node
-from perfgate_engine.ir.types import INT64, Array
+from perfgate_engine.ir.index import row_major
+from perfgate_engine.ir.types import BOOL, FLOAT32, INT64, DType, Shape
+from perfgate_engine.ops import pointwise as pw
+from perfgate_engine.ops.selection import Places, Suppress
 
 
-@converts("NonZero")
-def non_zero(b: Context, x: Node) -> Node:
-    return b.constant(np.nonzero(np.atleast_1d(b.data(x))), INT64)
+@converts("NonZero", takes_counts=True)
+def non_zero(b: Context, x: Tensor) -> Tensor:
+    mask = b.cast(filled(b, x, 0), BOOL)
+    shape = mask.shape or (1,)
+    places, count = _places(b, mask, len(shape))
+    return counted(b, b.stack(_coordinates(b, places, shape), 0), (len(shape), count))
 
 
-@converts("Compress")
-def compress(b: Context, x: Node, condition: Node, *, axis: int | None = None) -> Node:
-    x, axis = (b.reshape(x, (x.size,)), 0) if axis is None else (x, axis)
-    return b.take(x, np.flatnonzero(b.data(condition)[: x.shape[axis]]), axis)
+@converts("Compress", takes_counts=True)
+def compress(b: Context, x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor:
+    if axis is None:
+        x, axis = reshaped(b, x, [b.sizes.product(extents_of(x))]), 0
+    axis = axis_of(data_of(x), axis)
+    # What the condition says beyond the end of the axis does not count.
+    mask = resized(b, b.cast(filled(b, condition, 0), BOOL), [data_of(x).shape[axis]])
+    places, count = _places(b, filled(b, counted(b, mask, [extents_of(x)[axis]]), False))
+    try:
+        return rows_at(b, x, counted(b, places, [count]), axis)
+    except NotKnownYet:
+        raise NeedsHost from None
+
+
+def _places(b: Context, mask: Node, columns: int = 1) -> tuple[Node, Size]:
+    """The numbers of its true elements, and their count. Each will take up so many columns."""
+    if mask.value is not None or b.on_host or mask.size * columns > MAX_CAPACITY:
+        found = np.flatnonzero(b.data(mask))
+        return b.constant(found, INT64), found.size
+    listed = b.apply(Places(), b.reshape(mask, (mask.size,)))
+    return b.slice(listed, 0, 0, -1), b.sizes.unknown(b.pick(listed, 0, -1), 0, mask.size)
+
+
+def _coordinates(b: Context, places: Node, shape: Shape) -> list[Node]:
+    columns = []
+    for axis, (extent, stride) in enumerate(zip(shape, row_major(shape), strict=True)):
+        column = places if stride == 1 else b.div(places, stride)
+        is_outermost = math.prod(shape[:axis]) == 1
+        columns.append(column if is_outermost else b.map(pw.FMOD, column, extent))
+    return columns
 
 
 @converts("Unique")
 def unique(b: Context, x: Node, *, axis: int | None = None, sorted: int = 1) -> list[Node]:
+    """A host step."""
     x, axis = (b.reshape(x, (x.size,)), 0) if axis is None else (x, axis_of(x, axis))
     _, firsts, inverse, counts = np.unique(
         b.data(x), True, True, True, axis if x.rank > 1 else None
@@ -31,51 +78,40 @@ def unique(b: Context, x: Node, *, axis: int | None = None, sorted: int = 1) -> 
     return [b.take(x, firsts[order], axis), *(b.constant(array, INT64) for array in indices)]
 
 
-@converts("NonMaxSuppression")
+@converts("NonMaxSuppression", takes_counts=True)
 def non_max_suppression(
     b: Context,
-    boxes: Node,
-    scores: Node,
+    boxes: Tensor,
+    scores: Tensor,
     max_boxes: Node | None = None,
     iou_threshold: Node | None = None,
     score_threshold: Node | None = None,
     *,
     center_point_box: int = 0,
-) -> Node:
-    first, second = np.split(b.data(boxes), 2, axis=-1)
+) -> Tensor:
+    corners = b.cast(conformed(b, boxes, (*extents_of(scores)[::2], 4)), FLOAT32)
+    first, second = b.split(corners, 2, [2, 2])
     if center_point_box:
-        first, second = first - second / 2, first + second / 2
-    lows, highs, all_scores = np.minimum(first, second), np.maximum(first, second), b.data(scores)
-    limit = b.data(max_boxes).item() if max_boxes else 0
-    max_overlap = b.data(iou_threshold).item() if iou_threshold else 0
-    min_score = b.data(score_threshold).item() if score_threshold else -np.inf
-    selected = []
-    for image, label in np.ndindex(*scores.shape[:2]):
-        own = all_scores[image, label]
-        ranked = np.argsort(-own, kind="stable")[: np.count_nonzero(own > min_score)]
-        kept = _suppress(lows[image], highs[image], ranked, max_overlap, limit)
-        selected += [(image, label, box) for box in kept]
-    return b.constant(np.reshape(selected, (-1, 3)), INT64)
+        first, second = b.sub(first, b.div(second, 2)), b.add(first, b.div(second, 2))
+    corners = b.concat([b.map(pw.MIN, first, second), b.map(pw.MAX, first, second)], 2)
+    entries = b.cast(filled(b, scores, -math.inf), FLOAT32)
+    if score_threshold:
+        least = _setting(b, score_threshold, FLOAT32)
+        entries = b.where(b.less(least, entries), entries, -math.inf)
+    most, overlap = _setting(b, max_boxes, INT64), _setting(b, iou_threshold, FLOAT32)
+    capacity = int(
+        np.clip(entries.shape[2] if most.scalar is None else most.scalar, 0, entries.shape[2])
+    )
+    kept = b.apply(Suppress(capacity), corners, entries, most, overlap)
+    places, count = _places(b, b.less(-1, kept), 3)
+    columns = (
+        *_coordinates(b, places, kept.shape)[:2],
+        b.take(b.reshape(kept, (kept.size,)), places, 0),
+    )
+    return counted(b, b.stack(columns, 1), (count, 3))
 
 
-def _suppress(
-    lows: Array, highs: Array, ranked: Array, max_overlap: float, limit: int
-) -> list[int]:
-    """Keep the best box, drop those that overlap it too much, and repeat."""
-    # One packed row for each coordinate, best box first, so that the loop reads only slices.
-    lows, highs = (np.ascontiguousarray(corners[ranked].T) for corners in (lows, highs))
-    areas, dropped = (highs - lows).prod(0), np.zeros(ranked.size, bool)
-    kept: list[int] = []
-    for best in range(ranked.size):
-        if len(kept) >= limit:
-            break
-        if dropped[best]:
-            continue
-        kept.append(ranked[best])
-        own, others = slice(best, best + 1), slice(best + 1, None)
-        low = np.maximum(lows[:, others], lows[:, own])
-        high = np.minimum(highs[:, others], highs[:, own])
-        shared = np.multiply(*np.maximum(high - low, 0))
-        with np.errstate(all="ignore"):
-            dropped[others] |= shared / (areas[best] + areas[others] - shared) > max_overlap
-    return kept
+def _setting(b: Context, x: Tensor | None, dtype: DType) -> Node:
+    if not isinstance(x, Node):
+        return b.constant(b.known(x or 0), dtype)
+    return b.cast(b.reshape(x, ()), dtype)

@@ -15,7 +15,7 @@ from perfgate_engine.ops import pointwise as pw
 _TO_THE_END = (2**31 - 1, 2**63 - 1)
 
 
-@converts("Identity")
+@converts("Identity", takes_counts=True)
 def identity(b: Context, x: Value) -> Value:
     return x
 

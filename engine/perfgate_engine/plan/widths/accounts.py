@@ -24,10 +24,13 @@ def narrowed_places(places: Places) -> Places:
     ]
 
 
-def narrowed_buffers(places: Places, steps: Iterable[Step], widths: Widths) -> tuple[Narrowed, ...]:
+def narrowed_buffers(
+    graphs: Iterable[tuple[Places, Widths]], steps: Iterable[Step]
+) -> tuple[Narrowed, ...]:
     needs: defaultdict[Buffer, Need] = defaultdict(Need)
-    for node, view in narrowed_places(places):
-        needs[view.buffer] |= widths.needs[node]
+    for places, widths in graphs:
+        for node, view in narrowed_places(places):
+            needs[view.buffer] |= widths.needs[node]
     written = {y.buffer: number for number, step in enumerate(steps) for y in step.outputs}
     found = (Narrowed(buffer, need, written[buffer]) for buffer, need in needs.items())
     return tuple(sorted(found, key=lambda narrowed: narrowed.step))

@@ -13,10 +13,13 @@ import numpy as np
 from perfgate_engine.ir.graph import Graph, Node, origins_of
 from perfgate_engine.ir.types import FLOAT16, FLOAT32, HALVES, Array, DType
 from perfgate_engine.ops import pointwise as pw
+from perfgate_engine.ops.control import Outcome
 from perfgate_engine.ops.indexing import TopIndices
 from perfgate_engine.ops.linalg import Attention
 from perfgate_engine.ops.movement import Reindex, Reshape
 from perfgate_engine.ops.reduce import Reduction
+from perfgate_engine.ops.sampling import RoiAlign
+from perfgate_engine.ops.selection import Suppress
 from perfgate_engine.ops.window import Unfold
 from perfgate_engine.options import Options
 from perfgate_engine.plan.placement import is_fusible, is_narrow_product
@@ -53,6 +56,8 @@ class Widths:
         source = call.inputs[number]
         if _takes_any_width(call, number):
             return self.storage(source)
+        if _keeps_its_type(call, number):
+            return source.dtype
         return self.narrow if source.dtype == FLOAT32 and call not in self.wide else source.dtype
 
     def may_hide(self, values: Iterable[Node], stored: Node) -> bool:
@@ -107,6 +112,8 @@ class _Analysis:
             yield Reason.CAST
         if named := self._options.keeps_fp32(node.origins):
             yield named
+        if isinstance(node.op, Outcome):
+            yield Reason.CARRIED
         if node in self._grids:
             yield Reason.GRID
         if node.value is not None and node.size == 1:
@@ -135,7 +142,7 @@ class _Analysis:
 
     def _reasons_of_call(self, call: Node) -> Iterator[Reason]:
         for number, source in enumerate(call.inputs):
-            if _takes_any_width(call, number):
+            if _takes_any_width(call, number) or _keeps_its_type(call, number):
                 continue
             while isinstance(source.op, Reindex) and source not in self.wide:
                 (source,) = source.inputs
@@ -177,6 +184,11 @@ class _Analysis:
 
 def _takes_any_width(call: Node, number: int) -> bool:
     return isinstance(call.op, TopIndices) or (isinstance(call.op, Attention) and number == 3)
+
+
+def _keeps_its_type(call: Node, number: int) -> bool:
+    """Boxes are never narrowed."""
+    return isinstance(call.op, Suppress) or (isinstance(call.op, RoiAlign) and number == 1)
 
 
 def _fits_exactly(values: Array, dtype: DType) -> bool:

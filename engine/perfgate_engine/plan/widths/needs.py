@@ -9,12 +9,14 @@ from collections import defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 
-from perfgate_engine.ir.graph import Graph, Node
+from perfgate_engine.ir.graph import Control, Graph, Node
 from perfgate_engine.ir.types import FLOAT32, is_float
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.indexing import TopIndices
 from perfgate_engine.ops.linalg import Attention, MatMul
 from perfgate_engine.ops.reduce import ArgReduce, Reduce
+from perfgate_engine.ops.sampling import RoiAlign
+from perfgate_engine.ops.selection import Suppress
 from perfgate_engine.ops.window import Conv
 from perfgate_engine.options import Options
 from perfgate_engine.plan.widths.ranges import Ranges, floats_read, keeps_scale
@@ -91,6 +93,10 @@ def needs_of(
         if need.exact and options.keeps_fp32(node.origins) is Reason.COARSE:
             # What it is computed from is too coarse as well, by the same margin.
             need = replace(need, limit=0.0)
+        for body in node.op.bodies if isinstance(node.op, Control) else ():
+            inner = needs_of(body, Ranges(body), (), options)
+            for source, parameter in zip(node.inputs, body.inputs.values(), strict=True):
+                needs[source] |= inner[parameter]
         for number, source in enumerate(node.inputs):
             if is_float(source.dtype):
                 needs[source] |= _passed_on(node, number, need, ranges)
@@ -136,8 +142,10 @@ def _own_needs(node: Node, number: int, need: Need, ranges: Ranges) -> Iterator[
     op = node.op
     if own := _need_of_operation(node):
         yield own
-    elif isinstance(op, ArgReduce | TopIndices):
+    elif isinstance(op, ArgReduce | TopIndices | Suppress):
         yield _COMPARED
+    elif isinstance(op, RoiAlign) and number == 1:
+        yield _ROUNDED
     elif op is pw.DIV and number == 1:
         yield Need(near_zero=True)
     elif isinstance(op, Attention) and number == 3:

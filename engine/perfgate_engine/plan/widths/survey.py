@@ -5,7 +5,7 @@ spoils all that follows it. So where a buffer looks wrong, `examine` finds the c
 """
 
 import math
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import ml_dtypes
@@ -15,7 +15,6 @@ from perfgate_engine.ir.evaluate import evaluate
 from perfgate_engine.ir.graph import Graph, Node
 from perfgate_engine.ir.types import FLOAT16, FLOAT64, Array, DType, widen
 from perfgate_engine.plan.placement import is_fusible
-from perfgate_engine.plan.widths.analysis import Widths
 from perfgate_engine.plan.widths.needs import SMALLEST_NORMAL, Need
 from perfgate_engine.plan.widths.ranges import Movement
 from perfgate_engine.reasons import Reason
@@ -67,20 +66,20 @@ class Spread:
 
 
 def examine(
-    graph: Graph, widths: Widths, narrowed: Container[Node], feeds: Mapping[str, Array]
+    graph: Graph, narrow: DType, narrowed: Mapping[Node, Need], feeds: Mapping[str, Array]
 ) -> dict[str, Reason]:
     """The ONNX nodes that must compute in float32 on these inputs, by name."""
     unfit: dict[Node, Reason] = {}
 
     def look(node: Node, value: Array) -> None:
-        reason = node in narrowed and Spread.of(value).misfit(widths.narrow, widths.needs[node])
+        reason = node in narrowed and Spread.of(value).misfit(narrow, narrowed[node])
         if reason:
             unfit[node] = reason
 
     evaluate(graph, feeds, look)
     found: dict[str, Reason] = {}
     moved = dict(unfit)
-    for node in graph.nodes:
+    for node in (x for each in graph.with_bodies for x in each.nodes):
         read = next((moved[source] for source in node.inputs if source in moved), None)
         if read and isinstance(node.op, Movement):
             moved[node] = read

@@ -1,0 +1,259 @@
+"""Operators that rearrange, cut or join, and those whose shape is a setting."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from perfgate_engine.builder import axis_of
+from perfgate_engine.frontend.context import Context, Ints, NotKnownYet, Tensor
+from perfgate_engine.frontend.counted.rows import by_rows
+from perfgate_engine.frontend.padding import (
+    broadcast_extents,
+    capacity_of,
+    checked,
+    conformed,
+    counted,
+    counted_axes,
+    cycle,
+    data_of,
+    extents_of,
+    resized,
+    spread,
+    zero_unless,
+)
+from perfgate_engine.frontend.registry import Plain, counts
+from perfgate_engine.frontend.sizes import Size, Sum, high, low
+from perfgate_engine.ir.graph import Node
+from perfgate_engine.ir.index import row_major
+from perfgate_engine.ir.types import INT32, INT64
+from perfgate_engine.ops import pointwise as pw
+
+
+@counts("Reshape")
+def reshape(plain: Plain, b: Context, x: Tensor, shape: Ints, *, allowzero: int = 0) -> Tensor:
+    old, wanted, sizes = extents_of(x), b.sizes_of(shape), b.sizes
+    if any(isinstance(size, Sum) and low(size) < 0 for size in wanted):
+        raise NotKnownYet
+    for axis, size in enumerate(wanted[: 0 if allowzero else len(old)]):
+        # A zero stands for the old extent, also where it is a count.
+        if not _are_zero_together(old[axis], size):
+            wanted[axis] = sizes.choice(sizes.equal(size, 0), old[axis], size)
+    if -1 in wanted:
+        # Like ONNX Runtime, infer the extent from the axes that are not empty.
+        own, others = _without_common(old, [size for size in wanted if size != -1])
+        divisor = sizes.maximum(sizes.product(others), 1)
+        wanted[wanted.index(-1)] = sizes.divided(sizes.product(own), divisor)
+    return reshaped(b, x, wanted)
+
+
+def _are_zero_together(x: Size, y: Size) -> bool:
+    """Whether they are multiples of each other."""
+    if not (isinstance(x, Sum) and isinstance(y, Sum)):
+        return False
+    first, factor = next(iter(x.terms.items()))
+    return x * y.terms.get(first, 0) == y * factor
+
+
+def _without_common(old: Sequence[Size], new: Sequence[Size]) -> tuple[list[Size], list[Size]]:
+    own, others = list(old), []
+    for size in new:
+        if size in own:
+            own.remove(size)
+        else:
+            others.append(size)
+    return own, others
+
+
+def reshaped(b: Context, x: Tensor, extents: Sequence[Size]) -> Tensor:
+    old, shape = extents_of(x), capacity_of(extents)
+    data = checked(
+        b, data_of(x), b.sizes.equal(*map(b.sizes.product, _without_common(old, extents)))
+    )
+    if _runs(old) != _runs(extents):
+        flat = b.reshape(data, (data.size,))
+        if len(_runs(old)) > 1:
+            flat = b.take(flat, _offsets_of_elements(b, old), 0)
+        if len(_runs(extents)) > 1:
+            data = b.take(flat, _numbers_of_elements(b, extents, flat.size), 0)
+        else:
+            data = resized(b, flat, (math.prod(shape),))
+    return counted(b, b.reshape(data, shape), extents)
+
+
+def _runs(extents: Sequence[Size]) -> list[Size]:
+    """The lengths of the stretches of axes that hold no padding but at their end."""
+    runs: list[Size] = []
+    for extent in extents:
+        if isinstance(extent, Sum) or (not runs and extent != 1):
+            runs.append(extent)
+        elif extent != 1:
+            runs[-1] *= extent
+    return runs
+
+
+def _offsets_of_elements(b: Context, extents: Sequence[Size]) -> Node:
+    """Where element 0, 1, ... lies among the padding."""
+    shape = capacity_of(_runs(extents))
+    rest, offsets = b.numbers(math.prod(shape)), b.constant(0, INT32)
+    for run, stride in zip(reversed(_runs(extents)), reversed(row_major(shape)), strict=True):
+        length = b.cast(b.sizes.node(b.sizes.maximum(run, 1)), INT32)
+        rest, offsets = (
+            b.div(rest, length),
+            b.add(offsets, b.mul(b.map(pw.FMOD, rest, length), stride)),
+        )
+    return offsets
+
+
+def _numbers_of_elements(b: Context, extents: Sequence[Size], limit: int) -> Node:
+    """Which element lies at each place, padding included."""
+    runs, numbers = _runs(extents), b.constant(0, INT32)
+    for axis, run in enumerate(runs):
+        own = b.along(cycle(b, run, int(high(run))), axis, len(runs))
+        numbers = b.add(b.mul(numbers, b.cast(b.sizes.node(run), INT32)), own)
+    return b.map(pw.MIN, numbers, limit - 1)
+
+
+@counts("Flatten")
+def flatten(plain: Plain, b: Context, x: Tensor, *, axis: int = 1) -> Tensor:
+    plain(data_of(x))
+    halves = extents_of(x)[:axis], extents_of(x)[axis:]
+    return reshaped(b, x, [b.sizes.product(half) for half in halves])
+
+
+@counts("Squeeze")
+def squeeze(plain: Plain, b: Context, x: Tensor, axes: Ints = ()) -> Tensor:
+    """Without axes, the rank would depend on whether a count is 1."""
+    if not (dropped := b.axes(data_of(x), axes)):
+        raise NotKnownYet
+    extents = [1 if axis in dropped else extent for axis, extent in enumerate(extents_of(x))]
+    kept = (extent for axis, extent in enumerate(extents) if axis not in dropped)
+    return counted(b, b.squeeze(conformed(b, x, extents), dropped), kept)
+
+
+@counts("Unsqueeze")
+def unsqueeze(plain: Plain, b: Context, x: Tensor, axes: Ints) -> Tensor:
+    y = plain.one(data_of(x), b.constant(b.ints(axes), INT64))
+    added, old = b.axes(y, axes), iter(extents_of(x))
+    return counted(b, y, (1 if axis in added else next(old) for axis in range(y.rank)))
+
+
+@counts("Transpose")
+def transpose(plain: Plain, b: Context, x: Tensor, *, perm: Sequence[int] | None = None) -> Tensor:
+    old = extents_of(x)
+    extents = reversed(old) if perm is None else (old[axis] for axis in perm)
+    return counted(b, plain.one(data_of(x)), extents)
+
+
+@counts("Expand")
+def expand(plain: Plain, b: Context, x: Tensor, shape: Node) -> Tensor:
+    wanted = b.sizes_of(shape)
+    capacity_of(wanted)
+    extents = broadcast_extents(b, [extents_of(x), wanted])
+    pairs = zip(reversed(wanted), reversed(extents), strict=False)
+    fits = (b.sizes.maximum(b.sizes.equal(n, m), b.sizes.equal(n, 1)) for n, m in pairs)
+    data = checked(b, spread(b, x, extents), b.sizes.product(fits))
+    return counted(b, b.broadcast(data, capacity_of(extents)), extents)
+
+
+@counts("Tile")
+def tile(plain: Plain, b: Context, x: Tensor, repeats: Node) -> Tensor:
+    data, old = data_of(x), extents_of(x)
+    extents = [b.sizes.times(*pair) for pair in zip(old, b.sizes_of(repeats), strict=True)]
+    for axis, capacity in enumerate(capacity_of(extents)):
+        if extents[axis] != old[axis]:
+            data = b.take(data, cycle(b, old[axis], capacity), axis)
+    return counted(b, data, extents)
+
+
+@counts("ConstantOfShape")
+def constant_of_shape(plain: Plain, b: Context, shape: Node, **attributes: Any) -> Tensor:
+    extents = b.sizes_of(shape)
+    return counted(b, plain.one(b.constant(capacity_of(extents), INT64)), extents)
+
+
+@counts("Range")
+def range_of(plain: Plain, b: Context, start: Node, limit: Node, delta: Node, **_: Any) -> Tensor:
+    (first,), (end,), step = b.sizes_of(start), b.sizes_of(limit), b.integer(delta)
+    count = _steps_between(b, first, end, step)
+    numbers = b.cast(cycle(b, count, *capacity_of([count])), start.dtype)
+    return counted(b, b.add(b.mul(numbers, step), b.reshape(start, ())), [count])
+
+
+@counts("Concat")
+def concat(plain: Plain, b: Context, *parts: Tensor, axis: int) -> Tensor:
+    parts = tuple(part for part in parts if data_of(part).size) or parts
+    axis, first = axis_of(data_of(parts[0]), axis), extents_of(parts[0])
+
+    def around(extent: Size) -> tuple[Size, ...]:
+        return (*first[:axis], extent, *first[axis + 1 :])
+
+    lengths = [extents_of(part)[axis] for part in parts]
+    y = b.concat([conformed(b, x, around(n)) for x, n in zip(parts, lengths, strict=True)], axis)
+    *ends, total = itertools.accumulate(lengths)
+    if any(isinstance(length, Sum) for length in lengths):
+        # Each place moves on by the padding of the parts that end before it.
+        places = offsets = b.cast(cycle(b, total, y.shape[axis]), INT64)
+        for end, length in zip(ends, lengths, strict=False):
+            if isinstance(length, Sum):
+                gap = b.sizes.node(int(high(length)) - length)
+                offsets = b.add(offsets, b.where(b.less(places, b.sizes.node(end)), 0, gap))
+        y = b.take(y, offsets, axis)
+    return counted(b, y, around(total))
+
+
+@counts("Split")
+def split(plain: Plain, b: Context, x: Tensor, split: Ints = (), **given: Any) -> list[Tensor]:
+    axis, lengths = axis_of(data_of(x), given.get("axis", 0)), b.sizes_of(split)
+    if axis not in counted_axes(x) and not any(isinstance(n, Sum) for n in lengths):
+        sizes = b.sizes.vector(lengths) if lengths else None
+        return by_rows(lambda *_: range(data_of(x).rank), plain, b, x, sizes)
+    if not lengths or min(map(low, lengths)) < 0:
+        raise NotKnownYet
+    *starts, total = itertools.accumulate(lengths, initial=0)
+    whole = checked(b, data_of(x), b.sizes.equal(total, extents_of(x)[axis]))
+    x = counted(b, whole, extents_of(x))
+    return [stretch(b, x, axis, *each) for each in zip(starts, lengths, strict=True)]
+
+
+@counts("Slice")
+def slice_of(
+    plain: Plain, b: Context, x: Tensor, starts: Ints, ends: Ints, axes: Ints = (), steps: Ints = ()
+) -> Tensor:
+    firsts, sizes = b.sizes_of(starts), b.sizes
+    chosen = b.axes(data_of(x), axes) or range(len(firsts))
+    strides = b.ints(steps) or [1] * len(firsts)
+    for axis, start, end, step in zip(chosen, firsts, b.sizes_of(ends), strides, strict=True):
+        extent = extents_of(x)[axis]
+        if step < 0 and end in (2**31 - 1, 2**63 - 1):
+            end = -(2**62)
+        first, last = (sizes.choice(sizes.less(n, 0), n + extent, n) for n in (start, end))
+        if step > 0:
+            first, last = sizes.clip(first, 0, extent), sizes.clip(last, 0, extent)
+        else:
+            first, last = sizes.clip(first, 0, extent - 1), sizes.clip(last, -1, extent - 1)
+        count = _steps_between(b, first, last, step)
+        if isinstance(window := end - start, int) and window > 0 and step > 0:
+            # `x[i : i + n]` has at most n elements, wherever it lies.
+            count = sizes.minimum(count, -(-window // step))
+        x = stretch(b, x, axis, first, count, step)
+    return x
+
+
+def _steps_between(b: Context, first: Size, end: Size, step: int) -> Size:
+    if not step:
+        raise ValueError("its step is zero")
+    distance = b.sizes.maximum((end - first) * (1 if step > 0 else -1), 0)
+    return b.sizes.divided(distance + (abs(step) - 1), abs(step))
+
+
+def stretch(b: Context, x: Tensor, axis: int, first: Size, count: Size, step: int = 1) -> Tensor:
+    """So many elements along an axis, which must lie inside it."""
+    data, extents = data_of(x), list(extents_of(x))
+    count = b.sizes.minimum(count, data.shape[axis])
+    capacity, extents[axis] = int(high(count)), count
+    if isinstance(first, int) and not isinstance(count, Sum):
+        return counted(b, b.slice(b.slice(data, axis, first, None, step), axis, 0, count), extents)
+    places = b.add(b.mul(b.cast(cycle(b, count, capacity), INT64), step), b.sizes.node(first))
+    y = b.take(data, b.clip(places, 0, data.shape[axis] - 1), axis)
+    return counted(b, zero_unless(b, b.sizes.less(0, count), y), extents)

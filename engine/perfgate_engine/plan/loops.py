@@ -1,0 +1,45 @@
+"""Hand a loop's carried values on to its next pass, without a copy where that is safe."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from perfgate_engine.ir.graph import Input, Node
+from perfgate_engine.ir.types import TensorType
+from perfgate_engine.ops.indexing import Scatter
+from perfgate_engine.plan.steps import Step, region_step
+from perfgate_engine.plan.views import Buffer, View
+
+
+def carry_over(steps: Sequence[Step], pairs: Iterable[tuple[View, View]]) -> list[Step]:
+    """The steps of a pass, which read each pair's old value and wrote its new one."""
+    moved: dict[Buffer, Buffer] = {}
+    copies = []
+    for old, new in pairs:
+        first = next(n for n, step in enumerate(steps) if _among(new, step.outputs))
+        later = [*steps[first].inputs[_is_in_place(steps[first], old, new) :]]
+        later += [view for step in steps[first + 1 :] for view in step.inputs]
+        if _among(old, later):
+            copies.append(copy_step(new, old, steps[first].origins))
+        else:
+            moved[new.buffer] = old.buffer
+
+    def redirected(views: Iterable[View]) -> tuple[View, ...]:
+        return tuple(replace(view, buffer=moved.get(view.buffer, view.buffer)) for view in views)
+
+    redone = (replace(s, inputs=redirected(s.inputs), outputs=redirected(s.outputs)) for s in steps)
+    return [*redone, *copies]
+
+
+def copy_step(source: View, destination: View, origins: tuple[str, ...]) -> Step:
+    type = TensorType(destination.dtype, destination.shape)
+    x = Node(Input("x", type), (), type, origins)
+    return region_step([x], {x: source}, destination)
+
+
+def _among(view: View, others: Iterable[View]) -> bool:
+    return any(other.buffer is view.buffer for other in others)
+
+
+def _is_in_place(step: Step, old: View, new: View) -> bool:
+    """Whether it only puts rows into the old value."""
+    return isinstance(step.root.op, Scatter) and (step.inputs[0], step.output) == (old, new)

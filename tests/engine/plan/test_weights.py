@@ -1,0 +1,68 @@
+import gc
+import tracemalloc
+
+import numpy as np
+import pytest
+from onnx import numpy_helper
+
+import perfgate_engine as pe
+from perfgate_engine.ir.types import FLOAT32
+from perfgate_engine.plan.views import Buffer
+from perfgate_engine.plan.weights import SharedWeights
+from tests.engine.frontend.harness import (
+    assert_same,
+    draws,
+    normal,
+    on_each_target,
+    parse,
+    reference,
+)
+
+WIDTH = 2048
+
+
+def newly_loaded(weights, *arrays):
+    buffers, new = [Buffer(FLOAT32, x.size, x) for x in arrays], []
+    held = weights.load(buffers, lambda missing: new.extend(missing) or dict.fromkeys(missing))
+    return [buffers.index(buffer) for buffer in new], held
+
+
+def test_weights_are_shared_by_their_bits_for_as_long_as_they_are_held():
+    weights, x = SharedWeights(), np.zeros(1000, FLOAT32)
+    other = x.copy()
+    other[1] = -0.0
+    new, held = newly_loaded(weights, x)
+    assert new == [0]
+    assert newly_loaded(weights, x.copy(), x)[0] == [1]
+    del held
+    new, _held = newly_loaded(weights, x)
+    assert new == newly_loaded(weights, other)[0] == [0]
+
+
+def bytes_in_use(target):
+    if target == "cpu":
+        return tracemalloc.get_traced_memory()[0]
+    from perfgate_engine.cuda.device import Memory
+
+    return sum(x.nbytes for x in gc.get_objects() if isinstance(x, Memory))
+
+
+@pytest.fixture
+def traced():
+    tracemalloc.start()
+    yield
+    tracemalloc.stop()
+
+
+@on_each_target
+def test_further_instances_and_shapes_load_no_weights(target, traced):
+    (random,) = draws(1)
+    model = parse(f"g (float[N, {WIDTH}] x) => (y) {{ y = MatMul (x, w) }}")
+    model.graph.initializer.append(numpy_helper.from_array(normal(random, WIDTH, WIDTH) / 64, "w"))
+    program = pe.compile(model, target, "fp16", tuning="off")
+    first = program.load({"x": normal(random, 16, WIDTH)})
+    before, feeds = bytes_in_use(target), {"x": normal(random, 24, WIDTH)}
+    others = [program.load({"x": normal(random, 16, WIDTH)}), program.load(feeds)]
+    assert bytes_in_use(target) - before < first.plan.weight_bytes / 2
+    first.close()
+    assert_same(others[1].outputs(), reference(model, feeds), tolerance=1e-2)
