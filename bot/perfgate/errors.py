@@ -4,13 +4,13 @@ from typing import ClassVar
 
 
 class PerfgateError(Exception):
-    """A failure whose message names the cause and the fix."""
+    """A failure whose message names the cause and the fix. `--debug` also shows its `log`."""
 
     exit_code: ClassVar[int] = 3
 
-    def __init__(self, message: str) -> None:
+    def __init__(self, message: str, *, log: str = "") -> None:
         super().__init__(message)
-        self.message = message
+        self.message, self.log = message, log
 
 
 class UsageError(PerfgateError):

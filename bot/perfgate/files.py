@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -56,3 +57,16 @@ def write_atomically(path: Path, content: str | bytes) -> None:
     """Write a file, text as UTF-8, so that a reader sees all of the old or all of the new."""
     with replacing(path) as scratch:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def remove_tree(path: Path) -> None:
+    """Remove a file or a folder, if it is there. Links are removed, never followed."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    # Some build tools write-protect their folders.
+    if ~path.stat().st_mode & stat.S_IRWXU:
+        path.chmod(stat.S_IRWXU)
+    for child in list(path.iterdir()):
+        remove_tree(child)
+    path.rmdir()

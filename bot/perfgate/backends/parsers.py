@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from perfgate.logs import printable
 from perfgate.records import MAX_LATENCY_MS, MIN_LATENCY_MS
+from perfgate.units import parse_unit
 from perfgate.zoo import Parser, RegexParser
-from perfgate.zoo.units import parse_unit
 
 _QUOTE_LIMIT = 80
 _JSON_EXAMPLE = 'its last line should look like {"latency_ms": 1.25}'

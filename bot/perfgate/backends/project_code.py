@@ -8,8 +8,7 @@ from pathlib import Path, PurePosixPath
 from perfgate.backends.changed_files import may_use_changed_files
 from perfgate.backends.protocol import Code
 from perfgate.sides.subjects import Subject
-from perfgate.system.digests import digest_values
-from perfgate.zoo.checksums import file_sha256
+from perfgate.system.digests import digest_values, file_sha256
 
 _PROSE = re.compile(
     r"(?i).*\.(md|rst|adoc|png|jpe?g|gif|svg|pdf)|(.*/)?(LICEN[CS]E|NOTICE|README|models\.yaml)"

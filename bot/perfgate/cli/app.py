@@ -89,9 +89,9 @@ def main() -> None:
         warn("perfgate: interrupted")
         sys.exit(RunError.exit_code)
     except Exception as error:
-        if debug:
-            warn(traceback.format_exc())
         failure = _explain(error)
+        if debug:
+            warn(traceback.format_exc() + failure.log)
         warn(f"perfgate: {failure.message}")
         sys.exit(failure.exit_code)
 

@@ -60,6 +60,6 @@ def _repository_address(given: str | None, folder: Path, environ: Mapping[str, s
         raise UsageError("cannot use that --repo-url; write it as https://HOST/OWNER/NAME")
     if name := environ.get("GITHUB_REPOSITORY"):
         return web_address(f"{environ.get('GITHUB_SERVER_URL') or 'https://github.com'}/{name}")
-    repository = find_repository(folder, environ) if folder.is_dir() else None
+    repository = find_repository(folder, environ)
     origin = repository.setting("remote.origin.url") if repository else None
     return web_address(origin) if origin else None

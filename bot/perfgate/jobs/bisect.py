@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from perfgate.errors import RunError, UsageError
 from perfgate.jobs.check import CheckRequest, run_check
 from perfgate.jobs.job import Request
-from perfgate.jobs.journal import Journal
+from perfgate.jobs.kept_runs import KeptRuns
 from perfgate.judge import judge_runs
 from perfgate.judge.bisection import (
     Culprit,
@@ -45,22 +45,22 @@ def run_bisect(
 ) -> Answer | Report:
     """The answer, or the report which shows that the bad commit is no worse than the good one."""
     folder = request.zoo.parent
-    repository = find_repository(folder, environ) if folder.is_dir() else None
+    repository = find_repository(folder, environ)
     if repository is None:
         raise UsageError(f"{request.zoo} is not in a git repository; name another with --zoo")
     good = resolve_ref(repository, request.good, "--good")
     bad = resolve_ref(repository, request.bad, "--bad")
     _require_descent(repository, good, bad, request)
     selection = (request.suite, request.patterns, str(request.target), request.runner)
-    journal = Journal.of((request.zoo.resolve(), good, bad, *selection))
-    if made := len(journal):
+    kept = KeptRuns.of((str(request.zoo.resolve()), good, bad, *selection))
+    if made := len(kept):
         progress.note(f"Resuming after {counted(made, 'comparison')}")
-    prober = _Prober(request, store, environ, progress, journal)
+    prober = _Prober(request, store, environ, progress, kept)
     line = _line(repository, good, bad)
     progress.note(f"Searching {counted(len(line) - 1, 'commit')}")
     found = find_culprit(line, prober.examine)
     answer = _look_inside(found, repository, prober) if isinstance(found, Culprit) else found
-    journal.discard()
+    kept.discard()
     return answer
 
 
@@ -70,7 +70,7 @@ class _Prober:
     store: Store
     environ: Mapping[str, str]
     progress: Progress
-    journal: Journal
+    kept: KeptRuns
 
     def examine(self, probe: Probe) -> Report:
         try:
@@ -89,7 +89,7 @@ class _Prober:
         ids = tuple(dict.fromkeys(symptom.case_id for symptom in of_cases))
         is_timed = probe.is_final or not ids or any(map(_is_about_speed, probe.symptoms))
         key = (probe.base, probe.head, ids, is_timed, probe.is_final, attempt)
-        if run := self.journal.recall(key):
+        if run := self.kept.recall(key):
             return run
         self.progress.note(f"Measuring {_title(probe)}")
         check = CheckRequest(
@@ -110,7 +110,7 @@ class _Prober:
             raise RunError(f"runner {run.runner}: {run.failure.cause}")
         if run.base is None or run.base.commit != probe.base:
             raise UsageError(f"{short_commit(probe.head)} is a test merge; give a branch's commit")
-        self.journal.keep(key, run)
+        self.kept.keep(key, run)
         return run
 
 

@@ -20,9 +20,8 @@ from perfgate.measure.schedule import Schedule, prepare_trials
 from perfgate.measure.trial import Trial
 from perfgate.records import Failure, LastSweep, Revision, Run, RunKind, RunState, Shard
 from perfgate.render.wording import worst_first
-from perfgate.system.disk import failures_in, full_disk
 from perfgate.system.environment import Monitor
-from perfgate.system.failure import failure_of
+from perfgate.system.failure import failure_of, failures_in, full_disk
 from perfgate.system.workspace import Workspace
 
 

@@ -28,7 +28,7 @@ def read_lineage(repository: Repository | None, ref: str | None) -> Lineage:
 
 def checkout_lineage(folder: Path, environ: Mapping[str, str]) -> Lineage:
     """That of the commit which is checked out in `folder`."""
-    return read_lineage(find_repository(folder, environ) if folder.is_dir() else None, "HEAD")
+    return read_lineage(find_repository(folder, environ), "HEAD")
 
 
 def stored_lineage(
@@ -38,7 +38,7 @@ def stored_lineage(
 
     It is empty if the store has runs of none of their commits, as beside another repository.
     """
-    repository = find_repository(folder, environ) if folder.is_dir() else None
+    repository = find_repository(folder, environ)
     if repository is None:
         if branch:
             raise UsageError(f"{folder} is not in a git repository, so leave out --branch")

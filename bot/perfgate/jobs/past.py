@@ -23,7 +23,7 @@ from perfgate.system.environment import Monitor
 from perfgate.system.git import Repository, find_repository
 from perfgate.system.workspace import Workspace
 from perfgate.zoo import Case
-from perfgate.zoo.cases import expand_cases
+from perfgate.zoo.cases import cases_by_id
 
 # How a case is judged is for today's zoo to say; an old commit only says what to run.
 _JUDGING_KEYS = ("threshold", "tolerance", "outputs", "metrics", "accuracy", "gate")
@@ -127,7 +127,7 @@ class Past:
             return side, {}
         if zoo is None:
             return side, None
-        return side, {case.id: case for each in zoo.models for case in expand_cases(each)}
+        return side, cases_by_id(zoo)
 
     def _comparable(self, case: CaseRun) -> Iterator[StoredCase]:
         """Every search starts at the newest run, and they share what has been read."""

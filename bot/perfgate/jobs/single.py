@@ -78,11 +78,7 @@ def require_working(trial: Trial) -> None:
 
 
 def _explain(failure: Failure, case_id: str) -> PerfgateError:
-    """The worker's log goes in a note, which `--debug` shows."""
     speaks_for_itself = failure.trouble in (Trouble.DEVICE, Trouble.MODEL)
     cause = failure.cause.split("Error: ", 1)[-1] if speaks_for_itself else failure.cause
-    message = f"{case_id}: {cause}"
-    is_the_runners = failure.trouble not in (None, Trouble.MODEL)
-    explained = RunError(message) if is_the_runners else UsageError(message)
-    explained.add_note(failure.log)
-    return explained
+    kind = UsageError if failure.trouble in (None, Trouble.MODEL) else RunError
+    return kind(f"{case_id}: {cause}", log=failure.log)

@@ -54,10 +54,8 @@ def reference_outputs(tree: WorkingTree, subject: Subject) -> Arrays:
     try:
         return References(tree.workspace).outputs(subject, subject.inputs)
     except SideError as error:
-        cause = f"the reference failed: {error.failure.cause}"
-        failure = RunError(f"{subject.case.id} cannot be checked: {cause}")
-        failure.add_note(error.failure.log)
-        raise failure from error
+        cause = f"{subject.case.id} cannot be checked: the reference failed: {error.failure.cause}"
+        raise RunError(cause, log=error.failure.log) from error
 
 
 def _by_the_zoo(trial: Trial, *, with_metrics: bool) -> tuple[Accuracy, Sequence[MetricResult]]:

@@ -14,12 +14,11 @@ from perfgate.sides.ignored import lent_ignored_files
 from perfgate.sides.own_code import as_own
 from perfgate.sides.sides import Side
 from perfgate.sides.subjects import Subject
-from perfgate.system.digests import digest_values
+from perfgate.system.digests import digest_values, file_sha256
 from perfgate.system.failure import SideError
 from perfgate.system.programs import run_program
 from perfgate.system.workspace import Workspace
 from perfgate.text import format_names
-from perfgate.zoo.checksums import file_sha256
 from perfgate.zoo.metrics import Metric
 from perfgate.zoo.placeholders import fill_placeholders, placeholders_in
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from perfgate.zoo.units import is_time, parse_unit
+from perfgate.units import is_time, parse_unit
 
 BATCH = re.compile(r"\+?(\d{1,9})(?:[.,]0{1,2})?")
 FAILED = re.compile(r"fail(ed|ure)?|error|crash(ed)?|time(d )?out|oom", re.IGNORECASE)

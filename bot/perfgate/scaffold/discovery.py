@@ -10,8 +10,8 @@ from perfgate.errors import UsageError
 from perfgate.scaffold.dvc import dvc_outputs
 from perfgate.scaffold.fitting import fit_guesses
 from perfgate.scaffold.guesses import Guess, guess_entries
+from perfgate.system.digests import file_sha256
 from perfgate.zoo import Entry
-from perfgate.zoo.checksums import file_sha256
 from perfgate.zoo.model_file import read_model
 from perfgate.zoo.shapes import ModelInput, declared_inputs
 

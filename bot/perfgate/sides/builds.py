@@ -6,24 +6,23 @@ import shlex
 import shutil
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from perfgate.errors import UsageError
 from perfgate.packages import package_version
-from perfgate.sides.kept import KeptCopy, Step
+from perfgate.sides.kept import KeptCopy, SetupStep
 from perfgate.sides.own_code import as_own
 from perfgate.sides.pins import pinned_requirements
 from perfgate.sides.sides import Side
-from perfgate.system.digests import digest_values
+from perfgate.system.digests import digest_values, file_sha256
 from perfgate.system.failure import SideError
 from perfgate.system.git import find_repository
 from perfgate.system.programs import run_program
 from perfgate.system.workspace import Workspace
 from perfgate.zoo import Case, CommandSource, Entry
-from perfgate.zoo.checksums import file_sha256
 from perfgate.zoo.model_cache import cached_model
 from perfgate.zoo.placeholders import PINNED, fill_placeholders
 from perfgate.zoo.sources import CommandDataset
@@ -65,7 +64,7 @@ class Builder:
         entries = [each for one in (first, *planned) for each in (one, one.reference_entry) if each]
         entries = list({_key(side, e, e.setup): e for e in entries if e.setup}.values())
         folder = side.checkout.folder.relative_to(root).as_posix()
-        steps = [Step(argv, folder, entry.env) for entry in entries for argv in entry.setup]
+        steps = [SetupStep(argv, folder, entry.env) for entry in entries for argv in entry.setup]
         repository = find_repository(side.working_tree.root, self._workspace.environ)
         assert repository is not None
         self._kept[root] = copy = KeptCopy(side, steps, repository, self._workspace)
@@ -89,18 +88,35 @@ class Builder:
             self._run_once(key, argv, f"setup `{shlex.join(argv)}`", side, entry, building=True)
 
     def write_model(self, side: Side, case: Case, source: CommandSource) -> Path:
-        entry = case.entry
-        python = find_python(side, entry) or sys.executable
-        values = {**case.dims, "batch": case.batch, "precision": case.precision, "python": python}
-        key = _key(side, entry, entry.setup, fill_placeholders(source.command, values))
-        model = self._workspace.scratch / f"model-{key[:16]}" / "model.onnx"
-        model.parent.mkdir(exist_ok=True)
-        argv = fill_placeholders(source.command, values | {"model": model})
-        noun = f"source `{shlex.join(source.command)}`"
-        self._run_once(key, argv, noun, side, entry)
-        if not model.is_file():
-            raise UsageError(f"{noun} wrote no model; have it write to the path in {{model}}")
-        return model
+        values = {**case.dims, "batch": case.batch, "precision": case.precision}
+        return self._write(side, case.entry, "source", source.command, values, "model.onnx")
+
+    def write_dataset(self, side: Side, entry: Entry, source: CommandDataset) -> Path:
+        # With any other suffix, numpy.savez would add its own.
+        return self._write(side, entry, "dataset", source.command, {}, "dataset.npz")
+
+    def _write(
+        self,
+        side: Side,
+        entry: Entry,
+        key: str,
+        command: Sequence[str],
+        values: Mapping[str, object],
+        name: str,
+    ) -> Path:
+        """Run the command under the zoo's `key`. The stem of `name` is its placeholder."""
+        values = {**values, "python": find_python(side, entry) or sys.executable}
+        step = _key(side, entry, entry.setup, fill_placeholders(command, values))
+        path, noun = self._workspace.scratch / step[:16] / name, f"{key} `{shlex.join(command)}`"
+        path.parent.mkdir(exist_ok=True)
+        self._run_once(
+            step, fill_placeholders(command, {**values, path.stem: path}), noun, side, entry
+        )
+        if not path.exists():
+            raise UsageError(
+                f"{noun} wrote no {path.stem}; have it write to the path in {{{path.stem}}}"
+            )
+        return path
 
     def as_onnx(self, side: Side, entry: Entry, path: Path) -> Path:
         """The file itself, or what tf2onnx makes of it in the entry's `python` or in our own."""
@@ -124,18 +140,6 @@ class Builder:
         key = [converter_code(), *map(str, versions), *map(file_sha256, model.files)]
         return cached_model(model.path.stem, key, "model.onnx", convert)
 
-    def write_dataset(self, side: Side, entry: Entry, source: CommandDataset) -> Path:
-        values = {"python": find_python(side, entry) or sys.executable}
-        key = _key(side, entry, entry.setup, fill_placeholders(source.command, values))
-        # With any other suffix, numpy.savez would add its own.
-        path = self._workspace.scratch / f"dataset-{key[:16]}.npz"
-        noun = f"dataset `{shlex.join(source.command)}`"
-        argv = fill_placeholders(source.command, values | {"dataset": path})
-        self._run_once(key, argv, noun, side, entry)
-        if not path.exists():
-            raise UsageError(f"{noun} wrote no rows; have it write to the path in {{dataset}}")
-        return path
-
     def version_of(self, side: Side, entry: Entry) -> str:
         """The first line that the backend's program for its version prints."""
         python = find_python(side, entry) or sys.executable
@@ -154,34 +158,23 @@ class Builder:
         *,
         building: bool = False,
     ) -> str:
-        def run() -> str:
+        if key not in self._outcomes:
             workspace = self._workspace
             workspace.progress.note(f"Running the {side.role}'s {noun}")
             environ = {**workspace.environ, **entry.env}
-            with as_own(side, argv, environ, workspace, building=building) as (arguments, own):
-                return run_program(
-                    arguments,
-                    noun=noun,
-                    folder=side.checkout.folder,
-                    environ=own,
-                    timeout_s=entry.setup_timeout,
-                ).log
-
-        return self._once(key, run)
-
-    def _once(self, key: str, step: Callable[[], str]) -> str:
-        if key not in self._outcomes:
             try:
-                self._outcomes[key] = step()
+                with as_own(side, argv, environ, workspace, building=building) as (arguments, own):
+                    self._outcomes[key] = run_program(
+                        arguments,
+                        noun=noun,
+                        folder=side.checkout.folder,
+                        environ=own,
+                        timeout_s=entry.setup_timeout,
+                    ).log
             except SideError as error:
                 self._outcomes[key] = error
-        outcome = self._outcomes[key]
-        if isinstance(outcome, SideError) and outcome.failure.foreign_code:
+        if isinstance(outcome := self._outcomes[key], SideError):
             raise outcome
-        if isinstance(outcome, SideError):
-            failure = UsageError(outcome.failure.cause)
-            failure.add_note(outcome.failure.log)
-            raise failure
         return outcome
 
 

@@ -23,12 +23,11 @@ from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
 from perfgate.cache import cache_dir
-from perfgate.files import write_atomically
+from perfgate.files import remove_tree, write_atomically
 from perfgate.sides.sides import Checkout, Side
-from perfgate.system.digests import digest_values
+from perfgate.system.digests import digest_values, file_sha256
 from perfgate.system.git import Repository
 from perfgate.system.workspace import Workspace
-from perfgate.zoo.checksums import file_sha256
 
 # What a build downloads without a pin can change, and nothing here can see that.
 _LONGEST_REUSE_S = 12 * 3600
@@ -42,7 +41,7 @@ _MOST_OUTSIDE_FILES = 5000
 
 
 @dataclass(frozen=True)
-class Step:
+class SetupStep:
     """One command of `setup`, with its folder from the root and the zoo's variables."""
 
     argv: tuple[str, ...]
@@ -67,7 +66,7 @@ class KeptCopy:
     """
 
     def __init__(
-        self, side: Side, steps: Sequence[Step], repository: Repository, workspace: Workspace
+        self, side: Side, steps: Sequence[SetupStep], repository: Repository, workspace: Workspace
     ) -> None:
         assert side.revision.commit is not None
         source = side.checkout
@@ -88,7 +87,8 @@ class KeptCopy:
         self.is_built = self._restore()
         if not self.is_built:
             self.unseal()
-            _empty(root)
+            remove_tree(root)
+            root.mkdir()
             for name in (*others, *tracked):
                 (root / name).parent.mkdir(parents=True, exist_ok=True)
                 # An untracked file may be an old product, which must look older than its sources.
@@ -124,7 +124,7 @@ class KeptCopy:
         if not seal.files.items() <= files.items():
             return False
         for name in sorted(files.keys() - seal.files.keys()):
-            _remove(self._root / name)
+            remove_tree(self._root / name)
         return True
 
 
@@ -158,7 +158,7 @@ def _claim_folder(side: Side, workspace: Workspace) -> Path:
 
 
 def _stamp_tools(
-    steps: Sequence[Step], environ: Mapping[str, str], working_tree: Path
+    steps: Sequence[SetupStep], environ: Mapping[str, str], working_tree: Path
 ) -> dict[str, str]:
     """A stamp of each program and library that the variables lead to, so that upgrades count."""
     paths: set[Path] = set()
@@ -176,7 +176,7 @@ def _stamp_tools(
     return {str(path): _stamp(path) for path in outside if path.name != "__pycache__"}
 
 
-def _outside_paths(steps: Sequence[Step], working_tree: Path) -> set[str]:
+def _outside_paths(steps: Sequence[SetupStep], working_tree: Path) -> set[str]:
     """The full paths that the steps spell out."""
     texts = [text for step in steps for text in (*step.argv, *step.env.values())]
     paths = {*filter(os.path.isabs, texts), *(p for t in texts for p in _ABSOLUTE_PATH.findall(t))}
@@ -210,18 +210,3 @@ def _stamp_files(root: Path) -> Iterator[tuple[str, str]]:
             status = os.lstat(path)
             content = "" if stat.S_ISDIR(status.st_mode) else (status.st_size, status.st_mtime_ns)
             yield path.removeprefix(f"{root}/"), f"{status.st_mode:o} {content}"
-
-
-def _empty(root: Path) -> None:
-    _remove(root)
-    root.mkdir()
-
-
-def _remove(path: Path) -> None:
-    if path.is_symlink() or not path.is_dir():
-        path.unlink(missing_ok=True)
-        return
-    # Some build tools write-protect their folders.
-    for folder, _, _ in os.walk(path):
-        Path(folder).chmod(stat.S_IRWXU)
-    shutil.rmtree(path)

@@ -22,7 +22,7 @@ _REQUIREMENT = re.compile(r"\s*(?P<name>[\w.-]+)\s*(\[[^]]*\])?\s*(?P<version>[^
 
 
 @dataclass(frozen=True, order=True)
-class Pin:
+class Requirement:
     """`version` is as pip reads it, such as ==1.23.2. `when` is a marker, with its semicolon."""
 
     name: str
@@ -43,7 +43,7 @@ def is_pin_file(path: PurePosixPath) -> bool:
     return path.name in PIN_FILES or is_list or is_in_folder
 
 
-def runtime_pins(file: Path, packages: Collection[str] = RUNTIMES) -> list[Pin]:
+def runtime_pins(file: Path, packages: Collection[str] = RUNTIMES) -> list[Requirement]:
     """What the file says of their versions. Nothing if it is absent or cannot be read."""
     wanted = set(map(_normal, packages))
     return sorted({pin for pin in _pins(file) if _runtime(pin) in wanted and pin.version})
@@ -71,7 +71,7 @@ def pinned_requirements(folder: Path, root: Path) -> list[str]:
     return [str(pin) for pin in (*chosen, *numpy)]
 
 
-def _runtime(pin: Pin) -> str:
+def _runtime(pin: Requirement) -> str:
     return _BUILD.sub("", _normal(pin.name))
 
 
@@ -79,7 +79,7 @@ def _normal(name: str) -> str:
     return name.lower().replace("_", "-")
 
 
-def _pins(file: Path, seen: frozenset[Path] = frozenset()) -> list[Pin]:
+def _pins(file: Path, seen: frozenset[Path] = frozenset()) -> list[Requirement]:
     try:
         text = decode(file.read_bytes())
         if file.suffix == ".lock":
@@ -98,22 +98,22 @@ def _pins(file: Path, seen: frozenset[Path] = frozenset()) -> list[Pin]:
     return pins
 
 
-def _parse(requirement: str) -> Pin | None:
+def _parse(requirement: str) -> Requirement | None:
     found = _REQUIREMENT.fullmatch(requirement)
     if found is None:
         return None
     name, version = _normal(found["name"]), re.sub(r"[\s()]", "", found["version"])
-    return Pin(name, version, (found["when"] or "").strip())
+    return Requirement(name, version, (found["when"] or "").strip())
 
 
-def _locked(package: dict[str, Any]) -> Pin:
+def _locked(package: dict[str, Any]) -> Requirement:
     """A lock file has a version for each range of Pythons that needs its own."""
     markers = " or ".join(f"({each})" for each in package.get("resolution-markers", ()))
     version = f"=={package['version']}" if "version" in package else ""
-    return Pin(package["name"], version, markers and f"; {markers}")
+    return Requirement(package["name"], version, markers and f"; {markers}")
 
 
-def _declared(document: dict[str, Any]) -> Iterator[Pin]:
+def _declared(document: dict[str, Any]) -> Iterator[Requirement]:
     project, poetry = document.get("project", {}), document.get("tool", {}).get("poetry", {})
     groups = (
         project.get("dependencies", ()),
@@ -124,4 +124,6 @@ def _declared(document: dict[str, Any]) -> Iterator[Pin]:
     yield from filter(None, map(_parse, texts))
     for name, version in poetry.get("dependencies", {}).items():
         if isinstance(version, str):
-            yield Pin(name, re.sub(r"^\^", "~=", re.sub(r"^(?=\d)", "==", version)).strip("*"))
+            yield Requirement(
+                name, re.sub(r"^\^", "~=", re.sub(r"^(?=\d)", "==", version)).strip("*")
+            )

@@ -14,10 +14,9 @@ from perfgate.sides.own_code import own_environ
 from perfgate.sides.sides import Side
 from perfgate.sides.subjects import NO_MODEL, Inputs, ModelFile, Subject, write_inputs
 from perfgate.system.arrays import Arrays
-from perfgate.system.digests import digest_values
+from perfgate.system.digests import digest_values, file_sha256
 from perfgate.system.workspace import Workspace
 from perfgate.zoo import Case, CommandSource, FileSource, UrlSource, fetch_model, model_digest
-from perfgate.zoo.checksums import file_sha256
 from perfgate.zoo.datasets import Dataset
 from perfgate.zoo.fetching import check_output_names, moving_address, open_dataset
 from perfgate.zoo.inputs import InputMaker

@@ -5,17 +5,14 @@ from collections.abc import Callable
 
 from perfgate.sides.sides import Checkout, Sides
 from perfgate.zoo import Case, Entry, FileSource, Zoo
-from perfgate.zoo.cases import expand_cases
+from perfgate.zoo.cases import cases_by_id
 
 _TELLING_KEYS = ("backend", "options", "env", "inputs")
 
 
 def find_renames(base: Zoo, head: Zoo, sides: Sides) -> dict[str, Case]:
     """The base's case for each id that only head has, where a case of the same model has gone."""
-    old, new = (
-        {case.id: case for entry in zoo.models for case in expand_cases(entry)}
-        for zoo in (base, head)
-    )
+    old, new = cases_by_id(base), cases_by_id(head)
     gone = [case for case in old.values() if case.id not in new]
     added = [case for case in new.values() if case.id not in old]
 

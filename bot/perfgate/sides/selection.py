@@ -10,7 +10,7 @@ from perfgate.sides.renames import find_renames
 from perfgate.sides.sides import Side, Sides
 from perfgate.sides.zoo_changes import change_notes, changed_settings, unlisted_notes
 from perfgate.zoo import Case, Zoo, check_selection, load_zoo, parse_zoo, select_cases
-from perfgate.zoo.cases import expand_cases
+from perfgate.zoo.cases import cases_by_id, expand_cases
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,9 +66,7 @@ def _join(
     base: Zoo, head: Zoo, renames: Mapping[str, Case], suite: str | None, patterns: Sequence[str]
 ) -> dict[str, dict[Role, Case]]:
     """A case that enters the suite meets its old self; one that leaves it shows as removed."""
-    in_base = {case.id: case for entry in base.models for case in expand_cases(entry)} | dict(
-        renames
-    )
+    in_base = {**cases_by_id(base), **renames}
     cases = {case.id: {Role.HEAD: case} for case in select_cases(head, suite, patterns)}
     for case_id in cases.keys() & in_base.keys():
         cases[case_id][Role.BASE] = in_base[case_id]

@@ -7,8 +7,9 @@ from pathlib import Path
 from perfgate.records import InputShape, Role
 from perfgate.sides.sides import Side
 from perfgate.system.arrays import Arrays, read_arrays, write_arrays
+from perfgate.system.digests import file_sha256
 from perfgate.zoo import BackendSpec, Case
-from perfgate.zoo.checksums import file_sha256, model_bytes
+from perfgate.zoo.checksums import model_bytes
 
 
 @dataclass(frozen=True)

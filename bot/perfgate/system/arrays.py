@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Arrays = dict[str, NDArray[Any]]
+Array = NDArray[Any]
+Arrays = dict[str, Array]
 
 _USER_DEFINED_DTYPE = 2  # what `dtype.isbuiltin` is for bfloat16 and the 8-bit floats
 
 
-def write_arrays(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:
+def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
     """A type that NumPy's format lacks is named in its member's comment."""
     with zipfile.ZipFile(path, "w") as archive:
         for name, array in arrays.items():
@@ -62,7 +63,7 @@ def dtype_named(name: str) -> np.dtype[Any]:
     return dtype
 
 
-def _storable(array: NDArray[Any]) -> NDArray[Any]:
+def _storable(array: Array) -> Array:
     if array.dtype.hasobject:
         return array.astype(str)
     if array.dtype.isbuiltin == _USER_DEFINED_DTYPE:
@@ -70,7 +71,7 @@ def _storable(array: NDArray[Any]) -> NDArray[Any]:
     return array
 
 
-def _restored(array: NDArray[Any], dtype: str) -> NDArray[Any]:
+def _restored(array: Array, dtype: str) -> Array:
     if dtype == "object":
         return array.astype(object)
     if dtype == array.dtype.name:

@@ -2,9 +2,39 @@
 
 import hashlib
 import json
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
+from typing import TypeVar
 
-from perfgate.zoo.checksums import file_sha256
+# Reading this much outlasts a tick of the file system's clock, so a later write changes the times.
+MIN_REMEMBERED_BYTES = 64 * 1024**2
+
+_ResultT = TypeVar("_ResultT")
+
+
+def once_for_large_files(read: Callable[[Path], _ResultT]) -> Callable[[Path], _ResultT]:
+    """Remember what `read` makes of a file's content, which must be small and immutable."""
+    results: dict[tuple[int, ...], _ResultT] = {}
+
+    @wraps(read)
+    def read_once(path: Path) -> _ResultT:
+        file = path.stat()
+        if file.st_size < MIN_REMEMBERED_BYTES:
+            return read(path)
+        version = (file.st_dev, file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns)
+        if version not in results:
+            results[version] = read(path)
+        return results[version]
+
+    return read_once
+
+
+@once_for_large_files
+def file_sha256(path: Path) -> str:
+    """Return a file's checksum, as sha256sum prints it."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def digest_values(*values: object) -> str:

@@ -4,17 +4,18 @@ import errno
 import os
 import re
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
 from perfgate.errors import PerfgateError
 from perfgate.logs import printable
-from perfgate.records import Failure, Role, Trouble
+from perfgate.records import CaseRun, Failure, Role, Trouble
 
 _CAUSE_LIMIT = 600
 # The engine cannot say this itself: it knows nothing of zoos.
 _UNSUPPORTED_FIX = "; export the model without it, or use `backend: onnxruntime`"
+_FULL_DISK_FIX = "free some space, or point TMPDIR and XDG_CACHE_HOME at a larger disk"
 _OF_EXCEPTION = {
     "DeviceError": Trouble.DEVICE,
     "ModelError": Trouble.MODEL,
@@ -65,7 +66,7 @@ def failure_of(error: Exception) -> Failure:
     if isinstance(error, SideError):
         return error.failure
     if isinstance(error, PerfgateError):
-        return SideError(error.message, log="\n".join(getattr(error, "__notes__", ()))).failure
+        return SideError(error.message, log=error.log).failure
     log = "".join(traceback.format_exception(error))
     return SideError(str(error), log=log, exception=type(error).__name__).failure
 
@@ -78,3 +79,22 @@ def blaming(role: Role) -> Iterator[None]:
     except SideError as error:
         error.role = role
         raise
+
+
+def full_disk(failures: Iterable[Failure]) -> Failure | None:
+    """The runner's failure, if any of these is a write that found no room.
+
+    A full disk breaks both sides alike, which would otherwise read as an error that the base
+    shares, and let a change through that nobody measured.
+    """
+    cause = next((each.cause for each in failures if each.trouble is Trouble.FULL_DISK), None)
+    return (
+        Failure(cause=f"a file could not be written ({cause}); {_FULL_DISK_FIX}") if cause else None
+    )
+
+
+def failures_in(cases: Iterable[CaseRun]) -> Iterator[Failure]:
+    """Those of sides and of references."""
+    for side in (side for case in cases for side in (case.base, case.head) if side):
+        references = (check.reference_failure for check in side.accuracy)
+        yield from filter(None, (side.failure, *references))

@@ -218,6 +218,8 @@ def find_repository(folder: Path, environ: Mapping[str, str]) -> Repository | No
     A repository that git refuses to read is an error: comparing its working tree with itself
     would pass every change.
     """
+    if not folder.is_dir():
+        return None
     # A hook's GIT_DIR and GIT_INDEX_FILE are relative to a folder that we do not run in.
     located = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
     environ = {name: value for name, value in environ.items() if name not in located}

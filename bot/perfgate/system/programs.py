@@ -7,13 +7,7 @@ from pathlib import Path
 
 from perfgate.logs import find_cause
 from perfgate.system.failure import SideError
-from perfgate.system.process import (
-    LOG_LIMIT_BYTES,
-    Child,
-    Search,
-    describe_exit,
-    was_killed,
-)
+from perfgate.system.process import LOG_LIMIT_BYTES, Child, Search, describe_exit, was_killed
 
 _METER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("meter.py")))
 
@@ -35,7 +29,7 @@ def run_program(
     noun: str,
     folder: Path,
     environ: Mapping[str, str],
-    timeout_s: float,
+    timeout_s: float | None,
     find_failure: Search | None = None,
     peak_file: Path | None = None,
 ) -> Printed:

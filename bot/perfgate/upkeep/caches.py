@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import shutil
 import stat
 import time
 from collections import defaultdict
@@ -13,6 +12,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from perfgate.cache import cache_dir
+from perfgate.files import remove_tree
 from perfgate.upkeep.lock import cache_if_idle
 
 # Files that belong to the entry whose name they extend.
@@ -92,23 +92,16 @@ def total_bytes(entries: Sequence[CacheEntry]) -> int:
 
 
 def remove_entry(entry: CacheEntry) -> None:
-    """Call it inside `cache_alone`. Links are removed, never followed."""
+    """Call it inside `cache_alone`."""
     for path in entry.paths:
-        if path.is_symlink() or not path.is_dir():
-            path.unlink(missing_ok=True)
-            continue
         # Half of a build must not be taken for a whole one, should the removal be cut short.
-        doomed = path.rename(path.with_name(f".{secrets.token_hex(8)}{_UNFINISHED}"))
-        # Some build tools write-protect their folders.
-        for folder, status in _walk(doomed):
-            if stat.S_ISDIR(status.st_mode) and ~status.st_mode & stat.S_IRWXU:
-                folder.chmod(stat.S_IRWXU)
-        shutil.rmtree(doomed)
+        with suppress(FileNotFoundError):
+            remove_tree(path.rename(path.with_name(f".{secrets.token_hex(8)}{_UNFINISHED}")))
 
 
 def _entry(paths: Sequence[Path]) -> CacheEntry:
     # Folders are left out, because this very listing counts as a use of them.
-    files = [each for path in paths for _, each in _walk(path) if stat.S_ISREG(each.st_mode)]
+    files = [each for path in paths for each in _walk(path) if stat.S_ISREG(each.st_mode)]
     return CacheEntry(
         paths=tuple(paths),
         size_bytes=sum(file.st_size for file in files),
@@ -116,11 +109,11 @@ def _entry(paths: Sequence[Path]) -> CacheEntry:
     )
 
 
-def _walk(path: Path) -> Iterator[tuple[Path, os.stat_result]]:
+def _walk(path: Path) -> Iterator[os.stat_result]:
     """`path` and all below it, less what a running command removes meanwhile."""
     with suppress(FileNotFoundError, PermissionError):
         status = path.lstat()
-        yield path, status
+        yield status
         if stat.S_ISDIR(status.st_mode):
             for child in path.iterdir():
                 yield from _walk(child)

@@ -88,7 +88,7 @@ def _probe_cache() -> Finding:
 def _probe_git(folder: Path, environ: Mapping[str, str]) -> Finding:
     if not shutil.which("git", path=environ.get("PATH")):
         raise RunError("git is missing, so no change has a base; install it")
-    repository = find_repository(folder, environ) if folder.is_dir() else None
+    repository = find_repository(folder, environ)
     if repository is None or (head := repository.resolve("HEAD")) is None:
         cause = "no commit here, so `check` compares the files with themselves"
         return Finding(State.ABSENT, f"{cause}; run it in a git repository that has one")

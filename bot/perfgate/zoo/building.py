@@ -1,7 +1,7 @@
 """Finds a recipe's code, names all that decides its result, and runs it in a process of its own."""
 
 import ast
-import subprocess
+import os
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from pathlib import Path
 
 from perfgate.errors import RunError, UsageError
 from perfgate.packages import package_version
+from perfgate.system.failure import SideError
+from perfgate.system.programs import run_program
 from perfgate.zoo.spelling import suggest
 
 _RECIPES = "perfgate.zoo.recipes"
@@ -26,11 +28,9 @@ _LIBRARIES = (
     "transformers",
 )
 
-# The thread ends the build when its parent is gone, however the parent died.
 _BUILD_SCRIPT = """
-import importlib, os, pathlib, sys, threading
+import importlib, pathlib, sys
 root, module, path = sys.argv[1:]
-threading.Thread(target=lambda: (os.read(0, 1), os._exit(1)), daemon=True).start()
 if root not in sys.path:
     sys.path.insert(0, root)
 importlib.import_module(module).write(pathlib.Path(path))
@@ -72,22 +72,16 @@ def find_recipe(name: str, checkout: Path | None = None) -> Recipe:
 def build_recipe(recipe: Recipe, path: Path, env: Mapping[str, str] | None = None) -> None:
     """Write a recipe's model. A process of its own keeps torch's memory and chatter out of ours."""
     arguments = [str(recipe.root), recipe_module(recipe.name), str(path)]
-    with subprocess.Popen(
-        [sys.executable, "-P", "-c", _BUILD_SCRIPT, *arguments],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        env=env,
-        errors="replace",
-    ) as process:
-        log = list(filter(str.strip, process.stderr or ()))
-        process.wait()
-    if process.returncode != 0:
-        has_traceback = process.returncode > 0 and log
-        cause = log[-1].strip() if has_traceback else f"it ended with code {process.returncode}"
-        error = RunError(f"the recipe {recipe.name!r} failed: {cause}; --debug shows its log")
-        error.add_note("".join(log))
-        raise error
+    try:
+        run_program(
+            [sys.executable, "-P", "-c", _BUILD_SCRIPT, *arguments],
+            noun=f"the recipe {recipe.name!r}",
+            folder=Path.cwd(),
+            environ=os.environ if env is None else env,
+            timeout_s=None,
+        )
+    except SideError as error:
+        raise RunError(f"{error.detail}; --debug shows its log", log=error.failure.log) from None
 
 
 def _package_dir(root: Path, package: str) -> Path:

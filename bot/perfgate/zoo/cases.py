@@ -66,6 +66,11 @@ def expand_cases(entry: Entry) -> list[Case]:
     ]
 
 
+def cases_by_id(zoo: Zoo) -> dict[str, Case]:
+    """All of them, in the zoo's order."""
+    return {case.id: case for entry in zoo.models for case in expand_cases(entry)}
+
+
 def select_cases(zoo: Zoo, suite: str | None = None, patterns: Sequence[str] = ()) -> list[Case]:
     """List the cases of a suite whose name or id matches a pattern, in the zoo's order.
 
@@ -73,7 +78,7 @@ def select_cases(zoo: Zoo, suite: str | None = None, patterns: Sequence[str] = (
     the whole zoo. The list may be empty, because one side of a change may lack a suite or a
     model; `check_selection` refuses what neither side has.
     """
-    cases = [case for entry in zoo.models for case in expand_cases(entry)]
+    cases = list(cases_by_id(zoo).values())
     wanted_suite = suite or zoo.default_suite
     in_suite = [case for case in cases if not wanted_suite or wanted_suite in case.entry.suites]
     if not patterns:

@@ -1,20 +1,13 @@
-"""The checksum of a file, and the checksum and size of a model with its external data."""
+"""The checksum and the size of a model with its external data."""
 
 import hashlib
 from contextlib import suppress
 from pathlib import Path
 
 from perfgate.errors import UsageError
+from perfgate.system.digests import file_sha256
 from perfgate.zoo.model_file import external_files, read_model, refuse_lfs_pointer
-from perfgate.zoo.remembering import once_for_large_files
 from perfgate.zoo.tensorflow_files import find_tensorflow_model
-
-
-@once_for_large_files
-def file_sha256(path: Path) -> str:
-    """Return a file's checksum, as sha256sum prints it."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def check_sha256(path: Path, sha256: str | None, origin: str) -> None:

@@ -6,19 +6,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from perfgate.errors import UsageError
-from perfgate.zoo.checksums import file_sha256
+from perfgate.system.arrays import Array, Arrays
+from perfgate.system.digests import file_sha256
 from perfgate.zoo.model_file import refuse_lfs_pointer
 from perfgate.zoo.npz_rows import NpzRows
 from perfgate.zoo.parquet_rows import ParquetRows
 from perfgate.zoo.spelling import suggest
-
-Array = NDArray[Any]
 
 _BLOCK_BYTES = 4 * 1024**2
 DATASET_SUFFIXES = (".npz", ".parquet")
@@ -29,7 +28,7 @@ class _File(Protocol):
 
     counts: dict[str, int | None]
 
-    def read(self, names: Sequence[str], block_bytes: int) -> Iterator[dict[str, Array]]: ...
+    def read(self, names: Sequence[str], block_bytes: int) -> Iterator[Arrays]: ...
 
 
 @dataclass(frozen=True)

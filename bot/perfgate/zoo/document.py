@@ -25,11 +25,11 @@ class Mistake:
     message: str
 
 
-class Doubt(Mistake):
+class LikelyMistake(Mistake):
     """A mistake that leaves the zoo usable, though hardly as its author meant it."""
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     line: int
     column: int
 
@@ -39,7 +39,7 @@ class LinedDict(dict[str, object]):
 
     def __init__(self) -> None:
         super().__init__()
-        self.places: dict[str, Place] = {}
+        self.places: dict[str, Position] = {}
 
     def where(self, keep: Callable[[str, object], bool]) -> "LinedDict":
         """Return a copy with only the keys for which `keep(key, value)` holds."""
@@ -126,7 +126,7 @@ class _Reader:
             raise UnreadableError(_line(node), f"this is half a character; {fix}") from None
         if str(node.tag).startswith("!"):
             message = f"the tag {node.tag} would do nothing; remove it, or quote the text"
-            self.mistakes.append(Doubt(_line(node), message))
+            self.mistakes.append(LikelyMistake(_line(node), message))
         if not _is_plain(node) or self._text.startswith("!!str", node.start_mark.index):
             return text
         return None if text in _NULLS else Unquoted(text)
@@ -145,10 +145,12 @@ class _Reader:
                 self.mistakes.append(Mistake(line, message))
             else:
                 mapping[str(key)] = value
-                mapping.places[str(key)] = Place(line, key_node.start_mark.column)
+                mapping.places[str(key)] = Position(line, key_node.start_mark.column)
                 if value is None and not _COLON.match(self._text, key_node.end_mark.index):
                     fix = "write KEY: VALUE, a list in brackets, and a number without commas"
-                    self.mistakes.append(Doubt(line, f"{key!r} stands alone in braces; {fix}"))
+                    self.mistakes.append(
+                        LikelyMistake(line, f"{key!r} stands alone in braces; {fix}")
+                    )
         return mapping.over(inherited)
 
     def _merged(self, value: object, line: int) -> LinedDict:
@@ -161,7 +163,7 @@ class _Reader:
         return merged
 
 
-def _split_numbers(items: SequenceNode) -> Iterator[Doubt]:
+def _split_numbers(items: SequenceNode) -> Iterator[LikelyMistake]:
     """Find the commas that may belong to a value, as in [8, 1,024] and [taskset, -c, 0,1].
 
     Where no comma has a space after it, as in [1,128], only a leading zero raises the doubt.
@@ -176,7 +178,7 @@ def _split_numbers(items: SequenceNode) -> Iterator[Doubt]:
             is_mixed and re.search(r"\d,\d{3}$" if are_counts else r"\d,\d", both)
         ):
             fix = "put a space after the comma, or else write one number without it, or quote it"
-            yield Doubt(_line(left), f"{both!r} can be read as one value or as two; {fix}")
+            yield LikelyMistake(_line(left), f"{both!r} can be read as one value or as two; {fix}")
 
 
 def _is_plain(node: Node) -> bool:

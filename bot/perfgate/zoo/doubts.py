@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from perfgate.records import Comparison
 from perfgate.zoo.cases import Case, expand_cases
-from perfgate.zoo.document import Doubt, Place
+from perfgate.zoo.document import LikelyMistake, Position
 from perfgate.zoo.placeholders import (
     FOR_BACKEND,
     FOR_DATASET,
@@ -32,13 +32,13 @@ class Written:
 
     entry: Entry
     line: int
-    places: Mapping[str, Place]
+    places: Mapping[str, Position]
 
     def line_of(self, key: str) -> int:
         return self.places[key].line if key in self.places else self.line
 
 
-def find_doubts(models: Sequence[Written]) -> Iterator[Doubt]:
+def find_doubts(models: Sequence[Written]) -> Iterator[LikelyMistake]:
     yield from _similar_suites(models)
     # A misspelt placeholder explains why its key does nothing.
     if misspelt := [doubt for model in models for doubt in _unfilled(model)]:
@@ -48,7 +48,7 @@ def find_doubts(models: Sequence[Written]) -> Iterator[Doubt]:
         yield from _equal_runs(models)
 
 
-def _similar_suites(models: Sequence[Written]) -> Iterator[Doubt]:
+def _similar_suites(models: Sequence[Written]) -> Iterator[LikelyMistake]:
     """A model would drop out of the suite that its author spelled in another way."""
     first_spellings: dict[str, str] = {}
     suites = {suite for model in models for suite in model.entry.suites}
@@ -63,10 +63,10 @@ def _similar_suites(models: Sequence[Written]) -> Iterator[Doubt]:
                 message = f"{suite!r} would be one suite; {fix}"
             else:
                 continue
-            yield Doubt(model.line_of("suites"), f"suites: {message}")
+            yield LikelyMistake(model.line_of("suites"), f"suites: {message}")
 
 
-def _unfilled(model: Written) -> Iterator[Doubt]:
+def _unfilled(model: Written) -> Iterator[LikelyMistake]:
     entry = model.entry
     for_backend = entry.backend.placeholders(entry.options, entry.dims)
     commands = [("backend", program, for_backend) for program in entry.backend.programs]
@@ -78,24 +78,26 @@ def _unfilled(model: Written) -> Iterator[Doubt]:
         commands.append((f"metrics.{name}", metric.command or (), (*FOR_METRIC, *entry.dims)))
     for key, arguments, known in commands:
         for message in misspelt_placeholders(arguments, known):
-            yield Doubt(model.line_of(key), f"{key}: {message}")
+            yield LikelyMistake(model.line_of(key), f"{key}: {message}")
     never_filled = {"setup": sum(entry.setup, ()), "env": tuple(entry.env.values())}
     for key, texts in never_filled.items():
         for name in placeholders_in(texts) & {*FOR_BACKEND, *entry.dims}:
             fix = "write its value, or move it to the command of `backend` or `source`"
-            yield Doubt(model.line_of(key), f"{key}: {{{name}}} is not filled in here; {fix}")
+            yield LikelyMistake(
+                model.line_of(key), f"{key}: {{{name}}} is not filled in here; {fix}"
+            )
 
 
-def _keys_without_effect(models: Sequence[Written]) -> Iterator[Doubt]:
+def _keys_without_effect(models: Sequence[Written]) -> Iterator[LikelyMistake]:
     """A key that several models share needs to work for one of them."""
-    doubts: dict[Place, Doubt] = {}
+    doubts: dict[Position, LikelyMistake] = {}
     working = set()
     for model in models:
         fixes = dict(idle_keys(model.entry))
         for key, place in model.places.items():
             if key in fixes:
                 message = f"{key} would do nothing for {model.entry.name!r}; {fixes[key]}"
-                doubts.setdefault(place, Doubt(place.line, message))
+                doubts.setdefault(place, LikelyMistake(place.line, message))
             else:
                 working.add(place)
     yield from (doubt for place, doubt in doubts.items() if place not in working)
@@ -142,7 +144,7 @@ def idle_keys(entry: Entry) -> Iterator[tuple[str, str]]:
             yield key, add('"{inputs}" and "{outputs}"')
 
 
-def _equal_runs(models: Sequence[Written]) -> Iterator[Doubt]:
+def _equal_runs(models: Sequence[Written]) -> Iterator[LikelyMistake]:
     """Two cases of a model that run the same thing would claim different work for one time."""
     first_cases: dict[object, Case] = {}
     for model in models:
@@ -150,7 +152,7 @@ def _equal_runs(models: Sequence[Written]) -> Iterator[Doubt]:
         for case in expand_cases(model.entry):
             first = first_cases.setdefault((case.entry.name, settings, *_told(case)), case)
             if first.id != case.id:
-                yield Doubt(model.line, _explain_equal_runs(first, case))
+                yield LikelyMistake(model.line, _explain_equal_runs(first, case))
                 break
 
 

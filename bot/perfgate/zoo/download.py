@@ -39,7 +39,6 @@ def download_url(url: str, path: Path, token: str | None = None) -> None:
     """Stream a URL into a file. A body that ends early is an error."""
     with _request("GET", url, token) as response:
         _check_status(url, response)
-        response.raw.enforce_content_length = True  # the default only from urllib3 2 on
         with path.open("wb") as file:
             file.writelines(response.iter_content(_CHUNK_BYTES))
     _refuse_web_page(url, path)

@@ -8,8 +8,9 @@ from urllib.parse import urlsplit
 
 from perfgate.cache import cache_dir
 from perfgate.errors import UsageError
+from perfgate.system.digests import file_sha256
 from perfgate.zoo.building import build_recipe, find_recipe
-from perfgate.zoo.checksums import check_sha256, file_sha256
+from perfgate.zoo.checksums import check_sha256
 from perfgate.zoo.datasets import Dataset
 from perfgate.zoo.download import download_url, public_url, served_version, token_variable
 from perfgate.zoo.model_cache import cached_model
@@ -26,7 +27,7 @@ from perfgate.zoo.sources import (
 from perfgate.zoo.spelling import suggest
 from perfgate.zoo.tensorflow_files import find_tensorflow_model
 
-Progress = Callable[[str], None]
+OnProgress = Callable[[str], None]
 
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 
@@ -38,7 +39,7 @@ def fetch_model(
     checkout: Path | None = None,
     env: Mapping[str, str] | None = None,
     tokens: Mapping[str, str] | None = None,
-    on_progress: Progress = lambda line: None,
+    on_progress: OnProgress = lambda line: None,
 ) -> Path:
     """Return the entry's model file, downloaded or built into the cache where need be.
 
@@ -50,13 +51,8 @@ def fetch_model(
     match entry.source:
         case FileSource() as source:
             path = _find_file(root / source.path, entry.sha256)
-        case UrlSource() as source:
-            path = _fetch_url(source, entry.sha256, tokens or {}, on_progress)
-        case HubSource() as source:
-            # The hub's client takes half a second to import, and most zoos never need it.
-            from perfgate.zoo.hub import fetch_from_hub
-
-            path = fetch_from_hub(source, entry.sha256, on_progress)
+        case UrlSource() | HubSource() as source:
+            path = _download(source, entry.sha256, tokens or {}, on_progress)
         case RecipeSource() as source:
             path = _fetch_recipe(source, checkout, env, on_progress)
             check_sha256(path, entry.sha256, str(source))
@@ -76,20 +72,14 @@ def open_dataset(
     root: Path,
     *,
     tokens: Mapping[str, str] | None = None,
-    on_progress: Progress = lambda line: None,
+    on_progress: OnProgress = lambda line: None,
 ) -> Dataset | None:
     """The entry's dataset, downloaded where need be. It raises as `fetch_model` does."""
     match entry.dataset:
         case FileSource(path=path):
             return Dataset(root / path, path)
-        case UrlSource() as source:
-            return Dataset(
-                _fetch_url(source, None, tokens or {}, on_progress), public_url(source.url)
-            )
-        case HubSource() as source:
-            from perfgate.zoo.hub import fetch_from_hub
-
-            return Dataset(fetch_from_hub(source, None, on_progress), str(source))
+        case UrlSource() | HubSource() as source:
+            return Dataset(_download(source, None, tokens or {}, on_progress), _shown(source))
         case CommandDataset():
             raise UsageError(
                 f"a command writes the dataset of {entry.name!r}; run `perfgate check`"
@@ -99,12 +89,10 @@ def open_dataset(
 
 def moving_address(entry: Entry) -> str | None:
     """The source, fit to be shown, if it is a download whose content may change."""
-    match entry.source:
-        case UrlSource(url=url) if not entry.sha256:
-            return public_url(url)
-        case HubSource(revision=revision) if not (entry.sha256 or _COMMIT.fullmatch(revision)):
-            return str(entry.source)
-    return None
+    source = entry.source
+    if entry.sha256 or (isinstance(source, HubSource) and _COMMIT.fullmatch(source.revision)):
+        return None
+    return _shown(source) if isinstance(source, UrlSource | HubSource) else None
 
 
 def check_output_names(entry: Entry, model: Path) -> None:
@@ -131,9 +119,21 @@ def _find_file(path: Path, sha256: str | None) -> Path:
     return path
 
 
-def _fetch_url(
-    source: UrlSource, sha256: str | None, tokens: Mapping[str, str], on_progress: Progress
+def _shown(source: UrlSource | HubSource) -> str:
+    return public_url(source.url) if isinstance(source, UrlSource) else str(source)
+
+
+def _download(
+    source: UrlSource | HubSource,
+    sha256: str | None,
+    tokens: Mapping[str, str],
+    on_progress: OnProgress,
 ) -> Path:
+    if isinstance(source, HubSource):
+        # The hub's client takes half a second to import, and most zoos never need it.
+        from perfgate.zoo.hub import fetch_from_hub
+
+        return fetch_from_hub(source, sha256, on_progress)
     token = tokens.get(token_variable(source.url))
 
     def write(path: Path) -> None:
@@ -155,7 +155,7 @@ def _fetch_recipe(
     source: RecipeSource,
     checkout: Path | None,
     env: Mapping[str, str] | None,
-    on_progress: Progress,
+    on_progress: OnProgress,
 ) -> Path:
     recipe = find_recipe(source.name, checkout)
 

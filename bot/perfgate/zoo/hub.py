@@ -85,14 +85,10 @@ def _gather(
             _download(data, folder=folder).rename(target)
 
 
-def _kind(source: HubSource) -> str | None:
-    return "dataset" if source.is_dataset else None
-
-
 def _find_cached(source: HubSource) -> str | None:
     with suppress(errors.HFValidationError, OSError):  # `_download` says what is wrong
         found = try_to_load_from_cache(
-            source.repository, source.filename, revision=source.revision, repo_type=_kind(source)
+            source.repository, source.filename, revision=source.revision, repo_type=source.kind
         )
         return found if isinstance(found, str) else None
     return None
@@ -104,7 +100,7 @@ def _download(source: HubSource, *, again: bool = False, folder: str | None = No
             source.repository,
             source.filename,
             revision=source.revision,
-            repo_type=_kind(source),
+            repo_type=source.kind,
             force_download=again,
             local_dir=folder,
         )

@@ -8,12 +8,11 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from perfgate.errors import UsageError
+from perfgate.system.arrays import Array, Arrays
 from perfgate.text import format_names
 from perfgate.zoo.cases import Case, listed_dims
 from perfgate.zoo.conditions import Conditions, find_conditions
@@ -35,8 +34,6 @@ from perfgate.zoo.shapes import (
 from perfgate.zoo.spelling import suggest
 from perfgate.zoo.tensor_files import read_tensor
 from perfgate.zoo.values import checked, filled, padding_mask, seeded, uniform, whole_number_range
-
-Array = NDArray[Any]
 
 _SEEDED = InputSpec()
 # As many as a sweep has seeds.
@@ -90,7 +87,7 @@ class InputMaker:
             digest.update(np.ascontiguousarray(sample).tobytes())
         return digest.hexdigest()
 
-    def make(self, seed: int = 0) -> dict[str, Array]:
+    def make(self, seed: int = 0) -> Arrays:
         """The values in the model's order. Each seed takes the next batch of a file's rows."""
         return {
             each.name: np.asarray(
@@ -112,7 +109,7 @@ class InputMaker:
             yield Stack(self._stacked(filled_up(block, runs * batch), done, runs), block, runs)
             done += runs
 
-    def _stacked(self, block: Block, first_run: int, runs: int) -> dict[str, Array]:
+    def _stacked(self, block: Block, first_run: int, runs: int) -> Arrays:
         own = {each.name: checked(block.arrays[each.name], each) for each in self._columns}
         starts = {name: _first_rows(values, self._case.batch) for name, values in own.items()}
         shapes = _shapes(self._case, self._inputs, self._samples | starts)
@@ -199,7 +196,7 @@ class InputMaker:
         return next((int(value) for value in tested if 1 < value < span[1]), None)
 
 
-def make_inputs(case: Case, model_path: Path, root: Path, seed: int = 0) -> dict[str, Array]:
+def make_inputs(case: Case, model_path: Path, root: Path, seed: int = 0) -> Arrays:
     return InputMaker(case, model_path, root, open_dataset(case.entry, root)).make(seed)
 
 
@@ -211,7 +208,7 @@ def input_shapes(case: Case, model_path: Path, root: Path) -> dict[str, Shape]:
     return _shapes(case, inputs, _read_samples(case, inputs, root))
 
 
-def _read_samples(case: Case, inputs: Sequence[ModelInput], root: Path) -> dict[str, Array]:
+def _read_samples(case: Case, inputs: Sequence[ModelInput], root: Path) -> Arrays:
     names = [each.name for each in inputs]
     for name in case.entry.inputs:
         if name not in names:

@@ -12,11 +12,11 @@ from perfgate.errors import UsageError
 from perfgate.zoo.backends.spec import BackendSpec
 from perfgate.zoo.cases import count_cases, expand_cases
 from perfgate.zoo.document import (
-    Doubt,
+    LikelyMistake,
     LinedDict,
     LinedList,
     Mistake,
-    Place,
+    Position,
     check_expansion,
     count_values,
     read_document,
@@ -68,7 +68,7 @@ def parse_zoo(data: bytes, origin: str | Path, *, is_merged: bool = False) -> Zo
         zoo = _build_zoo(document, mistakes, is_merged)
     except UnreadableError as error:
         zoo, mistakes = None, [Mistake(error.line, str(error))]
-    mistakes = [each for each in mistakes if not (is_merged and isinstance(each, Doubt))]
+    mistakes = [each for each in mistakes if not (is_merged and isinstance(each, LikelyMistake))]
     if zoo is None or mistakes:
         # A mistake in the defaults or in an anchor shows up once for each model that uses it.
         distinct = sorted({(each.line, each.message) for each in mistakes})
@@ -149,7 +149,7 @@ def _told_apart(models: Sequence[Written]) -> Iterator[Written]:
             yield model
 
 
-def _places(model: object, header: LinedDict) -> dict[str, Place]:
+def _places(model: object, header: LinedDict) -> dict[str, Position]:
     assert isinstance(model, LinedDict), "it made an entry"
     places = {key: at for key, at in header.places.items() if key in ("python", "setup")}
     places |= model.places

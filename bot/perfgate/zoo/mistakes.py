@@ -2,28 +2,17 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from perfgate.zoo import schema, sections
 from perfgate.zoo.backends import spec_type
-from perfgate.zoo.backends.command import RegexParser
+from perfgate.zoo.backends.spec import BackendSpec
 from perfgate.zoo.document import LinedDict, LinedList, Mistake
 from perfgate.zoo.fields import Section
-from perfgate.zoo.metrics import Metric
-from perfgate.zoo.sources import CommandDataset, CommandSource
 from perfgate.zoo.spelling import suggest
 
-_SECTION_UNDER_KEY: dict[str, type[Section]] = {
-    "source": CommandSource,
-    "dataset": CommandDataset,
-    "metrics": Metric,
-    "thresholds": sections.Thresholds,
-    "tolerance": sections.Tolerance,
-    "inputs": sections.InputSpec,
-    "outputs": sections.OutputSpec,
-}
 _FIX_FOR_KIND = {
     "bool_parsing": "write true or false",
     "bool_type": "write true or false",
@@ -72,12 +61,9 @@ def _describe(details: ErrorDetails, section: type[Section], value: object) -> s
     location = details["loc"]
     keys = [step for step in location if isinstance(step, str) and step != "[key]"]
     # The line tells where it is, and without this prefix the models' copies of it are equal.
-    path = keys
-    if len(keys) > 1 and keys[0] == "defaults":
-        path, section = keys[1:], schema.Settings
+    path = keys[1:] if len(keys) > 1 and keys[0] == "defaults" else keys
     if details["type"] == "extra_forbidden":
-        holder = _value_at(value, location[:-1])
-        known = _section_at(path[:-1], section, holder).model_fields
+        known = _section_at(location[:-1], section, value).model_fields
         return f"unknown key {_shown(path[-1])}; {suggest(path[-1], known)}"
     if details["type"] == "missing":
         if isinstance(location[-1], int):
@@ -89,18 +75,24 @@ def _describe(details: ErrorDetails, section: type[Section], value: object) -> s
     return prefix + _fix(details)
 
 
-def _value_at(value: object, location: Sequence[str | int]) -> object:
-    for step in location:
-        value = value.get(step) if isinstance(value, dict) else None
-    return value
+def _section_at(
+    location: Sequence[str | int], section: type[Section], value: object
+) -> type[Section]:
+    """The type of the mapping that `location` leads to, from `value`, which is a `section`."""
+    for key in location:
+        value = value.get(key) if isinstance(value, dict) else None
+        if field := section.model_fields.get(str(key)):
+            section = next(_sections_in(field.annotation), section)
+        if section is BackendSpec:
+            section = spec_type(value)
+    return section
 
 
-def _section_at(path: Sequence[str], root: type[Section], written: object) -> type[Section]:
-    if list(path) == ["backend"]:
-        return spec_type(written)
-    if list(path) == ["backend", "parser"]:
-        return RegexParser
-    return _SECTION_UNDER_KEY[path[0]] if path else root
+def _sections_in(annotation: object) -> Iterator[type[Section]]:
+    if isinstance(annotation, type(Section)) and issubclass(annotation, Section):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _sections_in(argument)
 
 
 def _fix(details: ErrorDetails) -> str:

@@ -1,6 +1,5 @@
 """The cache of downloaded and built models. An entry is whole and verified, or is made again."""
 
-import hashlib
 import json
 import re
 import shutil
@@ -12,7 +11,7 @@ from filelock import FileLock
 
 from perfgate.cache import cache_dir
 from perfgate.errors import RunError
-from perfgate.zoo.checksums import file_sha256
+from perfgate.system.digests import digest_values, file_sha256
 
 _MANIFEST = "checksums.json"
 
@@ -24,7 +23,7 @@ def cached_model(
 
     `write` may put external data beside the path. `label` only helps people who look at the cache.
     """
-    digest = hashlib.sha256(json.dumps(list(key)).encode()).hexdigest()[:16]
+    digest = digest_values(*key)[:16]
     filename = _plain(filename)
     try:
         folder = cache_dir("models") / f"{_plain(label)}-{digest}"

@@ -8,7 +8,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from perfgate.errors import UsageError
-from perfgate.zoo.remembering import once_for_large_files
+from perfgate.system.digests import once_for_large_files
 
 READS_ONLY_SHAPES = ("Shape", "Size")
 # Shapes and offsets are smaller than this; of a larger tensor, the bot needs only the shape.

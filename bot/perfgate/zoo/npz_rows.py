@@ -3,11 +3,12 @@
 import math
 import zipfile
 from collections.abc import Iterator, Sequence
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy
-from numpy.typing import NDArray
+
+from perfgate.system.arrays import Array, Arrays
 
 
 class _Member:
@@ -23,7 +24,7 @@ class _Member:
         self._file = file
         self.row_bytes = math.prod(self.shape[1:]) * self._dtype.itemsize
 
-    def rows(self, step: int) -> Iterator[NDArray[Any]]:
+    def rows(self, step: int) -> Iterator[Array]:
         starts = range(0, self.shape[0], step)
         if self._is_by_column:  # as pandas gives them: no row lies in one piece
             whole = self.whole()
@@ -34,7 +35,7 @@ class _Member:
             data = self._file.read(count * self.row_bytes)
             yield np.frombuffer(data, self._dtype).reshape(count, *self.shape[1:])
 
-    def whole(self) -> NDArray[Any]:
+    def whole(self) -> Array:
         return np.frombuffer(self._file.read(), self._dtype).reshape(self.shape, order="F")
 
 
@@ -45,7 +46,7 @@ class NpzRows:
         self._members = {name: _Member(name, archive.open(file)) for name, file in files.items()}
         self.counts = {name: (*each.shape, None)[0] for name, each in self._members.items()}
 
-    def read(self, names: Sequence[str], block_bytes: int) -> Iterator[dict[str, NDArray[Any]]]:
+    def read(self, names: Sequence[str], block_bytes: int) -> Iterator[Arrays]:
         members = {name: self._members[name] for name in names}
         shared = {name: each.whole() for name, each in members.items() if not each.shape}
         step = max(block_bytes // max(sum(each.row_bytes for each in members.values()), 1), 1)

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from perfgate.system.arrays import Array, Arrays
 
 # Compression hides how large a row is, so the first few tell.
 _FIRST_ROWS = 8
@@ -21,7 +22,7 @@ class ParquetRows:
         names, rows = self._file.schema_arrow.names, self._file.metadata.num_rows
         self.counts: dict[str, int | None] = dict.fromkeys(names, rows)
 
-    def read(self, names: Sequence[str], block_bytes: int) -> Iterator[dict[str, NDArray[Any]]]:
+    def read(self, names: Sequence[str], block_bytes: int) -> Iterator[Arrays]:
         if not self._file.metadata.num_rows:
             return
         row_bytes = next(self._batches(names, _FIRST_ROWS)).nbytes // _FIRST_ROWS
@@ -32,7 +33,7 @@ class ParquetRows:
         yield from self._file.iter_batches(rows, columns=list(names), use_threads=False)
 
 
-def _of_one_shape(batch: Any, names: Sequence[str]) -> Iterator[dict[str, NDArray[Any]]]:
+def _of_one_shape(batch: Any, names: Sequence[str]) -> Iterator[Arrays]:
     arrays = {name: _array(name, batch[name]) for name in names}
     even = {name: values for name, values in arrays.items() if values is not None}
     if len(even) == len(arrays):
@@ -45,7 +46,7 @@ def _of_one_shape(batch: Any, names: Sequence[str]) -> Iterator[dict[str, NDArra
             yield from _of_one_shape(batch.slice(row, 1), names)
 
 
-def _array(name: str, column: Any) -> NDArray[Any] | None:
+def _array(name: str, column: Any) -> Array | None:
     """None if its lists differ in length."""
     if hasattr(column, "to_numpy_ndarray"):  # a tensor column
         return np.asarray(column.to_numpy_ndarray())

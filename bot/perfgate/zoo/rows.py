@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from perfgate.zoo.datasets import Array, Block
+from perfgate.system.arrays import Array, Arrays
+from perfgate.zoo.datasets import Block
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Stack:
     `block` has the rows themselves, with their labels. The last batch is filled up with copies.
     """
 
-    feeds: dict[str, Array]
+    feeds: Arrays
     block: Block
     runs: int
 

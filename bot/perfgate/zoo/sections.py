@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 
 from perfgate.records import Comparison
+from perfgate.units import parse_bytes, parse_duration_ms
 from perfgate.zoo.fields import (
     Keyword,
     Name,
@@ -18,7 +19,6 @@ from perfgate.zoo.fields import (
     Size,
     one_or_more,
 )
-from perfgate.zoo.units import parse_bytes, parse_duration_ms
 
 _Share = Annotated[float, Field(ge=0), OrPercentage]
 _Duration = Annotated[

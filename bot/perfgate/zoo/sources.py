@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from ipaddress import ip_address
 from pathlib import PurePosixPath
-from typing import Annotated, Self
+from typing import Annotated, Literal
 from urllib.parse import quote, unquote, urlsplit
 
-from pydantic import PlainSerializer, PlainValidator, TypeAdapter, model_validator
+from pydantic import AfterValidator, PlainSerializer, PlainValidator, TypeAdapter
 
 from perfgate.zoo.fields import Arguments, Name, Section, portable_path
 
@@ -49,11 +49,11 @@ class HubSource:
     repository: str
     revision: str
     filename: str
-    is_dataset: bool = False
+    kind: Literal["model", "dataset"] = "model"
 
     def __str__(self) -> str:
-        kind = "datasets/" if self.is_dataset else ""
-        return f"hf://{kind}{self.repository}@{quote(self.revision, safe='')}/{self.filename}"
+        start = _HUB_DATASETS if self.kind == "dataset" else "hf://"
+        return f"{start}{self.repository}@{quote(self.revision, safe='')}/{self.filename}"
 
 
 @dataclass(frozen=True)
@@ -66,30 +66,27 @@ class RecipeSource:
         return f"recipe:{self.name}"
 
 
+def _writing(placeholder: str) -> AfterValidator:
+    def check(command: tuple[str, ...]) -> tuple[str, ...]:
+        if not any(placeholder in argument for argument in command):
+            raise ValueError(f'add "{placeholder}", the path that the command must write to')
+        return command
+
+    return AfterValidator(check)
+
+
 class CommandSource(Section):
     """A program of your own that writes the model, on each side."""
 
-    command: Arguments
+    command: Annotated[Arguments, _writing("{model}")]
     """The arguments. {model} is the file to write; {batch}, {precision} and {python} work too."""
-
-    @model_validator(mode="after")
-    def _says_where_to_write(self) -> Self:
-        if not any("{model}" in argument for argument in self.command):
-            raise ValueError('add "{model}", the path that the command must write the model to')
-        return self
 
 
 class CommandDataset(Section):
     """A program of your own that writes the dataset."""
 
-    command: Arguments
+    command: Annotated[Arguments, _writing("{dataset}")]
     """The arguments. {dataset} is the .npz or Parquet file, or the folder, to write."""
-
-    @model_validator(mode="after")
-    def _says_where_to_write(self) -> Self:
-        if not any("{dataset}" in argument for argument in self.command):
-            raise ValueError('add "{dataset}", the path that the command must write the rows to')
-        return self
 
 
 DatasetSource = FileSource | UrlSource | HubSource | CommandDataset
@@ -113,7 +110,7 @@ def parse_dataset(text: str) -> DatasetSource:
     """Read the value of `dataset:`. Raises ValueError with the fix."""
     if text.startswith(_HUB_DATASETS):
         in_hub = _parse_hub_source(text.replace(_HUB_DATASETS, "hf://models/", 1))
-        return replace(in_hub, is_dataset=True)
+        return replace(in_hub, kind="dataset")
     source = parse_source(text)
     if isinstance(source, RecipeSource | CommandSource):
         raise ValueError("a recipe builds a model; write a path, a URL or {command: [PROGRAM]}")

@@ -2,19 +2,18 @@
 
 import zipfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
 
 from perfgate.errors import UsageError
+from perfgate.system.arrays import Array
 from perfgate.zoo.limits import MAX_INPUT_BYTES
 from perfgate.zoo.model_file import refuse_lfs_pointer
 from perfgate.zoo.spelling import suggest
 
 
-def read_tensor(path: Path, input_name: str) -> NDArray[Any]:
+def read_tensor(path: Path, input_name: str) -> Array:
     """Return the file's tensor: from an archive, the one named after the input or the only one."""
     try:
         _check_size(path, path.stat().st_size)
@@ -37,7 +36,7 @@ def read_tensor(path: Path, input_name: str) -> NDArray[Any]:
     raise UsageError(f"cannot tell the format of {path}; use a .npy, .npz or .pb file")
 
 
-def _read_archive(path: Path, input_name: str) -> NDArray[Any]:
+def _read_archive(path: Path, input_name: str) -> Array:
     with zipfile.ZipFile(path) as archive:
         members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
         name = next(iter(members)) if len(members) == 1 else input_name
@@ -48,7 +47,7 @@ def _read_archive(path: Path, input_name: str) -> NDArray[Any]:
             return np.lib.format.read_array(file, allow_pickle=False)
 
 
-def _read_protobuf(path: Path) -> NDArray[Any]:
+def _read_protobuf(path: Path) -> Array:
     tensor = onnx.load_tensor(path, format="protobuf")
     if tensor.external_data:
         raise UsageError(f"{path} keeps its values in another file; save them as .npy")

@@ -5,13 +5,11 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
-from numpy.typing import NDArray
 
 from perfgate.errors import UsageError
+from perfgate.system.arrays import Array
 from perfgate.zoo.sections import Padding
 from perfgate.zoo.shapes import ModelInput, Shape, format_shape
-
-Array = NDArray[Any]
 
 
 def whole_number_range(dtype: np.dtype[Any]) -> tuple[int, int] | None:

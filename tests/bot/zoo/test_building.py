@@ -77,8 +77,8 @@ def test_only_names_in_the_catalog_are_recipes(name, fix):
 @pytest.mark.parametrize(
     ("code", "cause"),
     [
-        ("raise MemoryError('too large')", "failed: MemoryError: too large;"),
-        ("import os; os.kill(os.getpid(), 9)", "failed: it ended with code -9"),
+        ("raise MemoryError('too large')", "status 1: MemoryError: too large;"),
+        ("import os; os.kill(os.getpid(), 9)", "was killed"),
     ],
 )
 def test_a_failed_build_gives_its_cause_and_leaves_no_entry(

@@ -319,3 +319,23 @@ def test_the_manual_has_a_sound_example_and_explains_every_key():
         case.id for case in select_cases(zoo_of(example))
     ]
     assert not [key for key in Entry.model_fields if f"| `{key}` |" not in manual]
+
+
+@pytest.mark.parametrize(
+    "place", ["defaults: {%s}\nmodels: []", "models: [{name: a, source: a, %s}]"]
+)
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("budgets: {sise: 1MB}", "size"),
+        ("thresholds: {step: 1%}", "steps"),
+        ("inputs: {source: {fil: 1}}", "fill"),
+        ("inputs: {backend: {fil: 1}}", "fill"),
+        ("metrics: {m: {kind: topk, label: y}}", "labels"),
+        ("dataset: {command: ['{dataset}'], comand: x}", "command"),
+        ("backend: [engine, {serve: [a], devise: x}]", "device"),
+        ("backend: {command: [a], parser: {regex: (.) (.), units: s}}", "unit"),
+    ],
+)
+def test_an_unknown_key_is_held_against_those_of_its_own_mapping(place, written, meant):
+    assert f"did you mean {meant!r}?" in str(mistakes_in(place % written))

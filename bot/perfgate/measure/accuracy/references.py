@@ -13,11 +13,10 @@ from perfgate.records import Failure
 from perfgate.sides.subjects import Inputs, Subject
 from perfgate.system.arrays import Arrays, read_arrays
 from perfgate.system.channel import Channel
-from perfgate.system.digests import digest_values
+from perfgate.system.digests import digest_values, file_sha256
 from perfgate.system.environment import installed_libraries, usable_cores
 from perfgate.system.failure import SideError
 from perfgate.system.workspace import ReferenceSettings, Workspace
-from perfgate.zoo.checksums import file_sha256
 
 # An unoptimised graph gains little from more threads, so further cores go to further models.
 _THREADS_EACH = 4

@@ -20,10 +20,10 @@ from perfgate.measure.accuracy.examiner import read_masks
 from perfgate.measure.accuracy.held import Rows
 from perfgate.records import MetricPairing, MetricValue
 from perfgate.sides.subjects import Inputs
-from perfgate.system.arrays import Arrays
+from perfgate.system.arrays import Array, Arrays
 from perfgate.system.digests import digest_values
 from perfgate.system.stacks import stretches
-from perfgate.zoo.datasets import Array, Block
+from perfgate.zoo.datasets import Block
 from perfgate.zoo.metrics import Metric, MetricKind
 from perfgate.zoo.spelling import suggest
 

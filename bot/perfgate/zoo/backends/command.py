@@ -7,11 +7,11 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
+from perfgate.units import parse_unit
 from perfgate.zoo import spelling
-from perfgate.zoo.backends.spec import BackendSpec, Options, in_folder, runs_python
+from perfgate.zoo.backends.spec import Options, ProgramSpec, in_folder
 from perfgate.zoo.fields import Arguments, Name, Section, Text
 from perfgate.zoo.placeholders import FOR_BACKEND, SHAPE_OF, fill_placeholders, placeholders_in
-from perfgate.zoo.units import parse_unit
 
 
 class Parser(StrEnum):
@@ -73,29 +73,23 @@ def _parser(value: object) -> Parser | RegexParser:
     return Parser(word)
 
 
-class CommandSpec(BackendSpec):
+class CommandSpec(ProgramSpec):
     """A program of your own that runs the model and prints its time."""
 
     command: Arguments
     """The arguments. Placeholders such as {model}, {batch}, {inputs} and {outputs} are filled."""
     parser: Annotated[Parser | RegexParser, BeforeValidator(_parser)] = Parser.JSON
     """With json, the last line of stdout looks like {"latency_ms": 1.25}."""
-    device: Name | None = None
-    """What the command runs on, such as AMD MI300X, for reports to name."""
     accuracy_command: Arguments | None = None
     """Reads {inputs} and writes {outputs}, for a command that can only be timed."""
     version_command: Arguments | None = None
     """Prints the runtime's name and version as its first line."""
 
+    needs_source = stays_loaded = False
+
     @property
     def name(self) -> str:
         return "command"
-
-    def written(self) -> object:
-        return self.model_dump(mode="json", exclude_defaults=True)
-
-    def uses(self, placeholder: str) -> bool:
-        return placeholder in placeholders_in(sum(self.programs, ()))
 
     def elsewhere(self, folder: str, values: Mapping[str, object]) -> "CommandSpec":
         commands = {"command": self.command, "accuracy_command": self.accuracy_command}
@@ -117,36 +111,16 @@ class CommandSpec(BackendSpec):
         return {"model", "outputs"} <= placeholders_in(self.outputs_program)
 
     @property
-    def needs_source(self) -> bool:
-        return False
-
-    @property
-    def reads_only_onnx(self) -> bool:
-        return False
-
-    @property
     def needs_inputs(self) -> bool:
         return _has_shapes(placeholders_in((*self.command, *self.outputs_program)))
 
     @property
     def gives_outputs(self) -> bool:
-        return self.uses("outputs")
-
-    @property
-    def stays_loaded(self) -> bool:
-        return False
+        return self._uses("outputs")
 
     @property
     def programs(self) -> tuple[tuple[str, ...], ...]:
         return tuple(filter(None, (self.command, self.accuracy_command, self.version_command)))
-
-    @property
-    def may_import_packages(self) -> bool:
-        return runs_python(self.command)
-
-    @property
-    def machine(self) -> str | None:
-        return self.device
 
     def is_told(self, name: str) -> bool:
         """Sizes and options count only if they reach the command that is timed."""
@@ -154,7 +128,7 @@ class CommandSpec(BackendSpec):
         if name.startswith("options."):
             return bool(used & {name, "options"})
         if name in ("python", "precision"):
-            return name in used or (name == "python" and self.uses(name))
+            return name in used or (name == "python" and self._uses(name))
         return name in used or _has_shapes(used)
 
     def how_to_tell(self, name: str) -> str:
@@ -170,6 +144,9 @@ class CommandSpec(BackendSpec):
             yield f"thresholds.{cost}", fix
         yield "budgets.p99", "use `p50`, since a command prints only one time"
 
+    def _uses(self, placeholder: str) -> bool:
+        return placeholder in placeholders_in(sum(self.programs, ()))
+
     @model_validator(mode="after")
     def _has_inputs_for_its_outputs(self) -> Self:
         used = placeholders_in(self.outputs_program)
@@ -177,7 +154,7 @@ class CommandSpec(BackendSpec):
             raise ValueError('add "{inputs}" and "{outputs}" to accuracy_command')
         if placeholders_in(self.version_program) & {*FOR_BACKEND} - {"python"}:
             raise ValueError("only {python} is filled in version_command; remove the others")
-        if self.uses("outputs") and "inputs" not in used:
+        if self.gives_outputs and "inputs" not in used:
             raise ValueError('add "{inputs}": outputs can be checked only for those inputs')
         return self
 

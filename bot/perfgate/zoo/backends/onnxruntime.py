@@ -9,6 +9,8 @@ from perfgate.zoo.precision import Precision
 class OnnxRuntimeSpec(BackendSpec):
     """ONNX Runtime, on the provider that the options name. It converts no file by itself."""
 
+    computes_references = True
+
     @property
     def name(self) -> str:
         return "onnxruntime"
@@ -16,10 +18,6 @@ class OnnxRuntimeSpec(BackendSpec):
     @property
     def package(self) -> str:
         return "onnxruntime"
-
-    @property
-    def computes_references(self) -> bool:
-        return True
 
     def device_for(self, options: Options) -> str | None:
         return None if _provider(options) == "cpu" else str(options["provider"])

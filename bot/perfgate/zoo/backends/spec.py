@@ -1,8 +1,9 @@
 """What perfgate can know of a backend from the zoo alone, before any of it runs."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar
 
-from perfgate.zoo.fields import Section
+from perfgate.zoo.fields import Name, Section
 from perfgate.zoo.precision import Precision
 
 Options = Mapping[str, object]
@@ -13,6 +14,15 @@ class BackendSpec(Section):
 
     `options` are always those of the model's entry.
     """
+
+    needs_source: ClassVar[bool] = True
+    reads_only_onnx: ClassVar[bool] = True
+    # It holds a model between runs, so that two sides can take turns.
+    stays_loaded: ClassVar[bool] = True
+    # It is the runtime that every backend's outputs are compared with.
+    computes_references: ClassVar[bool] = False
+    # It compiles a plan of steps, and takes the engine's options for that.
+    has_plan: ClassVar[bool] = False
 
     @property
     def name(self) -> str:
@@ -33,14 +43,6 @@ class BackendSpec(Section):
         return self
 
     @property
-    def needs_source(self) -> bool:
-        return True
-
-    @property
-    def reads_only_onnx(self) -> bool:
-        return True
-
-    @property
     def needs_inputs(self) -> bool:
         """Whether it is given the model's inputs, or their shapes."""
         return True
@@ -55,24 +57,9 @@ class BackendSpec(Section):
         return True
 
     @property
-    def stays_loaded(self) -> bool:
-        """Whether it holds a model between runs, so that two sides can take turns."""
-        return True
-
-    @property
     def takes_stacks(self) -> bool:
         """Whether it runs in perfgate's own worker, which can go through many batches by itself."""
         return not self.programs
-
-    @property
-    def computes_references(self) -> bool:
-        """Whether it is the runtime that every backend's outputs are compared with."""
-        return False
-
-    @property
-    def has_plan(self) -> bool:
-        """Whether it compiles a plan of steps, and takes the engine's options for that."""
-        return False
 
     @property
     def programs(self) -> tuple[tuple[str, ...], ...]:
@@ -132,8 +119,25 @@ class BackendSpec(Section):
             yield "thresholds.steps", "remove it, since only the engine has a plan of steps"
 
 
-def runs_python(arguments: Sequence[str]) -> bool:
-    return any("python" in word or word.endswith(".py") for word in " ".join(arguments).split())
+class ProgramSpec(BackendSpec):
+    """The user's own program, which is the first of `programs`."""
+
+    device: Name | None = None
+    """What it runs on, such as AMD MI300X, for reports to name."""
+
+    reads_only_onnx = False
+
+    def written(self) -> object:
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+    @property
+    def may_import_packages(self) -> bool:
+        words = " ".join(self.programs[0]).split()
+        return any("python" in word or word.endswith(".py") for word in words)
+
+    @property
+    def machine(self) -> str | None:
+        return self.device
 
 
 def in_folder(folder: str, arguments: Sequence[str]) -> tuple[str, ...]:

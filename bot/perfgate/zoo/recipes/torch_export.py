@@ -1,6 +1,7 @@
 """Seeds a torch network and exports it to ONNX with a free batch."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -89,3 +90,11 @@ def export(
     # Each node carries a stack trace, whose paths would differ from machine to machine.
     ClearMetadataAndDocStringPass()(program.model)
     program.save(path, external_data=False)
+
+
+def classifier_recipe(
+    create: Callable[[], torch.nn.Module], image_size: int
+) -> tuple[Callable[[], Adapter], Callable[[Path], None]]:
+    """The `module` and the `write` of a recipe for a `classifier`."""
+    module = partial(classifier, create, image_size)
+    return module, lambda path: export(module(), {"image": images(image_size)}, ["logits"], path)

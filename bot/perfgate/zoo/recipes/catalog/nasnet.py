@@ -1,17 +1,7 @@
 """NASNet-A Large from timm: over a thousand small nodes."""
 
-from pathlib import Path
-
 import timm
 
-from perfgate.zoo.recipes.torch_export import Adapter, classifier, export, images
+from perfgate.zoo.recipes.torch_export import classifier_recipe
 
-_IMAGE_SIZE = 331
-
-
-def module() -> Adapter:
-    return classifier(lambda: timm.create_model("nasnetalarge"), _IMAGE_SIZE)
-
-
-def write(path: Path) -> None:
-    export(module(), {"image": images(_IMAGE_SIZE)}, ["logits"], path)
+module, write = classifier_recipe(lambda: timm.create_model("nasnetalarge"), image_size=331)

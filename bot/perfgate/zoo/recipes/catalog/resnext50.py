@@ -1,17 +1,7 @@
 """ResNeXt-50 (32x4d) from torchvision: grouped convolutions."""
 
-from pathlib import Path
-
 import torchvision
 
-from perfgate.zoo.recipes.torch_export import Adapter, classifier, export, images
+from perfgate.zoo.recipes.torch_export import classifier_recipe
 
-_IMAGE_SIZE = 224
-
-
-def module() -> Adapter:
-    return classifier(torchvision.models.resnext50_32x4d, _IMAGE_SIZE)
-
-
-def write(path: Path) -> None:
-    export(module(), {"image": images(_IMAGE_SIZE)}, ["logits"], path)
+module, write = classifier_recipe(torchvision.models.resnext50_32x4d, image_size=224)

@@ -2,8 +2,7 @@
 
 import os
 
-from perfgate.zoo.checksums import file_sha256
-from perfgate.zoo.remembering import MIN_REMEMBERED_BYTES, once_for_large_files
+from perfgate.system.digests import MIN_REMEMBERED_BYTES, file_sha256, once_for_large_files
 
 
 def test_only_a_large_file_is_remembered(tmp_path):

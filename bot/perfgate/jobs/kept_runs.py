@@ -1,6 +1,5 @@
 """The runs that an unfinished bisection has made, kept so that the same command resumes it."""
 
-import hashlib
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,17 +9,18 @@ from perfgate.cache import cache_dir
 from perfgate.errors import UsageError
 from perfgate.files import write_atomically
 from perfgate.records import Run, from_json, to_json
+from perfgate.system.digests import digest_values
 
 
 @dataclass(frozen=True)
-class Journal:
-    """A key is a tuple of plain values, and names a file by its digest."""
+class KeptRuns:
+    """A key is a tuple that JSON can hold, and names a file by its digest."""
 
     folder: Path
 
     @classmethod
     def of(cls, key: tuple[object, ...]) -> Self:
-        return cls(cache_dir("bisect") / _digest(key))
+        return cls(cache_dir("bisect") / digest_values(key))
 
     def __len__(self) -> int:
         return len(list(self.folder.glob("*.json")))
@@ -41,8 +41,4 @@ class Journal:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def _file(self, key: tuple[object, ...]) -> Path:
-        return self.folder / f"{_digest(key)}.json"
-
-
-def _digest(key: tuple[object, ...]) -> str:
-    return hashlib.sha256(repr(key).encode()).hexdigest()[:32]
+        return self.folder / f"{digest_values(key)}.json"
