@@ -70,3 +70,15 @@ def remove_tree(path: Path) -> None:
     for child in list(path.iterdir()):
         remove_tree(child)
     path.rmdir()
+
+
+def read_at_most(path: Path, limit_bytes: int) -> bytes | None:
+    """None for a larger file. A pipe has no size, so what is read counts too."""
+    try:
+        if path.stat().st_size > limit_bytes:
+            return None
+        with path.open("rb") as file:
+            data = file.read(limit_bytes + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}; check the path") from None
+    return data if len(data) <= limit_bytes else None

@@ -1,4 +1,4 @@
-"""Units: of a benchmark's result, with each one's way to the time of a run, and of budgets."""
+"""Units: of a benchmark's result, with each one's way to the time of a run, and of sizes."""
 
 import math
 import re
@@ -70,3 +70,10 @@ def _quantity(value: object) -> tuple[Decimal | None, str]:
     if re.fullmatch(r"[1-9]\d{0,2}(,\d{3}|\.000)", found["number"]):
         raise ValueError("that may or may not be thousands; write it without separators")
     return Decimal(found["number"].replace(",", ".")), found["unit"]
+
+
+def format_size(size_bytes: float) -> str:
+    """In decimal units, with four significant digits at most."""
+    units = ("B", "kB", "MB", "GB", "TB")
+    power = min(int(math.log10(max(size_bytes, 1))) // 3, len(units) - 1)
+    return f"{size_bytes / 1000**power:.4g} {units[power]}"

@@ -5,20 +5,13 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PositiveFloat,
-    ValidationError,
-    model_validator,
-)
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
 
 from perfgate.errors import UsageError
+from perfgate.zoo.document import LikelyMistake, Mistake, read_document
+from perfgate.zoo.fields import Section, one_or_more
+from perfgate.zoo.mistakes import refusal, validate
+from perfgate.zoo.syntax import UnreadableError
 
 SETTINGS_PATH = ".github/perfgate.yml"
 SETTINGS_PATHS = (SETTINGS_PATH, ".github/perfgate.yaml")
@@ -27,10 +20,6 @@ HOSTED_GPU_ADVICE = (
     "GitHub's hosted GPU is a Tesla T4, and perfgate's engine needs an Ampere card or newer; "
     "use a runner of your own, or a backend that runs on a T4"
 )
-
-
-def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str) else value
 
 
 def _runner_name(name: str) -> str:
@@ -58,14 +47,10 @@ def _runner_list(value: object) -> object:
     return [{"labels": value}] if is_labels else value
 
 
-_OneOrMore = BeforeValidator(_as_list)
+_OneOrMore = one_or_more(str)
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
-
-
-class Runner(_Section):
+class Runner(Section):
     """One kind of runner. docs/runners.md describes the keys."""
 
     labels: Annotated[tuple[str, ...], _OneOrMore, Field(min_length=1)]
@@ -93,7 +78,7 @@ class Runner(_Section):
         return self.target == "cuda" and "self-hosted" not in map(str.lower, self.labels)
 
 
-class WorkflowSettings(_Section):
+class WorkflowSettings(Section):
     runners: Annotated[tuple[Runner, ...], BeforeValidator(_runner_list), Field(min_length=1)] = (
         Runner(labels=("ubuntu-latest",), name="cpu", target="cpu"),
     )
@@ -120,32 +105,22 @@ def find_settings(read: Callable[[str], bytes | None]) -> WorkflowSettings | Non
     if len(found) > 1:
         raise UsageError(f"there are both {' and '.join(found)}; keep one")
     for path, data in found.items():
-        return _validated(_load(data, path) or {}, path)
+        return _read(data, path, lambda document: document or {})
     return None
 
 
 def parse_runners(text: str) -> tuple[Runner, ...]:
     """The value of the key `runners`, in YAML or JSON."""
-    origin = "the list of runners"
-    return _validated({"runners": _load(text.encode(), origin)}, origin).runners
+    return _read(text.encode(), "the list of runners", lambda listed: {"runners": listed}).runners
 
 
-def _load(data: bytes, origin: str) -> object:
+def _read(data: bytes, origin: str, as_keys: Callable[[object], object]) -> WorkflowSettings:
     try:
-        return YAML(typ="safe", pure=True).load(data)
-    except YAMLError as error:
-        raise UsageError(f"cannot read {origin}: {' '.join(str(error).split())}") from None
-
-
-def _validated(document: object, origin: str) -> WorkflowSettings:
-    try:
-        return WorkflowSettings.model_validate(document)
-    except ValidationError as error:
-        # A misspelt key also leaves the right one missing, and is the more useful to name.
-        first = max(error.errors(), key=lambda each: each["type"] == "extra_forbidden")
-        place = ".".join(map(str, first["loc"])) or "top level"
-        problem = first["msg"].removeprefix("Value error, ")
-        if first["type"] == "extra_forbidden":
-            keys = (Runner if len(first["loc"]) > 1 else WorkflowSettings).model_fields
-            problem = f"there is no such key; choose from {', '.join(keys)}"
-        raise UsageError(f"cannot use {origin}: {place}: {problem}") from None
+        document, mistakes = read_document(data)
+    except UnreadableError as error:
+        raise refusal(origin, [Mistake(error.line, str(error))]) from None
+    mistakes = [each for each in mistakes if not isinstance(each, LikelyMistake)]
+    settings = validate(WorkflowSettings, as_keys(document), 1, mistakes)
+    if settings is None or mistakes:
+        raise refusal(origin, mistakes)
+    return settings

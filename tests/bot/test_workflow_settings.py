@@ -36,15 +36,15 @@ def test_a_file_as_people_save_it_gives_the_clean_files_result(encoding, path):
 @pytest.mark.parametrize(
     ("text", "problem"),
     [
-        ("runners: [", "cannot read .github/perfgate.yml"),
-        ("strict: true\nstrict: false", "duplicate key"),
-        ("ignore-paths: []", "ignore-paths: there is no such key; choose from runners, ignore_p"),
-        ("runners: []", "at least 1 item"),
-        ("runners: [{label: x}]", "runners.0.label: there is no such key; choose from labels"),
+        ("runners: [", ".github/perfgate.yml:1: this is not valid YAML"),
+        ("strict: true\nstrict: false", ":2: 'strict' is already set on line 1"),
+        ("ignore-paths: []", "unknown key 'ignore-paths'; did you mean 'ignore_paths'"),
+        ("runners: []", "at least one value"),
+        ("runners:\n- name: a\n  label: x", ":3: unknown key 'label'; did you mean 'labels'"),
         ("runners: [{labels: x}, {labels: y}]", "same name"),
         ("runners: [{labels: x, target: auto}]", "'cpu' or 'cuda'"),
         ("runners: [{labels: x, name: a b}]", "only letters"),
-        ("runners: [{labels: x, shards: 0}]", "runners.0.shards"),
+        ("runners: [{labels: x, shards: 0}]", "runners.shards: cannot use '0'"),
         ("runners: [{labels: x, shards: 200, zoo: [a, b]}]", "400 jobs"),
     ],
 )

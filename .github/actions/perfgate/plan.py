@@ -10,9 +10,8 @@ from typing import Any
 
 from perfgate.cli.terminal import as_text
 from perfgate.errors import PerfgateError, UsageError
-from perfgate.github.checkout import with_token
-from perfgate.github.clone import Clone, find_clone
-from perfgate.github.plan import Inputs, read_plan, read_settings
+from perfgate.github.checkout import Clone, find_clone, with_token
+from perfgate.github.plan import StepInputs, read_plan, read_settings
 from perfgate.workflow_settings import HOSTED_GPU_ADVICE, parse_runners
 
 
@@ -20,7 +19,7 @@ def main() -> None:
     runners, strict = os.environ.get("RUNNERS", "").strip(), os.environ.get("STRICT", "").lower()
     if strict not in ("", "true", "false"):
         raise UsageError("set the action's `strict` to true or false")
-    inputs = Inputs(
+    inputs = StepInputs(
         zoos=(posixpath.normpath(os.environ.get("ZOO") or "models.yaml"),),
         runners=parse_runners(runners) if runners else (),
         ignore_paths=tuple(
@@ -40,7 +39,7 @@ def main() -> None:
         plan_jobs(inputs)
 
 
-def plan_jobs(inputs: Inputs) -> None:
+def plan_jobs(inputs: StepInputs) -> None:
     name = os.environ["GITHUB_EVENT_NAME"]
     event = json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())
     clone = find_clone(Path.cwd(), with_token(os.environ, os.environ.get("GITHUB_SERVER_URL", "")))

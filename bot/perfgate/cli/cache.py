@@ -1,7 +1,6 @@
 """`perfgate cache`: see what the caches hold, and trim them."""
 
 import os
-import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,9 +8,10 @@ from typing import Annotated
 
 import typer
 
-from perfgate.cli.terminal import format_size, show, warn
+from perfgate.cli.terminal import show, warn
 from perfgate.errors import UsageError
 from perfgate.text import format_table
+from perfgate.units import format_size, parse_bytes
 from perfgate.upkeep.caches import (
     Cache,
     choose_surplus,
@@ -22,7 +22,6 @@ from perfgate.upkeep.caches import (
 )
 from perfgate.upkeep.lock import cache_alone, cache_in_use
 
-_SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?) ?([KMGT])(I)?B?")
 _DAY_S = 24 * 3600
 # No file is older, and a much larger number would not fit a float.
 _MAX_DAYS = 100_000
@@ -105,11 +104,7 @@ def using_caches() -> Iterator[None]:
 
 
 def parse_size(text: str, origin: str) -> int:
-    # A bare 20 is hardly meant as bytes, and reading it so would empty the caches.
-    if text == "0":
-        return 0
-    size = _SIZE.fullmatch(text.strip().upper())
-    if size is None:
-        raise UsageError(f"cannot use {origin} {text}; write a size with its unit, such as 20GB")
-    number, prefix, binary = size.groups()
-    return int(float(number) * (1024 if binary else 1000) ** ("KMGT".index(prefix) + 1))
+    try:
+        return 0 if text == "0" else parse_bytes(text)
+    except ValueError as error:
+        raise UsageError(f"cannot use {origin} {text}; {error}") from None

@@ -8,8 +8,9 @@ import typer
 
 from perfgate.cli import options
 from perfgate.cli.cache import using_caches
-from perfgate.cli.terminal import format_size, show
+from perfgate.cli.terminal import show
 from perfgate.text import format_names, format_table
+from perfgate.units import format_size
 
 if TYPE_CHECKING:
     from perfgate.backends.plans import CompiledPlan

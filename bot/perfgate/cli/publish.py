@@ -16,7 +16,7 @@ from perfgate.errors import UsageError
 if TYPE_CHECKING:
     from perfgate.github.client import Client
     from perfgate.github.delivery import Delivery
-    from perfgate.github.events import Job
+    from perfgate.github.events import PublishingJob
     from perfgate.records import Report
 
 
@@ -85,7 +85,7 @@ def publish(
     from perfgate.github.delivery import read_delivery
     from perfgate.github.events import find_origin, read_job, relayed_origin
     from perfgate.github.payloads import WorkflowRun
-    from perfgate.github.plan import Inputs
+    from perfgate.github.plan import StepInputs
     from perfgate.github.submission import Submission
     from perfgate.workflow_settings import parse_runners
 
@@ -115,7 +115,7 @@ def publish(
             origin=origin,
             delivery=delivery,
             checkout=checkout,
-            inputs=Inputs(
+            inputs=StepInputs(
                 zoos=checkout.zoos_from_root,
                 planned=planned,
                 runners=parse_runners(listed_runners) if listed_runners else (),
@@ -171,7 +171,7 @@ def _preview_outside_ci(delivery: "Delivery", runners: list[str], *, strict: boo
     return report
 
 
-def _connect(environ: Mapping[str, str], job: "Job", author: str | None) -> "Client":
+def _connect(environ: Mapping[str, str], job: "PublishingJob", author: str | None) -> "Client":
     from perfgate.github.client import ACTIONS_LOGIN, Client
 
     token = environ.get("GITHUB_TOKEN", "").strip()

@@ -28,14 +28,6 @@ def warn(text: str) -> None:
     _write(sys.stderr, Secrets(os.environ).mask(text))
 
 
-def format_size(size_bytes: int) -> str:
-    if size_bytes >= 2**30:
-        return f"{size_bytes / 2**30:,.1f} GiB"
-    if size_bytes >= 2**20:
-        return f"{size_bytes / 2**20:,.1f} MiB"
-    return f"{size_bytes / 2**10:,.1f} KiB"
-
-
 def _write(stream: TextIO, text: str) -> None:
     encoding = stream.encoding or "utf-8"
     printable = as_text(text).rstrip("\n").encode(encoding, "replace").decode(encoding)

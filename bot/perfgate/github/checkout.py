@@ -7,19 +7,56 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perfgate.errors import PerfgateError, UsageError
-from perfgate.github.clone import Clone, find_clone
-from perfgate.github.events import Job
+from perfgate.github.events import PublishingJob
 from perfgate.github.payloads import PullRequest
+from perfgate.system.git import Repository, find_repository
+from perfgate.system.git_program import with_settings
 from perfgate.zoo import Zoo, load_zoo, parse_zoo
 
+_LINK_MODE = "120000"
 # git asks it only when the server wants a password, and the token stays out of files and arguments.
 _CREDENTIAL_HELPER = '!f() { echo username=x-access-token; echo "password=$GITHUB_TOKEN"; }; f'
 
 log = logging.getLogger(__name__)
 
 
+class Clone(Repository):
+    """A workflow job's own, which may fetch commits and merge them in its object store."""
+
+    def obtain(self, commit: str) -> str | None:
+        """The commit, fetched if need be: a fork's are on none of the repository's branches."""
+        if self.resolve(commit) is None:
+            self._ask("fetch", "--quiet", "--no-tags", "--end-of-options", "origin", commit)
+        return self.resolve(commit)
+
+    def tip(self, branch: str) -> str | None:
+        return self.resolve(f"refs/remotes/origin/{branch}")
+
+    def descends(self, commit: str, ancestor: str) -> bool:
+        return self._ask("merge-base", "--is-ancestor", ancestor, commit) is not None
+
+    def read(self, commit: str, path: str) -> bytes | None:
+        return self.read_file(commit, self.root / path)
+
+    def merged_tree(self, base: str, head: str) -> str | None:
+        """The files of GitHub's test merge. None where the two conflict."""
+        return self._ask("merge-tree", "--write-tree", "--no-messages", base, head)
+
+    def changed_paths(self, old: str, new: str) -> list[str]:
+        return self._run("diff", "--name-only", "--no-renames", "-z", old, new).split("\0")[:-1]
+
+    def links(self, commit: str) -> list[str]:
+        entries = self._run("ls-tree", "-r", "-z", commit).split("\0")
+        return [entry.partition("\t")[2] for entry in entries if entry.startswith(_LINK_MODE)]
+
+
+def find_clone(folder: Path, environ: Mapping[str, str]) -> Clone | None:
+    repository = find_repository(folder, environ)
+    return Clone(repository.root, repository.environ) if repository else None
+
+
 @dataclass(frozen=True)
-class Checkout:
+class JobCheckout:
     """`zoos` are the zoos' paths, and `environ` the environment to run git in.
 
     `is_default_branch` says that the files on disk are merged code, and not the change's.
@@ -40,29 +77,24 @@ class Checkout:
         return tuple(Path(path).as_posix() for path in paths)
 
 
-def find_checkout(zoos: Sequence[Path], job: Job, environ: Mapping[str, str]) -> Checkout:
+def find_checkout(
+    zoos: Sequence[Path], job: PublishingJob, environ: Mapping[str, str]
+) -> JobCheckout:
     environ = with_token(environ, job.server_url)
     try:
         clone = find_clone(Path.cwd(), environ)
     except PerfgateError as error:
         log.warning("could not read this job's clone: %s", error.message)
         clone = None
-    return Checkout(zoos, environ, clone, job.event_name in ("workflow_run", "issue_comment"))
+    return JobCheckout(zoos, environ, clone, job.event_name in ("workflow_run", "issue_comment"))
 
 
 def with_token(environ: Mapping[str, str], server_url: str) -> dict[str, str]:
     """An environment in which git reaches that server with GITHUB_TOKEN."""
-    index = int(environ.get("GIT_CONFIG_COUNT") or 0)
-    return {
-        **environ,
-        f"GIT_CONFIG_KEY_{index}": f"credential.{server_url}.helper",
-        f"GIT_CONFIG_VALUE_{index}": _CREDENTIAL_HELPER,
-        "GIT_CONFIG_COUNT": str(index + 1),
-        "GIT_TERMINAL_PROMPT": "0",
-    }
+    return with_settings(environ, [(f"credential.{server_url}.helper", _CREDENTIAL_HELPER)])
 
 
-def find_base(checkout: Checkout, pull: PullRequest, measured: str | None) -> str | None:
+def find_base(checkout: JobCheckout, pull: PullRequest, measured: str | None) -> str | None:
     """The commit of the pull request's base to read the rules from, if the clone has one.
 
     The base that GitHub announces can be older or newer than the one measured. The runs' own word
@@ -80,13 +112,13 @@ def find_base(checkout: Checkout, pull: PullRequest, measured: str | None) -> st
     return measured if fits else announced
 
 
-def read_zoos(checkout: Checkout, commit: str | None, paths: Collection[str]) -> dict[str, Zoo]:
+def read_zoos(checkout: JobCheckout, commit: str | None, paths: Collection[str]) -> dict[str, Zoo]:
     """The commit's zoos, by path from the root. Where one is missing, runs keep their rules."""
     found = {path: _read_zoo(checkout, commit, path) for path in paths}
     return {path: zoo for path, zoo in found.items() if zoo}
 
 
-def _read_zoo(checkout: Checkout, commit: str | None, path: str) -> Zoo | None:
+def _read_zoo(checkout: JobCheckout, commit: str | None, path: str) -> Zoo | None:
     try:
         if checkout.clone and commit:
             data = checkout.clone.read(commit, path)

@@ -19,7 +19,8 @@ from requests import RequestException
 from requests.utils import parse_header_links
 
 from perfgate.errors import RunError, UsageError
-from perfgate.github.payloads import Payload, User, first_mistake
+from perfgate.github.payloads import Payload, User
+from perfgate.records.fields import first_mistake
 
 ACTIONS_LOGIN = "github-actions[bot]"
 

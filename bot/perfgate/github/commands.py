@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 from urllib.parse import quote
 
 from perfgate.errors import UsageError
-from perfgate.github.checkout import Checkout, find_base, read_zoos
+from perfgate.github.checkout import JobCheckout, find_base, read_zoos
 from perfgate.github.client import Client, GitHubError, RefusedError
 from perfgate.github.comment import keep_comment, own_comments
-from perfgate.github.events import Job
+from perfgate.github.events import PublishingJob
 from perfgate.github.gate import take_turn
-from perfgate.github.journal import Journal, is_same_branch, read_journal
+from perfgate.github.journal import Journal, read_journal
 from perfgate.github.ledger import Ledger, with_lost
 from perfgate.github.messages import verdict_message, write_summary
 from perfgate.github.payloads import Event, Permission, PullRequest
@@ -57,7 +57,9 @@ def find_command(event: Event) -> Command | None:
     )
 
 
-def answer(client: Client, job: Job, checkout: Checkout, command: Command) -> Rerun | None:
+def answer(
+    client: Client, job: PublishingJob, checkout: JobCheckout, command: Command
+) -> Rerun | None:
     """Carry the command out, or tell its author why not. Gives the re-run that it started."""
     if not _may_write(client, command.author):
         # No reply, or anybody could make the bot write.
@@ -84,7 +86,12 @@ def answer(client: Client, job: Job, checkout: Checkout, command: Command) -> Re
 
 
 def _accept(
-    client: Client, job: Job, checkout: Checkout, command: Command, sha: str, reason: str
+    client: Client,
+    job: PublishingJob,
+    checkout: JobCheckout,
+    command: Command,
+    sha: str,
+    reason: str,
 ) -> None:
     pull = client.get(PullRequest, f"pulls/{command.pull_request}")
     journal = read_journal(client, pull.head.sha)
@@ -127,11 +134,7 @@ def _accept(
 def _ledger_of(pull: PullRequest, thread: Thread, journal: Journal) -> Ledger:
     """The ledger of the pull request's present head and base."""
     ledger, result = thread.ledger, journal.result_for(pull)
-    if not (
-        ledger
-        and ledger.commit == pull.head.sha
-        and is_same_branch(ledger.branch, pull.base_branch)
-    ):
+    if not (ledger and ledger.is_of(pull)):
         fix = "bring them back with /perfgate rerun" if result else "wait for them"
         raise UsageError(f"there are no results for {pull.head.sha[:7]} yet; {fix}")
     return with_lost(ledger, None, result)
@@ -141,7 +144,7 @@ def _covers(old: Acceptance, new: Acceptance) -> bool:
     return set(new.regressions) <= set(old.regressions) and set(new.reviewed) <= set(old.reviewed)
 
 
-def _zoo_paths(ledger: Ledger, checkout: Checkout) -> list[str]:
+def _zoo_paths(ledger: Ledger, checkout: JobCheckout) -> list[str]:
     return [each.zoo for each in ledger.expected] or list(checkout.zoos_from_root)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perfgate.errors import UsageError
+from perfgate.files import read_at_most
 from perfgate.judge.merge import merge
 from perfgate.records import Report, Run, Verdict, from_json
 
@@ -44,7 +45,9 @@ def read_delivery(paths: Sequence[Path]) -> Delivery:
     room = MAX_TOTAL_BYTES
     for file in dict.fromkeys(file for path in paths if path.exists() for file in _files(path)):
         try:
-            data = _read(file, room)
+            if (data := read_at_most(file, room)) is None:
+                limit = f"{MAX_TOTAL_BYTES >> 20} MiB"
+                raise UsageError(f"{file} takes the reports past {limit}; run fewer cases")
             room -= len(data)
             reports.append(from_json(Report, data, str(file)))
         except UsageError as error:
@@ -76,12 +79,3 @@ def _files(path: Path) -> list[Path]:
         file for file in path.rglob("*.json") if file.is_file() and not file.is_symlink()
     )
     return [file for file in found if file.name == "report.json"] or found
-
-
-def _read(file: Path, room: int) -> bytes:
-    try:
-        if file.stat().st_size <= room:
-            return file.read_bytes()
-    except OSError as error:
-        raise UsageError(f"cannot read {file}: {error.strerror}") from error
-    raise UsageError(f"{file} takes the reports past {MAX_TOTAL_BYTES >> 20} MiB; run fewer cases")

@@ -8,7 +8,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from perfgate.errors import UsageError
-from perfgate.github.payloads import Event, PullRequest, Repository, WorkflowRun, first_mistake
+from perfgate.github.payloads import Event, HostedRepository, PullRequest, WorkflowRun
+from perfgate.records.fields import first_mistake
 
 _GITHUB = "https://github.com"
 _GITHUB_API = "https://api.github.com"
@@ -20,7 +21,7 @@ _QUEUE_BRANCH = re.compile(r"gh-readonly-queue/.+/pr-(?P<number>\d+)-(?P<base>[0
 
 
 @dataclass(frozen=True)
-class Job:
+class PublishingJob:
     """The job that is publishing."""
 
     repository: str
@@ -88,7 +89,7 @@ class Origin:
         return self.relayed.conclusion or "unknown"
 
 
-def read_job(variables: Mapping[str, str]) -> Job:
+def read_job(variables: Mapping[str, str]) -> PublishingJob:
     repository = variables.get("GITHUB_REPOSITORY", "")
     event_name = variables.get("GITHUB_EVENT_NAME", "")
     if not re.fullmatch(r"[\w.-]+/[\w.-]+", repository) or not event_name:
@@ -98,7 +99,7 @@ def read_job(variables: Mapping[str, str]) -> Job:
         )
     server_url, api_url = _addresses(variables)
     summary = variables.get("GITHUB_STEP_SUMMARY")
-    return Job(
+    return PublishingJob(
         repository=repository,
         server_url=server_url,
         api_url=api_url,
@@ -112,7 +113,7 @@ def read_job(variables: Mapping[str, str]) -> Job:
     )
 
 
-def find_origin(job: Job) -> Origin:
+def find_origin(job: PublishingJob) -> Origin:
     event = job.event
     if job.event_name in ("pull_request", "merge_group", "workflow_run") and not getattr(
         event, job.event_name
@@ -139,7 +140,7 @@ def find_origin(job: Job) -> Origin:
     )
 
 
-def relayed_origin(run: WorkflowRun, repository: Repository, action: str = "") -> Origin:
+def relayed_origin(run: WorkflowRun, repository: HostedRepository, action: str = "") -> Origin:
     """`action` is that of the event that announces the run, if one does."""
     # A fork's branch can have the default branch's name, so the name alone proves nothing.
     at_home = run.head_repository is not None and run.head_repository.id == repository.id

@@ -11,9 +11,18 @@ from time import sleep
 
 from perfgate.errors import UsageError
 from perfgate.github.client import Client, GitHubError
-from perfgate.github.journal import Entry, Journal, State, Step, append, describe, read_journal
+from perfgate.github.journal import (
+    GateState,
+    Journal,
+    StatusEntry,
+    TurnStep,
+    append,
+    describe,
+    read_journal,
+)
 from perfgate.github.payloads import PullRequest
 from perfgate.github.pulls import sharing_head
+from perfgate.judge.rows import severity
 from perfgate.records import Verdict
 
 # A turn takes seconds. A call that makes no progress for this long is taken to have died.
@@ -34,12 +43,12 @@ class Turn:
     """While it lasts, no other call writes the commit's gate or its pull requests' comments."""
 
     client: Client
-    claim: Entry
+    claim: StatusEntry
     journal: Journal
 
-    def record(self, result: Entry) -> None:
+    def record(self, result: StatusEntry) -> None:
         result = result.model_copy(update={"call": self.claim.call, "url": self.claim.url})
-        append(self.client, self.journal.commit, State.PENDING, result)
+        append(self.client, self.journal.commit, GateState.PENDING, result)
         self.journal = replace(self.journal, entries=(*self.journal.entries, result))
 
 
@@ -58,11 +67,11 @@ def take_turn(
 
     The measuring run counts as published if it `is_finished` and the block raises nothing.
     """
-    claim = Entry(
-        step=Step.CLAIM, run_id=run_id, attempt=attempt, description="Publishing", url=url
+    claim = StatusEntry(
+        step=TurnStep.CLAIM, run_id=run_id, attempt=attempt, description="Publishing", url=url
     )
     try:
-        append(client, commit, State.PENDING, claim)
+        append(client, commit, GateState.PENDING, claim)
         turn = Turn(client, claim, _await_turn(client, commit, claim.call))
     except GitHubError as error:
         raise NoTurnError(str(error), error.status) from None
@@ -105,14 +114,14 @@ def settle_gate(client: Client, commit: str, url: str, run_id: int | None, attem
             pass
 
 
-def state_of(verdict: Verdict | None) -> State:
+def state_of(verdict: Verdict | None) -> GateState:
     """A status has no state between green and red, and `review` does not block a merge."""
-    return State.FAILURE if verdict is Verdict.FAIL else State.SUCCESS
+    return GateState.FAILURE if verdict is Verdict.FAIL else GateState.SUCCESS
 
 
 @dataclass(frozen=True)
 class _Gate:
-    state: State
+    state: GateState
     description: str
     url: str = ""
 
@@ -121,19 +130,17 @@ def _decide(journal: Journal, pulls: Sequence[PullRequest]) -> _Gate:
     """The worst result of the open pull requests. Green has to wait until all are in."""
     by_number = {pull.number: journal.result_for(pull) for pull in pulls}
     results = list(filter(None, by_number.values())) if pulls else journal.results[-1:]
-    worst = max(
-        results, key=lambda each: list(Verdict).index(each.verdict or Verdict.FAIL), default=None
-    )
+    worst = max(results, key=lambda each: severity(each.verdict or Verdict.FAIL), default=None)
     if worst is None or worst.verdict is not Verdict.FAIL:
         # A pull request with conflicts gets no run, and cannot be merged either.
         awaited = [p.number for p in pulls if not by_number[p.number] and p.mergeable is not False]
         if running := journal.unpublished():
-            return _Gate(State.PENDING, "Measuring; the result follows", running[-1].url)
+            return _Gate(GateState.PENDING, "Measuring; the result follows", running[-1].url)
         if awaited:
             fix = "if no run is under way, approve its run or close and reopen it"
-            return _Gate(State.PENDING, f"Waiting for pull request {awaited[0]}; {fix}")
+            return _Gate(GateState.PENDING, f"Waiting for pull request {awaited[0]}; {fix}")
         if worst is None:
-            return _Gate(State.PENDING, "Waiting for a result")
+            return _Gate(GateState.PENDING, "Waiting for a result")
     whose = f"Pull request {worst.pull}: " if len(pulls) > 1 else ""
     return _Gate(state_of(worst.verdict), whose + worst.description, worst.url)
 
@@ -144,7 +151,7 @@ def _await_turn(client: Client, commit: str, call: str) -> Journal:
         sleep(POLL_S)
         before, journal = journal, read_journal(client, commit)
         has_moved = any(
-            each.step is not Step.CLAIM for each in journal.entries[len(before.entries) :]
+            each.step is not TurnStep.CLAIM for each in journal.entries[len(before.entries) :]
         )
         waited_s = 0 if has_moved else waited_s + POLL_S
     return journal
@@ -153,7 +160,7 @@ def _await_turn(client: Client, commit: str, call: str) -> Journal:
 def _release(turn: Turn, known: Sequence[PullRequest], *, is_published: bool) -> None:
     client, claim, commit = turn.client, turn.claim, turn.journal.commit
     release = claim.model_copy(
-        update={"step": Step.RELEASE, "run_id": claim.run_id if is_published else None}
+        update={"step": TurnStep.RELEASE, "run_id": claim.run_id if is_published else None}
     )
     journal = replace(turn.journal, entries=(*turn.journal.entries, release))
     gate = _decide(journal, sharing_head(client, commit, known, _numbers(journal)))
@@ -167,10 +174,12 @@ def _give_up(turn: Turn, cause: str) -> None:
     own = [each for each in turn.journal.results if each.call == turn.claim.call]
     is_red = bool(own) and own[-1].verdict is Verdict.FAIL
     description = own[-1].description if is_red else cause
-    release = Entry(
-        step=Step.RELEASE, call=turn.claim.call, description=description, url=turn.claim.url
+    release = StatusEntry(
+        step=TurnStep.RELEASE, call=turn.claim.call, description=description, url=turn.claim.url
     )
-    append(turn.client, turn.journal.commit, State.FAILURE if is_red else State.ERROR, release)
+    append(
+        turn.client, turn.journal.commit, GateState.FAILURE if is_red else GateState.ERROR, release
+    )
 
 
 def _numbers(journal: Journal) -> set[int]:

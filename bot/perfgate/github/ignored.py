@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from perfgate.errors import UsageError
-from perfgate.github.clone import Clone
+from perfgate.github.checkout import Clone
 from perfgate.workflow_settings import SETTINGS_PATHS
 from perfgate.zoo import parse_zoo
 

@@ -22,27 +22,27 @@ NAME = "perfgate"
 MAX_DESCRIPTION_CHARACTERS = 140
 
 
-class State(StrEnum):
+class GateState(StrEnum):
     PENDING = "pending"
     SUCCESS = "success"
     FAILURE = "failure"
     ERROR = "error"
 
 
-class Step(StrEnum):
+class TurnStep(StrEnum):
     CLAIM = "claim"  # a call asks for its turn
     RESULT = "result"  # its verdict for one pull request, or for a commit that has none
     RELEASE = "release"  # it sets the gate, and its turn ends
 
 
-class Entry(Payload):
+class StatusEntry(Payload):
     """`run_id` and `attempt` name a measuring run; a release names it only once it is published.
 
     A result also has the `pull` request and its base `branch`, the `seal` of its ledger, and in
     `red` the marks of the runs behind a red row. `description` and `url` are the status's own.
     """
 
-    step: Step
+    step: TurnStep
     call: str = Field(default_factory=lambda: secrets.token_hex(4))
     run_id: int | None = None
     attempt: int = 1
@@ -60,14 +60,14 @@ class Journal:
     """Oldest first. `unmarked` are the statuses of the same name that hold no entry."""
 
     commit: str
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[StatusEntry, ...] = ()
     unmarked: tuple[Status, ...] = ()
 
     @property
-    def results(self) -> list[Entry]:
-        return [entry for entry in self.entries if entry.step is Step.RESULT]
+    def results(self) -> list[StatusEntry]:
+        return [entry for entry in self.entries if entry.step is TurnStep.RESULT]
 
-    def result_for(self, pull: PullRequest | None) -> Entry | None:
+    def result_for(self, pull: PullRequest | None) -> StatusEntry | None:
         """The newest, unless the pull request has had its base branch changed since."""
         number, branch = (pull.number, pull.base_branch) if pull else (None, "")
         newest = next((each for each in reversed(self.results) if each.pull == number), None)
@@ -75,19 +75,19 @@ class Journal:
 
     def calls_ahead(self, call: str) -> int:
         """How many calls hold or await a turn before this one. A release gives up on older ones."""
-        claims = [entry.call for entry in self.entries if entry.step is Step.CLAIM]
+        claims = [entry.call for entry in self.entries if entry.step is TurnStep.CLAIM]
         earlier = claims[: claims.index(call)] if call in claims else claims
-        released = {entry.call for entry in self.entries if entry.step is Step.RELEASE}
+        released = {entry.call for entry in self.entries if entry.step is TurnStep.RELEASE}
         return len(list(takewhile(lambda each: each not in released, reversed(earlier))))
 
-    def unpublished(self) -> list[Entry]:
+    def unpublished(self) -> list[StatusEntry]:
         """The claims of runs that were not published, and that no later run has made up for."""
-        waiting: list[Entry] = []
+        waiting: list[StatusEntry] = []
         published: dict[int, int] = {}
         for entry in self.entries:
-            if entry.run_id and entry.step is Step.CLAIM:
+            if entry.run_id and entry.step is TurnStep.CLAIM:
                 waiting.append(entry)
-            elif entry.run_id and entry.step is Step.RELEASE:
+            elif entry.run_id and entry.step is TurnStep.RELEASE:
                 published[entry.run_id] = max(entry.attempt, published.get(entry.run_id, 0))
                 waiting = [claim for claim in waiting if (claim.run_id or 0) >= entry.run_id]
         return [claim for claim in waiting if claim.attempt > published.get(claim.run_id or 0, 0)]
@@ -110,7 +110,7 @@ def read_journal(client: Client, commit: str) -> Journal:
     )
 
 
-def append(client: Client, commit: str, state: State, entry: Entry) -> None:
+def append(client: Client, commit: str, state: GateState, entry: StatusEntry) -> None:
     written = entry.model_dump(mode="json", exclude_defaults=True) | {"call": entry.call}
     link = f"{entry.url}#{urlencode(written)}"
     fields = {
@@ -138,9 +138,9 @@ def _statuses(client: Client, commit: str) -> list[Status]:
     return list(client.each(Status, f"commits/{commit}/statuses"))
 
 
-def _entry(status: Status) -> Entry | None:
+def _entry(status: Status) -> StatusEntry | None:
     link = urlsplit(status.target_url)
     shown = {"description": status.description, "url": link._replace(fragment="").geturl()}
     with suppress(ValidationError):
-        return Entry.model_validate(dict(parse_qsl(link.fragment)) | shown)
+        return StatusEntry.model_validate(dict(parse_qsl(link.fragment)) | shown)
     return None

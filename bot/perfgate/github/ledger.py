@@ -10,8 +10,9 @@ from dataclasses import replace
 
 from perfgate.github.delivery import base_of
 from perfgate.github.events import Origin
-from perfgate.github.expectations import Expectation, unmet
-from perfgate.github.journal import Entry, is_same_branch
+from perfgate.github.journal import StatusEntry, is_same_branch
+from perfgate.github.payloads import PullRequest
+from perfgate.github.plan import Expectation, unmet
 from perfgate.github.strictness import strictly
 from perfgate.judge import judge_runs
 from perfgate.judge.merge import distinct
@@ -75,6 +76,10 @@ class Ledger:
     def has_base_of(self, other: "Ledger") -> bool:
         return self.base == other.base and is_same_branch(self.branch, other.branch)
 
+    def is_of(self, pull: PullRequest) -> bool:
+        """Whether it is about the pull request's present head and base."""
+        return self.commit == pull.head.sha and is_same_branch(self.branch, pull.base_branch)
+
     def red_marks(self, report: Report) -> tuple[str, ...]:
         """What the journal keeps, so that losing this ledger cannot make a red row green."""
         is_red = any(each.verdict is Verdict.FAIL for each in report.gated)
@@ -86,7 +91,7 @@ def as_attempt(run: Run) -> Run:
     return replace(run, head=replace(run.head, dirty=False))
 
 
-def with_lost(ledger: Ledger, earlier: Ledger | None, result: Entry | None) -> Ledger:
+def with_lost(ledger: Ledger, earlier: Ledger | None, result: StatusEntry | None) -> Ledger:
     """Take note of the runs that the journal's `result` calls red, and that neither ledger has."""
     red_marks = result.red.split(".") if result and result.red else []
     known = set(map(_mark, (*ledger.runs, *(earlier.runs if earlier else ()))))

@@ -14,12 +14,13 @@ from perfgate.github.packing import hide_ledger
 from perfgate.github.strictness import to_review
 from perfgate.judge import regressions
 from perfgate.records import Report, Verdict
-from perfgate.render import environment, headline, render_markdown, why
+from perfgate.render import environment, render_markdown, why
+from perfgate.render.wording import HEADLINES
 
 MARKER_START = "<!-- perfgate"
 MARKER = f"{MARKER_START} -->"
 MAX_SUMMARY_BYTES = 2**20
-UNMEASURED_TITLE = "✅ OK to merge: nothing to measure"
+_UNMEASURED_TITLE = "OK to merge: nothing to measure"
 _OVERFLOW_TEXT = "<sub>perfgate keeps here the measurements that do not fit its report.</sub>"
 
 log = logging.getLogger(__name__)
@@ -45,6 +46,7 @@ def verdict_message(report: Report, ledger: Ledger, url: str | None) -> Message:
     accepted = {(row.runner, row.id) for row in report.gated if row.accepted}
     state, *rest = hide_ledger(ledger, report)
     is_held = ledger.strict and report.verdict is Verdict.FAIL and to_review(report)
+    reason = " ".join(report.problems) or why(report)
     footer = fill(
         "comment.md.j2",
         commit=ledger.commit,
@@ -56,7 +58,7 @@ def verdict_message(report: Report, ledger: Ledger, url: str | None) -> Message:
     )
     return Message(
         verdict=report.verdict,
-        title=f"{headline(report).partition(' ')[2]}: {' '.join(report.problems) or why(report)}",
+        title=f"{HEADLINES[report.kind, report.verdict]}: {reason}",
         comment=fit(report, url, before=f"{MARKER}\n", after=f"{footer}\n{state}"),
         overflow=tuple(
             f"{overflow_marker(number)}\n{_OVERFLOW_TEXT}\n\n{line}"
@@ -68,13 +70,13 @@ def verdict_message(report: Report, ledger: Ledger, url: str | None) -> Message:
 
 def unmeasured_message(ledger: Ledger, url: str | None) -> Message:
     """The same, for a commit that changes only ignored paths."""
-    text = fill("unmeasured.md.j2", title=UNMEASURED_TITLE)
+    text = fill("unmeasured.md.j2", title=_UNMEASURED_TITLE)
     footer = fill(
         "comment.md.j2", commit=ledger.commit, url=url, offer_accept=False, offer_rerun=False
     )
     return Message(
         verdict=Verdict.PASS,
-        title=UNMEASURED_TITLE.partition(" ")[2],
+        title=_UNMEASURED_TITLE,
         comment=f"{MARKER}\n{text}{footer}\n{hide(ledger)}",
     )
 

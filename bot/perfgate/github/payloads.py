@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 # Hashes end up in URLs and git's arguments, so nothing else may pass for one.
 Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{7,64}$")]
@@ -18,22 +18,22 @@ class User(Payload):
     login: str
 
 
-class Repository(Payload):
+class HostedRepository(Payload):
     id: int | None = None
     full_name: Text = ""
     default_branch: Text = ""
 
 
-class Branch(Payload):
+class BranchTip(Payload):
     sha: Sha
     ref: Text = ""
-    repo: Repository | None = None  # None once a fork is deleted
+    repo: HostedRepository | None = None  # None once a fork is deleted
 
 
 class PullRequest(Payload):
     number: int
-    head: Branch
-    base: Branch | None = None
+    head: BranchTip
+    base: BranchTip | None = None
     state: str = "open"
     mergeable: bool | None = None  # None in lists, and until GitHub has tried
 
@@ -79,13 +79,13 @@ class ChangedFile(Payload):
     previous_filename: Text = ""
 
 
-class Commit(Payload):
+class ListedCommit(Payload):
     sha: Sha
 
 
-class Comparison(Payload):
+class CommitRange(Payload):
     status: Text = ""
-    commits: tuple[Commit, ...] = ()
+    commits: tuple[ListedCommit, ...] = ()
     files: tuple[ChangedFile, ...] | None = None
 
 
@@ -104,7 +104,7 @@ class WorkflowRun(Payload):
     html_url: Text = ""
     head_sha: Sha
     head_branch: Text = ""
-    head_repository: Repository | None = None
+    head_repository: HostedRepository | None = None
     pull_requests: tuple[PullRequest, ...] = ()
 
 
@@ -112,7 +112,7 @@ class Event(Payload):
     """The payload of any event. Which fields are set depends on the event's name."""
 
     action: Text = ""
-    repository: Repository = Repository()
+    repository: HostedRepository = HostedRepository()
     ref: Text = ""
     after: Text = ""
     pull_request: PullRequest | None = None
@@ -120,8 +120,3 @@ class Event(Payload):
     workflow_run: WorkflowRun | None = None
     issue: Issue | None = None
     comment: Comment | None = None
-
-
-def first_mistake(error: ValidationError) -> str:
-    first = error.errors()[0]
-    return f"{'.'.join(str(part) for part in first['loc']) or 'top level'}: {first['msg']}"

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from perfgate.errors import RunError
 from perfgate.github.client import Client
-from perfgate.github.expectations import expectations_of, unmet
 from perfgate.github.gate import state_of
 from perfgate.github.ledger import as_attempt
 from perfgate.github.messages import fit, verdict_message, write_summary
+from perfgate.github.plan import expectations_of, unmet
 from perfgate.github.pulls import merged_pull_requests
 from perfgate.github.strictness import strictly
 from perfgate.github.submission import Submission

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from perfgate.github.client import Client, GitHubError, RefusedError
 from perfgate.github.events import Origin
-from perfgate.github.payloads import Comparison, PullRequest, WorkflowRun
+from perfgate.github.payloads import CommitRange, PullRequest, WorkflowRun
 
 # The compare API lists no more, so a list this long may be incomplete.
 MAX_LISTED_FILES = 300
@@ -101,10 +101,10 @@ def changed_files(client: Client, base: str, head: str) -> list[str] | None:
     return [path for file in files for path in (file.filename, file.previous_filename) if path]
 
 
-def _compare(client: Client, base: str, head: str) -> Comparison:
+def _compare(client: Client, base: str, head: str) -> CommitRange:
     """Empty where GitHub cannot tell."""
     try:
-        return client.get(Comparison, f"compare/{base}...{head}")
+        return client.get(CommitRange, f"compare/{base}...{head}")
     except RefusedError as error:
         log.info("could not compare %s with %s: %s", head[:7], base[:7], error)
-        return Comparison()
+        return CommitRange()

@@ -9,9 +9,9 @@ from time import sleep
 
 from perfgate.errors import RunError, UsageError
 from perfgate.github.client import Client, GitHubError, RefusedError
-from perfgate.github.events import Job
+from perfgate.github.events import PublishingJob
 from perfgate.github.gate import announce_run
-from perfgate.github.journal import Entry, is_same_branch, read_journal
+from perfgate.github.journal import StatusEntry, read_journal
 from perfgate.github.ledger import Ledger
 from perfgate.github.payloads import PullRequest, WorkflowRun
 from perfgate.github.thread import read_thread
@@ -45,7 +45,7 @@ def start_rerun(client: Client, pull: PullRequest) -> Rerun:
     return Rerun(pull=pull, run_id=last.run_id, attempt=last.attempt + 1)
 
 
-def await_rerun(client: Client, job: Job, rerun: Rerun) -> None:
+def await_rerun(client: Client, job: PublishingJob, rerun: Rerun) -> None:
     """Hold the gate back from green, and return once the new attempt has ended."""
     path, pull = f"actions/runs/{rerun.run_id}", rerun.pull
     announce_run(client, pull.head.sha, f"{job.home}/{path}", [pull], rerun.run_id, rerun.attempt)
@@ -63,15 +63,9 @@ def await_rerun(client: Client, job: Job, rerun: Rerun) -> None:
     raise RunError(f"run {rerun.run_id} has not ended; check its runners, and ask for it again")
 
 
-def _last_run(client: Client, pull: PullRequest) -> Entry | Ledger | None:
+def _last_run(client: Client, pull: PullRequest) -> StatusEntry | Ledger | None:
     journal = read_journal(client, pull.head.sha)
     if result := journal.result_for(pull):
         return result
     ledger = read_thread(client, pull.number, journal).ledger
-    if (
-        ledger
-        and ledger.commit == pull.head.sha
-        and is_same_branch(ledger.branch, pull.base_branch)
-    ):
-        return ledger
-    return None
+    return ledger if ledger and ledger.is_of(pull) else None

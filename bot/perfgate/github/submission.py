@@ -2,22 +2,22 @@
 
 from dataclasses import dataclass
 
-from perfgate.github.checkout import Checkout, find_base
+from perfgate.github.checkout import JobCheckout, find_base
 from perfgate.github.delivery import Delivery
-from perfgate.github.events import Job, Origin
+from perfgate.github.events import Origin, PublishingJob
 from perfgate.github.payloads import PullRequest
-from perfgate.github.plan import Inputs, Plan, read_plan
+from perfgate.github.plan import RunnerPlan, StepInputs, read_plan
 
 
 @dataclass(frozen=True, kw_only=True)
 class Submission:
     """`runners` must each report, beside those that the plan lists."""
 
-    job: Job
+    job: PublishingJob
     origin: Origin
     delivery: Delivery
-    checkout: Checkout
-    inputs: Inputs
+    checkout: JobCheckout
+    inputs: StepInputs
     runners: tuple[str, ...] = ()
 
     def rules_commit(self, pull: PullRequest | None, measured: str | None) -> str | None:
@@ -28,7 +28,7 @@ class Submission:
         commit = origin.base_commit if origin.is_change else origin.commit
         return clone.obtain(commit) if clone and commit else None
 
-    def plan(self, commit: str | None) -> Plan:
+    def plan(self, commit: str | None) -> RunnerPlan:
         default_branch = self.job.event.repository.default_branch
         return read_plan(self.inputs, self.checkout.clone, commit, default_branch)
 

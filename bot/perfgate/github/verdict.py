@@ -10,12 +10,12 @@ from perfgate.errors import RunError
 from perfgate.github.binding import choose_pull, is_off_base, was_rightly_skipped
 from perfgate.github.checkout import read_zoos
 from perfgate.github.client import Client, GitHubError, RefusedError
-from perfgate.github.expectations import expectations_of
 from perfgate.github.gate import NoTurnError, Turn, announce_run, settle_gate, take_turn
-from perfgate.github.journal import Entry, Step
+from perfgate.github.journal import StatusEntry, TurnStep
 from perfgate.github.ledger import Ledger, add_earlier, as_attempt, with_lost
 from perfgate.github.messages import Message, unmeasured_message, verdict_message, write_summary
 from perfgate.github.payloads import PullRequest
+from perfgate.github.plan import expectations_of
 from perfgate.github.pulls import find_pull_requests, has_been_skipped, lacks_commit
 from perfgate.github.submission import Submission
 from perfgate.github.thread import Thread, read_thread, write_thread
@@ -89,8 +89,8 @@ def post(
 ) -> None:
     """Enter the result in the journal, and then write the comment that it seals."""
     turn.record(
-        Entry(
-            step=Step.RESULT,
+        StatusEntry(
+            step=TurnStep.RESULT,
             run_id=ledger.run_id,
             attempt=ledger.attempt,
             pull=pull.number if pull else None,
@@ -166,7 +166,7 @@ def _checked(
 
 
 def _is_superseded(
-    ledger: Ledger, earlier: Ledger | None, result: Entry | None, *, has_died: bool
+    ledger: Ledger, earlier: Ledger | None, result: StatusEntry | None, *, has_died: bool
 ) -> bool:
     """Whether a later run has reported, to which this one has nothing to add."""
     known = earlier if earlier and earlier.commit == ledger.commit else result

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from perfgate.errors import UsageError
+from perfgate.records.fields import first_mistake
 from perfgate.records.report import Acceptance, Pin, Report
 from perfgate.records.run import FORMAT_VERSION, Run
 from perfgate.records.sweep import SweepState
@@ -50,7 +51,5 @@ def from_json(kind: type[Document], data: bytes, origin: str) -> Document:
     try:
         document: Document = _ADAPTERS[kind].validate_json(data)
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(str(part) for part in first["loc"]) or "top level"
-        raise UsageError(f"{origin} is a damaged {noun}: {place}: {first['msg']}") from error
+        raise UsageError(f"{origin} is a damaged {noun}: {first_mistake(error)}") from error
     return document

@@ -6,7 +6,7 @@ the judge, whether they come from a worker or from somebody else's file.
 
 from typing import Annotated, TypeVar, dataclass_transform
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, ValidationError
 from pydantic.dataclasses import dataclass
 
 T = TypeVar("T")
@@ -34,3 +34,8 @@ def record(cls: type[T]) -> type[T]:
     """Make `cls` a frozen, keyword-only dataclass that validates its fields."""
     dataclass(cls, frozen=True, kw_only=True, config=_CONFIG)
     return cls
+
+
+def first_mistake(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return f"{'.'.join(str(part) for part in first['loc']) or 'top level'}: {first['msg']}"

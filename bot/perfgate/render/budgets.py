@@ -2,6 +2,7 @@
 
 from perfgate.records import Budgeted, BudgetResult, BudgetStatus, CaseResult
 from perfgate.render import figures
+from perfgate.units import format_size
 
 NAMES = {
     Budgeted.P50: "p50 latency",
@@ -9,7 +10,7 @@ NAMES = {
     Budgeted.SIZE: "size",
     Budgeted.PEAK_MEMORY: "peak memory",
 }
-_AMOUNTS = {Budgeted.SIZE: figures.size, Budgeted.PEAK_MEMORY: figures.memory}
+_AMOUNTS = {Budgeted.SIZE: format_size, Budgeted.PEAK_MEMORY: figures.memory}
 _LABELS = {
     BudgetStatus.OVER: "🔴 {} over budget",
     BudgetStatus.ALREADY_OVER: "⚠️ {} over budget",
@@ -59,4 +60,4 @@ def size_change(row: CaseResult) -> str:
         return ""
     if not round(new / old - 1, 3):
         return f"{old:,} B to {new:,} B"
-    return f"{figures.size(old)} to {figures.size(new)} ({figures.percent(new / old - 1)})"
+    return f"{format_size(old)} to {format_size(new)} ({figures.percent(new / old - 1)})"

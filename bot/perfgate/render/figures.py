@@ -22,13 +22,6 @@ def milliseconds(value: float) -> str:
     return f"{value:,.0f} ms" if value >= 1000 else f"{value:.3g} ms"
 
 
-def size(size_bytes: float) -> str:
-    """In decimal units, with four significant digits at most."""
-    units = ("B", "kB", "MB", "GB", "TB")
-    power = min(int(math.log10(max(size_bytes, 1))) // 3, len(units) - 1)
-    return f"{size_bytes / 1000**power:.4g} {units[power]}"
-
-
 def memory(size_bytes: float) -> str:
     return f"{size_bytes / 2**20:,.0f} MiB"
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from perfgate.errors import UsageError
+from perfgate.files import read_at_most
 from perfgate.judge import head_observations, rules_of
 from perfgate.judge.merge import breakdowns, gaps, merge
 from perfgate.records import (
@@ -75,14 +76,7 @@ def read_report(path: Path) -> Report:
 
 def _read(path: Path) -> tuple[Path, bytes]:
     file = path / "report.json" if path.is_dir() else path
-    try:
-        # A pipe has no size, so what is read counts too.
-        is_too_large = file.stat().st_size > MAX_FILE_BYTES
-        with file.open("rb") as stream:
-            data = b"" if is_too_large else stream.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"cannot read {file}: {error.strerror}; check the path") from None
-    if is_too_large or len(data) > MAX_FILE_BYTES:
+    if (data := read_at_most(file, MAX_FILE_BYTES)) is None:
         raise UsageError(f"{file} is over the limit of {MAX_FILE_BYTES >> 20} MiB")
     return file, data.removeprefix(codecs.BOM_UTF8)
 

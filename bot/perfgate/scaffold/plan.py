@@ -18,7 +18,7 @@ from perfgate.scaffold.workflows import (
     workflow_files,
 )
 from perfgate.scaffold.zoo_text import format_zoo
-from perfgate.sides.pins import find_pin_file
+from perfgate.sides.requirements import find_pin_file
 from perfgate.sides.revisions import default_branch
 from perfgate.system.git import Repository, find_repository
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import jinja2
 
+from perfgate.render import environment
 from perfgate.scaffold.discovery import Proposal
 from perfgate.zoo.shapes import format_shape
 
@@ -15,16 +16,14 @@ _KEYWORDS = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
 
 def format_zoo(proposals: Sequence[Proposal], pin_file: str | None = None) -> str:
     """`pin_file` is the one that says which ONNX Runtime the project uses, if any does."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("perfgate.scaffold"),
-        undefined=jinja2.StrictUndefined,
-        autoescape=False,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters |= {"scalar": _scalar, "comment": _escaped, "shape": format_shape}
-    return environment.get_template("models.yaml.j2").render(
+    templates = environment().overlay(loader=jinja2.PackageLoader("perfgate.scaffold"))
+    templates.filters = {
+        **templates.filters,
+        "scalar": _scalar,
+        "comment": _escaped,
+        "shape": format_shape,
+    }
+    return templates.get_template("models.yaml.j2").render(
         models=[each for each in proposals if each.problem is None],
         unusable=[each for each in proposals if each.problem],
         pin_file=pin_file,

@@ -15,7 +15,7 @@ from perfgate.errors import UsageError
 from perfgate.packages import package_version
 from perfgate.sides.kept import KeptCopy, SetupStep
 from perfgate.sides.own_code import as_own
-from perfgate.sides.pins import pinned_requirements
+from perfgate.sides.requirements import pinned_requirements
 from perfgate.sides.sides import Side
 from perfgate.system.digests import digest_values, file_sha256
 from perfgate.system.failure import SideError

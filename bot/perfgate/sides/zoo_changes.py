@@ -9,8 +9,8 @@ from pathlib import PurePosixPath
 
 from perfgate.errors import UsageError
 from perfgate.records import CaseRun, Role
-from perfgate.sides.pins import RUNTIMES, is_pin_file, runtime_pins
 from perfgate.sides.renames import source_path
+from perfgate.sides.requirements import RUNTIMES, is_pin_file, runtime_pins
 from perfgate.sides.sides import Checkout, Side, Sides
 from perfgate.text import format_names
 from perfgate.zoo import Case, CommandSource, Entry, Zoo, parse_zoo

@@ -25,7 +25,7 @@ _PATH = re.compile(
 
 
 @dataclass(frozen=True, order=True)
-class Entry:
+class StoredFile:
     """What a file's path says about it. Entries sort by time."""
 
     moment: str
@@ -49,16 +49,16 @@ def path_of(section: str, run: Run) -> str:
 
 
 def moment_of(time: datetime) -> str:
-    """As an `Entry` has it: text that sorts by time."""
+    """As an `StoredFile` has it: text that sorts by time."""
     return f"{time.astimezone(UTC):%Y-%m-%dT%H%M%S%f}"
 
 
-def parse_path(path: str) -> Entry | None:
+def parse_path(path: str) -> StoredFile | None:
     """None for a file that is no record, such as a README or a half-written scratch file."""
     match = _PATH.fullmatch(path)
     if match is None:
         return None
-    return Entry(
+    return StoredFile(
         moment=f"{match['month']}-{match['day']}T{match['time']}",
         path=path,
         kind=match["kind"],

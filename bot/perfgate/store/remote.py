@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perfgate.errors import UsageError
-from perfgate.system.git_program import Git
+from perfgate.system.git_program import Git, with_settings
 
 # Far above a first fetch of years of runs; it only keeps a dead connection from hanging the job.
 GIT_TIMEOUT_S = 600
@@ -29,7 +29,7 @@ def find_remote(url: str | None, checkout: Path, environ: Mapping[str, str]) -> 
     The checkout's credentials and proxies apply, as they would to a push from there.
     """
     plain = {name: value for name, value in environ.items() if not _LOCATING.fullmatch(name)}
-    plain |= {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+    plain["LC_ALL"] = "C"
     if not checkout.is_dir():
         raise UsageError(f"there is no folder {checkout}; name another zoo with --zoo")
     git = Git(checkout, plain)
@@ -46,20 +46,13 @@ def find_remote(url: str | None, checkout: Path, environ: Mapping[str, str]) -> 
         )
     if ":" not in url.partition("/")[0]:
         url = str(relative_to / Path(url).expanduser())
-    settings = git.ask("config", "--local", "--includes", "-z", "--get-regexp", _ACCESS_SETTINGS)
-    return Remote(url, _with_settings(plain, settings or ""))
-
-
-def _with_settings(environ: Mapping[str, str], listing: str) -> dict[str, str]:
-    """Settings go through the environment, since other users can read command lines."""
-    extended = dict(environ)
-    count = int(extended.get("GIT_CONFIG_COUNT") or 0)
+    listed = (
+        git.ask("config", "--local", "--includes", "-z", "--get-regexp", _ACCESS_SETTINGS) or ""
+    )
     # A second Authorization header would be refused, so what the caller set has the last word.
-    given = {extended.get(f"GIT_CONFIG_KEY_{index}", "").lower() for index in range(count)}
-    for setting in filter(None, listing.split("\0")):
-        key, has_value, value = setting.partition("\n")
-        if key.lower() not in given:
-            extended[f"GIT_CONFIG_KEY_{count}"] = key
-            extended[f"GIT_CONFIG_VALUE_{count}"] = value if has_value else "true"
-            count += 1
-    return extended | {"GIT_CONFIG_COUNT": str(count)}
+    given = {key.lower() for name, key in plain.items() if name.startswith("GIT_CONFIG_KEY_")}
+    settings = (setting.partition("\n") for setting in listed.split("\0") if setting)
+    new = (
+        (k, v if has_value else "true") for k, has_value, v in settings if k.lower() not in given
+    )
+    return Remote(url, with_settings(plain, new))

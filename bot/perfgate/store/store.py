@@ -110,20 +110,20 @@ class Store:
         """Every run, oldest first, with only what a history shows."""
         return self._read(reversed(self.index()), read_outline)
 
-    def index(self) -> list[layout.Entry]:
+    def index(self) -> list[layout.StoredFile]:
         """What the names of all runs say, newest first. No file is read."""
         return list(self._entries(layout.RUNS, None))
 
-    def remove(self, runs: Sequence[layout.Entry]) -> None:
+    def remove(self, runs: Sequence[layout.StoredFile]) -> None:
         self._files.remove([entry.path for entry in runs], f"Thin out {len(runs)} old runs\n")
 
-    def _entries(self, section: str, runner: tuple[str, str] | None) -> Iterator[layout.Entry]:
+    def _entries(self, section: str, runner: tuple[str, str] | None) -> Iterator[layout.StoredFile]:
         folder = f"{section}/{layout.runner_key(*runner)}" if runner else section
         entries = filter(None, map(layout.parse_path, self._files.paths(folder)))
         yield from entries if runner else sorted(entries, reverse=True)
 
     def _read(
-        self, entries: Iterator[layout.Entry], parse: Callable[[bytes, str], Parsed]
+        self, entries: Iterator[layout.StoredFile], parse: Callable[[bytes, str], Parsed]
     ) -> Iterator[Parsed]:
         size = _FIRST_BATCH
         while paths := [entry.path for entry in itertools.islice(entries, size)]:
@@ -141,8 +141,8 @@ class Store:
 
 
 def _nearest_first(
-    entries: Iterator[layout.Entry], past: Lineage | None, window: int | None
-) -> Iterator[layout.Entry]:
+    entries: Iterator[layout.StoredFile], past: Lineage | None, window: int | None
+) -> Iterator[layout.StoredFile]:
     """Sorts `window` entries at a time, so that a search never lists the old ones."""
     if past is None:
         yield from entries

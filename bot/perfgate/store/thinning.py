@@ -12,11 +12,11 @@ from perfgate.judge.faults import find_faults
 from perfgate.judge.lineage import Lineage
 from perfgate.judge.series import Series, Timeline
 from perfgate.store.history import read_history
-from perfgate.store.layout import Entry, moment_of
+from perfgate.store.layout import StoredFile, moment_of
 from perfgate.store.store import Store
 
 
-def surplus_runs(store: Store, lineage: Lineage, before: datetime) -> list[Entry]:
+def surplus_runs(store: Store, lineage: Lineage, before: datetime) -> list[StoredFile]:
     """The runs that can go. A commit that was measured since `before` keeps all of its own."""
     if lineage.is_shallow:
         raise UsageError("thinning needs the whole history; run `git fetch --unshallow`")

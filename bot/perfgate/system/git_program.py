@@ -3,7 +3,7 @@
 import os
 import re
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -66,3 +66,14 @@ class Git:
 
 def redact(text: str) -> str:
     return _PASSWORD.sub("", text)
+
+
+def with_settings(
+    environ: Mapping[str, str], settings: Iterable[tuple[str, str]]
+) -> dict[str, str]:
+    """Settings go through the environment, since other users can read command lines."""
+    extended, count = dict(environ), int(environ.get("GIT_CONFIG_COUNT") or 0)
+    for key, value in settings:
+        extended |= {f"GIT_CONFIG_KEY_{count}": key, f"GIT_CONFIG_VALUE_{count}": value}
+        count += 1
+    return extended | {"GIT_CONFIG_COUNT": str(count), "GIT_TERMINAL_PROMPT": "0"}

@@ -25,7 +25,7 @@ _ZOO_LIBRARIES = ("torch", "torchvision", "timm", "transformers", "onnxscript")
 _REINSTALL = "reinstall perfgate: in its clone, run `pip install --force-reinstall .`"
 
 
-class State(StrEnum):
+class Health(StrEnum):
     """What is `absent` is needed only by some users."""
 
     OK = "ok"
@@ -34,18 +34,18 @@ class State(StrEnum):
 
 
 @dataclass(frozen=True)
-class Finding:
+class ProbeResult:
     """Unless all is well, `detail` ends with the fix."""
 
-    state: State
+    state: Health
     detail: str
 
 
 def examine_machine(
     zoo: Path, environ: Mapping[str, str], progress: Progress
-) -> Iterator[tuple[str, Finding]]:
+) -> Iterator[tuple[str, ProbeResult]]:
     """Each subject with its finding, as soon as that is known."""
-    probes: dict[str, Callable[[], Finding]] = {
+    probes: dict[str, Callable[[], ProbeResult]] = {
         "install": _probe_install,
         "cache": _probe_cache,
         "git": partial(_probe_git, zoo.absolute().parent, environ),
@@ -60,20 +60,20 @@ def examine_machine(
         try:
             finding = probe()
         except PerfgateError as error:
-            finding = Finding(State.BROKEN, error.message)
+            finding = ProbeResult(Health.BROKEN, error.message)
         except ImportError as error:
-            finding = Finding(State.BROKEN, f"{error}; {_REINSTALL}")
+            finding = ProbeResult(Health.BROKEN, f"{error}; {_REINSTALL}")
         except OSError as error:
-            finding = Finding(State.BROKEN, f"{error}; check the disk and its permissions")
+            finding = ProbeResult(Health.BROKEN, f"{error}; check the disk and its permissions")
         yield subject, finding
 
 
-def _probe_install() -> Finding:
+def _probe_install() -> ProbeResult:
     versions = {"perfgate": metadata.version("perfgate"), "Python": platform.python_version()}
     return _listing(versions | {name: import_module(name).__version__ for name in _CORE_LIBRARIES})
 
 
-def _probe_cache() -> Finding:
+def _probe_cache() -> ProbeResult:
     try:
         models = cache_dir("models")
         with tempfile.TemporaryFile(dir=models, buffering=0) as file:
@@ -82,71 +82,75 @@ def _probe_cache() -> Finding:
         fix = "free some space, or point XDG_CACHE_HOME at a folder that can be written"
         raise RunError(f"{error}; {fix}") from error
     free_gib = shutil.disk_usage(models).free / 2**30
-    return Finding(State.OK, f"{models.parent}, with {free_gib:,.1f} GiB free")
+    return ProbeResult(Health.OK, f"{models.parent}, with {free_gib:,.1f} GiB free")
 
 
-def _probe_git(folder: Path, environ: Mapping[str, str]) -> Finding:
+def _probe_git(folder: Path, environ: Mapping[str, str]) -> ProbeResult:
     if not shutil.which("git", path=environ.get("PATH")):
         raise RunError("git is missing, so no change has a base; install it")
     repository = find_repository(folder, environ)
     if repository is None or (head := repository.resolve("HEAD")) is None:
         cause = "no commit here, so `check` compares the files with themselves"
-        return Finding(State.ABSENT, f"{cause}; run it in a git repository that has one")
+        return ProbeResult(Health.ABSENT, f"{cause}; run it in a git repository that has one")
     base = find_base(repository, repository.commit(head), Refs())
-    return Finding(State.OK, f"the base is {base[:7]} {repository.commit(base).subject}")
+    return ProbeResult(Health.OK, f"the base is {base[:7]} {repository.commit(base).subject}")
 
 
-def _probe_lfs(environ: Mapping[str, str]) -> Finding:
+def _probe_lfs(environ: Mapping[str, str]) -> ProbeResult:
     if program := shutil.which("git-lfs", path=environ.get("PATH")):
-        return Finding(State.OK, program)
-    return Finding(State.ABSENT, "install git-lfs if your models are kept in Git LFS")
+        return ProbeResult(Health.OK, program)
+    return ProbeResult(Health.ABSENT, "install git-lfs if your models are kept in Git LFS")
 
 
-def _probe_zoo(path: Path) -> Finding:
+def _probe_zoo(path: Path) -> ProbeResult:
     from perfgate.render.figures import counted
     from perfgate.zoo import load_zoo, select_cases
 
     if not path.exists():
-        return Finding(State.ABSENT, f"there is no {path}; `perfgate init` writes one")
+        return ProbeResult(Health.ABSENT, f"there is no {path}; `perfgate init` writes one")
     cases = select_cases(load_zoo(path))
-    return Finding(State.OK, f"{path} runs {counted(len(cases), 'case')} by default")
+    return ProbeResult(Health.OK, f"{path} runs {counted(len(cases), 'case')} by default")
 
 
-def _probe_runners(folder: Path) -> Finding:
+def _probe_runners(folder: Path) -> ProbeResult:
     from perfgate.workflow_settings import HOSTED_GPU_ADVICE, SETTINGS_PATH, find_settings
 
     root = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
     settings = find_settings(lambda at: (root / at).read_bytes() if (root / at).exists() else None)
     if settings is None:
         cause = f"there is no {SETTINGS_PATH}, so the workflows use one hosted CPU"
-        return Finding(State.ABSENT, f"{cause}; {HOSTED_GPU_ADVICE}")
+        return ProbeResult(Health.ABSENT, f"{cause}; {HOSTED_GPU_ADVICE}")
     if hosted := [runner.name for runner in settings.runners if runner.may_be_hosted_gpu]:
         cause = f"{', '.join(hosted)} wants a GPU and lacks the label self-hosted"
-        return Finding(State.ABSENT, f"{cause}; {HOSTED_GPU_ADVICE}")
-    return Finding(State.OK, ", ".join(f"{each.name} ({each.target})" for each in settings.runners))
+        return ProbeResult(Health.ABSENT, f"{cause}; {HOSTED_GPU_ADVICE}")
+    return ProbeResult(
+        Health.OK, ", ".join(f"{each.name} ({each.target})" for each in settings.runners)
+    )
 
 
-def _probe_recipes() -> Finding:
+def _probe_recipes() -> ProbeResult:
     try:
         return _listing({name: metadata.version(name) for name in _ZOO_LIBRARIES})
     except metadata.PackageNotFoundError as error:
         fix = "in perfgate's clone, run `pip install '.[zoo]'`"
-        return Finding(State.ABSENT, f"some need {error.name} from the zoo extra: {fix}")
+        return ProbeResult(Health.ABSENT, f"some need {error.name} from the zoo extra: {fix}")
 
 
-def _probe_gpu(environ: Mapping[str, str], progress: Progress) -> Finding:
+def _probe_gpu(environ: Mapping[str, str], progress: Progress) -> ProbeResult:
     if choose_target("auto", environ) is Target.CPU:
         fix = "with a card, install its driver and check CUDA_VISIBLE_DEVICES"
-        return Finding(State.ABSENT, f"no NVIDIA device is visible, so the CPU is used; {fix}")
+        return ProbeResult(Health.ABSENT, f"no NVIDIA device is visible, so the CPU is used; {fix}")
     return _probe_target(Target.CUDA, environ, progress)
 
 
-def _probe_target(target: Target, environ: Mapping[str, str], progress: Progress) -> Finding:
+def _probe_target(target: Target, environ: Mapping[str, str], progress: Progress) -> ProbeResult:
     from perfgate.upkeep.sample import verify_sample
 
     device = verify_sample(target, environ, progress)
-    return Finding(State.OK, f"a small model agrees with ONNX Runtime on {device}")
+    return ProbeResult(Health.OK, f"a small model agrees with ONNX Runtime on {device}")
 
 
-def _listing(versions: Mapping[str, str]) -> Finding:
-    return Finding(State.OK, ", ".join(f"{name} {version}" for name, version in versions.items()))
+def _listing(versions: Mapping[str, str]) -> ProbeResult:
+    return ProbeResult(
+        Health.OK, ", ".join(f"{name} {version}" for name, version in versions.items())
+    )

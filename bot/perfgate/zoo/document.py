@@ -70,7 +70,9 @@ def read_document(data: bytes) -> tuple[object, list[Mistake]]:
     reader = _Reader(text)
     documents = [(root, value) for root in roots if (value := reader.read(root, 0)) is not None]
     if len(documents) > 1:
-        raise UnreadableError(_line(documents[1][0]), "a zoo is one document; remove the ---")
+        raise UnreadableError(
+            _line(documents[1][0]), "the file must be one document; remove the ---"
+        )
     return (documents[0][1] if documents else None), reader.mistakes
 
 

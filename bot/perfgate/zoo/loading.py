@@ -4,9 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
-
-from pydantic import ValidationError
 
 from perfgate.errors import UsageError
 from perfgate.zoo.backends.spec import BackendSpec
@@ -22,10 +19,9 @@ from perfgate.zoo.document import (
     read_document,
 )
 from perfgate.zoo.doubts import Written, find_doubts
-from perfgate.zoo.fields import Section
 from perfgate.zoo.limits import MAX_CASES, MAX_ZOO_BYTES
 from perfgate.zoo.linking import link_entries
-from perfgate.zoo.mistakes import explain_mistakes
+from perfgate.zoo.mistakes import refusal, validate
 from perfgate.zoo.schema import ANCHOR_KEYS, Entry, Zoo
 from perfgate.zoo.spelling import suggest
 from perfgate.zoo.syntax import UnreadableError
@@ -42,8 +38,6 @@ _MERGED_BY_KEY = (
     "budgets",
 )
 _EXAMPLE = "models: [{name: my-model, source: model.onnx}]"
-
-_SectionT = TypeVar("_SectionT", bound=Section)
 
 
 def load_zoo(path: Path, *, is_merged: bool = False) -> Zoo:
@@ -67,12 +61,10 @@ def parse_zoo(data: bytes, origin: str | Path, *, is_merged: bool = False) -> Zo
         document, mistakes = read_document(data)
         zoo = _build_zoo(document, mistakes, is_merged)
     except UnreadableError as error:
-        zoo, mistakes = None, [Mistake(error.line, str(error))]
+        raise refusal(origin, [Mistake(error.line, str(error))]) from None
     mistakes = [each for each in mistakes if not (is_merged and isinstance(each, LikelyMistake))]
     if zoo is None or mistakes:
-        # A mistake in the defaults or in an anchor shows up once for each model that uses it.
-        distinct = sorted({(each.line, each.message) for each in mistakes})
-        raise UsageError("\n".join(f"{origin}:{line}: {message}" for line, message in distinct))
+        raise refusal(origin, mistakes)
     return zoo
 
 
@@ -89,7 +81,7 @@ def _build_zoo(document: object, mistakes: list[Mistake], is_merged: bool) -> Zo
     models = listed if isinstance(listed, LinedList) else LinedList()
     if "models" in document and (listed is None or listed is models):
         header["models"] = []
-    zoo = _validate(Zoo, header, 1, mistakes)
+    zoo = validate(Zoo, header, 1, mistakes)
     written, is_sound = _read_entries(models, header, mistakes)
     entries = [(each.entry, each.line) for each in written]
     mistakes += _check_ids(entries)
@@ -115,7 +107,7 @@ def _read_entries(
         complete = _with_defaults(_without_blanks(model), header["defaults"])
         values += count_values(complete)
         check_expansion(values, line)
-        read = [_validate(Entry, each, line, mistakes) for each in _for_each_backend(complete)]
+        read = [validate(Entry, each, line, mistakes) for each in _for_each_backend(complete)]
         is_sound = is_sound and all(read)
         for entry in filter(None, read):
             entries.append(Written(entry, line, _places(complete, header)))
@@ -170,16 +162,6 @@ def _with_spare_names(models: Sequence[Written], is_merged: bool) -> tuple[Entry
         )
         for model in models
     )
-
-
-def _validate(
-    section: type[_SectionT], value: object, line: int, mistakes: list[Mistake]
-) -> _SectionT | None:
-    try:
-        return section.model_validate(value)
-    except ValidationError as error:
-        mistakes += explain_mistakes(error, section, value, line)
-        return None
 
 
 def _check_version(document: LinedDict) -> None:

@@ -1,18 +1,21 @@
 """Words pydantic's validation errors for the person who wrote the zoo, and finds their lines."""
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import get_args
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar, get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from perfgate.errors import UsageError
 from perfgate.zoo.backends import spec_type
 from perfgate.zoo.backends.spec import BackendSpec
 from perfgate.zoo.document import LinedDict, LinedList, Mistake
 from perfgate.zoo.fields import Section
 from perfgate.zoo.spelling import suggest
 
+_SectionT = TypeVar("_SectionT", bound=Section)
 _FIX_FOR_KIND = {
     "bool_parsing": "write true or false",
     "bool_type": "write true or false",
@@ -36,15 +39,26 @@ _FIX_FOR_KIND = {
 }
 
 
-def explain_mistakes(
-    error: ValidationError, section: type[Section], value: object, line: int
-) -> Iterator[Mistake]:
-    """Yield each mistake in `value`, which starts on `line`."""
-    for details in error.errors(include_url=False):
-        # Pydantic drops a bad item from a list, and then finds the list too short as well.
-        if details["type"] == "too_short" and details["input"]:
-            continue
-        yield Mistake(_find_line(value, details["loc"], line), _describe(details, section, value))
+def validate(
+    section: type[_SectionT], value: object, line: int, mistakes: list[Mistake]
+) -> _SectionT | None:
+    """`value`, which starts on `line`, as that section. Otherwise it adds to `mistakes`."""
+    try:
+        return section.model_validate(value)
+    except ValidationError as error:
+        mistakes += (
+            Mistake(_find_line(value, each["loc"], line), _describe(each, section, value))
+            for each in error.errors(include_url=False)
+            # Pydantic drops a bad item from a list, and then finds the list too short as well.
+            if not (each["type"] == "too_short" and each["input"])
+        )
+        return None
+
+
+def refusal(origin: str | Path, mistakes: Iterable[Mistake]) -> UsageError:
+    """A mistake in the defaults or in an anchor is listed once, however many models use it."""
+    distinct = sorted({(each.line, each.message) for each in mistakes})
+    return UsageError("\n".join(f"{origin}:{line}: {message}" for line, message in distinct))
 
 
 def _find_line(value: object, location: Sequence[str | int], line: int) -> int:

@@ -61,14 +61,14 @@ def test_a_size_limit_takes_the_least_recently_used_of_the_named_caches(folder, 
     assert remaining(*files, unnamed) == [*files[:kept], unnamed]
 
 
-@pytest.mark.parametrize("size", ["20", "-1GB", "much", "1,5GB"])
+@pytest.mark.parametrize("size", ["20", "-1GB", "much", "1,500GB"])
 def test_an_unclear_size_removes_nothing(folder, size):
     file = plant("tuning/a", days=99)
 
     outcome = folder.perfgate("cache", "trim", f"--max-size={size}")
 
     assert (outcome.code, file.exists()) == (2, True)
-    assert "such as 20GB" in outcome.stderr
+    assert f"cannot use --max-size {size}; " in outcome.stderr
 
 
 @pytest.mark.parametrize("entry", [scripted("a", 1), shell("broken", "exit 1")])

@@ -79,7 +79,7 @@ def test_a_gpu_that_does_not_answer_is_broken(folder, monkeypatch):
     [
         ("[{name: t4, labels: gpu-4-core}]", "absent: t4 wants a GPU and lacks the label self-h"),
         ("[self-hosted, gpu]", "ok: cuda (cuda)"),
-        ("[{label: x}]", "broken: cannot use .github/perfgate.yml"),
+        ("[{label: x}]", "broken: .github/perfgate.yml:1: "),
     ],
 )
 def test_the_workflows_runners_are_examined(project, runners, expected):

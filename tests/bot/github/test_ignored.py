@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from perfgate.github.clone import find_clone
-from perfgate.github.plan import Inputs, read_plan
+from perfgate.github.checkout import find_clone
+from perfgate.github.plan import StepInputs, read_plan
 from tests.e2e.project import shell
 
 MODEL = {"source": "models/m.onnx"}
@@ -18,7 +18,7 @@ def skips(project):
         base = project.commit()
         project.write(path, "new")
         clone = find_clone(project.root, os.environ)
-        plan = read_plan(Inputs(zoos=(zoo,), ignore_paths=ignored), clone, base, "main")
+        plan = read_plan(StepInputs(zoos=(zoo,), ignore_paths=ignored), clone, base, "main")
         return plan.skips(clone, base, project.commit())
 
     return change

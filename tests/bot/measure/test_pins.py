@@ -1,7 +1,7 @@
 import pytest
 
 from perfgate.errors import UsageError
-from perfgate.sides.pins import pinned_requirements
+from perfgate.sides.requirements import pinned_requirements
 
 LOCK = """
 [[package]]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from perfgate.sides.pins import pinned_requirements
+from perfgate.sides.requirements import pinned_requirements
 from perfgate.workflow_settings import SETTINGS_PATH, find_settings
 from perfgate.zoo import fetch_model, input_shapes, load_zoo, select_cases
 from tests.e2e import models

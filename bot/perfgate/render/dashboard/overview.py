@@ -31,7 +31,7 @@ _LEAST_SPAN = 3
 _STALE_AFTER = timedelta(days=14)
 
 
-class State(StrEnum):
+class CaseState(StrEnum):
     """In the order of the list."""
 
     WRONG = "wrong"
@@ -48,7 +48,7 @@ class State(StrEnum):
 class Remark:
     """A line about a case, in the colour of `state`. `detail` is too long for the list."""
 
-    state: State
+    state: CaseState
     text: str
     detail: str | None = None
 
@@ -80,7 +80,7 @@ class Overview:
     @property
     def outdated_on(self) -> datetime | None:
         """The date of `rate`, unless that is still the case's rate."""
-        is_old = self.state in (State.BROKEN, State.STALE, State.RETIRED)
+        is_old = self.state in (CaseState.BROKEN, CaseState.STALE, CaseState.RETIRED)
         return self.series.point(self._rated[-1]).measured_at if is_old and self._rated else None
 
     @property
@@ -89,8 +89,8 @@ class Overview:
         return self._level.rate / self._reference - 1 if self._level and self._reference else None
 
     @cached_property
-    def state(self) -> State:
-        return self.remarks[0].state if self.remarks else State.STEADY
+    def state(self) -> CaseState:
+        return self.remarks[0].state if self.remarks else CaseState.STEADY
 
     @cached_property
     def remarks(self) -> list[Remark]:
@@ -106,7 +106,7 @@ class Overview:
         series, last_run = self.series, f"last run on {self.series.last_run_at:%Y-%m-%d}"
         if series.is_retired or not series.line:
             what = "Retired" if series.line else "Not on this branch"
-            yield Remark(State.RETIRED, f"{what}; {last_run}")
+            yield Remark(CaseState.RETIRED, f"{what}; {last_run}")
             return
         standing = [fault for fault in self._faults if fault.end is None]
         for fault in sorted(standing, key=lambda fault: list(FaultKind).index(fault.kind)):
@@ -114,15 +114,17 @@ class Overview:
             text = f"{fault.kind.capitalize()} since {since}, {self._date(fault.position)}"
             text += other_suspects(series, fault.previous, fault.position)
             reason = series.crashes[series.line[-1]] if fault.kind is FaultKind.BROKEN else None
-            yield Remark(State(fault.kind), text, reason or fault.reason)
+            yield Remark(CaseState(fault.kind), text, reason or fault.reason)
         if self.now - series.last_run_at > _STALE_AFTER:
-            yield Remark(State.STALE, f"Stale; {last_run}")
+            yield Remark(CaseState.STALE, f"Stale; {last_run}")
         elif self.drift and self._reference and series.line[-1] not in series.crashes:
             has_baseline = series.baseline is not None
             if self.drift < min(-series.rules.threshold, 1 / self._doubt - 1):
-                yield Remark(State.SLOWER, self._loss(self.drift, self._reference))
+                yield Remark(CaseState.SLOWER, self._loss(self.drift, self._reference))
             elif self.drift > max(series.rules.threshold, self._doubt - 1) and has_baseline:
-                yield Remark(State.FASTER, f"{figures.percent(self.drift)} against the baseline")
+                yield Remark(
+                    CaseState.FASTER, f"{figures.percent(self.drift)} against the baseline"
+                )
 
     def _loss(self, drift: float, reference: float) -> str:
         series = self.series
@@ -172,7 +174,7 @@ class Overview:
 
 
 @dataclass(frozen=True)
-class Step:
+class CommitChanges:
     """The change points that one commit has on one machine, the worst first."""
 
     point: Point
@@ -191,23 +193,23 @@ def overviews(history: Sequence[Series]) -> list[Overview]:
         return timeline.runner + ("" if namesakes[timeline.runner] == 1 else f" ({details})")
 
     def rank(case: Overview) -> tuple[int, float]:
-        has_lost = any(remark.state is State.SLOWER for remark in case.remarks)
-        return list(State).index(case.state), (case.drift or 0) if has_lost else 0
+        has_lost = any(remark.state is CaseState.SLOWER for remark in case.remarks)
+        return list(CaseState).index(case.state), (case.drift or 0) if has_lost else 0
 
     now = max((series.last_run_at for series in history), default=datetime.min)
     cases = (Overview(series=each, machine=machine(each.timeline), now=now) for each in history)
     return sorted(cases, key=rank)
 
 
-def newest_steps(cases: Sequence[Overview], count: int) -> list[Step]:
-    steps: dict[tuple[Point, str, str], Step] = {}
+def newest_steps(cases: Sequence[Overview], count: int) -> list[CommitChanges]:
+    steps: dict[tuple[Point, str, str], CommitChanges] = {}
     changes = ((case, each) for case in cases for each in case.change_points)
     for case, each in sorted(changes, key=lambda change: change[1].change):
         where = suspects(case.series, each.previous, each.latest)
         key = (case.series.point(each.position), case.machine, where)
-        steps.setdefault(key, Step(*key, changes=[])).changes.append((case, each))
+        steps.setdefault(key, CommitChanges(*key, changes=[])).changes.append((case, each))
 
-    def recency(step: Step) -> tuple[int, datetime]:
+    def recency(step: CommitChanges) -> tuple[int, datetime]:
         return step.point.number or 0, step.point.measured_at
 
     return sorted(steps.values(), key=recency, reverse=True)[:count]

@@ -18,9 +18,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfgate.judge.series import Series, Timeline
-from perfgate.render import figures
+from perfgate.render import environment, figures
 from perfgate.render.dashboard.folder import replace_site
-from perfgate.render.dashboard.overview import Overview, State, key_of, newest_steps, overviews
+from perfgate.render.dashboard.overview import CaseState, Overview, key_of, newest_steps, overviews
 
 _STEPS_SHOWN = 20
 
@@ -37,9 +37,10 @@ def write_site(
     files |= _static_files()
     points = [point for timeline in timelines for point in timeline.points]
     states = Counter(case.state for case in cases)
-    page = _template().render(
+    templates = environment().overlay(loader=jinja2.PackageLoader(__package__), autoescape=True)
+    page = templates.get_template("index.html.j2").render(
         cases=cases,
-        counts={state: states[state] for state in State if states[state]},
+        counts={state: states[state] for state in CaseState if states[state]},
         steps=newest_steps(cases, _STEPS_SHOWN),
         commits=len({point.commit or point.measured_at for point in points if not point.aside}),
         # In each address, so that a browser never joins this page with files that it kept.
@@ -49,17 +50,6 @@ def write_site(
         figures=figures,
     )
     replace_site(folder, files | {"index.html": page.encode()})
-
-
-def _template() -> jinja2.Template:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
-        undefined=jinja2.StrictUndefined,
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return templates.get_template("index.html.j2")
 
 
 def _timeline_data(timeline: Timeline) -> dict[str, object]:
