@@ -85,9 +85,9 @@ def show_pins(
 ) -> None:
     """Show each case's baseline for this commit, beside its latest stored rate."""
     from perfgate.cli.pins import format_pins
-    from perfgate.jobs.lineages import checkout_lineage
+    from perfgate.jobs.baselines import find_baselines
     from perfgate.render.trends import describe_lost_pin
-    from perfgate.store import lost_pins, open_store, pinned_cases
+    from perfgate.store import open_store
     from perfgate.zoo import check_selection, load_zoo, select_cases
 
     in_suite = None
@@ -104,23 +104,20 @@ def show_pins(
             and (not models or any(_matches(pin.case, pattern) for pattern in models))
         )
 
-    lineage = checkout_lineage(zoo.parent, os.environ)
-    past = lineage if lineage.is_whole else None
-    if lineage.is_shallow:
-        warn("This clone is shallow, so these are the newest baselines of any branch.")
     with open_store(location, zoo.parent, os.environ) as store:
-        held = pinned_cases(store, past=past)
-        if pins := list(filter(is_chosen, held)):
-            show(format_pins(pins, store, past, datetime.now(UTC)))
-        else:
-            where = " in this commit's history" if past else ""
-            what = "No baseline matches" if held else f"No baseline is set{where}"
-            show(f"{what}; run perfgate baseline refresh.")
-        lost = filter(is_chosen, lost_pins(store, None, lineage))
-        for line in dict.fromkeys(describe_lost_pin(pin.run) for pin in lost):
-            show(line)
-        for line in store.skipped:
-            warn(line)
+        found = find_baselines(store, zoo.parent, os.environ)
+    if found.lineage.is_shallow:
+        warn("This clone is shallow, so these are the newest baselines of any branch.")
+    if pins := list(filter(is_chosen, found.held)):
+        show(format_pins(pins, found.later, datetime.now(UTC)))
+    else:
+        where = " in this commit's history" if found.lineage.is_whole else ""
+        what = "No baseline matches" if found.held else f"No baseline is set{where}"
+        show(f"{what}; run perfgate baseline refresh.")
+    for line in dict.fromkeys(describe_lost_pin(pin.run) for pin in filter(is_chosen, found.lost)):
+        show(line)
+    for line in store.skipped:
+        warn(line)
 
 
 @baseline.command()

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from perfgate.jobs.disturbances import find_disturbances
+from perfgate.jobs.calibrate import find_disturbances
 from perfgate.judge import governing_rules, head_rate
 from perfgate.judge.calibration import POWER, Calibration
 from perfgate.records import CaseRun, Run

@@ -1,36 +1,30 @@
 """The tables that `perfgate baseline show` prints."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from perfgate.judge import head_rate
-from perfgate.judge.lineage import Lineage
 from perfgate.records import RunKind
 from perfgate.records.row_ids import shared_ids, zoo_id
 from perfgate.render import figures
-from perfgate.store import Store, StoredCase, latest_cases
+from perfgate.store import StoredCase
+from perfgate.store.baselines import Key
 from perfgate.text import format_table
 
 _HEADING = ("Case", "Rate", "Commit", "Age", "Set by", "Latest", "Since")
 
 
-def format_pins(
-    pins: Sequence[StoredCase], store: Store, past: Lineage | None, now: datetime
-) -> str:
+def format_pins(pins: Sequence[StoredCase], later: Mapping[Key, StoredCase], now: datetime) -> str:
     """A table for each runner. `pins` come nearest first."""
     blocks, shared = [], shared_ids(pin.run for pin in pins)
 
     def name(pin: StoredCase) -> str:
         return zoo_id(pin.run.zoo, pin.case.id) if pin.case.id in shared else pin.case.id
 
-    for runner, group in itertools.groupby(sorted(pins, key=_runner), key=_runner):
+    for _, group in itertools.groupby(sorted(pins, key=_runner), key=_runner):
         own = list(group)
-        latest = {each.key: each for each in latest_cases(store, runner, past)}
-        rows = [
-            [name(pin), *_cells(pin, latest.get(pin.key), past, now)]
-            for pin in sorted(own, key=name)
-        ]
+        rows = [[name(pin), *_cells(pin, later.get(pin.key), now)] for pin in sorted(own, key=name)]
         blocks.append(f"{_title(own[0])}\n{format_table([_HEADING, *rows], '<><<<>>')}")
     return "\n\n".join(blocks)
 
@@ -46,9 +40,7 @@ def _title(newest: StoredCase) -> str:
     return f"{newest.run.runner} ({newest.run.target}): {', '.join(facts)}".removesuffix(": ")
 
 
-def _cells(
-    pin: StoredCase, latest: StoredCase | None, past: Lineage | None, now: datetime
-) -> list[str]:
+def _cells(pin: StoredCase, later: StoredCase | None, now: datetime) -> list[str]:
     run, rate = pin.run, head_rate(pin.case)
     cells = [
         figures.rate(rate),
@@ -56,7 +48,7 @@ def _cells(
         figures.age(now - run.started_at),
         "refresh" if run.kind is RunKind.BASELINE else "acceptance",
     ]
-    since = head_rate(latest.case) if latest and latest.follows(pin, past) else None
+    since = head_rate(later.case) if later else None
     if rate is None or since is None:
         return [*cells, figures.UNKNOWN, figures.UNKNOWN]
     return [*cells, figures.rate(since), figures.percent(since / rate - 1)]

@@ -2,7 +2,6 @@
 
 import os
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,8 +11,7 @@ from perfgate.cli.cache import using_caches
 from perfgate.cli.terminal import show
 
 if TYPE_CHECKING:
-    from perfgate.records import Report
-    from perfgate.store import Store
+    from perfgate.judge import SweepChanges
 
 
 @using_caches()
@@ -46,7 +44,7 @@ def sweep(
     from perfgate.cli.outcome import exit_with_verdict, measure_and_report
     from perfgate.cli.zoos import open_zoos, reports_by_zoo
     from perfgate.jobs.job import Request
-    from perfgate.jobs.sweep import run_sweep
+    from perfgate.jobs.sweep import changes_since_last_sweep, run_sweep
 
     request = Request(
         zoo=zoo[0],
@@ -60,7 +58,8 @@ def sweep(
     with open_zoos(request, zoo, location) as parts:
         report = measure_and_report(partial(run_sweep, soak_s=soak), parts, out)
         for (each, store), own in zip(parts, reports_by_zoo(report), strict=True):
-            _show_changes(own, store, each.zoo.parent)
+            if changes := changes_since_last_sweep(own, store, each.zoo.parent, os.environ):
+                show(_describe(changes))
             if not no_record:
                 store.record(own)
         if report.runs[0].head.dirty:
@@ -68,20 +67,13 @@ def sweep(
     exit_with_verdict(report, strict=strict)
 
 
-def _show_changes(report: "Report", store: "Store", folder: Path) -> None:
-    """Compare with the last stored sweep of the same cases."""
-    from perfgate.jobs.lineages import checkout_lineage
-    from perfgate.judge import judge_runs, sweep_changes
+def _describe(changes: "SweepChanges") -> str:
     from perfgate.render.figures import short_commit
-    from perfgate.store import previous_sweep
 
-    if previous := previous_sweep(store, report.runs[0], checkout_lineage(folder, os.environ)):
-        before = sweep_changes(None, judge_runs([previous], partial=True)).state
-        changes = sweep_changes(before, report)
-        lines = [
-            f"  {label}: {finding.id or 'the sweep'} ({finding.kind})"
-            for label, findings in (("new", changes.new), ("recovered", changes.recovered))
-            for finding in findings
-        ]
-        since = f"Since the last sweep ({short_commit(changes.since)})"
-        show("\n".join([f"{since}:", *lines]) if lines else f"{since}, nothing changed.")
+    lines = [
+        f"  {label}: {finding.id or 'the sweep'} ({finding.kind})"
+        for label, findings in (("new", changes.new), ("recovered", changes.recovered))
+        for finding in findings
+    ]
+    since = f"Since the last sweep ({short_commit(changes.since)})"
+    return "\n".join([f"{since}:", *lines]) if lines else f"{since}, nothing changed."

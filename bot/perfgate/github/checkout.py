@@ -35,15 +35,9 @@ class Clone(Repository):
     def descends(self, commit: str, ancestor: str) -> bool:
         return self._ask("merge-base", "--is-ancestor", ancestor, commit) is not None
 
-    def read(self, commit: str, path: str) -> bytes | None:
-        return self.read_file(commit, self.root / path)
-
     def merged_tree(self, base: str, head: str) -> str | None:
         """The files of GitHub's test merge. None where the two conflict."""
         return self._ask("merge-tree", "--write-tree", "--no-messages", base, head)
-
-    def changed_paths(self, old: str, new: str) -> list[str]:
-        return self._run("diff", "--name-only", "--no-renames", "-z", old, new).split("\0")[:-1]
 
     def links(self, commit: str) -> list[str]:
         entries = self._run("ls-tree", "-r", "-z", commit).split("\0")
@@ -121,7 +115,7 @@ def read_zoos(checkout: JobCheckout, commit: str | None, paths: Collection[str])
 def _read_zoo(checkout: JobCheckout, commit: str | None, path: str) -> Zoo | None:
     try:
         if checkout.clone and commit:
-            data = checkout.clone.read(commit, path)
+            data = checkout.clone.read_file(commit, path)
             return None if data is None else parse_zoo(data, f"the base's {path}", is_merged=True)
     except PerfgateError as error:
         log.warning("could not read the base's zoo: %s", error.message)

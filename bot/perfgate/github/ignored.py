@@ -34,7 +34,7 @@ def named_paths(clone: Clone, commit: str, zoos: Collection[str]) -> set[str]:
     """
     named = {*zoos, *SETTINGS_PATHS}
     for path in zoos:
-        if (data := clone.read(commit, path)) is None:
+        if (data := clone.read_file(commit, path)) is None:
             continue
         try:
             texts = _texts(parse_zoo(data, path, is_merged=True).model_dump(mode="json"))
@@ -90,7 +90,7 @@ def _behind_links(clone: Clone, commit: str, named: Collection[str]) -> Iterator
             tails = [each.removeprefix(link) for each in named if each.startswith(f"{link}/")]
             if tails := [""] if _is_named(link, named) else tails:
                 links.remove(link)
-                target = _join(link, os.fsdecode(clone.read(commit, link) or b""))
+                target = _join(link, os.fsdecode(clone.read_file(commit, link) or b""))
                 reached |= {target + tail for tail in tails}
         yield from reached
         named = reached

@@ -48,7 +48,7 @@ class RunnerPlan:
 
     def skips(self, clone: Clone, base: str, merged: str) -> bool:
         """Whether `merged`, the commit or tree that `base` would become, needs no measuring."""
-        paths = clone.changed_paths(base, merged)
+        paths = clone.changed_files(base, merged)
         return is_ignored(paths, self.ignore_paths) and is_ignored(
             paths, self.ignore_paths, named_paths(clone, base, self.zoos)
         )
@@ -73,7 +73,7 @@ def read_plan(
 
 
 def read_settings(clone: Clone, commit: str | None) -> WorkflowSettings | None:
-    return find_settings(lambda path: clone.read(commit, path)) if commit else None
+    return find_settings(lambda path: clone.read_file(commit, path)) if commit else None
 
 
 @record

@@ -2,16 +2,24 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from perfgate.jobs.job import Request
+from perfgate.jobs.lineages import checkout_lineage
 from perfgate.jobs.one_commit import open_commit
 from perfgate.jobs.past import Past
 from perfgate.jobs.trends import recall_trends
-from perfgate.judge import wants_another_pair, wants_drift_observation
+from perfgate.judge import (
+    SweepChanges,
+    judge_runs,
+    sweep_changes,
+    wants_another_pair,
+    wants_drift_observation,
+)
 from perfgate.measure.approach import OneCommitApproach
 from perfgate.measure.bursts import WATCH, Span
-from perfgate.records import CaseRun, Role, Run, RunKind, StoredLatency
-from perfgate.store import Store
+from perfgate.records import CaseRun, Report, Role, Run, RunKind, StoredLatency
+from perfgate.store import Store, previous_sweep
 from perfgate.system.progress import Progress
 
 # A sweep that has time to soak has time for rarer stalls too: one more watch for this many seconds.
@@ -65,3 +73,13 @@ def run_sweep(
             job.note(*past.notes, *store.skipped)
 
         return job.conduct(work, on_start)
+
+
+def changes_since_last_sweep(
+    report: Report, store: Store, folder: Path, environ: Mapping[str, str]
+) -> SweepChanges | None:
+    """None if the store has no earlier sweep of the same cases. `folder` is in the checkout."""
+    previous = previous_sweep(store, report.runs[0], checkout_lineage(folder, environ))
+    if previous is None:
+        return None
+    return sweep_changes(sweep_changes(None, judge_runs([previous], partial=True)).state, report)

@@ -11,12 +11,10 @@ from itertools import pairwise
 
 import numpy as np
 from changeforest import Control, changeforest
-from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
+from perfgate.judge.distances import Floats
 from perfgate.judge.sequential import BIAS_ALLOWANCE
-
-Floats = NDArray[np.float64]
 
 # One or two odd commits are a disturbed runner more often than a change and its revert.
 SHORTEST_LEVEL = 3

@@ -57,7 +57,7 @@ class Monitor:
 
     def watch(self, card: Card) -> None:
         self._sensors = CardSensors(card.uuid)
-        driver = self._sensors.driver()
+        driver = self._sensors.driver
         self.environment = replace(self.environment, device=self._named or card.name, driver=driver)
 
     def read_clocks(self) -> None:

@@ -131,9 +131,9 @@ class Repository:
         options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
         return sorted(filter(None, self._run("ls-files", *options).split("\0")))
 
-    def read_file(self, commit_hash: str, path: Path) -> bytes | None:
-        """What the commit has at the absolute `path`, or None if it has no such file."""
-        if not path.is_relative_to(self.root):
+    def read_file(self, commit_hash: str, file: str | Path) -> bytes | None:
+        """What the commit has there, or None. A relative path starts at the root."""
+        if not (path := self.root / file).is_relative_to(self.root):
             return None
         name = path.relative_to(self.root).as_posix()
         match self._run("--literal-pathspecs", "ls-tree", commit_hash, "--", name).split():
