@@ -1,5 +1,7 @@
-"""The real OpenVINO with no glue, and emx-onnx-cgen through its own `onnx.backend`."""
+"""The real OpenVINO with no glue, emx-onnx-cgen through its own `onnx.backend`, and tract."""
 
+import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from tests.integration.programs import ROOT, program, run
 pytestmark = pytest.mark.integration
 
 OLD, NEW = "2025.4.1", "2026.5.1"
+TRACT = "0.23.9"
 
 # What a faulty release would do, planted in the one that a side's `setup` installs.
 PATCH = """
@@ -160,3 +163,24 @@ def test_another_engines_own_onnx_backend_is_gated(project, uv):
     head = result.measured("m")["head"]
     assert (head["failure"], head["runtime"]) == (None, "emx_onnx_cgen 1.4.0")
     assert result.accuracies == {"m": "pass"}
+
+
+def test_the_backend_that_contributing_adds_is_one_file_and_one_line(project, tmp_path):
+    section = (ROOT / "CONTRIBUTING.md").read_text().partition("## Add a backend")[2]
+    file, code = re.search(r"Write `bot/(.+?)`:\s+```python\n(.*?)```", section, re.S).groups()
+    line, table = re.search(r"Add `(.+?)` to `BY_WORD` in `bot/(.+?)`", section).groups()
+    site = tmp_path / "site"
+    target = ("--python", sys.executable, "--target", site, "--no-deps")
+    run(program("uv"), "pip", "install", *target, f"tract=={TRACT}", cwd=ROOT)
+    shutil.copytree(ROOT / "bot/perfgate", site / "perfgate")
+    (site / file).write_text(code)
+    start = '    "engine": EngineSpec(),'
+    (site / table).write_text((site / table).read_text().replace(start, start + line))
+    project.write("m.onnx", network())
+    project.zoo({"name": "m", "source": "m.onnx", "batch": 32, "backend": "tract"})
+
+    check = (sys.executable, "-m", "perfgate", "check", "--target", "cpu")
+    result = project.with_report(run(*check, cwd=project.root, PYTHONPATH=str(site)))
+
+    assert (result.accuracies, result.speeds) == ({"m": "pass"}, {"m": "unchanged"})
+    assert result.measured("m")["head"]["runtime"] == f"tract {TRACT}"

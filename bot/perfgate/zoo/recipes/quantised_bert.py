@@ -1,4 +1,4 @@
-"""The `bert-base` recipe's model with static scales, calibrated on random tokens."""
+"""Gives the `bert-base` recipe's file static scales, calibrated on random tokens."""
 
 from pathlib import Path
 
@@ -6,15 +6,13 @@ import numpy as np
 import onnx
 from numpy.typing import DTypeLike
 
-from perfgate.zoo.recipes.catalog import bert_base
 from perfgate.zoo.recipes.quantised_products import quantise_products
 
 _CALIBRATION_SHAPE = (4, 128)
 _VOCABULARY = 30_522
 
 
-def write_quantised_bert(dtype: DTypeLike, path: Path) -> None:
-    bert_base.write(path)
+def quantise_bert(dtype: DTypeLike, path: Path) -> None:
     model, random = onnx.load(path), np.random.default_rng(0)
     calibration = {
         "input_ids": random.integers(0, _VOCABULARY, _CALIBRATION_SHAPE),

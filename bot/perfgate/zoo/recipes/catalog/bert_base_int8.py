@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
-from perfgate.zoo.recipes.quantised_bert import write_quantised_bert
+from perfgate.zoo.recipes.catalog import bert_base
+from perfgate.zoo.recipes.quantised_bert import quantise_bert
 from perfgate.zoo.recipes.quantised_products import INT8
 
 
 def write(path: Path) -> None:
-    write_quantised_bert(INT8, path)
+    bert_base.write(path)
+    quantise_bert(INT8, path)
