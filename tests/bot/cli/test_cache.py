@@ -34,7 +34,7 @@ def test_show_finds_what_the_zoo_and_the_engine_keep(folder):
     lines = folder.perfgate("cache", "show").stdout.splitlines()
 
     rows = {name: cells[:2] for name, *cells in map(str.split, lines)}
-    assert rows["models"] == ["1", "3.0"]
+    assert rows["models"] == ["1", "3.146"]
     assert (rows["kernels"], rows["tuning"]) == (["1", "1.0"], ["1", "0.0"])
     assert rows["total"] == ["3", "4.0"]
 

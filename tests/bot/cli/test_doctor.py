@@ -56,7 +56,10 @@ def test_every_fault_is_named_with_its_fix(folder, monkeypatch):
         stdout, stderr = doctor.communicate()
 
     assert doctor.returncode == 3
-    assert stderr == "perfgate: fix what is marked as broken above: install, cache, git, zoo, cpu\n"
+    assert (
+        stderr
+        == "perfgate: fix what is marked as broken above: install, cache, git, zoo, runners, cpu\n"
+    )
     for fix in ("XDG_CACHE_HOME", "git is missing", "built for another Python; reinstall"):
         assert fix in stdout
 

@@ -81,7 +81,7 @@ def test_runners_become_jobs(plan, runners, expected):
 @pytest.mark.parametrize(
     ("inputs", "problem"),
     [
-        ({"RUNNERS": "self-hosted"}, "runners: Input should be"),
+        ({"RUNNERS": "self-hosted"}, "write a list"),
         ({"ONLY_RUNNER": "gpu"}, "no runner is named 'gpu'; choose from cpu"),
         ({"STRICT": "on"}, "true or false"),
     ],

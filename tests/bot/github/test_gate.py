@@ -114,7 +114,7 @@ def test_a_mistake_in_the_bases_settings_is_named_by_the_gate(github, actions, p
     outcome = actions.publish(workflow_run(), CLEAN, options=["--planned"])
 
     assert (outcome.code, github.gate(HEAD)) == (2, "error")
-    assert "runers: there is no such key" in github.status(HEAD)["description"]
+    assert "perfgate.yml:1: unknown key 'runers'" in github.status(HEAD)["description"]
 
 
 def test_a_forks_commit_is_fetched_to_see_what_its_merge_changes(
