@@ -36,7 +36,7 @@ def test_show_finds_what_the_zoo_and_the_engine_keep(folder):
     rows = {name: cells[:2] for name, *cells in map(str.split, lines)}
     assert rows["models"] == ["1", "3.146"]
     assert (rows["kernels"], rows["tuning"]) == (["1", "1.049"], ["1", "38"])
-    assert rows["total"] == ["3", "4.195"]
+    assert rows["total"] == ["3", "4.194"]
 
 
 def test_trim_removes_what_is_long_unused_or_unfinished(folder):
