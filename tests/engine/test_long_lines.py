@@ -66,11 +66,14 @@ SLOW_CASES = {
     "top_of_chunks": top(50, lambda b: b.given(awkward(1, 70_001))),
     "instance_norm_of_prime_size": lambda b: b.norm(channels_last(b, 2, 16, 2053)),
     "norm_of_whole_rows": lambda b: b.norm(b.x(2, 140_009)),
+    "softmax": lambda b: b.softmax(b.mul(b.x(1, 140_009), 5), 1),
     "sum_and_search": lambda b: [
         b.reduce(pw.ADD, x := b.x(1, 140_009, dtype=INT64), [1]),
         *(b.apply(ArgReduce(pw.MAX, 1, last), x) for last in (False, True)),
     ],
     "transpose_of_odd_lines": lambda b: b.relu(channels_last(b, 1, 301, 257)),
+    "large_depthwise": lambda b: b.conv(channels_last(b, 2, 64, 61, 35), 64, 9, 64, pad=4),
+    "long_depthwise": lambda b: b.conv(channels_last(b, 1, 64, 4201), 64, 40, 64, pad=7),
     "running_product": running(pw.MUL, 3, 70, 3, dtype=INT64),
     "running_sum_in_several_tiles": running(pw.ADD, 70, 2500, dtype=INT64),
 }

@@ -6,7 +6,8 @@ sweeps are unrolled, so that what one has loaded is still in registers for the n
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import product
 
 from perfgate_engine.codegen.emitter import Emitter
 from perfgate_engine.codegen.schedule import Patch, Schedule, space_of
@@ -64,11 +65,13 @@ class _RegionWriter:
         rows, roots = self.space.rows, step.body.outputs
         self.whole = {name: root for name, root in roots.items() if root.size > rows.count}
         self.sweeps = sum(isinstance(x.op, Reduction) for x in step.body.nodes) + bool(self.whole)
+        self._results: dict[tuple[Node, Position], str] = {}
         results = []
-        for row in self._rows_of_thread():
+        tile = self._rows_of_thread()
+        for row in tile:
             for node in step.body.nodes:
                 if isinstance(node.op, Reduction):
-                    code.reduced[node] = self._reduce(node, node.op, row)
+                    code.reduced[node] = self._reduced(node, node.op, row, tile)
             for name, root in roots.items():
                 if name not in self.whole:
                     position = Reshape(rows.reduced).source(row, root.shape)
@@ -129,29 +132,35 @@ class _RegionWriter:
             return index
         return self.code.index(f"minimum<{self.code.index_type}>({index}, {limit})", limit + 1)
 
-    def _sweep(self, row: Position) -> Iterator[tuple[Position, str | None]]:
-        """The thread's share of the row, each with the condition under which it is no repeat."""
+    def _sweep(self, rows: Sequence[Position]) -> Iterator[tuple[int, Position, str | None]]:
+        """The thread's share of the rows: which row, where, and when that is no repeat."""
         code, space, threads = self.code, self.space, self.schedule.threads_per_row
         lanes = code.lanes if space.along else 1
         count = space.rows.length // lanes
 
-        def position(number: Index) -> Position:
+        def position(row: Position, number: Index) -> Position:
             flat = number * lanes + code.lane if space.along else number
             extents = [space.rows.shape[axis] for axis in space.swept]
             swept = dict(zip(space.swept, unflatten(flat, extents), strict=True))
             return tuple(swept.get(axis, index) for axis, index in enumerate(row))
 
-        if -(-count // threads) * lanes <= MAX_UNROLLED_ELEMENTS and not self._is_long_column():
+        if len(rows) > 1:
+            name, lines = code.fresh("i"), count // space.line
+            code.line("#pragma unroll 1")
+            with code.block(f"for (int {name} = 0; {name} < {lines}; {name}++)"):
+                for cell, (which, row) in product(range(space.line), enumerate(rows)):
+                    yield which, position(row, variable(name, lines) * space.line + cell), None
+        elif -(-count // threads) * lanes <= MAX_UNROLLED_ELEMENTS and not self._is_long_column():
             for start in range(0, count, threads):
                 number = self.member + start
                 fresh = f"{number} < {count}" if number.high >= count else None
-                yield position(self._at_most(number, count - 1)), fresh
-            return
-        name = code.fresh("i")
-        code.line("#pragma unroll 4")
-        steps = f"{name} = {self.member}; {name} < {count}; {name} += {threads}"
-        with code.block(f"for ({code.index_type} {steps})"):
-            yield position(variable(name, count)), None
+                yield 0, position(rows[0], self._at_most(number, count - 1)), fresh
+        else:
+            name = code.fresh("i")
+            code.line("#pragma unroll 4")
+            steps = f"{name} = {self.member}; {name} < {count}; {name} += {threads}"
+            with code.block(f"for ({code.index_type} {steps})"):
+                yield 0, position(rows[0], variable(name, count)), None
 
     def _is_long_column(self) -> bool:
         """Lanes that lie across rows multiply what a second sweep would have to keep."""
@@ -159,7 +168,17 @@ class _RegionWriter:
         held = space.rows.length * schedule.lanes // schedule.threads_per_row
         return not space.along and self.sweeps > 1 and held > MAX_UNROLLED_ELEMENTS
 
-    def _reduce(self, node: Node, op: Reduce | ArgReduce, row: Position) -> str:
+    def _reduced(
+        self, node: Node, op: Reduce | ArgReduce, row: Position, tile: Sequence[Position]
+    ) -> str:
+        """Windows that go line by line do so together, and share each line's loads."""
+        if (node, row) not in self._results:
+            rows = tile if self.schedule.by_lines else [row]
+            results = zip(rows, self._reduce(node, op, rows), strict=True)
+            self._results |= {(node, each): result for each, result in results}
+        return self._results[node, row]
+
+    def _reduce(self, node: Node, op: Reduce | ArgReduce, rows: Sequence[Position]) -> list[str]:
         code, (x,) = self.code, node.inputs
         c_type, start = computed_type(x.dtype), literal(identity(op.combine, x.dtype), x.dtype)
         if isinstance(op, ArgReduce):
@@ -168,19 +187,20 @@ class _RegionWriter:
             combine = f"extreme<{int(op.combine is pw.MAX)}, {int(op.last)}>(a, b)"
         else:
             combine = op.combine.c.format("a", "b")
-        function, total = code.fresh("combine"), code.fresh("total")
+        function, totals = code.fresh("combine"), [code.fresh("total") for _ in rows]
         signature = f"({c_type} a, {c_type} b) -> {c_type}"
         code.line(f"const auto {function} = []{signature} {{ return {combine}; }};")
-        code.line(f"{c_type} {total}[{code.lanes}];")
-        code.for_lanes(f"{total}[lane] = {start};")
-        for position, fresh in self._sweep(row):
-            value = code.value(x, position)
+        for total in totals:
+            code.line(f"{c_type} {total}[{code.lanes}];")
+            code.for_lanes(f"{total}[lane] = {start};")
+        for which, position, fresh in self._sweep(rows):
+            total, value = totals[which], code.value(x, position)
             if isinstance(op, ArgReduce):
                 value = f"{{{value}, {position[op.axis]}}}"
             condition = f"if ({fresh}) " if fresh else ""
             code.for_lanes(f"{condition}{total}[lane] = {function}({total}[lane], {value});")
-        result = self._combine_threads(total, c_type, function)
-        return f"((int64){result}.index)" if isinstance(op, ArgReduce) else result
+        results = [self._combine_threads(total, c_type, function) for total in totals]
+        return [f"((int64){y}.index)" if isinstance(op, ArgReduce) else y for y in results]
 
     def _combine_threads(self, total: str, c_type: str, function: str) -> str:
         code, schedule, along = self.code, self.schedule, self.space.along
@@ -195,7 +215,7 @@ class _RegionWriter:
         return f"{total}[0]" if along or code.lanes == 1 else f"{total}[lane]"
 
     def _store_row(self, row: Position) -> None:
-        for position, _ in self._sweep(row):
+        for _, position, _ in self._sweep([row]):
             values = {name: self.code.value(root, position) for name, root in self.whole.items()}
             for name, value in values.items():
                 self.code.store(name, value, position)

@@ -13,6 +13,8 @@ from perfgate_engine.plan.steps import Step
 from perfgate_engine.plan.views import VECTOR_BYTES, Order, order_of
 
 MAX_LANES = 8
+MAX_LINE = 32
+LARGE_WINDOW = 25
 BUSY_THREADS = 1 << 16
 """About a quarter of the threads that a large GPU holds: with fewer, latency decides."""
 
@@ -37,6 +39,13 @@ class Space:
         """The axis along which one thread may take several rows."""
         return self.kept[-2] if len(self.kept) > 1 and not self.along else None
 
+    @property
+    def line(self) -> int:
+        """The cells of a window that one turn of a loop over its lines takes."""
+        extent = self.rows.shape[self.swept[-1]]
+        part = max(cells for cells in range(1, MAX_LINE + 1) if extent % cells == 0)
+        return part if part > 2 or extent > 4 * MAX_LINE else extent
+
 
 @dataclass(frozen=True)
 class Patch:
@@ -59,12 +68,15 @@ class Schedule:
     """Overlapping windows share their loads. It need not divide the axis."""
     block: int = 128
     patch: Patch | None = None
+    by_lines: bool = False
+    """Whether it loops over a window's lines, so that large windows fit in registers."""
 
     def __str__(self) -> str:
         patch = f", patches {self.patch.width} wide" if self.patch else ""
+        lines = ", line by line" * self.by_lines
         return (
             f"{self.lanes} lanes, {self.threads_per_row} threads a row, "
-            f"{self.rows_per_thread} rows a thread, blocks of {self.block}{patch}"
+            f"{self.rows_per_thread} rows a thread, blocks of {self.block}{patch}{lines}"
         )
 
 
@@ -84,6 +96,8 @@ def schedules(step: Step, exhaustive: bool) -> list[Schedule]:
     space = space_of(step)
     lanes = _lanes(step, space)
     found = _along(space, lanes) if space.along else _across(space, lanes, step.kind == "window")
+    if step.kind == "window":
+        found = _by_lines(step, space, lanes) + found
     if not space.swept:
         found = _transposing(step, space, lanes) + found
     if exhaustive:
@@ -139,6 +153,18 @@ def _pointwise(space: Space, lanes: int) -> list[Schedule]:
         Schedule(lanes),
         *(Schedule(lanes, 1, n, 256) for n in tiles),
     ]
+
+
+def _by_lines(step: Step, space: Space, lanes: int) -> list[Schedule]:
+    axis, sweeps = space.tiled_axis, sum(isinstance(x.op, Reduction) for x in step.body.nodes)
+    if axis is None or sweeps != 1 or not 1 < space.line < space.rows.length >= LARGE_WINDOW:
+        return []
+    extent, found = space.rows.shape[axis], []
+    for width, most in ((4, 8), (2, 16), (8, 4)):
+        count = -(-extent // -(-extent // most))
+        if space.rows.count // (count * min(lanes, width)) >= BUSY_THREADS // 8:
+            found.append(Schedule(min(lanes, width), 1, count, by_lines=True))
+    return found
 
 
 def _transposing(step: Step, space: Space, lanes: int) -> list[Schedule]:

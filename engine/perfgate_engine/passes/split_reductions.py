@@ -2,11 +2,12 @@
 
     sum(x[8, 1048576])   ->  sum(sum(x[8, 512, 2048], last axis))
     sum((x - c) ** 2)    ->  sum(sum((x - m) ** 2, last axis) + 2048 * (m - c) ** 2)
+    sum(exp(x - c))      ->  sum(sum(exp(x - m), last axis) * exp(m - c))
     argmax(x)            ->  the place of the largest element in the chunk with the largest maximum
 
 The first is sound up to the order of its sums. In the second, m is each chunk's own mean (Chan,
 Golub and LeVeque, 1979). So the kernel that sums a norm's chunks finds their squares too, and no
-large numbers cancel.
+large numbers cancel. In the third, m is each chunk's maximum, which does the same for a softmax.
 
 Chunks are cut in the order in which the tensor will lie in memory. A group norm of a channels-last
 image therefore sums over pixels first, with whole vectors of channels in each load.
@@ -172,22 +173,32 @@ def _rows_of(shape: Shape, axes: Shape, stored: Shape, order: Order) -> _Rows | 
 
 def _split(b: Rewriter, node: Node, op: Reduce, rows: _Rows) -> Node:
     x = b.cast(node.inputs[0], compute_dtype(node.dtype))
-    if op.combine is pw.ADD and (deviation := _squared_deviation(x, op.axes)):
-        values, centre = deviation
-        partial = _squares_of_chunks(b, values, b.broadcast(centre, node.shape), rows)
+    is_square = x.op is pw.MUL and len(set(x.inputs)) == 1
+    if op.combine is pw.ADD and (is_square or x.op is pw.EXP) and _is_centred(x.inputs[0], op.axes):
+        values, centre = x.inputs[0].inputs
+        of_chunks = _squares_of_chunks if is_square else _exponentials_of_chunks
+        partial = of_chunks(b, values, b.broadcast(centre, node.shape), rows)
     else:
         chunks = rows.chunks(b, x, identity(op.combine, x.dtype))
         partial = b.reduce(op.combine, chunks, [rows.axis + 1])
     return b.cast(rows.finish(b, op.combine, partial, node.shape), node.dtype)
 
 
-def _squared_deviation(x: Node, axes: Shape) -> tuple[Node, Node] | None:
-    """(values, centre) if x is (values - centre) ** 2, with one centre for each row."""
-    if x.op is not pw.MUL or len(set(x.inputs)) > 1 or x.inputs[0].op is not pw.SUB:
-        return None
-    values, centre = x.inputs[0].inputs
-    by_row = values.shape == x.shape and all(centre.shape[axis] == 1 for axis in axes)
-    return (values, centre) if by_row and is_float(x.dtype) else None
+def _is_centred(x: Node, axes: Shape) -> bool:
+    """Whether it is `values - centre`, with one centre for each row."""
+    if x.op is not pw.SUB or not is_float(x.dtype):
+        return False
+    values, centre = x.inputs
+    return values.shape == x.shape and all(centre.shape[axis] == 1 for axis in axes)
+
+
+def _exponentials_of_chunks(b: Rewriter, values: Node, centre: Node, rows: _Rows) -> Node:
+    chunks, largest = rows.chunks(b, values, -math.inf), float(np.finfo(values.dtype).max)
+    peaks = b.reduce(pw.MAX, chunks, [rows.axis + 1])
+    # A chunk that is masked all through must give 0, and not NaN.
+    finite = b.map(pw.MIN, b.map(pw.MAX, peaks, -largest), largest)
+    sums = b.reduce(pw.ADD, b.map(pw.EXP, b.sub(chunks, finite)), [rows.axis + 1])
+    return b.mul(sums, b.map(pw.EXP, b.sub(peaks, rows.beside(b, centre, peaks))))
 
 
 def _squares_of_chunks(b: Rewriter, values: Node, centre: Node, rows: _Rows) -> Node:

@@ -10,7 +10,7 @@ row, and it fills the device, where a selection has one block for each row.
 import math
 
 from perfgate_engine.ir.graph import Node
-from perfgate_engine.ir.types import FLOAT64, INT32, is_float
+from perfgate_engine.ir.types import FLOAT64, is_float
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.indexing import TopIndices
 from perfgate_engine.ops.movement import GatherElements, with_extent
@@ -42,7 +42,7 @@ def split_top(b: Rewriter, node: Node) -> Node | None:
     bests = b.reduce(combine, _nan_above_all(b, chunks) if nan_is_last else chunks, [axis + 1])
 
     chosen = b.apply(top, b.reshape(bests, with_extent(x.shape, axis, -1)))
-    places = b.apply(TopIndices(axis, top.count, largest=False), b.cast(chosen, INT32))
+    places = b.apply(TopIndices(axis, top.count, largest=False), chosen)
     chosen = b.apply(GatherElements(axis), chosen, places)
     numbers = b.reshape(chosen, with_extent(bests.shape, axis, top.count))
     candidates = b.apply(GatherElements(axis), chunks, numbers)

@@ -34,6 +34,7 @@ def test_short_rows_and_many_rows_stay():
         lambda b: b.reduce(pw.ADD, b.x(2, 1 << 17), [1]),
         lambda b: b.reduce(pw.MIN, b.x(131_101), [0]),
         lambda b: b.softmax(b.x(4099, 20), 0),
+        lambda b: b.softmax(b.pad(b.sub(b.x(1, 9000), 200), (0, 0), (0, 130_000), -np.inf), 1),
         lambda b: b.norm(b.transpose(b.x(3, 5003, 5), (2, 1, 0)), [1]),
         lambda b: b.norm(b.conv(b.x(2, 4, 53, 59), 16, 1), [2, 3]),
         lambda b: group_norm(b, b.conv(b.x(2, 4, 53, 59), 24, 1), 4),
