@@ -46,14 +46,13 @@ def hoist_pointwise(b: Rewriter, node: Node) -> Node | None:
 
 
 def _is_move(node: Node) -> bool:
-    """Whether it keeps every element, but for filters that were added to fill a vector."""
+    """Whether it keeps every element, but for a narrow margin, such as added filters."""
     if not isinstance(node.op, Slice):
         return isinstance(node.op, Reshape | Transpose)
-    (x,) = node.inputs
-    channels_only = node.op.ranges == tuple(
-        map(range, (x.shape[0], *node.shape[1:2], *x.shape[2:]))
-    )
-    return x.rank > 2 and channels_only and x.shape[1] - node.shape[1] < VECTOR_HALVES
+    ranges, (x,) = node.op.ranges, node.inputs
+    pairs = zip(ranges, x.shape, strict=True)
+    is_margin = all(kept.step == 1 and extent - len(kept) < VECTOR_HALVES for kept, extent in pairs)
+    return is_margin and (x.size <= 2 * node.size or x.shape[2:] == node.shape[2:])
 
 
 def _follows_conv(b: Rewriter, x: Node) -> bool:
@@ -76,9 +75,10 @@ def _moved_back(constant: Array, move: Node) -> Array | None:
     if isinstance(move.op, Transpose):
         return constant.transpose(np.argsort(move.op.axes))
     if isinstance(move.op, Slice):
-        # Added filters repeat the last one's constants, which are as harmless as any.
-        added = x.shape[1] - move.shape[1] if constant.shape[1] > 1 else 0
-        return np.pad(constant, [(0, added * (axis == 1)) for axis in range(x.rank)], "edge")
+        # The margin repeats the constants next to it, which are as harmless as any.
+        axes = zip(move.op.ranges, x.shape, constant.shape, strict=True)
+        margins = [(kept.start, n - kept.stop) if own > 1 else (0, 0) for kept, n, own in axes]
+        return np.pad(constant, margins, "edge")
     if constant.size != max(constant.shape):
         return None
     # Along one axis, the constant repeats after `period` elements and changes after `stride`.

@@ -10,6 +10,7 @@ from perfgate_engine.options import Options
 from perfgate_engine.passes.align_products import align_products
 from perfgate_engine.passes.bound_mask import bound_mask
 from perfgate_engine.passes.compact_mask import compact_mask
+from perfgate_engine.passes.convolve_before_repeating import convolve_before_repeating
 from perfgate_engine.passes.expand_windows import (
     expand_packed_product,
     expand_pool,
@@ -70,6 +71,7 @@ def optimise(graph: Graph, options: Options) -> Graph:
     graph = bound_mask(compact_mask(graph), finds_spans=kernels)
     graph = rewrite(graph, _except_at(fold_affine, before_steps(graph)))
     if kernels:
+        graph = rewrite(graph, convolve_before_repeating)
         graph = rewrite(rewrite(graph, hoist_pointwise), expand_product)
         graph = rewrite(graph, expand_pool_unless_cudnn if options.cudnn_pooling else expand_pool)
         graph = rewrite(split_reductions(graph), split_top)

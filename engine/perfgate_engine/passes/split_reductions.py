@@ -140,9 +140,9 @@ def _extreme_of_lines(b: Rewriter, node: Node, op: Reduce) -> Node | None:
 def _slow_rows(x: Node, axes: Shape, orders: Mapping[Node, Order]) -> _Rows | None:
     source = before_flattening(x, orders)
     rows = source and _rows_of(x.shape, axes, source.shape, orders[source])
-    if rows:
-        return rows
-    rows = _rows_of(x.shape, axes, x.shape, orders[x])
+    if rows and len(rows.axes) > 1 and rows.order[-1] != rows.axes[-1]:
+        return rows  # One kernel would sweep a flattened row against the grain of memory.
+    rows = rows or _rows_of(x.shape, axes, x.shape, orders[x])
     assert rows
     length, (piece, along) = math.prod(x.shape[axis] for axis in axes), rows.runs[-1]
     if along and piece < SHORT_PIECE:

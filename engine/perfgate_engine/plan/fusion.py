@@ -17,9 +17,9 @@ from dataclasses import dataclass, replace
 from itertools import filterfalse
 
 from perfgate_engine.ir.graph import Graph, Node
-from perfgate_engine.ir.types import HALVES, Shape
+from perfgate_engine.ir.types import FLOAT32, HALVES, Shape
 from perfgate_engine.ops.movement import Concat, Pad, Reindex, Reshape
-from perfgate_engine.ops.pointwise import Elementwise
+from perfgate_engine.ops.pointwise import Cast, Elementwise
 from perfgate_engine.ops.quantise import Dequantise, Quantise
 from perfgate_engine.ops.reduce import Reduction, reduced_shape
 from perfgate_engine.ops.window import Unfold
@@ -227,7 +227,9 @@ def _through(node: Node, access: Access) -> Access:
 
 
 def _is_free(node: Node) -> bool:
-    """Dequantising again for each reader costs less than reading wider numbers."""
+    """Widening again for each reader costs less than reading wider numbers."""
+    if isinstance(node.op, Cast):
+        return node.inputs[0].dtype in HALVES and node.dtype == FLOAT32
     widens = isinstance(node.op, Dequantise) and node.inputs[0].dtype.itemsize == 1
     return widens or isinstance(node.op, Reindex | Pad)
 

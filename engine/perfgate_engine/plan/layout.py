@@ -180,7 +180,10 @@ def _inherited(node: Node, orders: dict[Node, Order]) -> Order:
             (x,) = node.inputs
             if (source := before_flattening(x, orders)) and source.shape == shape:
                 return orders[source]
-            return _order_of_view(x, shape, orders) or plain
+            # Pixels that are rearranged, as after a transposed convolution, keep their channels.
+            keeps_channels = shape[:2] == x.shape[:2] and len(shape) > 2 and orders[x][-1] == 1
+            otherwise = channels_last(len(shape)) if keeps_channels else plain
+            return _order_of_view(x, shape, orders) or otherwise
         case Gather() if node.inputs[1].rank == 1:
             return orders[node.inputs[0]]
     if isinstance(op, Elementwise | Slice | Broadcast | Pad | Concat | Reduction):

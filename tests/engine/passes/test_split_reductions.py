@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from perfgate_engine.ir.evaluate import evaluate
-from perfgate_engine.ir.types import FLOAT32, FLOAT64
+from perfgate_engine.ir.types import FLOAT16, FLOAT32, FLOAT64
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.reduce import ArgReduce, Reduction
 from perfgate_engine.passes.split_reductions import split_reductions
@@ -25,6 +25,10 @@ def test_the_range_of_a_large_tensor_is_found_row_by_row_first():
 def test_short_rows_and_many_rows_stay():
     assert_stays(split_reductions, lambda b: b.reduce(pw.MAX, b.x(64, 256), [0, 1]))
     assert_stays(split_reductions, lambda b: b.norm(b.x(512, 768)))
+    assert_stays(
+        split_reductions,
+        lambda b: b.norm(b.reshape(b.transpose(b.x(16, 2, 16, 192), (0, 2, 1, 3)), (256, 384))),
+    )
     assert_stays(split_reductions, lambda b: b.mean(b.conv(b.x(8, 8, 7, 7), 512, 1), [2, 3]))
 
 
@@ -59,6 +63,13 @@ def test_a_large_mean_does_not_cancel_the_variance():
     graph, b = sketch(lambda b: b.norm(b.given(draw)))
     (y,) = evaluate(split_reductions(graph), b.feeds()).values()
     assert y.astype(FLOAT64).std() == pytest.approx(1, abs=1e-3)
+
+
+def test_a_norm_of_halves_reads_them_as_they_are():
+    steps = plan_of(
+        lambda b: b.cast(b.norm(b.cast(b.x(2, 1 << 17, dtype=FLOAT16), FLOAT32)), FLOAT16)
+    ).steps
+    assert [step.kind for step in steps] == ["reduce", "reduce", "pointwise"]
 
 
 def test_an_exported_group_norm_is_three_steps_that_stay_channels_last():
