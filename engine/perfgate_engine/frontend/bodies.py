@@ -1,12 +1,14 @@
 """Read graphs and functions from protobuf, and put their nodes in order."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import onnx
 from onnx import AttributeProto, helper
 
 from perfgate_engine.errors import ModelError
+from perfgate_engine.frontend.kept_boxes import limit_kept_boxes
 from perfgate_engine.frontend.masked_writes import recognise_masked_writes
 from perfgate_engine.frontend.model import Body, Declaration, Operation
 from perfgate_engine.frontend.tensors import TensorReader, dtype_of
@@ -38,7 +40,7 @@ class BodyReader:
     def _read_nodes(
         self,
         nodes: Iterable[onnx.NodeProto],
-        inputs: Iterable[str],
+        inputs: Collection[str],
         constants: Mapping[str, Array],
         outputs: Sequence[str],
         scope: str,
@@ -53,6 +55,9 @@ class BodyReader:
         ordered = _in_order(operations, outputs)
         if (recognised := recognise_masked_writes(ordered, constants)) != ordered:
             ordered = _in_order(recognised, outputs)
+        # An initializer that is also an input may be fed.
+        fixed = {name: x for name, x in constants.items() if name not in inputs}
+        ordered = limit_kept_boxes(ordered, fixed, ((name, math.inf) for name in outputs))
         defined = {*inputs, *constants, *(name for op in ordered for name in op.outputs)}
         reads = [*(name for operation in ordered for name in operation.reads), *outputs]
         return ordered, tuple(dict.fromkeys(name for name in reads if name not in defined))
