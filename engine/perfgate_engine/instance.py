@@ -79,7 +79,8 @@ class Instance:
         pauses_ms = self._run_stages()
         times: list[StepTime] = []
         for planned, pause_ms in zip(self._route, [*pauses_ms, 0], strict=True):
-            times += self._executables[planned].profile()
+            with blaming_feeds():
+                times += self._executables[planned].profile()
             host_steps = planned.host_steps
             times += [StepTime(step, pause_ms / len(host_steps)) for step in host_steps]
         return tuple(times)

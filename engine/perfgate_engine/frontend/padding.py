@@ -70,11 +70,12 @@ def resized(b: Context, data: Node, shape: Sequence[int]) -> Node:
     return b.pad(data, [0] * data.rank, (n - m for n, m in zip(shape, data.shape, strict=True)))
 
 
-def conformed(b: Context, x: Tensor, extents: Sequence[Size]) -> Node:
+def conformed(b: Context, x: Tensor, extents: Sequence[Size], matters: Size = 1) -> Node:
     """The data of a tensor that must turn out to have these extents, at their capacity."""
     pairs = zip(extents_of(x), extents, strict=True)
     fits = b.sizes.product(b.sizes.equal(own, wanted) for own, wanted in pairs)
-    return resized(b, checked(b, data_of(x), fits), [int(high(extent)) for extent in extents])
+    data = checked(b, data_of(x), b.sizes.maximum(fits, 1 - matters))
+    return resized(b, data, [int(high(extent)) for extent in extents])
 
 
 def has_elements(b: Context, x: Tensor) -> Size:

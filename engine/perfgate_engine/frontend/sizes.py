@@ -195,7 +195,7 @@ class Sizes:
         known = [self._elements[x] for x in node.inputs if x in self._elements]
         found = self._derived(node, known) if known and len(known) == len(node.inputs) else None
         if found is None:
-            b, bounds = self._b, (0, 1) if node.dtype == BOOL else ()
+            b, bounds = self._b, _bounds(node)
             flat = b.reshape(node, (node.size,))
             found = [self.unknown(b.slice(flat, 0, n, n + 1), *bounds) for n in range(node.size)]
         return np.array(found, object).reshape(node.shape)
@@ -233,6 +233,17 @@ class Sizes:
             return shared | {pw.AND: self.minimum, pw.OR: self.maximum, pw.NOT: lambda x: 1 - x}
         shared |= {pw.ADD: operator.add, pw.SUB: operator.sub, pw.NEG: lambda x: x * -1}
         return shared | {pw.MUL: self.times, pw.DIV: self.divided}
+
+
+def _bounds(x: Node) -> tuple[float, float]:
+    """Of a value that follows from no sizes. Only truths and counts of them have any."""
+    if x.dtype == BOOL:
+        return 0, 1
+    if isinstance(x.op, Reindex) or (isinstance(x.op, pw.Cast) and x.dtype.itemsize >= 4):
+        return _bounds(x.inputs[0])
+    if isinstance(x.op, Reduce) and x.op.combine is pw.ADD and _bounds(x.inputs[0]) == (0, 1):
+        return 0, x.inputs[0].size // x.size
+    return -math.inf, math.inf
 
 
 def is_small_and_whole(node: Node) -> bool:

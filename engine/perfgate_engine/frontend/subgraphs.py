@@ -25,7 +25,7 @@ from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.control import Branch, Outcome, Repeat
 from perfgate_engine.ops.indexing import Scatter
 
-MAX_ATTEMPTS = 4
+MAX_ATTEMPTS = 6
 """At a loop's body. Each finds more of its carried values to change their shape."""
 
 
@@ -146,33 +146,30 @@ def _settled_pass(
     than the form has room for in each.
     """
     starts = [_Form.of(x) for x in firsts]
-    growth: dict[tuple[int, int], int] = {}
-
-    def grown(number: int, times: float) -> _Form:
-        bounds = list(starts[number].bounds)
-        for (own, axis), step in growth.items():
-            if own == number:
-                most = bounds[axis][1] + (step and step * times)
-                if most > MAX_CAPACITY:
-                    raise NotKnownYet
-                bounds[axis] = (0, int(most))
-        return replace(starts[number], bounds=tuple(bounds))
-
+    bounds = [list(form.bounds) for form in starts]
+    growth: dict[tuple[int, int], float] = {}
     for _ in range(MAX_ATTEMPTS):
-        forms = [grown(number, passes) for number in range(len(firsts))]
+        forms = [_Form(x.dtype, tuple(own)) for x, own in zip(starts, bounds, strict=True)]
         olds = [b.apply(Carried(x.type)) for x in _taken_apart(b, forms, firsts)]
-        nodes, known = iter(olds), dict(growth)
+        nodes = iter(olds)
         values = [form.put_together(b, nodes) for form in forms]
         done = convert(values)
         for number, (old, new) in enumerate(zip(values, map(_tensor, done.carried), strict=True)):
-            _Form.of(old, new)
-            for axis, (before, after) in enumerate(zip(*map(extents_of, (old, new)), strict=True)):
-                step = int(max(min(high(after - before), high(after) - high(before)), 0))
-                is_proven = not step or high(after - before) <= growth.get((number, axis), 0)
-                if before != after and not ((number, axis) in growth and is_proven):
-                    growth[number, axis] = max(step, growth.get((number, axis), 0))
-                    known = {}
-        if known == growth:
+            for axis, (least, most) in enumerate(_Form.of(old, new).bounds):
+                step = high(extents_of(new)[axis] - extents_of(old)[axis])
+                if most <= high(extents_of(old)[axis]) or step <= growth.get((number, axis), 0):
+                    most = bounds[number][axis][1]
+                elif (number, axis) in growth:
+                    growth[number, axis] = step
+                    room = starts[number].bounds[axis][1] + step * passes
+                    if room > MAX_CAPACITY:
+                        raise NotKnownYet
+                    most = max(most, int(room))
+                else:
+                    growth[number, axis] = 0
+                if (least, most) != bounds[number][axis]:
+                    bounds[number][axis] = (0, most)
+        if all(tuple(own) == form.bounds for own, form in zip(bounds, forms, strict=True)):
             return forms, olds, done
     raise NotKnownYet
 

@@ -245,6 +245,32 @@ def test_a_step_without_a_kernel_may_lie_in_a_branch(target):
     assert len(steps) == (target == "cuda")
 
 
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_libraries_and_kernels_of_every_kind_run_inside_a_loop(target, precision):
+    model = parse("""g (float[2, 16, 8, 32] x, float[16, 16, 3, 3] w, float[1, 96, 32] u,
+        float[3] n) => (y) <int64[3] steps = {16, 16, 32}, int64[4] image = {2, 16, 8, 32}> {
+        total = ReduceSum <keepdims = 0> (n)
+        most = Cast <to = 7> (total)
+        y = Loop (most, "", x) <body = b (int64 i, bool go, float[2, 16, 8, 32] old) => (on, new) {
+            on = Identity (go)
+            a = Conv <pads = [1, 1, 1, 1]> (old, w)
+            t = Transpose <perm = [0, 1, 3, 2]> (a)
+            scores = MatMul (a, t)
+            weights = Softmax (scores)
+            mixed = MatMul (weights, old)
+            sequence = Reshape (mixed, steps)
+            states = GRU <hidden_size = 32> (sequence, u, u)
+            new = Reshape (states, image)
+        }>
+    }""")
+    (random,) = draws(1)
+    feeds = {"x": normal(random, 2, 16, 8, 32), "w": normal(random, 16, 16, 3, 3) / 40}
+    feeds |= {"u": normal(random, 1, 96, 32) / 6, "n": np.ones(3, np.float32)}
+    instance = pe.compile(model, target, precision).load(feeds)
+    assert_same(instance.outputs(), reference(model, feeds), 1e-4 if precision == "fp32" else 1e-2)
+    assert any(step.description.startswith("loop: conv") for step in instance.plan.steps)
+
+
 def test_scan_follows_its_axes_and_directions(target):
     graph = """g (float[3] start, float[3, 4] x) => (float[3] last, float[3, 4] sums) {
         last, sums = Scan (start, x) <

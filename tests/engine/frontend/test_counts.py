@@ -23,7 +23,7 @@ NONE = [0, 0, 0, 0, 0, 0]
 PRELUDE = """g (float[6, 4] x, bool[6] mask, float[6, 4] z) => (y) <
     int64[1] c0 = {0}, int64[1] c1 = {1}, int64[1] c2 = {2}, int64[1] c4 = {4}, int64[1] m1 = {-1},
     int64[1] m2 = {-2}, int64[1] far = {-99}, int64 s0 = {0}, int64 s1 = {1}, float zero = {0},
-    float[4, 2] w = {1, 2, 3, 4, 5, 6, 7, 8}, float[4] v = {1, -2, 3, 4}> {
+    float never = {-1e9},    float[4, 2] w = {1, 2, 3, 4, 5, 6, 7, 8}, float[4] v = {1, -2, 3, 4}> {
     found = NonZero (mask)
     at = Squeeze (found, c0)
     rows = Gather (x, at)
@@ -54,6 +54,13 @@ CASES = {
     "layer_norm": "y = LayerNormalization (rows, v)",
     "gram": "t = Transpose (rows) y = MatMul (t, rows)",
     "scores": "t = Transpose (rows) y = MatMul (rows, t)",
+    "einsum": 'y = Einsum <equation = "nc,nd,ce->de"> (rows, rows, w)',
+    "upper": "y = Trilu (rows)",
+    "one_hot": "h = Slice (v, c0, c2) y = OneHot <axis = 0> (at, c4, h)",
+    "quantised": "q, s, o = DynamicQuantizeLinear (rows) k = Cast <to = 2> (w)"
+    " y = MatMulInteger (q, k, o)",
+    "counted_by_a_sum": "m = Cast <to = 7> (mask) k = ReduceSum <keepdims = 0> (m)"
+    " y = Range (s0, k, s1)",
     "flat": "y = Reshape (rows, m1)",
     "flat_columns": "t = Transpose (rows) y = Flatten <axis = 0> (t)",
     "rows_of_columns": "s = Concat <axis = 0> (c4, n) y = Reshape <allowzero = 1> (rows, s)",
@@ -61,6 +68,8 @@ CASES = {
     "two_counted_axes": COLUMNS + " y = Flatten <axis = 0> (both)",
     "joined": "y = Concat <axis = 0> (rows, z, rows)",
     "side_by_side": "o = Compress <axis = 0> (z, mask) y = Concat <axis = 1> (rows, o)",
+    "beside_an_empty_part": "t = Transpose (rows) r = Gather (z, s0) k = Less (r, never)"
+    " e = Compress <axis = 0> (t, k) y = Concat <axis = 0> (e, rows)",
     "tail": "y = Slice (rows, m2, c4)",
     "reversed": "y = Slice (rows, m1, far, c0, m2)",
     "front_of_a_fixed_tensor": "y = Slice (z, c1, n)",
@@ -69,6 +78,8 @@ CASES = {
     " s = Concat <axis = 0> (n, six) a, y = Split (j, s)",
     "tiled": "r = Concat <axis = 0> (c2, c1) y = Tile (rows, r)",
     "padded": "p = Concat <axis = 0> (c0, c1, c0, c2) y = Pad (rows, p)",
+    "padded_to_a_fixed_length": "k = Sub (c4, n) p = Concat <axis = 0> (c1, c0, k, c1)"
+    " y = Pad (rows, p, never)",
     "expanded": "s = Concat <axis = 0> (n, c1) y = Expand (v, s)",
     "filled": "s = Shape (rows) y = ConstantOfShape (s)",
     "numbered": "end = Squeeze (n) i = Range (s0, end, s1) j = Sub (i, end) y = Gather (rows, j)",
@@ -169,7 +180,7 @@ def test_fifty_runs_compile_once(target, monkeypatch):
 @pytest.mark.parametrize(
     ("case", "step"),
     [
-        ("y = Trilu (rows)", "read the values that decide Trilu"),
+        ("y = EyeLike (rows)", "read the values that decide EyeLike"),
         ("u = Unique (rows) y = Concat <axis = 0> (u, v)", "read the values that decide Unique"),
         ("a = Unsqueeze (rows, c1) y = Sub (a, rows)", "read the values that decide Sub"),
     ],

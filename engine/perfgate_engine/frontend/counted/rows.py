@@ -5,10 +5,11 @@ from functools import partial
 from typing import Any
 
 from perfgate_engine.builder import axis_of
-from perfgate_engine.frontend.context import Context, Ints, NotKnownYet, Tensor
+from perfgate_engine.frontend.context import Context, NotKnownYet, Tensor
 from perfgate_engine.frontend.converters.arithmetic import BINARY, UNARY, VARIADIC
 from perfgate_engine.frontend.padding import (
     broadcast_extents,
+    capacity_of,
     conformed,
     counted,
     counted_axes,
@@ -18,8 +19,8 @@ from perfgate_engine.frontend.padding import (
     spread,
 )
 from perfgate_engine.frontend.registry import Plain, counts
+from perfgate_engine.frontend.sizes import Size
 from perfgate_engine.ir.graph import Node
-from perfgate_engine.ir.types import INT64
 
 ELEMENTWISE = """
     BiasGelu BitShift Cast Celu Clip Elu FastGelu Gelu Greater GreaterOrEqual HardSigmoid HardSwish
@@ -79,6 +80,12 @@ def _rows_of_product(x: Node, *weights: Node | None, **attributes: Any) -> range
     return range(x.rank - 1)
 
 
+def _rows_of_integer_product(x: Node, *others: Node | None) -> range:
+    """Beside one matrix, all must be scalars: a vector may have a number for each row."""
+    ranks = [each.rank for each in others if each and each.size > 1]
+    return range(x.rank - 1 if ranks == [2] else 0)
+
+
 def _before_the_axis(x: Node, *weights: Node | None, axis: int = -1, **_: Any) -> range:
     return range(min(axis_of(x, axis), *(x.rank - each.rank for each in weights if each)))
 
@@ -98,6 +105,8 @@ _FREE_AXES: dict[str, Callable[..., Container[int]]] = {
     "Gemm FusedGemm": _rows_of_gemm,
     "LayerNormalization RMSNormalization SimplifiedLayerNormalization": _before_the_axis,
     "MatMulNBits": _rows_of_product,
+    "MatMulInteger QLinearMatMul": _rows_of_integer_product,
+    "Trilu": lambda x, *others, **attributes: range(x.rank),
     "LpNormalization": _beside_the_axis,
     "QuantizeLinear DequantizeLinear": _beside_the_grid,
 }
@@ -126,6 +135,40 @@ def matmul(plain: Plain, b: Context, x: Tensor, y: Tensor) -> Tensor:
         for each, axis, own in ((x, len(left) - 1, left), (y, inner, matched))
     )
     return counted(b, plain.one(*operands), (*batch, *left[-2:-1], *right[inner + 1 :]))
+
+
+@counts("Einsum")
+def einsum(plain: Plain, b: Context, *operands: Tensor, equation: str) -> Tensor:
+    left, arrow, right = equation.replace(" ", "").partition("->")
+    if "." in equation or not arrow:
+        raise NotKnownYet
+    terms = list(zip(operands, left.split(","), strict=True))
+    extents: dict[str, Size] = {}
+    for x, labels in terms:
+        for label, extent in zip(labels, extents_of(x), strict=True):
+            (extents[label],) = broadcast_extents(b, [[extent], [extents.get(label, 1)]])
+    masked = []
+    for x, labels in terms:
+        own = [extents[label] for label in labels]
+        whole = counted(b, b.broadcast(spread(b, x, own), capacity_of(own)), own)
+        masked.append(
+            filled(b, whole, 0, [n for n, label in enumerate(labels) if label not in right])
+        )
+    return counted(b, plain.one(*masked), (extents[label] for label in right))
+
+
+@counts("OneHot")
+def one_hot(plain: Plain, b: Context, x: Tensor, *others: Node, axis: int = -1) -> Tensor:
+    y, extents = plain.one(data_of(x), *others), list(extents_of(x))
+    extents.insert(axis_of(y, axis), y.shape[axis])
+    return counted(b, y, extents)
+
+
+@counts("DynamicQuantizeLinear")
+def quantise_by_range(plain: Plain, b: Context, x: Tensor) -> list[Tensor]:
+    """Its range takes in zero anyway."""
+    y, *grid = plain(filled(b, x, 0))
+    return [counted(b, y, extents_of(x)), *grid]
 
 
 @counts("RoiAlign")
@@ -161,22 +204,3 @@ def resize(
         stays = [scale == 1 for scale in b.known(scales).flat]
     free = [axis for axis, same in enumerate(stays) if same]
     return by_rows(lambda *_: free, plain, b, x, roi, scales, sizes)
-
-
-@counts("Pad")
-def pad(
-    plain: Plain,
-    b: Context,
-    x: Tensor,
-    pads: Ints,
-    value: Node | float | None = None,
-    axes: Node | None = None,
-    **attributes: Any,
-) -> list[Tensor]:
-    data, widths = data_of(x), b.constant(b.ints(pads), INT64)
-    listed = b.axes(data, axes or ()) or range(data.rank)
-    changed = zip(listed, abs(b.known(widths)).reshape(2, -1).sum(0), strict=True)
-    free = set(range(data.rank)) - {axis for axis, is_padded in changed if is_padded}
-    return by_rows(
-        lambda *_: free, plain, b, x, widths, value if isinstance(value, Node) else None, axes
-    )

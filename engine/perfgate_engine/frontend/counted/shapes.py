@@ -3,10 +3,11 @@
 import itertools
 import math
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 from perfgate_engine.builder import axis_of
-from perfgate_engine.frontend.context import Context, Ints, NotKnownYet, Tensor
+from perfgate_engine.frontend.context import Context, Float, Ints, NotKnownYet, Tensor
 from perfgate_engine.frontend.counted.rows import by_rows
 from perfgate_engine.frontend.padding import (
     broadcast_extents,
@@ -18,6 +19,7 @@ from perfgate_engine.frontend.padding import (
     cycle,
     data_of,
     extents_of,
+    has_elements,
     resized,
     spread,
     zero_unless,
@@ -166,6 +168,36 @@ def tile(plain: Plain, b: Context, x: Tensor, repeats: Node) -> Tensor:
     return counted(b, data, extents)
 
 
+@counts("Pad")
+def pad(
+    plain: Plain,
+    b: Context,
+    x: Tensor,
+    pads: Ints,
+    value: Float = 0,
+    axes: Ints = (),
+    *,
+    mode: str = "constant",
+) -> Tensor | list[Tensor]:
+    data, extents, widths = data_of(x), list(extents_of(x)), b.sizes_of(pads)
+    chosen = b.axes(data, axes) or range(data.rank)
+    sides = zip(chosen, widths[: len(chosen)], widths[len(chosen) :], strict=True)
+    changes = [(axis, before, after) for axis, before, after in sides if before != 0 or after != 0]
+    if mode != "constant":
+        free = set(range(data.rank)) - {axis for axis, _, _ in changes}
+        listed = b.constant(chosen, INT64)
+        return by_rows(lambda *_: free, plain, b, x, b.sizes.vector(widths), None, listed)
+    fill = b.reshape(value, ()) if isinstance(value, Node) else value
+    for axis, before, after in changes:
+        old, extents[axis] = extents[axis], extents[axis] + before + after
+        positions = b.cast(cycle(b, extents[axis], capacity_of(extents)[axis]), INT64)
+        places = b.sub(positions, b.sizes.node(before))
+        inside = b.map(pw.AND, b.less(-1, places), b.less(places, b.sizes.node(old)))
+        data = b.take(data, b.where(inside, places, 0), axis)
+        data = b.where(b.along(inside, axis, data.rank), data, fill)
+    return counted(b, data, extents)
+
+
 @counts("ConstantOfShape")
 def constant_of_shape(plain: Plain, b: Context, shape: Node, **attributes: Any) -> Tensor:
     extents = b.sizes_of(shape)
@@ -183,13 +215,25 @@ def range_of(plain: Plain, b: Context, start: Node, limit: Node, delta: Node, **
 @counts("Concat")
 def concat(plain: Plain, b: Context, *parts: Tensor, axis: int) -> Tensor:
     parts = tuple(part for part in parts if data_of(part).size) or parts
-    axis, first = axis_of(data_of(parts[0]), axis), extents_of(parts[0])
+    axis, sizes = axis_of(data_of(parts[0]), axis), b.sizes
+    shapes = [list(extents_of(part)) for part in parts]
+    lengths = [shape.pop(axis) for shape in shapes]
+    across = shapes[0]
+    matters: list[Size] = [1] * len(parts)
+    if any(shape != across for shape in shapes):
+        # As in ONNX Runtime, a part that turns out to be empty need not fit the others.
+        matters = [has_elements(b, part) for part in parts]
+        for shape, truth in zip(reversed(shapes), reversed(matters), strict=True):
+            across = [sizes.choice(truth, *pair) for pair in zip(shape, across, strict=True)]
+        is_empty = 1 - reduce(sizes.maximum, matters)
+        kept = (sizes.maximum(truth, is_empty) for truth in matters)
+        lengths = [sizes.times(*pair) for pair in zip(lengths, kept, strict=True)]
 
     def around(extent: Size) -> tuple[Size, ...]:
-        return (*first[:axis], extent, *first[axis + 1 :])
+        return (*across[:axis], extent, *across[axis:])
 
-    lengths = [extents_of(part)[axis] for part in parts]
-    y = b.concat([conformed(b, x, around(n)) for x, n in zip(parts, lengths, strict=True)], axis)
+    fitted = zip(parts, lengths, matters, strict=True)
+    y = b.concat([conformed(b, x, around(n), truth) for x, n, truth in fitted], axis)
     *ends, total = itertools.accumulate(lengths)
     if any(isinstance(length, Sum) for length in lengths):
         # Each place moves on by the padding of the parts that end before it.
