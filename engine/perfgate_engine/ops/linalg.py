@@ -13,6 +13,8 @@ NARROW_SUMS = {(INT8, INT8): INT32, (UINT8, INT8): INT32, (FLOAT8, FLOAT8): FLOA
 EXACT_DEPTH = 512
 """float32 holds a sum of this many products of bytes exactly."""
 
+SPAN_BITS = 21
+
 
 def sum_dtype(a: DType, b: DType) -> DType | None:
     """The type of a product's result. None where there is no such product."""
@@ -75,9 +77,9 @@ class Attention(Op):
     broadcasts, and repeats along the batch. Keys outside the band are at minus infinity, and a
     query with only such gives zeros.
 
-    After the bias may come its spans, which spare a kernel work and change no result. They hold
-    three int32 for each row of the bias: the first key that has any weight, the end of those that
-    have, and how many of them have a bias of zero.
+    After the bias may come its spans, which spare a kernel work and change no result. An int64
+    for each row of the bias holds three numbers of `SPAN_BITS`, from the lowest up: the first key
+    that has any weight, the end of those that have, and how many of them have a bias of zero.
     """
 
     scale: float

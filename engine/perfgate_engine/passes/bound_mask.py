@@ -10,14 +10,15 @@ attends evenly as it does in float32.
 """
 
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
 from perfgate_engine.ir.evaluate import evaluate
 from perfgate_engine.ir.graph import Graph, Node
-from perfgate_engine.ir.types import FLOAT32, INT32, Array, without_repeats
+from perfgate_engine.ir.types import FLOAT32, INT32, INT64, Array, without_repeats
 from perfgate_engine.ops import pointwise as pw
-from perfgate_engine.ops.linalg import Attention, Band
+from perfgate_engine.ops.linalg import SPAN_BITS, Attention, Band
 from perfgate_engine.passes.compact_mask import MAX_MASK_STEPS
 from perfgate_engine.passes.fuse_attention import MASKING
 from perfgate_engine.passes.rewrite import Rewriter, rewrite
@@ -88,7 +89,7 @@ def _has_weight(values: Array) -> Array:
 
 def _is_worth_spans(bias: Node) -> bool:
     """A bias for each head is seldom a mask, and as large as the scores."""
-    if bias.shape[3] < MIN_SPANNED_KEYS:
+    if not MIN_SPANNED_KEYS <= bias.shape[3] < 1 << SPAN_BITS:
         return False
     if bias.value is None:
         return bias.shape[1] == 1
@@ -103,4 +104,6 @@ def _spans(b: Rewriter, bias: Node) -> Node:
     first = b.reduce(pw.MIN, b.where(dead, keys, key), [3])
     end = b.reduce(pw.MAX, b.where(dead, 0, b.add(key, 1)), [3])
     zeros = b.where(dead, 0, b.cast(b.map(pw.EQUAL, values, 0), INT32))
-    return b.concat([first, end, b.reduce(pw.ADD, zeros, [3])], 3)
+    # As one number, they are the result of one kernel that stores nothing else.
+    numbers = (b.cast(x, INT64) for x in (b.reduce(pw.ADD, zeros, [3]), end, first))
+    return reduce(lambda high, low: b.add(b.mul(high, 1 << SPAN_BITS), low), numbers)

@@ -74,5 +74,5 @@ def test_it_agrees_with_onnx_runtime(target, form, name, key_heads):
 
 def test_a_causal_mask_with_padding_comes_with_its_spans():
     model, _ = multi_head(np.ones((1, LENGTH), np.int32), unidirectional=1)
-    mask_bytes, span_bytes = LENGTH * LENGTH * 2, LENGTH * 3 * 4
+    mask_bytes, span_bytes = LENGTH * LENGTH * 2, LENGTH * 8
     assert attention_step(model).bytes_moved == operand_bytes(HEADS) + mask_bytes + span_bytes

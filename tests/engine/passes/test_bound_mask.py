@@ -7,7 +7,7 @@ from perfgate_engine.ir.evaluate import evaluate
 from perfgate_engine.ir.graph import Graph, Node
 from perfgate_engine.ir.types import FLOAT32, TensorType
 from perfgate_engine.ops import pointwise as pw
-from perfgate_engine.ops.linalg import Attention, Band
+from perfgate_engine.ops.linalg import SPAN_BITS, Attention, Band
 from perfgate_engine.passes import bound_mask as module
 from tests.engine.graphs import sketch
 from tests.engine.passes.expect import assert_becomes, assert_stays
@@ -92,4 +92,4 @@ def test_layers_share_the_spans_of_a_mask_that_is_data():
     (spans,) = {node.inputs[4] for node in bound_mask(graph).outputs.values()}
     found = evaluate(Graph(graph.inputs, {"spans": spans}), b.feeds())["spans"]
     expected = [[10, 20, 10], [3, 251, 2], [256, 0, 0], [100, 104, 2], [7, 8, 0], [0, 256, 0]]
-    assert found[0, 0].tolist() == expected
+    assert (found[0, 0] >> SPAN_BITS * np.arange(3) & (1 << SPAN_BITS) - 1).tolist() == expected

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from perfgate_engine.codegen.source import specialised, template
-from perfgate_engine.ops.linalg import Attention, Band
+from perfgate_engine.ops.linalg import SPAN_BITS, Attention, Band
 from perfgate_engine.plan.steps import Step
 from perfgate_engine.plan.views import View
 
@@ -80,13 +80,14 @@ class Problem:
             "BandEnd": band.end,
             "HasBias": self.bias is not None,
             "HasSpans": self.spans is not None,
+            "SpanBits": SPAN_BITS,
             "BiasInPairs": self._has_bias_in_pairs(),
         }
         for prefix, view in (views | masks).items():
             strides = view.strides if view else (0,) * len(AXES)
             numbers |= {prefix + axis: n for axis, n in zip(AXES, strides, strict=True)}
         types = {"T": self.q.dtype, "Bias": (self.bias or self.q).dtype}
-        given = ["const Bias* bias"] * bool(self.bias) + ["const int* spans"] * bool(self.spans)
+        given = ["const Bias* bias"] * bool(self.bias) + ["const int64* spans"] * bool(self.spans)
         parameters = ["const T* q", "const T* k", "const T* v", *given, "T* y"]
         is_split = tile.get("Splits", 1) > 1
         macros = {

@@ -40,21 +40,21 @@ struct Span { int first, end; };
 
 struct Mask {
   const Bias* bias;
-  const int* spans;
+  const int64* spans;
 
+  int number(Matrix matrix, int row, int place) const {
+    return spans[ROW_OF(Spans, matrix.in_mask(), row)] >> place * SpanBits & (1 << SpanBits) - 1;
+  }
   // No key outside it has any weight.
   Span span(Matrix matrix, int row) const {
     Span span = {0, Keys};
     if (IsBanded) span = {maximum(row / Fold + BandStart, 0), minimum(row / Fold + BandEnd, Keys)};
     if (!HasSpans) return span;
-    const int* const own = spans + ROW_OF(Spans, matrix.in_mask(), row);
-    return {maximum(span.first, own[0]), minimum(span.end, own[SpansColumn])};
+    return {maximum(span.first, number(matrix, row, 0)), minimum(span.end, number(matrix, row, 1))};
   }
   // Whether the bias is anything but zero inside the span.
   bool is_biased(Matrix matrix, int row) const {
-    if (!HasSpans) return HasBias;
-    const int* const own = spans + ROW_OF(Spans, matrix.in_mask(), row);
-    return own[2 * SpansColumn] != own[SpansColumn] - own[0];
+    return HasSpans ? number(matrix, row, 2) != number(matrix, row, 1) - number(matrix, row, 0) : HasBias;
   }
   // One span around those of Count rows, which starts on a whole vector. A whole warp must ask.
   template <int Count> Span around(Matrix matrix, int first_row) const {
