@@ -9,8 +9,8 @@ from pathlib import Path
 from benchmarks import compile_time, detection_rates, narrow_rates
 from benchmarks.timing import ROUNDS
 
-GRU, BENCH, COMPILE = "gru", "bench", "compile"
-ROWS = (*narrow_rates.ROWS, GRU, detection_rates.ROW, BENCH, COMPILE)
+ATTENTION, GRU, BENCH, COMPILE = "attention", "gru", "bench", "compile"
+ROWS = (*narrow_rates.ROWS, ATTENTION, GRU, detection_rates.ROW, BENCH, COMPILE)
 QUICK_ROUNDS = 5
 
 
@@ -34,6 +34,10 @@ def main() -> int:
     met = []
     if narrow := [row for row in rows if row in narrow_rates.ROWS]:
         met.append(narrow_rates.measure(narrow, QUICK_ROUNDS if arguments.quick else ROUNDS))
+    if ATTENTION in rows:
+        from benchmarks import attention_rates
+
+        met.append(attention_rates.report(QUICK_ROUNDS if arguments.quick else ROUNDS))
     if GRU in rows:
         from benchmarks import recurrent_rates
 
