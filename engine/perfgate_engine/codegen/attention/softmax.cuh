@@ -26,13 +26,14 @@ struct Matrix {
 #define ROW_OF(NAME, matrix, row) (matrix).at(row, NAME##Batch, NAME##Head, NAME##Line)
 
 // The matrix and the first row of a numbered block of Count rows. Later rows see more keys under a
-// causal mask, so they go first, among Together matrices whose keys fit the L2 cache.
+// causal mask, so they go first, among Together matrices whose keys fit the L2 cache. Later
+// matrices go first too, because the step before wrote them last and that cache still has them.
 struct RowBlock { int matrix, first_row; };
 template <int Count> RowBlock block_of(unsigned number) {
   constexpr unsigned Each = (Rows + Count - 1) / Count, All = Batches * Matrices;
   const unsigned first = number / (Together * Each) * Together, within = number % (Together * Each);
   const unsigned count = All % Together == 0 || first + Together <= All ? Together : All % Together;
-  return {int(first + within % count), int(Each - 1 - within / count) * Count};
+  return {int(All - 1 - first - within % count), int(Each - 1 - within / count) * Count};
 }
 
 // The keys [first, end).

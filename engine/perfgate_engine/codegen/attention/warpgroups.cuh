@@ -6,6 +6,7 @@
 // tile's weights while the tensor cores add up the values of the tile before.
 
 constexpr int BlockRows = 64 * Groups, RowBlocks = Batches * Matrices * ((Rows + BlockRows - 1) / BlockRows);
+constexpr bool IsOneTile = Keys <= TileKeys && !HasSpans;
 
 // A matrix lies in shared memory as panels of swizzled lines, each LineBytes of its width.
 template <int Lines, int Columns, int Slots> struct Ring {
@@ -47,52 +48,63 @@ struct Rings {
   }
 };
 
-// Calls `work(turn, matrix, first_row, span, tiles)` for each of this block's blocks of rows. They
-// are dealt out back and forth, so that a block with a long one gets a short one next.
-template <class F> void each_turn(Mask mask, F work) {
-  _Pragma("unroll 1") for (unsigned turn = 0;; turn++) {
-    const unsigned number = turn * Blocks + (turn % 2 ? Blocks - 1 - blockIdx.x : blockIdx.x);
-    if (number >= RowBlocks) return;
-    const RowBlock block = block_of<BlockRows>(number);
-    const Matrix matrix(block.matrix);
-    const Span span = mask.around<BlockRows>(matrix, block.first_row);
-    work(turn, matrix, block.first_row, span, maximum((span.end - span.first + TileKeys - 1) / TileKeys, 1));
+// The block of rows that this block takes in a turn. If they differ in length they are dealt out back
+// and forth, so that a block with a long one gets a short one next.
+struct Turn {
+  static unsigned number(unsigned turn) {
+    return turn * Blocks + ((IsBanded || HasSpans) && turn % 2 ? Blocks - 1 - blockIdx.x : blockIdx.x);
   }
-}
+  static bool exists(unsigned turn) { return number(turn) < RowBlocks; }
+
+  RowBlock block;
+  Matrix matrix;
+  Span span = {0, Keys};
+  int tiles = 1;
+
+  Turn(Mask mask, unsigned turn) : block(block_of<BlockRows>(number(turn))), matrix(block.matrix) {
+    if (IsOneTile) return;
+    span = mask.around<BlockRows>(matrix, block.first_row);
+    tiles = maximum((span.end - span.first + TileKeys - 1) / TileKeys, 1);
+  }
+  int start(int tile) const { return span.first + tile * TileKeys; }
+  int warp_row(int warp) const { return block.first_row + warp * 16; }
+};
 
 inline void produce(const Rings rings, Mask mask, const TensorMap& q, const TensorMap& k, const TensorMap& v) {
-  unsigned count = 0;
-  each_turn(mask, [&](unsigned turn, Matrix matrix, int first_row, Span span, int tiles) {
+  _Pragma("unroll 1") for (unsigned turn = 0, count = 0; Turn::exists(turn); turn++) {
+    const Turn now(mask, turn);
     if (threadIdx.x % 32 == 0) {
-      const int head = matrix.key_head(), batch = matrix.batch;
-      rings.q.fill(turn, q, first_row, QHead ? matrix.first_head : 0, QBatch ? batch : 0);
+      const int head = now.matrix.key_head(), batch = now.matrix.batch;
+      rings.q.fill(turn, q, now.block.first_row, QHead ? now.matrix.first_head : 0, QBatch ? batch : 0);
       // Keys are needed one tile ahead of values.
-      _Pragma("unroll 1") for (int tile = 0; tile <= tiles; tile++) {
-        const int start = span.first + tile * TileKeys;
-        if (tile < tiles) rings.k.fill(count + tile, k, start, KHead ? head : 0, KBatch ? batch : 0);
-        if (tile) rings.v.fill(count + tile - 1, v, start - TileKeys, VHead ? head : 0, VBatch ? batch : 0);
+      _Pragma("unroll 1") for (int tile = 0; tile <= now.tiles; tile++) {
+        if (tile < now.tiles) rings.k.fill(count + tile, k, now.start(tile), KHead ? head : 0, KBatch ? batch : 0);
+        if (tile) rings.v.fill(count + tile - 1, v, now.start(tile - 1), VHead ? head : 0, VBatch ? batch : 0);
       }
     }
-    count += tiles;
+    count += now.tiles;
     __syncwarp();
-  });
+  }
 }
 
 template <class Element, int N> void settle_all(Element (&fragments)[N][4]) {
   UNROLL for (int n = 0; n < N; n++) LANES(4) settle(fragments[n][lane]);
 }
 
-inline void consume(const Rings rings, Mask mask, int group, T* y) {
-  unsigned count = 0;
-  each_turn(mask, [&](unsigned turn, Matrix matrix, int first_row, Span span, int tiles) {
-    const int warp_row = first_row + group * 64 + threadIdx.x / 32 % 4 * 16;
-    Softmax<TileKeys> softmax(mask, matrix, warp_row, Keys);
-    Softmax<TileKeys>::Biases biases;
+inline void consume(const Rings rings, Mask mask, int warp, T* y) {
+  // Those of a single tile are fetched a turn ahead, and only if they are others.
+  Softmax<TileKeys>::Biases biases;
+  const auto softmax_of = [&](const Turn& turn) { return Softmax<TileKeys>(mask, turn.matrix, turn.warp_row(warp), Keys); };
+  if (IsOneTile) softmax_of(Turn(mask, 0)).fetch(biases, 0);
+
+  _Pragma("unroll 1") for (unsigned turn = 0, count = 0; Turn::exists(turn); turn++) {
+    const Turn now(mask, turn);
+    Softmax<TileKeys> softmax = softmax_of(now);
     float scores[TileKeys / 8][4], result[ValueWidth / 8][4] = {};
     unsigned weights[TileKeys / 16][4];
 
-    softmax.fetch(biases, span.first);
-    const uint64 q = rings.q.take(turn, group * 64);
+    if (!IsOneTile) softmax.fetch(biases, now.start(0));
+    const uint64 q = rings.q.take(turn, warp / 4 * 64);
     const auto start_scores = [&](int tile) {
       const uint64 k = rings.k.take(count + tile);
       start_products();
@@ -102,8 +114,8 @@ inline void consume(const Rings rings, Mask mask, int group, T* y) {
     const auto weigh = [&](int tile) {
       settle_all(scores);
       rings.k.release(count + tile);
-      if (tile == tiles - 1) rings.q.release(turn);
-      softmax.weigh(scores, biases, span.first + tile * TileKeys);
+      if (tile == now.tiles - 1) rings.q.release(turn);
+      softmax.weigh(scores, biases, now.start(tile));
     };
     const auto start_values = [&](int tile) {
       const uint64 v = rings.v.take(count + tile);
@@ -124,21 +136,25 @@ inline void consume(const Rings rings, Mask mask, int group, T* y) {
     wait_for_products<0>();
     weigh(0);
     LANES(TileKeys / 16) as_operand(weights[lane], scores + 2 * lane);
-    _Pragma("unroll 1") for (int tile = 1; Keys > TileKeys && tile < tiles; tile++) {
+    _Pragma("unroll 1") for (int tile = 1; tile < now.tiles; tile++) {
       start_scores(tile);
       start_values(tile - 1);
-      softmax.fetch(biases, span.first + tile * TileKeys);
+      softmax.fetch(biases, now.start(tile));
       wait_for_products<1>();
       weigh(tile);
       end_values(tile - 1);
       softmax.fade(result);
       LANES(TileKeys / 16) as_operand(weights[lane], scores + 2 * lane);
     }
-    start_values(tiles - 1);
-    end_values(tiles - 1);
-    store_rows(y, matrix, warp_row, softmax, result);
-    count += tiles;
-  });
+    start_values(now.tiles - 1);
+    if (IsOneTile && HasBias && Turn::exists(turn + 1)) {
+      const Softmax<TileKeys> next = softmax_of(Turn(mask, turn + 1));
+      if (next.biases[0] != softmax.biases[0] || next.biases[1] != softmax.biases[1]) next.fetch(biases, 0);
+    }
+    end_values(now.tiles - 1);
+    store_rows(y, now.matrix, now.warp_row(warp), softmax, result);
+    count += now.tiles;
+  }
 }
 
 extern "C" __global__ void __launch_bounds__(Threads, Resident)
@@ -164,6 +180,6 @@ kernel(const __grid_constant__ TensorMap q_map, const __grid_constant__ TensorMa
     if (warp == 4 * Groups) produce(rings, {MASK}, q_map, k_map, v_map);
   } else {
     if constexpr (Groups > 1) claim_registers<ConsumerRegisters>();
-    consume(rings, {MASK}, warp / 4, y);
+    consume(rings, {MASK}, warp, y);
   }
 }

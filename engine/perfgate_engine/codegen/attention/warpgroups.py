@@ -5,16 +5,20 @@ from dataclasses import dataclass, replace
 from perfgate_engine.codegen.attention.problem import Problem, even_tile
 from perfgate_engine.codegen.source import Kernel, TensorMap
 from perfgate_engine.codegen.warpgroup import BARRIER_BYTES, PTX_TYPES, REGISTERS, SWIZZLE_PERIOD
+from perfgate_engine.plan.layout import FEW_ROWS
 from perfgate_engine.plan.views import VECTOR_BYTES, View
 from perfgate_engine.targets import Hardware
 
 GROUP_ROWS = 64
 MAX_STAGES = 4
-WORKING_REGISTERS = 40
-"""What a thread needs besides its scores, weights, biases and results."""
+WORKING_REGISTERS, LOOP_REGISTERS = 40, 16
+"""What a thread needs besides its scores, weights, biases and results, and more for a loop."""
 
 RESIDENT_REGISTERS = {1: 255, 2: 168, 3: 128, 4: 96}
 """For a thread, by the number of blocks of one warpgroup and one more warp that share an SM."""
+
+WORTH_A_KEPT_BIAS = 1.15
+"""How many times fewer blocks may run, so that each meets the same bias in every turn."""
 
 RESERVED_BYTES = 1024
 """Of an SM's shared memory, for each block."""
@@ -45,6 +49,8 @@ MORE_TILES = (
     GroupTile(1, 64, 2),
     GroupTile(1, 64, 4),
     GroupTile(1, 128, 3),
+    GroupTile(4, 64),
+    GroupTile(1, 208, 2),
     GroupTile(1, 208),
 )
 
@@ -52,7 +58,11 @@ MORE_TILES = (
 def group_tiles(problem: Problem, hardware: Hardware, exhaustive: bool) -> list[GroupTile]:
     """Tiles worth timing, the likeliest first. None where the kernel cannot or should not run."""
     has_lines = all(view.strides[2] for view in (problem.q, problem.k, problem.v))
-    if not hardware.has_warpgroups or min(problem.queries, problem.keys) <= 32 or not has_lines:
+    if (
+        not hardware.has_warpgroups
+        or min(problem.queries, problem.keys) <= FEW_ROWS
+        or not has_lines
+    ):
         return []
     tiles = (_fitted(problem, tile, hardware) for tile in TILES + MORE_TILES * exhaustive)
     return list(dict.fromkeys(filter(None, tiles)))
@@ -108,12 +118,17 @@ def _registers(problem: Problem, tile: GroupTile) -> int:
     biases = tile.keys // 16 * bias.dtype.itemsize * (1 + bool(bias.strides[2])) if bias else 0
     scores, weights, results = tile.keys // 2, tile.keys // 4, problem.value_width // 2
     if tile.keys >= problem.keys:
-        return max(scores + biases, weights + results) + WORKING_REGISTERS
-    return scores + biases + weights + results + WORKING_REGISTERS
+        return max(scores, weights + results) + biases + WORKING_REGISTERS
+    return scores + biases + weights + results + WORKING_REGISTERS + LOOP_REGISTERS
 
 
 def _blocks(problem: Problem, tile: GroupTile, hardware: Hardware) -> int:
-    return min(problem.row_blocks(tile.rows, 1), hardware.processors * tile.resident)
+    """With a whole number of the bias's periods, each block keeps its part in registers."""
+    work, most = problem.row_blocks(tile.rows, 1), hardware.processors * tile.resident
+    period = work // problem.q.shape[0] * (problem.bias or problem.q).shape[0]
+    whole = most // period * period
+    is_as_quick = whole * WORTH_A_KEPT_BIAS >= most and problem.keys <= tile.keys
+    return min(work, whole if is_as_quick else most)
 
 
 def _turns(problem: Problem, tile: GroupTile, hardware: Hardware) -> int:
