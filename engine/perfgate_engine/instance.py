@@ -156,7 +156,7 @@ class Instance:
 
     def _is_suspect(self, planned: PlannedStage) -> bool:
         pairs = self._executables[planned].survey() if planned.plan.narrowed else []
-        return any(spread.is_suspect(each.buffer.dtype, each.need) for each, spread in pairs)
+        return any(spread.is_suspect(each.dtype, each.need) for each, spread in pairs)
 
     def _keep_route(self) -> None:
         """Make this the newest route, and free the stages of those that have been forgotten."""

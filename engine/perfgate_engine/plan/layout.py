@@ -8,7 +8,7 @@ import math
 from collections.abc import Mapping
 
 from perfgate_engine.ir.graph import Graph, Node
-from perfgate_engine.ir.types import Shape
+from perfgate_engine.ir.types import FLOAT32, Shape
 from perfgate_engine.ops.linalg import Attention, MatMul
 from perfgate_engine.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from perfgate_engine.ops.pointwise import Elementwise
@@ -30,6 +30,9 @@ from perfgate_engine.plan.views import (
 
 HEADS_INSIDE = (0, 2, 1, 3)
 """Attention's result in this order makes the usual transpose and reshape after it a view."""
+
+FEW_ROWS = 32
+"""With no more queries to a head of keys, attention takes the time of reading keys and values."""
 
 OUTPUT = -1
 """Stands for the result where an operand's number is expected."""
@@ -129,6 +132,18 @@ def takes(node: Node, number: int, view: View) -> bool:
         case Attention():
             return number >= 3 or _has_aligned_rows(view, 3)
     return _is_packed(node, number, view)
+
+
+def rounds_as_it_reads(node: Node, number: int, view: View) -> bool:
+    """Whether a 16-bit call takes this operand in float32, as a decoding step does its cache."""
+    if (
+        not isinstance(node.op, Attention)
+        or number not in (1, 2)
+        or view.buffer.contents is not None
+    ):
+        return False
+    q, k = node.inputs[:2]
+    return view.dtype == FLOAT32 and q.shape[2] * q.shape[1] // k.shape[1] <= FEW_ROWS
 
 
 def as_matrices(view: View) -> View | None:

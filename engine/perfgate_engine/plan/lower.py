@@ -13,7 +13,13 @@ from perfgate_engine.plan.blocks import Block
 from perfgate_engine.plan.fusion import fuse
 from perfgate_engine.plan.homes import choose_homes, input_homes, sections
 from perfgate_engine.plan.join import join_steps
-from perfgate_engine.plan.layout import choose_orders, operand_order, order_for_tensor_cores, takes
+from perfgate_engine.plan.layout import (
+    choose_orders,
+    operand_order,
+    order_for_tensor_cores,
+    rounds_as_it_reads,
+    takes,
+)
 from perfgate_engine.plan.loops import carry_over, copy_step
 from perfgate_engine.plan.memory import Lifetime, plan_arena
 from perfgate_engine.plan.placement import has_device_code, is_narrow_product
@@ -79,7 +85,7 @@ class _Lowering:
         return [self, *(each for body in self.bodies for each in body.with_bodies())]
 
     def narrowed(self) -> set[Node]:
-        found = {node for node, _ in accounts.narrowed_places(self.places())}
+        found = {node for node, _ in accounts.narrowed_places(self.places(), self.finished)}
         # A library would hold these in memory too, though a kernel of ours does not.
         results = self.fusion.results.values()
         unstored = {x for result in results for x in (*result[0].inputs, *result) if x.is_computed}
@@ -231,7 +237,8 @@ class _Lowering:
         source = node.inputs[number]
         dtype = self.widths.operand(node, number)
         view = self.views.get(source)
-        if view and view.dtype == dtype and takes(node, number, view):
+        has_type = view and (view.dtype == dtype or rounds_as_it_reads(node, number, view))
+        if view and has_type and takes(node, number, view):
             return view
         order = order_for_tensor_cores if self.has_kernels and dtype in HALVES else operand_order
         return self._variant(source, dtype, order(node, number), node.origins)

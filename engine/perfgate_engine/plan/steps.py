@@ -8,6 +8,7 @@ from functools import cached_property
 
 from perfgate_engine.ir.graph import Graph, Input, Node, origins_of, upstream
 from perfgate_engine.ir.text import format_graph
+from perfgate_engine.ir.types import DType
 from perfgate_engine.ops.indexing import LastWriters, Scatter, TopIndices
 from perfgate_engine.ops.linalg import Attention, MatMul
 from perfgate_engine.ops.movement import Gather, GatherElements, Reindex
@@ -57,6 +58,13 @@ class Step:
         """Whether it can meet an index that lies outside its tensor."""
         indexing = Gather | GatherElements | Scatter | LastWriters | RoiAlign
         return any(isinstance(x.op, indexing) for x in self.body.nodes)
+
+    @property
+    def rounded(self) -> tuple[View, ...]:
+        """The float32 operands that it narrows as it reads them."""
+        if not isinstance(self.root.op, Attention):
+            return ()
+        return tuple(view for view in self.inputs[1:3] if view.dtype != self.inputs[0].dtype)
 
     @cached_property
     def anchor(self) -> Node | None:
@@ -159,12 +167,13 @@ def region_step(
 
 @dataclass(frozen=True)
 class Narrowed:
-    """A buffer that holds float32 values in 16 bits."""
+    """A buffer that holds float32 values in 16 bits, or whose reader rounds them so."""
 
     buffer: Buffer
+    dtype: DType
     need: Need
     step: int
-    """The number of the last step that writes to it."""
+    """The number of the last step that writes to it, or of that reader."""
 
 
 @dataclass(frozen=True, eq=False)

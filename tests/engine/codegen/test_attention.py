@@ -13,7 +13,7 @@ from perfgate_engine.ops.linalg import Band
 from perfgate_engine.options import Tuning
 from perfgate_engine.targets import H100
 from tests.engine.emulator import build_for_gpu, emulate
-from tests.engine.graphs import assert_agrees, assert_runs, options_for, sketch
+from tests.engine.graphs import assert_agrees, assert_runs, options_for, plan_of, sketch
 
 LOWEST = np.finfo(FLOAT32).min
 SMALL_HOPPER = replace(H100, processors=3)
@@ -23,7 +23,8 @@ def attention(queries, keys, width, mask=None, *, batch=1, heads=1, group=1, val
     def build(b):
         q = b.x(batch, heads * group, queries, width)
         k, v = (
-            b.repeated(b.x(batch, heads, keys, n), group) for n in (width, value_width or width)
+            b.repeated(b.mul(b.x(batch, heads, keys, n), 1.25), group)
+            for n in (width, value_width or width)
         )
         bias = mask and mask(b, batch, heads * group, queries, keys)
         scores = b.mul(b.matmul(q, b.swap_last_axes(k)), width**-0.5)
@@ -72,11 +73,19 @@ def by_document(b, batch, heads, queries, keys):
     return b.constant(np.where(document[-queries:, None] == document, 0, LOWEST), FLOAT32)
 
 
-def after_a_cache(b):
+def after_a_cache(dtype, width):
     """Its outputs are the result and the grown cache."""
-    past = [b.x(2, 2, 150, 32, dtype=FLOAT16) for _ in "kv"]
-    k, v = (b.concat([x, b.mul(b.x(2, 2, 1, 32, dtype=FLOAT16), 2)], 2) for x in past)
-    return [b.attend(b.x(2, 6, 1, 32, dtype=FLOAT16), b.repeated(k, 3), b.repeated(v, 3)), k, v]
+
+    def build(b):
+        past = [b.x(2, 2, 150, width, dtype=dtype) for _ in "kv"]
+        k, v = (b.concat([x, b.mul(b.x(2, 2, 1, width, dtype=dtype), 2)], 2) for x in past)
+        return [
+            b.attend(b.x(2, 6, 1, width, dtype=dtype), b.repeated(k, 3), b.repeated(v, 3)),
+            k,
+            v,
+        ]
+
+    return build
 
 
 def shifted_windows(b):
@@ -110,7 +119,8 @@ CASES = EVERY_CHANGE | {
     "heads of 256": attention(70, 170, 256, banded(-999, 101)),
     "values of another width": attention(70, 140, 192, value_width=128),
     "a short step": attention(1, 129, 64, heads=2, group=8),
-    "a step that grows its cache": after_a_cache,
+    "a step that grows its cache": after_a_cache(FLOAT16, 32),
+    "a step that grows a float32 cache": after_a_cache(FLOAT32, 40),
     "a long step": attention(1, 1025, 128, heads=2),
     "a wide step": attention(1, 600, 256, group=8),
     "a step into a padded cache": attention(
@@ -131,6 +141,12 @@ def check(case, precision, tuning=Tuning.QUICK, **how):
     plan = plan_graph(graph, options)
     assert [step.kind for step in plan.steps if step.anchor] == ["attention"]
     assert_agrees(emulate(plan, b.feeds(), options, **how), evaluate(graph, b.feeds()), precision)
+
+
+@pytest.mark.parametrize("dtype", [FLOAT16, FLOAT32])
+def test_no_step_copies_a_cache(dtype):
+    plan = plan_of(after_a_cache(dtype, 32), "cuda", "fp16")
+    assert max(y.nbytes for step in plan.steps for y in step.outputs) <= 2 * 6 * 32 * 4
 
 
 @cases(EVERY_CHANGE)

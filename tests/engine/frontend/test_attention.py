@@ -76,3 +76,14 @@ def test_a_causal_mask_with_padding_comes_with_its_spans():
     model, _ = multi_head(np.ones((1, LENGTH), np.int32), unidirectional=1)
     mask_bytes, span_bytes = LENGTH * LENGTH * 2, LENGTH * 8
     assert attention_step(model).bytes_moved == operand_bytes(HEADS) + mask_bytes + span_bytes
+
+
+@on_each_target
+@pytest.mark.parametrize(("factor", "is_kept_wide"), [(1, False), (1e6, True), (1e-8, True)])
+def test_a_float32_cache_is_rounded_only_where_fp16_holds_it(target, factor, is_kept_wide):
+    random = np.random.default_rng(0)
+    q, k, v = (normal(random, 1, 2, length, WIDTH) for length in (1, 40, 40))
+    model, feeds = one_node("Attention", q, k, v * np.float32(factor), opset=23)
+    instance = pe.compile(model, target, "fp16").load(feeds)
+    assert_agrees(instance.outputs(), reference(model, feeds), "fp16")
+    assert bool(instance.plan.kept_wide) == is_kept_wide

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from perfgate_engine.codegen.source import specialised, template
 from perfgate_engine.ops.linalg import SPAN_BITS, Attention, Band
+from perfgate_engine.plan.layout import FEW_ROWS
 from perfgate_engine.plan.steps import Step
 from perfgate_engine.plan.views import View
 
@@ -52,6 +53,10 @@ class Problem:
         """The heads of queries that share one of keys."""
         return self.q.shape[1] // self.k.shape[1]
 
+    @property
+    def has_few_rows(self) -> bool:
+        return self.queries * self.group <= FEW_ROWS
+
     def row_blocks(self, rows: int, fold: int) -> int:
         """How many blocks of so many rows there are, with `fold` heads in each matrix."""
         batch, heads = self.q.shape[:2]
@@ -86,9 +91,10 @@ class Problem:
         for prefix, view in (views | masks).items():
             strides = view.strides if view else (0,) * len(AXES)
             numbers |= {prefix + axis: n for axis, n in zip(AXES, strides, strict=True)}
-        types = {"T": self.q.dtype, "Bias": (self.bias or self.q).dtype}
+        typed = {"T": self.q, "Key": self.k, "Value": self.v, "Bias": self.bias or self.q}
+        types = {alias: view.dtype for alias, view in typed.items()}
         given = ["const Bias* bias"] * bool(self.bias) + ["const int64* spans"] * bool(self.spans)
-        parameters = ["const T* q", "const T* k", "const T* v", *given, "T* y"]
+        parameters = ["const T* q", "const Key* k", "const Value* v", *given, "T* y"]
         is_split = tile.get("Splits", 1) > 1
         macros = {
             "PARAMETERS": ", ".join(parameters + ["float* workspace"] * is_split),

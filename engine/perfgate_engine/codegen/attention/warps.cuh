@@ -5,18 +5,18 @@
 // the workspace for `merge.cuh`.
 
 constexpr int Threads = RowWarps * KeyWarps * 32, BlockRows = RowWarps * 16, TileKeys = KeyWarps * WarpKeys;
-// A tile's lines are one vector longer than their contents, which spreads them over the banks.
+// A tile's lines are 8 numbers longer than their contents, which spreads them over the banks.
 constexpr int KeyLine = PaddedWidth + 8, ValueLine = PaddedValueWidth + 8;
 // Over few keys the rounding of the weights does not average out, so what it lost is added too.
 constexpr bool FewKeys = Keys <= 32;
 constexpr bool HoldsQueries = PaddedWidth + PaddedValueWidth <= 320;
 
 // Start copying lines [first, first + Lines) of a matrix. What lies outside it becomes zero.
-template <int Lines, int Padded, int Real, class F>
-void fetch(T* tile, const T* matrix, F offset_of, int first, int end) {
-  constexpr int Vectors = Padded / 8;
+template <int Lines, int Padded, int Real, class X, class F>
+void fetch(X* tile, const X* matrix, F offset_of, int first, int end) {
+  constexpr int Each = 16 / sizeof(X), Vectors = Padded / Each;
   UNROLL for (int start = 0; start < Lines * Vectors; start += Threads) {
-    const int number = start + threadIdx.x, line = number / Vectors, column = number % Vectors * 8;
+    const int number = start + threadIdx.x, line = number / Vectors, column = number % Vectors * Each;
     const bool valid = first + line < end && column < Real;
     if (line < Lines)
       copy_async(tile + line * (Padded + 8) + column,
@@ -24,13 +24,36 @@ void fetch(T* tile, const T* matrix, F offset_of, int first, int end) {
   }
 }
 
-template <int Real> void prefetch(const T* matrix, int64 stride, Span keys) {
-  constexpr int Pieces = (Real + 63) / 64;
+template <int Real, class X> void prefetch(const X* matrix, int64 stride, Span keys) {
+  constexpr int Each = 128 / sizeof(X), Pieces = (Real + Each - 1) / Each;
   for (int n = threadIdx.x; n < (keys.end - keys.first) * Pieces; n += Threads)
-    prefetch_to_l2(matrix + (keys.first + n / Pieces) * stride + n % Pieces * 64);
+    prefetch_to_l2(matrix + (keys.first + n / Pieces) * stride + n % Pieces * Each);
 }
 
-inline void add_values(float (&result)[PaddedValueWidth / 8][4], const float (*weights)[4], const T* values) {
+// 16 keys or values by 16 of their columns, as two right operands. A cache that the model holds in
+// float32 is rounded on the way.
+inline void load_keys(unsigned (&b)[4], const T* corner) {
+  const int thread = threadIdx.x % 32;
+  load_matrices(b, corner + (thread / 16 * 8 + thread % 8) * KeyLine + thread / 8 % 2 * 8);
+}
+inline void load_values(unsigned (&b)[4], const T* corner) {
+  load_matrices_transposed(b, corner + threadIdx.x % 16 * ValueLine + threadIdx.x % 32 / 16 * 8);
+}
+inline void load_keys(unsigned (&b)[4], const float* corner) {
+  LANES(4) {
+    float pair[2];
+    load<2>(pair, corner + (lane / 2 * 8 + threadIdx.x % 32 / 4) * KeyLine + lane % 2 * 8 + threadIdx.x % 4 * 2);
+    b[lane] = pack(T{}, pair[0], pair[1]);
+  }
+}
+inline void load_values(unsigned (&b)[4], const float* corner) {
+  LANES(4) {
+    const float* const first = corner + (lane % 2 * 8 + threadIdx.x % 4 * 2) * ValueLine + lane / 2 * 8 + threadIdx.x % 32 / 4;
+    b[lane] = pack(T{}, first[0], first[ValueLine]);
+  }
+}
+
+inline void add_values(float (&result)[PaddedValueWidth / 8][4], const float (*weights)[4], const Value* values) {
   unsigned rounded[4], rests[4];
   as_operand(rounded, weights);
   LANES(4) {
@@ -40,7 +63,7 @@ inline void add_values(float (&result)[PaddedValueWidth / 8][4], const float (*w
   }
   UNROLL for (int d = 0; d < PaddedValueWidth / 16; d++) {
     unsigned b[4];
-    load_matrices_transposed(b, values + threadIdx.x % 16 * ValueLine + d * 16 + threadIdx.x % 32 / 16 * 8);
+    load_values(b, values + d * 16);
     LANES(2) {
       multiply_add(T{}, result[2 * d + lane], rounded, b[2 * lane], b[2 * lane + 1]);
       if (FewKeys) multiply_add(T{}, result[2 * d + lane], rests, b[2 * lane], b[2 * lane + 1]);
@@ -50,7 +73,6 @@ inline void add_values(float (&result)[PaddedValueWidth / 8][4], const float (*w
 
 extern "C" __global__ void __launch_bounds__(Threads) kernel(PARAMETERS) {
   const int warp = threadIdx.x / 32, thread = threadIdx.x % 32;
-
   const RowBlock block = block_of<BlockRows>(blockIdx.x / Splits);
   const int split = blockIdx.x % Splits, first_row = block.first_row;
   const Matrix matrix(block.matrix);
@@ -73,8 +95,8 @@ extern "C" __global__ void __launch_bounds__(Threads) kernel(PARAMETERS) {
   if (!HasSpans) wait_for_previous_kernel();
 
   T* const queries = (T*)shared_memory();
-  T* const keys = queries + BlockRows * KeyLine;
-  T* const values = keys + Stages * TileKeys * KeyLine;
+  Key* const keys = (Key*)(queries + BlockRows * KeyLine);
+  Value* const values = (Value*)(keys + Stages * TileKeys * KeyLine);
   const int tiles = (span.end - span.first + TileKeys - 1) / TileKeys;
   const auto fetch_tile = [&](int tile) {
     const int line = tile % Stages * TileKeys, first = span.first + tile * TileKeys;
@@ -108,8 +130,7 @@ extern "C" __global__ void __launch_bounds__(Threads) kernel(PARAMETERS) {
         if (!HoldsQueries) load_matrices(query[d], own_queries + d * 16);
         UNROLL for (int n = 0; n < WarpKeys / 16; n++) {
           unsigned b[4];
-          const int key = line + n * 16 + thread / 16 * 8 + thread % 8;
-          load_matrices(b, keys + key * KeyLine + d * 16 + thread / 8 % 2 * 8);
+          load_keys(b, keys + (line + n * 16) * KeyLine + d * 16);
           LANES(2) multiply_add(T{}, scores[2 * n + lane], query[d], b[2 * lane], b[2 * lane + 1]);
         }
       }

@@ -47,11 +47,10 @@ def warp_tiles(problem: Problem, hardware: Hardware, exhaustive: bool) -> list[W
         sizes += [(warps, keys) for warps in (1, 2, 4, 8) for keys in (32, 48, 64, 96, 128)]
     by_rows = [WarpTile(*size) for size in sizes]
     by_keys = _dividing_keys(problem, hardware, exhaustive)
-    has_few_rows = problem.queries * problem.group <= 2 * WARP_ROWS
-    tiles = by_keys + by_rows[: None if exhaustive else 2] if has_few_rows else by_rows + by_keys
-    fitted = (_fitted(problem, tile, hardware) for tile in [*tiles, WarpTile(2, 16)])
-    fitting = [tile for tile in fitted if _shared_bytes(problem, tile) <= hardware.shared_bytes]
-    return list(dict.fromkeys(fitting[:-1] or fitting))
+    tiles = by_rows + by_keys
+    if problem.has_few_rows:
+        tiles = by_keys + by_rows[: None if exhaustive else 2]
+    return list(dict.fromkeys(filter(None, (_fitted(problem, tile, hardware) for tile in tiles))))
 
 
 def warp_kernel(problem: Problem, tile: WarpTile) -> Kernel:
@@ -110,8 +109,8 @@ def _dividing_keys(problem: Problem, hardware: Hardware, exhaustive: bool) -> li
     return at_once + streaming if problem.keys <= 512 else streaming + at_once
 
 
-def _fitted(problem: Problem, tile: WarpTile, hardware: Hardware) -> WarpTile:
-    """No larger than the problem, the registers and, where fewer stages help, shared memory."""
+def _fitted(problem: Problem, tile: WarpTile, hardware: Hardware) -> WarpTile | None:
+    """No larger than the problem, the registers and shared memory allow."""
     row_warps = min(tile.row_warps, -(-problem.queries * problem.group // WARP_ROWS))
     keys = -(-problem.keys // (8 * tile.splits)) * 8
     longest = min(tile.warp_keys, (FRAGMENT_COLUMNS - problem.value_width) // 16 * 16)
@@ -119,16 +118,23 @@ def _fitted(problem: Problem, tile: WarpTile, hardware: Hardware) -> WarpTile:
     key_warps = min(tile.key_warps, -(-keys // warp_keys))
     stages = min(tile.stages, -(-keys // (key_warps * warp_keys)))
     tile = WarpTile(row_warps, warp_keys, key_warps, stages, tile.splits)
-    fits = stages <= 2 or _shared_bytes(problem, tile) <= hardware.shared_bytes
-    return tile if fits else replace(tile, stages=2)
+    if _shared_bytes(problem, tile) <= hardware.shared_bytes:
+        return tile
+    if stages > 2:
+        return _fitted(problem, replace(tile, stages=stages - 1), hardware)
+    if warp_keys > 16:
+        return _fitted(problem, replace(tile, warp_keys=warp_keys - 16, stages=2), hardware)
+    fewer_warps = replace(tile, key_warps=key_warps // 2, stages=2)
+    return _fitted(problem, fewer_warps, hardware) if key_warps > 1 else None
 
 
 def _shared_bytes(problem: Problem, tile: WarpTile) -> int:
     key_line, value_line = (padded(n) + VECTOR_HALVES for n in (problem.width, problem.value_width))
-    held = tile.rows * key_line + tile.stages * tile.keys * (key_line + value_line)
+    key_bytes = key_line * problem.k.dtype.itemsize + value_line * problem.v.dtype.itemsize
+    held = tile.rows * key_line * problem.q.dtype.itemsize + tile.stages * tile.keys * key_bytes
     parts = tile.key_warps * min(tile.rows, problem.queries * problem.group)
     is_merged = tile.key_warps * tile.splits > 1
-    return max(held * problem.q.dtype.itemsize, parts * _part_bytes(problem) * is_merged)
+    return max(held, parts * _part_bytes(problem) * is_merged)
 
 
 def _part_bytes(problem: Problem) -> int:

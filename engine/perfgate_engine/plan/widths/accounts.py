@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from perfgate_engine.ir.graph import Graph, Node
-from perfgate_engine.ir.types import FLOAT32, HALVES
+from perfgate_engine.ir.types import FLOAT32, HALVES, DType
 from perfgate_engine.plan.steps import Narrowed, Step
 from perfgate_engine.plan.views import Buffer, View
 from perfgate_engine.plan.widths.analysis import Widths
@@ -16,23 +16,26 @@ Places = Sequence[tuple[Node, View]]
 """Each value that is in memory, with where. One value may have several."""
 
 
-def narrowed_places(places: Places) -> Places:
+def narrowed_places(places: Places, steps: Iterable[Step]) -> Places:
+    rounded = {view for step in steps for view in step.rounded}
     return [
         (node, view)
         for node, view in places
-        if node.dtype == FLOAT32 and view.dtype in HALVES and view.buffer.contents is None
+        if node.dtype == FLOAT32 and view.buffer.contents is None
+        if view.dtype in HALVES or view in rounded
     ]
 
 
 def narrowed_buffers(
-    graphs: Iterable[tuple[Places, Widths]], steps: Iterable[Step]
+    graphs: Iterable[tuple[Places, Widths]], steps: Sequence[Step]
 ) -> tuple[Narrowed, ...]:
-    needs: defaultdict[Buffer, Need] = defaultdict(Need)
+    needs: defaultdict[tuple[Buffer, DType], Need] = defaultdict(Need)
     for places, widths in graphs:
-        for node, view in narrowed_places(places):
-            needs[view.buffer] |= widths.needs[node]
-    written = {y.buffer: number for number, step in enumerate(steps) for y in step.outputs}
-    found = (Narrowed(buffer, need, written[buffer]) for buffer, need in needs.items())
+        for node, view in narrowed_places(places, steps):
+            dtype = view.dtype if view.dtype in HALVES else widths.narrow
+            needs[view.buffer, dtype] |= widths.needs[node]
+    last = {x.buffer: n for n, step in enumerate(steps) for x in (*step.outputs, *step.rounded)}
+    found = (Narrowed(buffer, dtype, need, last[buffer]) for (buffer, dtype), need in needs.items())
     return tuple(sorted(found, key=lambda narrowed: narrowed.step))
 
 
