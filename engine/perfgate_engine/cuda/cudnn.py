@@ -134,15 +134,19 @@ def describe_conv(op: Conv, work: LibraryCall, inputs: Sequence[View], output: V
     return describe
 
 
-def takes_mask(op: Attention, inputs: Sequence[View]) -> bool:
-    """Only our own attention is known to handle a row without keys, or of fills near -3.4e38."""
-    q, k, _, *mask = inputs
-    if op.band and (op.band.end < 1 or op.band.start > min(k.shape[2] - q.shape[2], 0)):
-        return op.band.end == k.shape[2] - q.shape[2] + 1 > 0 and not mask
+def takes_attention(op: Attention, inputs: Sequence[View]) -> bool:
+    """Only our own kernels are known to handle a row without keys, or of fills near -3.4e38."""
+    q, k, v, *mask = inputs
+    if op.cap or not q.dtype == k.dtype == v.dtype:
+        return False
+    if op.band and (op.band.end < 1 or op.band.start + q.shape[2] > k.shape[2]):
+        return False
     return all(
-        bias.dtype == q.dtype and (bias.dtype == FLOAT16 or bias.buffer.contents is not None)
+        bias.shape[0] in (1, q.shape[0])
+        and bias.dtype == q.dtype
+        and (bias.dtype == FLOAT16 or bias.buffer.contents is not None)
         for bias in mask[:1]
-    ) and all(bias.shape[0] in (1, q.shape[0]) for bias in mask)
+    )
 
 
 def describe_attention(op: Attention, inputs: Sequence[View], output: View) -> Describe:

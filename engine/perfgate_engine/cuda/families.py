@@ -47,7 +47,7 @@ def families_of(step: Step, options: Options) -> list[Family]:
         case Attention():
             keys = step.inputs[1].shape[2]
             is_worth_it = options.tuning is Tuning.EXHAUSTIVE or keys >= LONG_ATTENTION_KEYS
-            if is_worth_it and not step.rounded and cudnn.takes_mask(op, step.inputs):
+            if is_worth_it and cudnn.takes_attention(op, step.inputs):
                 plans = cudnn.Plans(cudnn.describe_attention(op, step.inputs, step.output))
                 return [
                     Family("cuDNN", _code(cudnn.__name__), numbered(4), plans.call, 2),

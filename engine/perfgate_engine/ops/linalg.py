@@ -84,6 +84,8 @@ class Attention(Op):
 
     scale: float
     band: Band | None = None
+    cap: float = 0.0
+    """With one, the scaled products become `cap * tanh(product / cap)` before the bias."""
 
     def infer(self, *inputs: TensorType) -> TensorType:
         q, k, v = inputs[:3]
@@ -97,6 +99,8 @@ class Attention(Op):
         grouped = (*k.shape[:2], -1)
         scores = (q.reshape(*grouped, q.shape[3]) @ k.swapaxes(2, 3)).reshape(*q.shape[:3], -1)
         scores *= self.scale
+        if self.cap:
+            scores = self.cap * np.tanh(scores / self.cap)
         if mask:
             periods = scores.reshape(-1, len(mask[0]), *scores.shape[1:])
             periods += mask[0]

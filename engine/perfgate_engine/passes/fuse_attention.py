@@ -2,11 +2,12 @@
 
     softmax((q * a) @ (k * b) * c + bias) @ v   ->  attention(q, k.T, v, bias), scale a * b * c
 
-The bias may be missing, added in several parts, or written `where(mask, scores, fill)`. That is the
-same as adding `where(mask, 0, fill)` if the fill is so large that a score vanishes beside it. A
-milder fill can be replaced by such a one, unless another bias competes with it. The softmax may be
-followed by `where(isnan(p), 0, p)`, which `Attention` does anyway. Heads may be folded into the
-batch, and the batch may have several axes. Each intermediate value must have no other reader.
+The product may be capped with a tanh. The bias may be missing, added in several parts, or written
+`where(mask, scores, fill)`. That is the same as adding `where(mask, 0, fill)` if the fill is so
+large that a score vanishes beside it. A milder fill can be replaced by such a one, unless another
+bias competes with it. The softmax may be followed by `where(isnan(p), 0, p)`, which `Attention`
+does anyway. Heads may be folded into the batch, and the batch may have several axes. Each
+intermediate value must have no other reader.
 """
 
 import math
@@ -39,12 +40,13 @@ MAX_SCORE_STEPS = 8
 
 @dataclass(frozen=True)
 class _Scores:
-    """`product * scale * prod(factors) + sum(biases)`"""
+    """`product * scale * prod(factors)`, capped as `Attention` does, and then `+ sum(biases)`."""
 
     product: Node
     scale: float = 1.0
     factors: tuple[Node, ...] = ()
     """Scales that differ by head, which go to the queries."""
+    cap: float = 0.0
     biases: tuple[Node, ...] = ()
     shape: Shape = ()
     """Of the scores where the last bias was added. All biases broadcast to it."""
@@ -73,7 +75,7 @@ def fuse_attention(b: Rewriter, node: Node) -> Node | None:
     operands = [b.reshape(x, (-1, heads, *x.shape[-2:])) for x in (q, b.swap_last_axes(keys), v)]
     if scores.biases:
         operands.append(_with_one_batch_axis(b, _total(b, scores.biases), shape))
-    attention = b.apply(Attention(scores.scale * q_scale * k_scale), *operands)
+    attention = b.apply(Attention(scores.scale * q_scale * k_scale, cap=scores.cap), *operands)
     return b.reshape(attention, node.shape)
 
 
@@ -138,9 +140,13 @@ def _scores(b: Rewriter, node: Node, steps: int) -> _Scores | None:
     if (factor := scaled(node)) and factor[1].shape[-1] == 1:
         found = behind(factor[0])
         if found and not found.biases and factor[1].size == 1:
-            return replace(found, scale=found.scale * factor[1].item())
-        if found and not found.biases and found.product.type == node.type:
+            number = factor[1].item()
+            return replace(found, scale=found.scale * number, cap=found.cap * number)
+        if found and not (found.biases or found.cap) and found.product.type == node.type:
             return replace(found, factors=(*found.factors, b.constant(factor[1], node.dtype)))
+    elif node.op is pw.TANH:
+        if (found := behind(node.inputs[0])) and not (found.biases or found.cap):
+            return replace(found, cap=1.0)
     elif node.op is pw.ADD:
         for source, bias in (node.inputs, node.inputs[::-1]):
             if (found := behind(source)) and not found.is_closed:

@@ -9,7 +9,7 @@ from perfgate_engine.compiler import plan_graph
 from perfgate_engine.ir.evaluate import evaluate
 from perfgate_engine.ir.types import FLOAT16, FLOAT32
 from perfgate_engine.ops import pointwise as pw
-from perfgate_engine.ops.linalg import Band
+from perfgate_engine.ops.linalg import Attention, Band
 from perfgate_engine.options import Tuning
 from perfgate_engine.targets import H100
 from tests.engine.emulator import build_for_gpu, emulate
@@ -95,6 +95,13 @@ def shifted_windows(b):
     return b.attend(q, k, v, b.add(b.w(2, 49, 49), mask))
 
 
+def capped(b):
+    """The second head's products lie far beyond what an exponential holds."""
+    q, k, v = (b.x(1, 2, 70, 16, dtype=FLOAT16) for _ in "qkv")
+    q = b.mul(q, b.constant([[[1]], [[128]]], FLOAT16))
+    return b.apply(Attention(0.5, Band(-69, 1), cap=3.0), q, k, v)
+
+
 EVERY_CHANGE = {
     "causal": attention(140, 140, 16, banded(-999, 1), heads=2),
     "padded on the left": attention(40, 264, 8, padded(LOWEST, left=True), batch=2),
@@ -114,6 +121,7 @@ CASES = EVERY_CHANGE | {
     "documents": attention(256, 256, 16, by_document),
     "windows with a bias": shifted_windows,
     "a causal bias": attention(70, 70, 16, learned_and_causal, group=2),
+    "a soft cap": capped,
     "heads of 128": attention(130, 260, 128, banded(-999, 131)),
     "heads of 160": attention(70, 140, 160),
     "heads of 256": attention(70, 170, 256, banded(-999, 101)),

@@ -46,6 +46,7 @@ every_form = pytest.mark.parametrize(
     [
         (standard(), "attention", 2),
         (standard(is_causal=1), "causal attention", 2),
+        (standard(is_causal=1, softcap=2.0), "causal attention", 2),
         (multi_head(unidirectional=1), "causal attention", HEADS),
         (group_query(), "causal attention", 2),
         (group_query(local_window_size=40), "windowed attention", 2),

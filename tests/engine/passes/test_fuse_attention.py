@@ -116,6 +116,26 @@ def test_a_scale_for_each_head_goes_to_the_queries():
     assert_becomes(fuse_attention, before, after)
 
 
+def capped(b, scores):
+    return b.mul(b.map(pw.TANH, b.div(scores, 4)), 4)
+
+
+def test_scores_with_a_soft_cap():
+    def before(b):
+        q, k, v = qkv(b)
+        return b.matmul(b.softmax(b.add(capped(b, b.mul(product(b, q, k), 0.5)), b.x(7)), -1), v)
+
+    def after(b):
+        return b.apply(Attention(0.5, cap=4.0), *qkv(b), b.with_rank(b.x(7), 4))
+
+    assert_becomes(fuse_attention, before, after)
+
+
+def cap_after_the_bias(b):
+    q, k, v = qkv(b)
+    return b.matmul(b.softmax(capped(b, b.add(product(b, q, k), b.x(7))), -1), v)
+
+
 def weights_as_an_output(b):
     q, k, v = qkv(b)
     return [weights := b.softmax(product(b, q, k), -1), b.matmul(weights, v)]
@@ -143,6 +163,7 @@ def values_of_another_type(b):
         weights_as_an_output,
         softmax_over_queries,
         scale_after_the_bias,
+        cap_after_the_bias,
         pytest.param(lambda b: masked(b, -5), id="a fill that does not mask"),
         pytest.param(lambda b: b.attend(*qkv(b, width=12)), id="heads of no whole vectors"),
     ],

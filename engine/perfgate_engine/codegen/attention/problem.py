@@ -70,6 +70,7 @@ class Problem:
         band = self.op.band or Band(-self.queries, self.keys)
         numbers = {
             "Scale": float(self.op.scale),
+            "Cap": float(self.op.cap),
             "Batches": self.q.shape[0],
             "MaskBatches": (self.bias or self.q).shape[0],
             "Heads": self.q.shape[1],

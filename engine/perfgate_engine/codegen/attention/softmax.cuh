@@ -78,6 +78,11 @@ template <class F> float across_quad(float x, F combine) {
   return combine(x, exchange(x, 2));
 }
 
+inline float scaled(float product) {
+  if constexpr (Cap == 0) return product * Scale;
+  else return Cap - __fdividef(2 * Cap, 1 + quick_exp2(product * (2 * Log2E * Scale / Cap)));
+}
+
 // The softmax of a thread's two rows, over tiles of Count keys.
 template <int Count> struct Softmax {
   static constexpr int BiasRows = BiasLine == 0 && (Fold == 1 || BiasHead == 0) ? 1 : 2;
@@ -117,7 +122,7 @@ template <int Count> struct Softmax {
 
   // Turns the products with the keys from `start` on into weights. Earlier results must then `fade`.
   void weigh(float (&scores)[Count / 8][4], const Biases& added, int start) {
-    if (is_biased || Scale <= 0) weigh<true>(scores, added, start);
+    if (is_biased || Cap != 0 || Scale <= 0) weigh<true>(scores, added, start);
     else weigh<false>(scores, added, start);
   }
 
@@ -129,7 +134,7 @@ template <int Count> struct Softmax {
         UNROLL for (int n = 0; n < Count / 8; n++) LANES(2) work(scores[n][2 * r + lane], n, lane);
       };
       if (ScalesFirst)
-        each([&](float& x, int n, int i) { x = x * Scale + (is_biased ? widen(added[r % BiasRows][n].at[i]) : 0.f); });
+        each([&](float& x, int n, int i) { x = scaled(x) + (is_biased ? widen(added[r % BiasRows][n].at[i]) : 0.f); });
       if (start < spans[r].first || start + Count > spans[r].end) {
         const int own = start + threadIdx.x % 4 * 2, first = spans[r].first - own, end = spans[r].end - own;
         each([&](float& x, int n, int i) {
