@@ -5,18 +5,21 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from perfgate_engine.codegen.kernels import kernel_choices
+from perfgate_engine.codegen.nvrtc import compile_source
 from perfgate_engine.compiler import plan_graph
 from perfgate_engine.ir.evaluate import evaluate
 from perfgate_engine.ir.types import FLOAT16, FLOAT32
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.linalg import Attention, Band
 from perfgate_engine.options import Tuning
-from perfgate_engine.targets import H100
+from perfgate_engine.targets import H100, Hardware
 from tests.engine.emulator import build_for_gpu, emulate
 from tests.engine.graphs import assert_agrees, assert_runs, options_for, plan_of, sketch
 
 LOWEST = np.finfo(FLOAT32).min
 SMALL_HOPPER = replace(H100, processors=3)
+SMALL_AMPERE = Hardware(86, 28, 99 << 10)
 
 
 def attention(queries, keys, width, mask=None, *, batch=1, heads=1, group=1, value_width=None):
@@ -169,6 +172,16 @@ def test_the_likeliest_of_each_kernel_under_emulation(build):
 @cases(CASES)
 def test_every_candidate_under_emulation(build):
     check(build, "fp16", hardware=SMALL_HOPPER)
+
+
+@pytest.mark.integration
+@cases(CASES)
+def test_the_likeliest_kernel_fits_and_compiles_for_a_small_ampere(build):
+    (step,) = (step for step in plan_of(build, "cuda", "fp16").steps if step.anchor)
+    make, *_ = kernel_choices(step, options_for(), SMALL_AMPERE).values()
+    assert make().shared_bytes <= SMALL_AMPERE.shared_bytes
+    for kernel in filter(None, [make(), make().then]):
+        assert compile_source(kernel.source(), SMALL_AMPERE.architecture).startswith(b"\x7fELF")
 
 
 @pytest.mark.gpu
