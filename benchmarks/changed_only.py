@@ -11,7 +11,7 @@ from benchmarks.scratch_project import Edit, check, commit, scratch_project
 from benchmarks.timing import meets
 from perfgate.records import Report, SpeedStatus
 
-MOST_FOR_DOCS = 1 / 3
+MOST_FOR_DOCS = 0.2
 POOLING = ("resnet50-opset9", "shufflenet", "squeezenet")
 POOL_EDITS = {
     "cpu": Edit("ops/window.py", 'first.copy("K")', 'np.array(first, order="K")'),

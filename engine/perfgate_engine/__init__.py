@@ -4,7 +4,7 @@ from perfgate_engine.backend import EngineBackend
 from perfgate_engine.errors import DeviceError, ModelError, UnsupportedError
 from perfgate_engine.floors import floor_ms
 from perfgate_engine.instance import Instance
-from perfgate_engine.program import Program, check_device, compile, dry_run
+from perfgate_engine.program import Program, check_device, compile, dry_run, import_libraries
 from perfgate_engine.summary import Fingerprint, PlanSummary, StepSummary, StepTime, WideValues
 
 backend = EngineBackend
@@ -25,4 +25,5 @@ __all__ = [
     "compile",
     "dry_run",
     "floor_ms",
+    "import_libraries",
 ]

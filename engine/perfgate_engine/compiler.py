@@ -1,5 +1,6 @@
 """From a graph to something that runs, on either target."""
 
+import importlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -107,6 +108,12 @@ def check_device(target: Target) -> None:
         with _needs_cuda_extra():
             from perfgate_engine.cuda.executable import check_gpu
         check_gpu()
+
+
+def import_libraries(target: Target) -> None:
+    if target is Target.CUDA:
+        with _needs_cuda_extra():
+            importlib.import_module("perfgate_engine.cuda.executable")
 
 
 @contextmanager

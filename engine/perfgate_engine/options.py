@@ -49,6 +49,8 @@ class Options:
     cudnn_pooling: bool = False
     cache_dir: Path | None = None
     on_tuning: Callable[[str], None] | None = None
+    before_timing: Callable[[], None] = lambda: None
+    """Loading waits for it before it times anything, so that a shared device can be cleared."""
     found_wide: Mapping[str, Reason] = field(default_factory=dict, hash=False)
     """The ONNX nodes that the engine itself has added to `fp32_nodes`."""
 
@@ -76,6 +78,7 @@ def read_options(
     cudnn_pooling: bool = False,
     cache_dir: str | os.PathLike[str] | None = None,
     on_tuning: Callable[[str], None] | None = None,
+    before_timing: Callable[[], None] = Options.before_timing,
     **unknown: object,
 ) -> Options:
     """From what a caller, or a zoo, wrote."""
@@ -98,6 +101,7 @@ def read_options(
         cudnn_pooling=cudnn_pooling,
         cache_dir=None if cache_dir is None else Path(cache_dir),
         on_tuning=on_tuning,
+        before_timing=before_timing,
     )
 
 

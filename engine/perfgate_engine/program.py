@@ -2,12 +2,13 @@
 
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from perfgate_engine import compiler
-from perfgate_engine.errors import ModelError
+from perfgate_engine.errors import DeviceError, ModelError
 from perfgate_engine.frontend.feeds import (
     Feeds,
     Outputs,
@@ -28,8 +29,8 @@ from perfgate_engine.summary import PlanSummary
 class Program:
     """A model and its options. It is compiled anew for each new set of input shapes."""
 
-    def __init__(self, specialiser: Specialiser) -> None:
-        self._specialiser = specialiser
+    def __init__(self, specialiser: Specialiser, plan: PlanSummary | None = None) -> None:
+        self._specialiser, self._plan = specialiser, plan
         self._instance = Instance(specialiser)
         self._running = threading.Lock()
 
@@ -37,6 +38,11 @@ class Program:
     def input_names(self) -> list[str]:
         """The inputs that need a value. Those that have an initializer are left out."""
         return required_inputs(self._specialiser.model)
+
+    @property
+    def plan(self) -> PlanSummary | None:
+        """The steps for the `shapes` that it was compiled with, if those alone decide them."""
+        return self._plan
 
     def run(self, feeds: Feeds) -> Outputs:
         """The outputs by name, in the graph's order."""
@@ -66,13 +72,14 @@ def compile(
 ) -> Program:
     """Read a model from a path or a proto. With `shapes`, it is compiled at once.
 
-    The options are `tuning`, `fast_math`, `fp32_nodes`, `cudnn_pooling`, `cache_dir` and
-    `on_tuning`; `Options` describes them.
+    The options are `tuning`, `fast_math`, `fp32_nodes`, `cudnn_pooling`, `cache_dir`,
+    `on_tuning` and `before_timing`; `Options` describes them.
     """
     specialiser = Specialiser(load_model(model), read_options(target, precision, **options))
-    if shapes is not None:
-        specialiser.anticipate(input_types(specialiser.model, shapes))
-    return Program(specialiser)
+    if shapes is None:
+        return Program(specialiser)
+    first = specialiser.anticipate(input_types(specialiser.model, shapes))
+    return Program(specialiser, summarise([first]) if first and first.stage.is_last else None)
 
 
 @collection_paused()
@@ -106,6 +113,12 @@ def dry_run(
 def check_device(target: str) -> None:
     """Raise DeviceError unless a kernel really runs on the target."""
     compiler.check_device(read_choice(Target, target))
+
+
+def import_libraries(target: str) -> None:
+    """Import what the target needs ahead of time, without touching its device."""
+    with suppress(DeviceError):  # whatever needs them raises this again
+        compiler.import_libraries(read_choice(Target, target))
 
 
 def _made_up(types: Mapping[str, TensorType]) -> dict[str, Array]:

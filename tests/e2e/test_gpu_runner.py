@@ -1,40 +1,22 @@
 """What `check` does on a GPU runner, shown with a stand-in for NVIDIA's driver."""
 
 import os
-import shutil
-import subprocess
-import uuid
-from pathlib import Path
 
 import pytest
-from filelock import FileLock
 
 from tests.e2e import models
+from tests.e2e.cards import cards, needs_compiler
 from tests.e2e.engines import copy_engine, plant
 from tests.e2e.project import scripted
 
-pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="the stand-in needs a C compiler")
-
-DRIVER = """
-#include <string.h>
-int cuInit(unsigned flags) { return 0; }
-int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return 0; }
-int cuDeviceGetName(char *name, int size, int device) { strcpy(name, "Test Card"); return 0; }
-int cuDeviceGetUuid(char *uuid, int device) { memcpy(uuid, UUID, 16); return 0; }
-"""
+__all__ = ["cards"]
+pytestmark = needs_compiler
 
 
 @pytest.fixture
-def lock(tmp_path, monkeypatch):
-    """Installs the driver, and gives the lock of its one card."""
-    identity = uuid.uuid4().hex[:16]
-    library = tmp_path / "libcuda.so.1"
-    build = ["cc", "-shared", "-fPIC", "-xc", f'-DUUID="{identity}"', "-o", library, "-"]
-    subprocess.run(build, input=DRIVER, text=True, check=True)
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
-    path = Path(f"/tmp/perfgate-GPU-{uuid.UUID(bytes=identity.encode())}.lock")
-    yield FileLock(path)
-    path.unlink(missing_ok=True)
+def lock(cards):
+    (card,) = cards("Test Card")
+    return card.lock
 
 
 def install_engine(project, monkeypatch, check_device):
@@ -71,9 +53,7 @@ def test_a_card_that_cannot_run_the_engine_is_exit_3_and_is_unlocked(folder, loc
     lock.acquire(blocking=False)
 
 
-def test_one_side_tunes_first_and_quiet_pairs_reuse_their_processes(
-    folder, lock, monkeypatch, tmp_path
-):
+def test_quiet_pairs_reuse_their_processes(folder, lock, monkeypatch, tmp_path):
     diary = tmp_path / "diary"
     copy_engine(folder)
     plant(
@@ -97,7 +77,7 @@ def test_one_side_tunes_first_and_quiet_pairs_reuse_their_processes(
     checked = folder.check("--no-shortcut", target="cuda")
 
     events, pids = zip(*map(str.split, diary.read_text().splitlines()), strict=True)
-    assert events[:8] == ("compiles", "loaded", "compiles", *["loaded"] * 5)
+    assert events[:8] == ("compiles", "compiles", *["loaded"] * 6)
     assert len(set(pids[:8])) == 2
     assert checked.speeds == {"m": "unchanged"}
 
@@ -133,3 +113,51 @@ def test_a_sweep_without_a_baseline_takes_one_process_for_a_case(
 
     assert (len(head["observations"]), len(head["accuracy"])) == (3, 8)
     assert len(diary.read_text().split()) == 1
+
+
+def on_provider(name, device_id, **keys):
+    """It fails for want of that provider, once its card has been claimed."""
+    options = {"provider": "cuda", "provider_options": {"device_id": device_id}}
+    return {"name": name, "source": "m.onnx", "backend": "onnxruntime", "options": options, **keys}
+
+
+def test_the_lock_clocks_and_name_are_those_of_the_card_that_the_zoo_names(folder, cards):
+    first, second = cards("First", "Second")
+    folder.zoo(scripted("model", 1, env={"CUDA_VISIBLE_DEVICES": "1"}))
+
+    run = folder.check(target="cuda").run
+
+    assert (run["runner"], run["environment"]["clocks_mhz"]) == ("Second", [second.clock_mhz] * 2)
+    assert (first.lock_file.exists(), second.lock_file.exists()) == (False, True)
+
+
+def test_a_device_id_counts_among_the_visible_cards(folder, cards, monkeypatch):
+    made = cards("First", "Second", "Third")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,0")
+    folder.write("m.onnx", models.dense())
+    folder.zoo(on_provider("m", "1"), on_provider("nowhere", 5))
+
+    assert folder.check(target="cuda").run["runner"] == "First"
+    assert [card.lock_file.exists() for card in made] == [True, False, False]
+
+
+def test_a_case_on_another_kind_of_card_says_so(folder, cards):
+    made = cards("First", "Second")
+    folder.zoo(scripted("far", 1, env={"CUDA_VISIBLE_DEVICES": "1"}), scripted("near", 1))
+
+    run = folder.check(target="cuda").run
+
+    assert run["runner"] == "First" and "Run on Second: far." in run["notes"]
+    assert all(card.lock_file.exists() for card in made)
+
+
+def test_jobs_on_two_slices_of_one_card_do_not_wait_for_each_other(folder, cards, monkeypatch):
+    taken, own = cards("Card slice", "Card slice")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", own.id)
+    folder.zoo(scripted("model", 1))
+
+    with taken.lock:
+        checked = folder.check(target="cuda")
+
+    assert checked.gate == ("pass", 0) and own.lock_file.exists()
+    assert checked.run["environment"]["clocks_mhz"] == [own.clock_mhz] * 2

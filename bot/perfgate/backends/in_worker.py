@@ -1,6 +1,7 @@
 """perfgate's end of a worker that holds a model. Each kind of runtime has a subclass."""
 
 import time
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -70,7 +71,7 @@ class WorkerBackend(ABC):
         self._has_tuned = False
         self._opened: Message | None = None
         self._plan: CompiledPlan | None = None
-        self._outputs_file = workspace.scratch / f"{self.role}-outputs.npz"
+        self._outputs_file = workspace.scratch / f"outputs-{uuid.uuid4().hex}.npz"
         environ = {**workspace.worker_environ, **launch.variables, **(variables or {})}
         self._channel = Channel(
             cwd=subject.side.checkout.folder,
@@ -78,6 +79,7 @@ class WorkerBackend(ABC):
             timeout_s=launch.limit_s,
             on_progress=self._note_tuning,
             python=self._python,
+            alone=launch.alone,
         )
         self._channel.send("open", task=asdict(task))
 
@@ -90,6 +92,22 @@ class WorkerBackend(ABC):
 
     def close(self) -> None:
         self._channel.close()
+        self._outputs_file.unlink(missing_ok=True)
+
+    def start_planning(self) -> None:
+        self._open()
+        self._channel.send("plan", shapes={x.name: x.shape for x in self.subject.inputs.shapes})
+
+    def finish_planning(self) -> int | None:
+        card_bytes: int | None = self._receive()
+        return card_bytes
+
+    def start_device(self) -> None:
+        self._open()
+        self._channel.send("start_device")
+
+    def finish_device(self) -> None:
+        self._receive()
 
     def start_loading(self) -> None:
         if self.instances:
@@ -97,6 +115,10 @@ class WorkerBackend(ABC):
             self.restart_timeout()
         self._open()
         self._channel.send("load", inputs=str(self.subject.inputs.path))
+
+    def pauses(self) -> bool:
+        with blaming(self.role), own_imports(self.subject.side, self._workspace):
+            return self._channel.pauses()
 
     def finish_loading(self) -> Loaded:
         reply = self._receive()

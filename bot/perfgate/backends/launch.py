@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from perfgate.sides.subjects import Subject
@@ -12,6 +13,7 @@ from perfgate.system.workspace import Workspace
 @dataclass(frozen=True)
 class Launch:
     """`timeout_s` can only shorten the zoo's. `on_tuning` gets the runtime's progress lines.
+    Inside `alone`, the runtime has the device to itself.
 
     `other` is the other side, where this process will be asked for its code to compare with that.
     """
@@ -20,6 +22,7 @@ class Launch:
     workspace: Workspace
     timeout_s: float = math.inf
     on_tuning: Callable[[str], None] = lambda line: None
+    alone: Callable[[], AbstractContextManager[object]] = nullcontext
     other: Subject | None = None
 
     @property

@@ -103,8 +103,22 @@ class Resident(Backend, Protocol):
     run_s: float
     compile_s: float | None
 
+    def start_planning(self) -> None:
+        """Do ahead whatever loading can without the card. It returns at once."""
+
+    def finish_planning(self) -> int | None:
+        """The memory that it will need on the card, if it can tell."""
+
+    def start_device(self) -> None:
+        """Do ahead what only a process's first load needs of the card. It returns at once."""
+
+    def finish_device(self) -> None: ...
+
     def start_loading(self) -> None:
         """Replace the instance with a fresh one. It returns at once, so two can load together."""
+
+    def pauses(self) -> bool:
+        """Wait until it has loaded, or else needs the card alone to tune, and tell which."""
 
     def finish_loading(self) -> Loaded: ...
 

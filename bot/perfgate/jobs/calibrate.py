@@ -52,7 +52,7 @@ def run_calibration(
             budget_s=request.budget_s,
             notes=("This run is a calibration: it compares the working tree with itself.",),
         )
-        job = Job(heading, recorders, commit.workspace, commit.monitor)
+        job = Job(heading, recorders, commit.workspace, commit.monitor, overlaps=True)
         before = read_counters()
         run = job.conduct(lambda: job.measure(_FixedPairs(request.pairs)), lambda _: None)
     after = read_counters()

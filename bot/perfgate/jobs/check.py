@@ -106,7 +106,8 @@ def run_check(
             budget_s=request.budget_s,
             notes=tuple(selection.notes),
         )
-        job = Job(heading, recorders, workspace, monitor, request.causes_out)
+        is_paired = request.baseline is BaselineMode.PAIRED
+        job = Job(heading, recorders, workspace, monitor, request.causes_out, overlaps=is_paired)
         past = Past(store, sides.base, sides.zoo, monitor, workspace)
 
         def work() -> None:

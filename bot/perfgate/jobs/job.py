@@ -8,15 +8,16 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from perfgate.backends.device import BrokenDeviceError, claim_device
+from perfgate.backends.device import BrokenDeviceError, Claim, claim_device
 from perfgate.jobs.placement import placement_notes
 from perfgate.judge import judge_runs
 from perfgate.judge.overall import seems_slower
 from perfgate.masking import Secrets
 from perfgate.measure.approach import Approach
 from perfgate.measure.causes.diagnosis import diagnose, rows_to_explain
+from perfgate.measure.preparation import prepare_trials
 from perfgate.measure.recorder import Recorder
-from perfgate.measure.schedule import Schedule, prepare_trials
+from perfgate.measure.schedule import Schedule
 from perfgate.measure.trial import Trial
 from perfgate.records import Failure, LastSweep, Revision, Run, RunKind, RunState, Shard
 from perfgate.render.wording import worst_first
@@ -62,7 +63,11 @@ class Request:
 
 
 class Job:
-    """`heading` is the run without its cases, and `recorders` list them. Call `conduct` once."""
+    """`heading` is the run without its cases, and `recorders` list them. Call `conduct` once.
+
+    If it `overlaps`, cases share the host and spread over the cards. That suits sides that are
+    compared only with each other, and not rates that a store keeps.
+    """
 
     def __init__(
         self,
@@ -71,11 +76,15 @@ class Job:
         workspace: Workspace,
         monitor: Monitor,
         causes_out: Path | None = None,
+        *,
+        overlaps: bool = False,
     ) -> None:
         self._heading, self._recorders = heading, recorders
         self._workspace, self._monitor, self._causes_out = workspace, monitor, causes_out
         self._started = time.monotonic()
         self._trials: list[Trial] = []
+        self._overlaps = overlaps
+        self._claim: Claim
 
     @property
     def heading(self) -> Run:
@@ -98,10 +107,12 @@ class Job:
         would stand if perfgate were killed before measuring anything, and the complete one before
         causes are looked for.
         """
-        backends = [each.case.entry.backend for each in self._recorders if each.record.head]
+        cases = [[*each.cases.values()] for each in self._recorders if each.record.head]
         try:
             on_start(self._snapshot(RunState.INTERRUPTED))
-            with claim_device(self._workspace, self._monitor, backends):
+            with claim_device(
+                self._workspace, self._monitor, cases, overlaps=self._overlaps
+            ) as self._claim:
                 work()
                 if failure := full_disk(failures_in(each.record for each in self._recorders)):
                     return self._snapshot(RunState.RUNNER_BROKEN, failure)
@@ -119,7 +130,7 @@ class Job:
     def measure(self, approach: Approach, recorders: Sequence[Recorder] | None = None) -> None:
         """`recorders` replace the listed ones, where the sides depend on the runner's past."""
         self._recorders = self._recorders if recorders is None else recorders
-        self._trials = prepare_trials(self._recorders, approach, self._workspace)
+        self._trials = prepare_trials(self._recorders, approach, self._workspace, self._claim)
         schedule = Schedule(
             self._trials,
             self._workspace.progress,

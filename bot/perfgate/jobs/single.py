@@ -10,6 +10,7 @@ from perfgate.errors import PerfgateError, RunError, UsageError
 from perfgate.measure.accuracy.examiner import Examiner
 from perfgate.measure.approach import HeadAlone
 from perfgate.measure.recorder import Recorder
+from perfgate.measure.seats import Seat
 from perfgate.measure.trial import Trial
 from perfgate.records import Failure, Role, Trouble
 from perfgate.sides.preparing import Preparer
@@ -37,7 +38,7 @@ class WorkingTree:
         recorder = Recorder({self.side: subject.case})
         recorder.prepared(subject)
         examiner = Examiner(self.preparer, self.workspace)
-        trial = Trial(recorder, {Role.HEAD: subject}, HeadAlone(), examiner)
+        trial = Trial(recorder, {Role.HEAD: subject}, HeadAlone(), examiner, Seat())
         self.workspace.resources.callback(trial.crew.dismiss)
         return trial
 
@@ -63,8 +64,7 @@ def open_working(
         side, monitor = open_working_tree(zoo, environ), Monitor(workspace.target)
         preparer = Preparer(workspace, ((side, case) for case in cases))
         if needs_device:
-            backends = [case.entry.backend for case in cases]
-            claim.enter_context(claim_device(workspace, monitor, backends))
+            claim.enter_context(claim_device(workspace, monitor, [cases])).confirm()
         try:
             yield WorkingTree(side=side, workspace=workspace, preparer=preparer, monitor=monitor)
         except SideError as error:

@@ -108,6 +108,12 @@ def looks_grown(case: CaseRun, cost: Cost) -> bool:
     return any(bar.is_past(min(old), min(new)) for bar in bars if bar and old and new)
 
 
+def looks_shrunk(case: CaseRun, cost: Cost) -> bool:
+    """Whether it may be worth showing as a gain, given more instances."""
+    old, new = _samples(case, cost)
+    return bool(old and new) and _notable(cost).is_unproved(new, old)
+
+
 def _judge(case: CaseRun, rules: Rules, cost: Cost) -> CostChange | None:
     old, new = _samples(case, cost)
     if not (old and new):

@@ -14,6 +14,9 @@ from perfgate.records import Observation
 # verdict's rule was tested on has bursts of 12 to 35 ms.
 BURST_MS = 15.0
 MIN_BURSTS = 10
+# Sides that run the same code stop here if every round agrees. One time in sixteen, that happens to
+# a loss of just the threshold, which the rule for more bursts lets through more often.
+_BURSTS_TO_AGREE = 4
 # More bursts steady a noisy pair more cheaply than another pair would, up to about the time that
 # starting and loading two workers takes.
 MAX_TIMING_S = 3.0
@@ -122,7 +125,9 @@ class _Turns:
 
     def is_steady(self, limit_s: float, *, identical: bool) -> bool:
         if self.count < MIN_BURSTS:
-            return False
+            may_stop = identical and self.count >= _BURSTS_TO_AGREE
+            limit = math.log1p(self._threshold)
+            return may_stop and all(abs(value) <= limit for value in _values(self._latencies))
         centre, error = _median_and_error(self._latencies)
         agree = identical and abs(centre) + error <= math.log1p(self._threshold)
         return self._spent_s() >= limit_s or error <= self._threshold / 3 or agree
@@ -167,10 +172,13 @@ def _warm_up(instance: Timeable) -> float:
         runs = runs_in_burst(latency_ms)
 
 
+def _values(latencies: Sequence[Sequence[float]]) -> list[float]:
+    """For each round, the log ratio of two instances' bursts, or the log time of one's."""
+    return [math.log(first / math.prod(others)) for first, *others in zip(*latencies, strict=True)]
+
+
 def _median_and_error(latencies: Sequence[Sequence[float]]) -> tuple[float, float]:
-    """Of the log ratio of two instances' bursts, or of the log time of one's."""
-    rounds = zip(*latencies, strict=True)
-    values = [math.log(first / math.prod(others)) for first, *others in rounds]
+    values = _values(latencies)
     centre = median(values)
     deviation = median(abs(value - centre) for value in values)
     return centre, _MEDIAN_ERROR * deviation / math.sqrt(len(values))

@@ -47,6 +47,8 @@ class Checker:
                     self._describe(backend)
                     outputs[backend.role] = own
 
+        if self._exam and crew.seat.overlaps:
+            self._exam.compute_references()  # before it holds up the card
         crew.survive(run_each)
         working = {role: own for role, own in outputs.items() if role in crew.subjects}
         self.identity = identify({role: codes[role] for role in working}, crew.workspace.target)
@@ -85,6 +87,7 @@ class Checker:
 
     def check_further(self) -> None:
         """Check head on all other inputs, in its instance if it has one. Call it last in a turn."""
+        self._crew.seat.step_off()
         if self._exam:
             self._finish(self._exam)
         crew, roles = self._crew, self._approach.checked_roles()

@@ -1,13 +1,18 @@
 """The backends of one case: which sides still work, when they load, and whether both fit."""
 
+import math
 import random
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
 
+from perfgate.backends.device import VISIBLE
 from perfgate.backends.launch import Launch
 from perfgate.backends.protocol import Backend, Loaded, Resident
 from perfgate.backends.start import start_backend
 from perfgate.measure.recorder import Recorder
+from perfgate.measure.seats import Seat
 from perfgate.records import Role
 from perfgate.sides.subjects import Inputs, Subject
 from perfgate.system.arrays import Arrays
@@ -18,6 +23,8 @@ from perfgate.system.workspace import Workspace
 
 # Loading holds a model's weights about this many times: the file, its parse and the arrays.
 _COPIES_WHILE_LOADING = 3
+# Python, with a runtime and CUDA's libraries.
+_WORKER_BYTES = 1 << 30
 # A model has hundreds of candidates. One line now and then shows that the search goes on.
 _BETWEEN_TUNING_LINES_S = 5.0
 
@@ -30,21 +37,26 @@ class Crew:
     """Keeps backends alive from `turns` until `dismiss`. `subjects` are the sides that work.
 
     While `together`, the sides are in memory at the same time. `first_loads` has what each side's
-    first instance showed.
+    first instance showed. `host_bytes` is roughly what the workers need of the host's memory.
     """
 
     def __init__(
-        self, subjects: Mapping[Role, Subject], recorder: Recorder, workspace: Workspace
+        self, subjects: Mapping[Role, Subject], recorder: Recorder, workspace: Workspace, seat: Seat
     ) -> None:
-        self.workspace = workspace
+        if seat.is_moved:
+            environ = {**workspace.environ, VISIBLE: seat.cards[0].uuid}
+            workspace = replace(workspace, environ=environ)
+        self.workspace, self.seat = workspace, seat
         self.first_loads: dict[Role, Loaded] = {}
         self._subjects = dict(subjects)
         self._recorder = recorder
         self._backends: dict[Role, Backend] = {}
         self._quiet_until = 0.0
+        self._can_pause = False
         held = (each.model.loaded for each in subjects.values() if each.backend.stays_loaded)
         model_bytes = sum(file.stat().st_size for file in held)
         self.together = _COPIES_WHILE_LOADING * model_bytes <= usable_memory_bytes()
+        self.host_bytes = _COPIES_WHILE_LOADING * model_bytes + _WORKER_BYTES * len(subjects)
 
     @property
     def subjects(self) -> Mapping[Role, Subject]:
@@ -55,7 +67,7 @@ class Crew:
         return residents(self._backends.values())
 
     def survive(self, step: Callable[[], None]) -> None:
-        """Repeat `step` without the side that broke it, or with the sides taking turns.
+        """Repeat `step` without the side that broke it, or with more room on the card.
 
         A side that a signal ended gets one more try first, and its record keeps the crash.
         """
@@ -65,14 +77,15 @@ class Crew:
             except SideError as error:
                 was_crowded, role = len(self.loaded) > 1, error.role
                 self.dismiss()
-                if was_crowded and error.out_of_memory:
-                    self.together = False
+                had_neighbours = error.out_of_memory and self.seat.ask_for_all()
+                if had_neighbours or (was_crowded and error.out_of_memory):
+                    self.together = self.together and had_neighbours
                     if error.killed:
                         self._recorder.crashed(role, error.failure)
                 elif error.killed and not self._recorder.side(role).crashes:
                     self._recorder.crashed(role, error.failure)
                 else:
-                    self._subjects.pop(role, None)
+                    self._subjects = {r: s for r, s in self._subjects.items() if r is not role}
                     self._recorder.fail(role, error.failure)
 
     def turns(self, subjects: Sequence[Subject]) -> Iterator[list[Backend]]:
@@ -85,22 +98,32 @@ class Crew:
             yield self._load(subjects)
 
     def outputs(self, subject: Subject, inputs: Inputs) -> Arrays:
-        """From the instance that is loaded for `subject`, or else from a new one in its place."""
+        """From the instance that is loaded for `subject`, or else from a new one in its place.
+
+        The card is then left to others, until this case next needs it.
+        """
         backend = self._backends.get(subject.role)
         try:
             if backend is None or backend.subject != subject:
                 self.dismiss()
                 (backend,) = self._load([subject])
+            self.seat.step_on()
             return backend.outputs(inputs)
         except SideError:
             self.dismiss()
             raise
+        finally:
+            self.seat.step_off()
 
     def dismiss(self) -> None:
-        for role in list(self._backends):
-            self._close(role)
+        try:
+            for role in list(self._backends):
+                self._close(role)
+        finally:
+            self.seat.leave()
 
     def _close(self, role: Role) -> None:
+        self.seat.step_on()  # the driver frees its memory
         backend = self._backends.pop(role)
         backend.close()
         self._recorder.introduced(role, backend.about)
@@ -109,24 +132,50 @@ class Crew:
         roles = [subject.role for subject in subjects]
         for role in self._backends.keys() - roles:
             self._close(role)
-        for subject in subjects:
-            if subject.role not in self._backends:
-                self._backends[subject.role] = self._start(subject)
+        if missing := [each for each in subjects if each.role not in self._backends]:
+            self._start_all(missing)
+        self.seat.step_on()
         stale = [each for each in self.loaded if not each.is_fresh]
-        # The first side to load tunes for both, and needs the card to itself to do that well.
-        may_tune = self.workspace.target is Target.CUDA and not self.first_loads
-        for group in [[each] for each in stale] if may_tune else [stale]:
+        # A runtime that does not pause to tune must not meet the other side while it does.
+        in_turn = self.workspace.target is Target.CUDA and not (self.first_loads or self._can_pause)
+        for group in [[each] for each in stale] if in_turn else [stale]:
             for each in group:
                 each.start_loading()
-            for each in group:
-                self.first_loads.setdefault(each.role, each.finish_loading())
+            paused = [each for each in group if each.pauses()]
+            # The first to go on tunes for both.
+            with self.seat.alone() if paused else nullcontext():
+                for each in group:
+                    self.first_loads.setdefault(each.role, each.finish_loading())
         return [self._backends[role] for role in roles]
+
+    def _start_all(self, subjects: Sequence[Subject]) -> None:
+        """On a GPU, they import and plan while other cases are timed, and then take the seat."""
+        if self.workspace.target is Target.CPU:
+            for subject in subjects:
+                self._start(subject)
+            return
+        self.seat.step_off()
+        were_alive = bool(self._backends)
+        with self.workspace.cores.lending(len(subjects)):
+            started = residents([self._start(subject) for subject in subjects])
+            for each in started:
+                each.start_planning()
+            sizes = [each.finish_planning() or math.inf for each in started]
+        self._can_pause = math.inf not in sizes
+        self.seat.sit(sum(sizes) if self.together and not were_alive else math.inf)
+        for each in started:
+            each.start_device()
+        for each in started:
+            each.finish_device()
 
     def _start(self, subject: Subject) -> Backend:
         others = (each for each in self._subjects.values() if each.role is not subject.role)
         other = None if subject.role in self.first_loads else next(others, None)
-        launch = Launch(subject, self.workspace, on_tuning=self._show_tuning, other=other)
-        return start_backend(launch)
+        launch = Launch(
+            subject, self.workspace, on_tuning=self._show_tuning, alone=self.seat.alone, other=other
+        )
+        backend = self._backends[subject.role] = start_backend(launch)
+        return backend
 
     def _show_tuning(self, line: str) -> None:
         if time.monotonic() >= self._quiet_until:

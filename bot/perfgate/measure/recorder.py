@@ -94,6 +94,11 @@ class Recorder:
         self._set(subject.role, side)
         self._look_for_ignored_pin()
 
+    def placed(self, role: Role, card: str) -> None:
+        """On a card of another kind than the runner's, whose rates compare with no other's."""
+        side = self.side(role)
+        self._set(role, replace(side, device=" on ".join(filter(None, (side.device, card)))))
+
     def introduced(self, role: Role, about: About) -> None:
         old = self.side(role)
         new = replace(old, runtime=about.runtime or old.runtime, device=old.device or about.device)

@@ -2,37 +2,19 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
 from perfgate.judge import head_observations
 from perfgate.judge.sequential import LOOKS
-from perfgate.measure.accuracy.examiner import Examiner
-from perfgate.measure.approach import Approach
-from perfgate.measure.recorder import Recorder
-from perfgate.measure.trial import Trial, prepare_sides
-from perfgate.sides.preparing import Preparer
+from perfgate.measure.lanes import Lanes, open_lanes
+from perfgate.measure.trial import Trial
 from perfgate.system.environment import Monitor
 from perfgate.system.progress import Activity, Progress, Stage
-from perfgate.system.workspace import Workspace
 
 
-def prepare_trials(
-    recorders: Sequence[Recorder], approach: Approach, workspace: Workspace
-) -> list[Trial]:
-    """Build each side once, find the models, and compute all references on all cores."""
-    planned = (each for one in recorders if one.record.head for each in one.cases.items())
-    preparer = Preparer(workspace, planned)
-    workspace.progress.advance(Stage(Activity.PREPARING), 0.0, None)
-    examiner = Examiner(preparer, workspace)
-    trials = [Trial(each, prepare_sides(each, preparer), approach, examiner) for each in recorders]
-    examiner.references.compute([trial.exam.wanted for trial in trials if trial.exam])
-    return trials
-
-
-@dataclass
+@dataclass(eq=False)
 class _Account:
     """The time that one case has had. `turn_s` is its last turn's, loading included."""
 
@@ -41,6 +23,11 @@ class _Account:
     settled: bool = False
     spent_s: float = 0.0
     turn_s: float | None = None
+    has_turn: bool = False
+
+    def own_clock(self) -> float:
+        """It stands still while the case waits for its card."""
+        return time.monotonic() - self.trial.crew.seat.waited_s
 
 
 class Schedule:
@@ -67,27 +54,55 @@ class Schedule:
         self._started = time.monotonic()
 
     def run(self) -> None:
-        for number, account in enumerate(self._accounts, 1):
-            trial = account.trial
-            stage = Stage(Activity.CHECKING, trial.record.id, number, len(self._accounts))
-            with self._turn(account, stage):
-                trial.checker.check_first()
-                account.verified = True
-                self._use_loaded_instances(account)
-                trial.checker.check_further()
-        self.time_undecided()
+        accounts = sorted(self._accounts, key=lambda each: not each.trial.crew.seat.overlaps)
+        with open_lanes(self._monitor) as lanes:
+            for number, account in enumerate(accounts, 1):
+                stage = Stage(Activity.CHECKING, account.trial.record.id, number, len(accounts))
+                self._start(lanes, account, stage, self._check)
+            self._time_undecided(lanes)
         self._soak([each.trial for each in self._accounts if each.trial.soaker.wants_more()])
 
     def time_undecided(self) -> None:
         """Until no case wants more, or the budget is spent. It may be called again after `run`."""
         for account in self._accounts:
             account.settled = not account.trial.timer.wants_more()
-        while chosen := self._next():
-            record = chosen.trial.record
-            count = len(record.pairs) or len(head_observations(record))
-            activity = Activity.PAIRING if record.pairs else Activity.TIMING
-            with self._turn(chosen, Stage(activity, record.id, count)):
-                self._time(chosen)
+        with open_lanes(self._monitor) as lanes:
+            self._time_undecided(lanes)
+
+    def _time_undecided(self, lanes: Lanes) -> None:
+        while (chosen := self._next()) or lanes.wait_for_one():
+            if chosen:
+                record = chosen.trial.record
+                count = len(record.pairs) or len(head_observations(record))
+                activity = Activity.PAIRING if record.pairs else Activity.TIMING
+                self._start(lanes, chosen, Stage(activity, record.id, count), self._time)
+
+    def _start(
+        self, lanes: Lanes, account: _Account, stage: Stage, work: Callable[[_Account], None]
+    ) -> None:
+        """Give the case a turn."""
+
+        def turn() -> None:
+            self._show(stage)
+            started = account.own_clock()
+            try:
+                work(account)
+            finally:
+                account.trial.crew.dismiss()
+            account.settled = not account.trial.timer.wants_more()
+            if account.spent_s:
+                account.turn_s = account.own_clock() - started
+            account.has_turn = False
+
+        account.has_turn = True
+        lanes.run(account.trial.crew, turn)
+
+    def _check(self, account: _Account) -> None:
+        checker = account.trial.checker
+        checker.check_first()
+        account.verified = True
+        self._use_loaded_instances(account)
+        checker.check_further()
 
     def _soak(self, trials: Sequence[Trial]) -> None:
         for done, trial in enumerate(trials):
@@ -107,36 +122,24 @@ class Schedule:
     def _time(self, account: _Account) -> None:
         trial = account.trial
         while True:
-            started = time.monotonic()
+            started = account.own_clock()
             trial.timer.time_once(self._monitor, self._share_left_s(account))
-            account.spent_s += time.monotonic() - started
+            account.spent_s += account.own_clock() - started
             has_share = self._share_left_s(account) > 0
             if not (has_share and trial.timer.can_keep_processes()):
                 return
 
     def _next(self) -> _Account | None:
-        left_s = self._left_s()
+        running = [account for account in self._accounts if account.has_turn]
+        left_s = self._left_s() - sum(account.turn_s or 0 for account in running)
         affordable = (
             account
             for account in self._accounts
             # A case that has had no time yet gets its turn while any is left.
-            if left_s > ((account.turn_s or 0) if account.spent_s else 0)
+            if account not in running and left_s > ((account.turn_s or 0) if account.spent_s else 0)
         )
         by_time_had = sorted(affordable, key=lambda account: account.spent_s)
         return next((account for account in by_time_had if account.trial.timer.wants_more()), None)
-
-    @contextmanager
-    def _turn(self, account: _Account, stage: Stage) -> Iterator[None]:
-        self._show(stage)
-        self._monitor.read_other_processes()
-        started = time.monotonic()
-        try:
-            yield
-        finally:
-            account.trial.crew.dismiss()
-        account.settled = not account.trial.timer.wants_more()
-        if account.spent_s:
-            account.turn_s = time.monotonic() - started
 
     def _left_s(self) -> float:
         return self._budget_s - sum(account.spent_s for account in self._accounts)

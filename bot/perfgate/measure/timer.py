@@ -14,7 +14,7 @@ from perfgate.measure.bursts import MAX_TIMING_S, PATIENCE_S, shortest_s, take_t
 from perfgate.measure.checker import Checker
 from perfgate.measure.crew import Crew, residents
 from perfgate.measure.recorder import Recorder
-from perfgate.measure.usage import measure_usages
+from perfgate.measure.usage import measure_usages, times_calls
 from perfgate.records import Cost, Observation, Pair, Role, Usage
 from perfgate.system.environment import Monitor
 from perfgate.system.target import Target
@@ -89,13 +89,16 @@ class Timer:
         seen: dict[Role, Observation] = {}
         for backends in crew.turns([crew.subjects[r] for r in random.sample(roles, len(roles))]):
             if loaded := residents(backends):
-                seen |= self._time_bursts(loaded, limit_s)
-                monitor.read_clocks()
                 if weighs:
-                    self._weigh(loaded)
+                    self._warm_calls(loaded)
+                with crew.seat.alone():
+                    seen |= self._time_bursts(loaded, limit_s)
+                    monitor.read_clocks(crew.seat.cards)
+                    if weighs:
+                        self._weigh(loaded)
             for backend in (each for each in backends if not each.resident):
                 seen[backend.role] = self._time_call(backend, weigh=weighs_calls)
-                monitor.read_clocks()
+                monitor.read_clocks(crew.seat.cards)
             self._checker.check_timed(backends)
         if len(seen) == len(Role):
             base, head = seen[Role.BASE], seen[Role.HEAD]
@@ -135,7 +138,16 @@ class Timer:
 
     def _weigh_again(self) -> None:
         for backends in self._crew.turns(list(self._crew.subjects.values())):
-            self._weigh(residents(backends))
+            with self._crew.seat.alone():
+                self._weigh(residents(backends))
+
+    def _warm_calls(self, loaded: Sequence[Resident]) -> None:
+        """The first whole call may load, for which other cases need not wait."""
+        if self._crew.seat.has_company and times_calls(
+            self._recorder.record, self._checker.same_code
+        ):
+            for each in loaded:
+                each.calls(1)
 
     def _weigh(self, loaded: Sequence[Resident]) -> None:
         record, same_code = self._recorder.record, self._checker.same_code

@@ -8,10 +8,10 @@ from perfgate.measure.approach import Approach
 from perfgate.measure.checker import Checker
 from perfgate.measure.crew import Crew
 from perfgate.measure.recorder import Recorder
+from perfgate.measure.seats import Seat
 from perfgate.measure.soak import Soaker
 from perfgate.measure.timer import Timer
 from perfgate.records import CaseRun, Role
-from perfgate.sides.preparing import Preparer
 from perfgate.sides.subjects import Subject
 from perfgate.system.failure import failure_of
 
@@ -25,6 +25,7 @@ class Trial:
         subjects: Mapping[Role, Subject],
         approach: Approach,
         examiner: Examiner,
+        seat: Seat,
     ) -> None:
         if recorder.record.head:
             recorder.recall_stored(approach.find_stored(recorder.record))
@@ -40,7 +41,7 @@ class Trial:
         if self.exam:
             working[Role.HEAD] = self.exam.head  # with the inputs that it is held to
         self.recorder = recorder
-        self.crew = Crew(working, recorder, examiner.workspace)
+        self.crew = Crew(working, recorder, examiner.workspace, seat)
         self.checker = Checker(self.crew, recorder, approach, self.exam)
         self.timer = Timer(self.crew, recorder, approach, self.checker)
         self.soaker = Soaker(self.crew, recorder, approach.soak_s())
@@ -48,22 +49,6 @@ class Trial:
     @property
     def record(self) -> CaseRun:
         return self.recorder.record
-
-
-def prepare_sides(recorder: Recorder, preparer: Preparer) -> dict[Role, Subject]:
-    """The sides that can run. None does for a case that head no longer has."""
-    subjects = {}
-    for side, case in recorder.cases.items() if recorder.record.head else ():
-        if recorder.side(side.role).failure:
-            continue
-        try:
-            subject = preparer.prepare(side, case)
-            recorder.prepared(subject)
-            subjects[side.role] = subject
-        except Exception as error:  # whatever a model file provokes, it costs only its own row
-            recorder.fail(side.role, failure_of(error), prepared=False)
-        recorder.note(*preparer.version_notes(case))
-    return subjects
 
 
 def _set_exam(

@@ -6,7 +6,7 @@ from statistics import quantiles
 
 from perfgate.backends.protocol import Resident
 from perfgate.judge import governing_rules
-from perfgate.judge.costs import looks_grown, wants_sample
+from perfgate.judge.costs import looks_grown, looks_shrunk, wants_sample
 from perfgate.judge.speed import is_identical
 from perfgate.measure.bursts import runs_in_burst
 from perfgate.records import Budgeted, CaseRun, Cost, Usage
@@ -25,7 +25,7 @@ _CALLS_MS = 50.0
 def measure_usages(
     workers: Sequence[Resident], case: CaseRun, timeout_s: float, *, same_code: bool = False
 ) -> list[Usage]:
-    """One for each worker. Sides with the very `same_code` cannot differ in a whole call."""
+    """One for each worker."""
     rules = governing_rules(case)
     if (
         rules.limit(Cost.P99) is not None
@@ -34,12 +34,12 @@ def measure_usages(
     ):
         limit_s = timeout_s / 4
     else:
-        limit_s = 0 if is_identical(case) else _UNASKED_S
+        is_open = wants_sample(case, Cost.P99) or looks_shrunk(case, Cost.P99)
+        limit_s = _UNASKED_S if is_open and not is_identical(case) else 0
     latencies = _single_runs(workers, limit_s)
     # The engine's calls have buffers of their own, which a user of either way does not hold twice.
     peaks = [worker.peak_bytes() for worker in workers]
-    times_calls = not same_code and wants_sample(case, Cost.WHOLE_CALL)
-    calls = _whole_calls(workers) if times_calls else [None] * len(workers)
+    calls = _whole_calls(workers) if times_calls(case, same_code) else [None] * len(workers)
     return [
         Usage(
             compile_s=worker.compile_s,
@@ -49,6 +49,11 @@ def measure_usages(
         )
         for worker, own, peak_bytes, call_ms in zip(workers, latencies, peaks, calls, strict=True)
     ]
+
+
+def times_calls(case: CaseRun, same_code: bool) -> bool:
+    """Sides with the very `same_code` cannot differ in a whole call."""
+    return not same_code and wants_sample(case, Cost.WHOLE_CALL)
 
 
 def _whole_calls(workers: Sequence[Resident]) -> list[float]:

@@ -1,6 +1,7 @@
 """One case on one side, ready to run, with the files of its model and of its inputs."""
 
 import os
+import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -102,7 +103,7 @@ class Subject:
 
 
 def write_inputs(folder: Path, label: str, feeds: Arrays, runs: int = 0) -> Inputs:
-    draft = folder / "draft.npz"
+    draft = folder / f"draft-{uuid.uuid4().hex}.npz"
     write_arrays(draft, feeds)
     sha256 = file_sha256(draft)
     path = draft.rename(draft.with_stem(sha256))

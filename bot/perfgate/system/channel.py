@@ -6,12 +6,13 @@ import selectors
 import sys
 import time
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
 from perfgate.system.failure import SideError
 from perfgate.system.process import Child, describe_exit, was_killed
+from perfgate.system.threads import notice_interruption
 
 _PROGRAM = Path(__file__).parents[1] / "backends" / "worker" / "__main__.py"
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -30,7 +31,8 @@ class Channel:
     """One worker. `send` returns at once, so that several can work while `receive` waits for one.
 
     All waits together may take `timeout_s`, until `restart_timeout`. Any failure ends the worker
-    and raises SideError. `python` is the interpreter, if not perfgate's own.
+    and raises SideError. `python` is the interpreter, if not perfgate's own. A worker that pauses
+    to have the device alone goes on inside `alone`, until it has answered.
     """
 
     def __init__(
@@ -41,10 +43,12 @@ class Channel:
         timeout_s: float | None,
         on_progress: Callable[[str], None] | None = None,
         python: Path | None = None,
+        alone: Callable[[], AbstractContextManager[object]] = nullcontext,
     ) -> None:
         self._timeout_s = timeout_s
         self._waited_s = 0.0
-        self._on_progress = on_progress
+        self._on_progress, self._alone = on_progress, alone
+        self._next: list[object] = []
         self._unread = bytearray()
         with ExitStack() as resources, ExitStack() as workers_ends:
             request_fd, self._requests = os.pipe()
@@ -79,33 +83,46 @@ class Channel:
         self._waited_s = 0.0
 
     def send(self, call: str, **arguments: object) -> None:
-        request = json.dumps({"call": call, "arguments": arguments}).encode() + b"\n"
-        # If the worker is dead, `receive` finds out why.
-        with suppress(BrokenPipeError), os.fdopen(self._requests, "wb", closefd=False) as pipe:
-            pipe.write(request)
+        self._write_line(json.dumps({"call": call, "arguments": arguments}))
 
-    def receive(self) -> Any:
-        """The result of the oldest request that is still unanswered."""
-        while True:
-            match self._read_message():
-                case {"result": result}:
-                    return result
+    def pauses(self) -> bool:
+        """Wait until the worker has either answered or paused. `receive` goes on from there."""
+        while not self._next:
+            match message := self._read_message():
                 case {"progress": str(line)}:
                     if self._on_progress:
                         self._on_progress(line)
-                case {
-                    "error": {
-                        "exception": str(exception),
-                        "message": str(message),
-                    } as error
-                }:
-                    self._fail(message, exception, killed=bool(error.get("killed")))
                 case _:
-                    self._fail("the worker's reply was garbled")
+                    self._next.append(message)
+        return self._next == [{"pauses": True}]
+
+    def receive(self) -> Any:
+        """The result of the oldest request that is still unanswered."""
+        if self.pauses():
+            with self._alone():
+                self._next.clear()
+                self._write_line("")
+                return self.receive()
+        match self._next.pop():
+            case {"result": result}:
+                return result
+            case {
+                "error": {
+                    "exception": str(exception),
+                    "message": str(message),
+                } as error
+            }:
+                self._fail(message, exception, killed=bool(error.get("killed")))
+        return self._fail("the worker's reply was garbled")
 
     def call(self, call: str, **arguments: object) -> Any:
         self.send(call, **arguments)
         return self.receive()
+
+    def _write_line(self, line: str) -> None:
+        # If the worker is dead, `receive` finds out why.
+        with suppress(BrokenPipeError), os.fdopen(self._requests, "wb", closefd=False) as pipe:
+            pipe.write(line.encode() + b"\n")
 
     def _read_message(self) -> object:
         searched = 0
@@ -121,6 +138,7 @@ class Channel:
             return None
 
     def _read_some(self) -> bytes:
+        notice_interruption()
         if self._timeout_s is not None and self._waited_s > self._timeout_s:
             self._fail(f"timed out after {self._timeout_s:g} s")
         started = time.monotonic()

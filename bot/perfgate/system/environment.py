@@ -2,6 +2,8 @@
 
 import os
 import platform
+import threading
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata
@@ -26,18 +28,25 @@ _CUDA_LIBRARIES = (
 
 @dataclass(frozen=True)
 class Card:
+    """A whole card, or a MIG slice of one. `uuid` is as `nvidia-smi -L` shows it."""
+
     name: str
     uuid: str
 
+    @property
+    def is_slice(self) -> bool:
+        return self.uuid.startswith("MIG-")
+
 
 class Monitor:
-    """Collects `environment`: the machine's fixed facts, and what its card does meanwhile.
+    """Collects `environment`: the machine's fixed facts, and what its cards do meanwhile.
 
     `device` is the zoo's word for what the cases run on, and `label` the user's for the runner.
     """
 
     def __init__(self, target: Target, device: str | None = None, label: str | None = None) -> None:
-        self._sensors: CardSensors | None = None
+        self._sensors: dict[Card, CardSensors] = {}
+        self._updating = threading.Lock()
         self._processes: dict[int, str] = {}
         self._target, self._named, self._label = target, device, label
         self.environment = Environment(
@@ -55,25 +64,26 @@ class Monitor:
         """The name and target by which the store files runs. A card's name comes with `watch`."""
         return self._label or self.environment.device, self._target
 
-    def watch(self, card: Card) -> None:
-        self._sensors = CardSensors(card.uuid)
-        driver = self._sensors.driver
-        self.environment = replace(self.environment, device=self._named or card.name, driver=driver)
+    def watch(self, cards: Sequence[Card]) -> None:
+        """The first one gives the name."""
+        self._sensors = {card: CardSensors(card.uuid) for card in cards}
+        device, driver = self._named or cards[0].name, self._sensors[cards[0]].driver
+        self.environment = replace(self.environment, device=device, driver=driver)
 
-    def read_clocks(self) -> None:
-        """Call straight after timed work, before the card slows down to idle."""
-        if self._sensors is None:
-            return
-        seen = self.environment
-        throttling = sorted({*seen.throttling, *self._sensors.throttling()})
-        clocks = list(filter(None, (*(seen.clocks_mhz or ()), self._sensors.clock_mhz())))
-        span = (min(clocks), max(clocks)) if clocks else None
-        self.environment = replace(seen, clocks_mhz=span, throttling=tuple(throttling))
+    def read_clocks(self, cards: Sequence[Card]) -> None:
+        """Call straight after timed work, before the cards slow down to idle."""
+        for sensors in filter(None, map(self._sensors.get, cards)):
+            with self._updating:
+                seen = self.environment
+                throttling = sorted({*seen.throttling, *sensors.throttling()})
+                clocks = list(filter(None, (*(seen.clocks_mhz or ()), sensors.clock_mhz())))
+                span = (min(clocks), max(clocks)) if clocks else None
+                self.environment = replace(seen, clocks_mhz=span, throttling=tuple(throttling))
 
     def read_other_processes(self) -> None:
         """Call while no worker is alive: in a container, ids do not tell ours from others'."""
-        if self._sensors is not None:
-            self._processes |= self._sensors.processes()
+        for sensors in self._sensors.values():
+            self._processes |= sensors.processes()
             lines = tuple(self._processes.values())
             self.environment = replace(self.environment, other_processes=lines)
 

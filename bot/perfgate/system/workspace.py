@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from perfgate.scratch import scratch_dir
+from perfgate.system.environment import usable_cores
 from perfgate.system.process import without_tokens
 from perfgate.system.progress import Progress
+from perfgate.system.sharing import Quota
 from perfgate.system.target import Target, choose_target
 
 
@@ -26,7 +28,8 @@ class Workspace:
     """`environ` is what child processes start from, and holds no tokens.
 
     `tokens` are for perfgate's own downloads, and `whole_environ` only for masking secrets.
-    `resources` are released when the run ends.
+    `resources` are released when the run ends. Untimed work that keeps `cores` busy borrows them,
+    which matters once the run `overlaps` its cases.
     """
 
     target: Target
@@ -36,6 +39,8 @@ class Workspace:
     tokens: Mapping[str, str] = field(default_factory=dict, repr=False)
     whole_environ: Mapping[str, str] = field(default_factory=dict, repr=False)
     resources: ExitStack = field(default_factory=ExitStack)
+    cores: Quota = field(default_factory=lambda: Quota(usable_cores()))
+    overlaps: bool = False
     reference: ReferenceSettings = ReferenceSettings()
 
     @property

@@ -53,11 +53,15 @@ class CudaExecutable:
         self._modules, self._alarm = modules, Memory(ALARM_BYTES)
         self._reads_indices = any(step.reads_indices for step in problems.values())
         self.write(feeds)
+        for problem, step in problems.items():
+            tuner.build(step, families[problem])
         calls = self._choose_calls(tuner, families, modules)
         self._kernels = {
             problem: f"{call.name} {call.detail}".strip() for problem, call in calls.items()
         }
         self._workspace = Memory(max((call.workspace_bytes for call in calls.values()), default=0))
+        if len(shifts) > 1:
+            options.before_timing()
         self._works = self._bind(calls, self._choose_shift(calls, shifts))
         self._device.fill(self._alarm.address, ALARM_BYTES, 0)
         with modules.sounding(self._alarm):

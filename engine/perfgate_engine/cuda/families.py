@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import accumulate
+from weakref import WeakKeyDictionary
 
 from perfgate_engine.codegen.kernels import kernel_choices
-from perfgate_engine.codegen.source import code_of
+from perfgate_engine.codegen.source import Kernel, code_of
 from perfgate_engine.cuda import cublas, cudnn, cudnn_pooling
 from perfgate_engine.cuda.device import open_device
 from perfgate_engine.cuda.modules import open_modules
@@ -31,6 +32,11 @@ LISTED_PLANS = 128
 
 LONG_ATTENTION_KEYS = 512
 """cuDNN takes a second to compile attention, and repays it only on long sequences."""
+
+_WRITTEN: WeakKeyDictionary[Step, dict[tuple[str, Options], dict[str, Kernel]]] = (
+    WeakKeyDictionary()
+)
+"""For a plan's later instances: writing its kernels is three quarters of loading ResNet-50."""
 
 
 def families_of(step: Step, options: Options) -> list[Family]:
@@ -59,27 +65,26 @@ def families_of(step: Step, options: Options) -> list[Family]:
     return generated
 
 
-def _generated(step: Step, options: Options) -> list[Family]:
-    modules, choices = (
-        open_modules(options.cache_dir),
-        kernel_choices(step, options, open_device().hardware),
-    )
-    makers = [cache(make) for make in choices.values()]
-    if not makers:
+def _generated(step: Step, options: Options, whole: Step | None = None) -> list[Family]:
+    """`whole` is the plan's step, if this is a piece of it."""
+    modules, written = open_modules(options.cache_dir), _WRITTEN.setdefault(whole or step, {})
+    if (key := (step.problem, options)) not in written:
+        choices = kernel_choices(step, options, open_device().hardware)
+        written[key] = {label: make() for label, make in choices.items()}
+    if not (kernels := list(written[key].values())):
         return []
 
     def build(number: int) -> Call:
-        launch, nbytes = modules.load(kernel := makers[number]()), kernel.workspace_bytes
+        launch, nbytes = modules.load(kernels[number]), kernels[number].workspace_bytes
         if nbytes:
             return Call(lambda addresses, workspace: launch([*addresses, workspace]), nbytes)
         return Call(lambda addresses, workspace: launch(addresses))
 
     def prepare(count: int) -> None:
-        for make in makers[:count]:
-            modules.prepare(make())
+        for kernel in kernels[:count]:
+            modules.prepare(kernel)
 
-    code = code_of(make() for make in makers)
-    return [Family("generated", code, list(choices), build, len(makers), prepare)]
+    return [Family("generated", code_of(kernels), list(written[key]), build, len(kernels), prepare)]
 
 
 def _libraries(step: Step, split: Split, options: Options, is_fallback: bool) -> list[Family]:
@@ -133,7 +138,7 @@ def _with_pieces(
 ) -> Family:
     """The library's calls on the step's addresses. What the parts hand on is in the workspace."""
     pieces = [*split.before.values(), *filter(None, [split.after])]
-    kernels = {piece: _generated(piece.step, options)[0] for piece in pieces}
+    kernels = {piece: _generated(piece.step, options, step)[0] for piece in pieces}
     scratch = {node: piece.step.output for node, piece in split.before.items()}
     scratch |= {split.call.result: split.result} if split.after else {}
     *starts, scratch_bytes = accumulate(

@@ -58,8 +58,7 @@ class Modules:
     def _compile(self, source: str) -> bytes:
         architecture = self._device.hardware.architecture
         key = f"{nvrtc_version()} {architecture} {FLAGS}\n{source}"
-        found = self._binaries.get(key)
-        return found or self._binaries.settle(key, compile_source(source, architecture))
+        return self._binaries.get_or_make(key, lambda: compile_source(source, architecture))
 
     def _launcher(self, kernel: Kernel, binary: bytes) -> Launch:
         module = checked(driver.cuModuleLoadData(binary))

@@ -4,9 +4,11 @@ import contextlib
 import hashlib
 import os
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import platformdirs
+from filelock import FileLock
 
 DIGEST_BYTES = hashlib.sha256().digest_size
 
@@ -41,6 +43,16 @@ class Cache:
                     path.unlink()
                 os.link(file.name, path)
         return self.get(key) or value
+
+    def get_or_make(self, key: str, make: Callable[[], bytes]) -> bytes:
+        """Of several processes that miss it at once, one makes it and the others wait."""
+        if found := self.get(key):
+            return found
+        with contextlib.ExitStack() as held:
+            with contextlib.suppress(OSError):
+                self._folder.mkdir(parents=True, exist_ok=True)
+                held.enter_context(FileLock(self._path(key).with_suffix(".lock")))
+            return self.get(key) or self.settle(key, make())
 
     def forget(self, key: str) -> None:
         with contextlib.suppress(OSError):

@@ -1,7 +1,7 @@
 """The ways in which a step can be run."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,13 @@ class Family:
     """How many variants that work are enough."""
     prepare: Callable[[int], None] = lambda count: None
     """Starts building the first `count` variants in the background, where that is possible."""
+    _calls: dict[int, Call] = field(default_factory=dict, init=False, compare=False)
 
     def call(self, number: int) -> Call:
-        return replace(self.build(number), name=f"{self.name}: {self.labels[number]}")
+        if number not in self._calls:
+            name = f"{self.name}: {self.labels[number]}"
+            self._calls[number] = replace(self.build(number), name=name)
+        return self._calls[number]
 
 
 def numbered(count: int) -> list[str]:

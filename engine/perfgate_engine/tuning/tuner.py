@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Protocol
 
 from perfgate_engine.errors import UnsupportedError
@@ -63,6 +64,12 @@ class Tuner:
             for family in families:
                 family.prepare(family.quota)
 
+    def build(self, step: Step, families: Sequence[Family]) -> None:
+        """Build the candidates that `choose` will time, which need not wait for an idle device."""
+        if self._searches(families) and self._results.get(self._key(step, families)) is None:
+            for family in families:
+                list(islice(_built(family, lambda name, error: None), family.quota))
+
     def choose(
         self, step: Step, families: Sequence[Family], bench: Callable[[], Bench], where: str
     ) -> Call:
@@ -74,6 +81,7 @@ class Tuner:
             if call := _recall(families, stored):
                 return call
             self._results.forget(key)
+        self._options.before_timing()
         best = self._search(step, families, bench(), where)
         settled = self._results.settle(key, best.name.encode())
         return (

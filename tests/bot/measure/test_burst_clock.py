@@ -20,7 +20,7 @@ class QueueingDevice:
 
 @pytest.mark.parametrize("runs", [1, 7])
 def test_a_run_lasts_until_its_work_ends_and_no_longer(monkeypatch, runs):
-    session, device = Session(on_progress=print), QueueingDevice()
+    session, device = Session(host=None), QueueingDevice()
     session._instance = device
     monkeypatch.setattr("time.perf_counter", lambda: device.now_s)
 

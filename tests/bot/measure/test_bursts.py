@@ -64,3 +64,12 @@ def test_a_noisy_pair_gets_more_bursts_but_only_up_to_the_limit():
     assert count(threshold=0.03, limit_s=0)[0] == MIN_BURSTS
     assert count(threshold=0.9)[0] == MIN_BURSTS
     assert count(threshold=0.03, limit_s=2)[1] == pytest.approx(2, abs=0.2)
+
+
+@pytest.mark.parametrize(("head_ms", "bursts"), [(1.02, 4), (1.04, MIN_BURSTS)])
+def test_sides_with_the_same_code_stop_early_only_while_every_round_agrees(head_ms, bursts):
+    sides = [Scripted("base", 1.0, []), Scripted("head", head_ms, [])]
+
+    base, _ = take_turns(sides, threshold=0.03, identical=True)
+
+    assert len(base.latencies_ms) == bursts

@@ -9,17 +9,19 @@ import pytest
 from perfgate.system.environment import Card, Monitor
 from perfgate.system.target import Target, choose_target
 
+CARD = Card("Test Card", "GPU-1234")
+
 
 def unsupported(*arguments):
     raise RuntimeError("Not Supported")
 
 
-def watch(monkeypatch, nvml, readings=1):
+def watch(monkeypatch, nvml, readings=1, card=CARD):
     monkeypatch.setitem(sys.modules, "pynvml", nvml)
     monitor = Monitor(Target.CUDA)
-    monitor.watch(Card("Test Card", "GPU-1234"))
+    monitor.watch([card])
     for _ in range(readings):
-        monitor.read_clocks()
+        monitor.read_clocks([card])
         monitor.read_other_processes()
     return monitor.environment
 
@@ -45,6 +47,21 @@ def test_clocks_throttling_and_other_processes_add_up_over_a_run(monkeypatch):
     assert environment.clocks_mhz == (1425, 1980)
     assert environment.throttling == ("power cap", "thermal slowdown")
     assert environment.other_processes == ("process 7 (3 MiB)", "process 8")
+
+
+def test_a_mig_slice_has_its_own_processes_and_the_clocks_of_its_card(monkeypatch):
+    running = {"slice": [], "card": [SimpleNamespace(pid=7, usedGpuMemory=None)]}
+    nvml = SimpleNamespace(
+        nvmlInit=lambda: None,
+        nvmlDeviceGetHandleByUUID={"MIG-5678": "slice"}.get,
+        nvmlDeviceGetDeviceHandleFromMigDeviceHandle={"slice": "card"}.get,
+        nvmlDeviceGetClockInfo=lambda handle, kind: {"card": 1410}[handle],
+        nvmlDeviceGetComputeRunningProcesses=running.get,
+    )
+
+    environment = watch(monkeypatch, nvml, card=Card("Test Card MIG 1g.10gb", "MIG-5678"))
+
+    assert (environment.clocks_mhz, environment.other_processes) == ((1410, 1410), ())
 
 
 @pytest.mark.parametrize("nvml", [None, SimpleNamespace(nvmlInit=unsupported)])

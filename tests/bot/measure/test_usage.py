@@ -45,3 +45,12 @@ def test_a_costly_figure_is_measured_again_only_while_it_looks_grown():
 
     assert (alike.call_ms, alike.p99_ms) == (None, None)
     assert (grown.call_ms, grown.p99_ms) == (9, 8)
+
+
+def test_a_p99_is_measured_once_unless_it_seems_to_have_moved(monkeypatch):
+    monkeypatch.setattr(Worker, "run_s", 0.001)
+    old = Usage(p99_ms=5)
+
+    again = [next_usage(old, Usage(p99_ms=new)).p99_ms for new in (None, 5, 2, 9)]
+
+    assert again == [8, None, 8, 8]

@@ -1,11 +1,14 @@
 """The tuner against a scripted device: each candidate states its own time and error."""
 
-from dataclasses import dataclass, field
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 
 import pytest
 
 from perfgate_engine import UnsupportedError
 from perfgate_engine.options import Tuning
+from perfgate_engine.tuning.cache import Cache
 from perfgate_engine.tuning.candidates import Barred, Call, Exhausted, Family, numbered
 from perfgate_engine.tuning.tuner import Tuner
 from tests.engine.graphs import options_for, plan_of
@@ -147,3 +150,42 @@ def test_without_tuning_the_first_that_builds_is_taken(tune):
 def test_where_nothing_runs_the_error_has_the_causes(tune):
     with pytest.raises(UnsupportedError, match=r"no GPU kernel runs matmul.*too much shared data"):
         tune({"uncompilable": 1})
+
+
+def test_building_ahead_leaves_the_search_nothing_to_build(tmp_path):
+    built, lines, real = [], [], family(["barred", "a", "b", "c"], quota=2)
+    families = [replace(real, build=lambda n: built.append(n) or real.build(n))]
+    tuner = Tuner(options_for(tuning=Tuning.QUICK, cache_dir=tmp_path, on_tuning=lines.append), "")
+
+    tuner.build(STEP, families)
+    assert (built, lines) == ([0, 1, 2], [])
+    chosen = tuner.choose(STEP, families, lambda: ScriptedBench({"a": 2, "b": 1}), "1 of 1")
+    tuner.build(STEP, [replace(families[0])])
+
+    assert chosen.detail == "b"
+    assert [number for number in built if number] == [1, 2]
+
+
+def test_timing_waits_for_its_turn_and_a_recalled_choice_needs_none(tmp_path):
+    bench, seen = ScriptedBench({"a": 2, "b": 1}), []
+    options = options_for(
+        tuning=Tuning.QUICK, cache_dir=tmp_path, before_timing=lambda: seen.append([*bench.timed])
+    )
+
+    for _ in range(2):
+        Tuner(options, "").choose(STEP, [family(["a", "b"])], lambda: bench, "1 of 1")
+
+    assert (seen, bench.timed) == ([[]], ["a", "b"])
+
+
+def test_what_several_miss_at_once_is_made_once(tmp_path):
+    made = []
+
+    def make():
+        made.append(time.sleep(0.1))
+        return b"code"
+
+    with ThreadPoolExecutor(4) as threads:
+        found = threads.map(lambda _: Cache(tmp_path, "kernels").get_or_make("key", make), range(4))
+
+    assert (list(found), len(made)) == ([b"code"] * 4, 1)

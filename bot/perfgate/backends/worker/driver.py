@@ -1,4 +1,4 @@
-"""Asks NVIDIA's driver about the card that this process gets. Needs no CUDA package."""
+"""Asks NVIDIA's driver about the cards that this process gets. Needs no CUDA package."""
 
 import ctypes
 import uuid
@@ -14,20 +14,17 @@ class DriverError(RuntimeError):
     """The driver is missing, or cannot reach a card."""
 
 
-def identify_card() -> Message:
-    """The name and UUID of CUDA's device 0, which `CUDA_VISIBLE_DEVICES` decides."""
+def list_cards() -> list[Message]:
+    """The name and UUID of each of CUDA's devices, as `CUDA_VISIBLE_DEVICES` orders them."""
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError as error:
         raise DriverError("NVIDIA's driver (libcuda.so.1) is not installed") from error
-    device = ctypes.c_int()
-    name = ctypes.create_string_buffer(_NAME_BYTES)
-    identity = ctypes.create_string_buffer(_UUID_BYTES)
+    count = ctypes.c_int()
     _call(driver, "cuInit", 0)
-    _call(driver, "cuDeviceGet", ctypes.byref(device), 0)
-    _call(driver, "cuDeviceGetName", name, _NAME_BYTES, device)
-    _call(driver, "cuDeviceGetUuid", identity, device)
-    return {"name": name.value.decode(), "uuid": f"GPU-{uuid.UUID(bytes=identity.raw)}"}
+    _call(driver, "cuDeviceGetCount", ctypes.byref(count))
+    # With none, the driver says why there is no device 0.
+    return [_identify(driver, number) for number in range(max(count.value, 1))]
 
 
 def used_card_bytes() -> int:
@@ -37,6 +34,19 @@ def used_card_bytes() -> int:
         driver = ctypes.CDLL("libcuda.so.1")
         _call(driver, "cuMemGetInfo_v2", ctypes.byref(free), ctypes.byref(total))
     return total.value - free.value
+
+
+def _identify(driver: ctypes.CDLL, number: int) -> Message:
+    device, name = ctypes.c_int(), ctypes.create_string_buffer(_NAME_BYTES)
+    card, own = (ctypes.create_string_buffer(_UUID_BYTES) for _ in range(2))
+    _call(driver, "cuDeviceGet", ctypes.byref(device), number)
+    _call(driver, "cuDeviceGetName", name, _NAME_BYTES, device)
+    # Of a MIG slice, the first version gives the whole card's UUID, and the second the slice's.
+    _call(driver, "cuDeviceGetUuid", card, device)
+    _call(driver, "cuDeviceGetUuid_v2", own, device)
+    is_slice = own.raw != card.raw or b" MIG " in name.value
+    identity = f"{'MIG' if is_slice else 'GPU'}-{uuid.UUID(bytes=own.raw)}"
+    return {"name": name.value.decode(), "uuid": identity}
 
 
 def _call(driver: ctypes.CDLL, function: str, *arguments: object) -> None:

@@ -6,36 +6,44 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from perfgate.backends.worker.runtime import Instance, Message, OnProgress, Runtime, Task
+from perfgate.backends.worker.runtime import Host, Instance, Message, Runtime, Task
 from perfgate.backends.worker.tracing import Tracer
 from perfgate.system.arrays import Arrays
 
+# A CUDA context with cuDNN's and cuBLAS's kernels and workspaces.
+_CONTEXT_BYTES = 1 << 30
+
 
 class EngineRuntime(Runtime):
-    def __init__(self, task: Task, on_progress: OnProgress) -> None:
+    def __init__(self, task: Task, host: Host) -> None:
         self._tracer = Tracer(enabled=task.traced)
         # Each side brings its own version of the engine, so the installed one's types say nothing.
         with self._tracer.watching():
             self._engine = importlib.import_module("perfgate_engine")
-        if task.starts_device:
-            self._engine.check_device(task.target)
+        self._starts_device = task.starts_device
+        self._callbacks: dict[str, object] = {"on_tuning": host.tell}
+        # The base's engine may be a release that cannot share a card, and tells no `plan` ahead.
+        if task.starts_device and hasattr(self._engine, "import_libraries"):
+            self._engine.import_libraries(task.target)
+            self._callbacks["before_timing"] = host.wait_for_device
         self._task = task
-        self._on_progress = on_progress
         self._program: Any = None
         self.origin = str(next(iter(self._engine.__path__)))
 
+    def plan(self, shapes: Mapping[str, tuple[int, ...]]) -> int | None:
+        self._compile(shapes)
+        if (plan := getattr(self._program, "plan", None)) is None or plan.host_steps:
+            return None
+        # Whole calls have an instance of their own, and tuning keeps two copies of a result.
+        return int(_CONTEXT_BYTES + 2 * plan.weight_bytes + 4 * plan.arena_bytes)
+
+    def start_device(self) -> None:
+        if self._starts_device:
+            self._engine.check_device(self._task.target)
+            self._starts_device = False
+
     def load(self, feeds: Arrays) -> Instance:
-        if self._program is None:
-            task = self._task
-            self._program = self._engine.compile(
-                task.model,
-                target=task.target,
-                precision=task.precision,
-                # With shapes it compiles here, outside the trace, which the plan makes needless.
-                shapes={name: feed.shape for name, feed in feeds.items()},
-                on_tuning=self._on_progress,
-                **task.options,
-            )
+        self._compile({name: feed.shape for name, feed in feeds.items()})
         with self._tracer.watching():
             instance: Instance = self._program.load(feeds)
         return instance
@@ -79,9 +87,22 @@ class EngineRuntime(Runtime):
             for timed in instance.profile()
         ]
 
+    def _compile(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
+        if self._program is None:
+            task = self._task
+            self._program = self._engine.compile(
+                task.model,
+                target=task.target,
+                precision=task.precision,
+                # With shapes it compiles here, outside the trace, which the plan makes needless.
+                shapes=shapes,
+                **self._callbacks,
+                **task.options,
+            )
 
-def open_runtime(task: Task, on_progress: OnProgress) -> Runtime:
-    return EngineRuntime(task, on_progress)
+
+def open_runtime(task: Task, host: Host) -> Runtime:
+    return EngineRuntime(task, host)
 
 
 def _plan_message(plan: Any) -> Message:

@@ -2,7 +2,8 @@
 
 A request is `{"call": NAME, "arguments": {...}}`, naming a method of `Session`. Its answer is
 `{"result": ...}` or `{"error": {"exception": ..., "message": ...}}`, after any number of
-`{"progress": LINE}`.
+`{"progress": LINE}`. A worker that is about to time something by itself sends
+`{"pauses": true}`, once for a request, and waits for an empty line: it then has the device alone.
 """
 
 import importlib
@@ -14,16 +15,16 @@ import traceback
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-from perfgate.backends.worker.driver import identify_card, used_card_bytes
+from perfgate.backends.worker.driver import list_cards, used_card_bytes
 from perfgate.backends.worker.engine import EngineRuntime
 from perfgate.backends.worker.processes import status_bytes
 from perfgate.backends.worker.runtime import (
     BackendError,
+    Host,
     Instance,
     Message,
-    OnProgress,
     Runtime,
     Task,
     open_runtime,
@@ -40,20 +41,33 @@ class Session:
     _instance: Instance
     _feeds: Arrays
 
-    def __init__(self, on_progress: OnProgress) -> None:
-        self._on_progress = on_progress
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._planning_s = 0.0
 
     def open(self, task: Message) -> Message:
         """Import the task's runtime, and say what it is."""
         self._task = Task(**task)
-        self._runtime = runtime = open_runtime(self._task, self._on_progress)
+        self._runtime = runtime = open_runtime(self._task, self._host)
         return {"origin": runtime.origin, "version": runtime.version, "device": runtime.device}
+
+    def plan(self, shapes: dict[str, list[int]]) -> int | None:
+        """See `Runtime.plan`. Its time counts as the next load's."""
+        started = time.perf_counter()
+        card_bytes = self._runtime.plan({name: tuple(shape) for name, shape in shapes.items()})
+        self._planning_s = time.perf_counter() - started
+        return card_bytes
+
+    def start_device(self) -> None:
+        self._runtime.start_device()
 
     def load(self, inputs: str) -> Message:
         self._feeds = feeds = read_arrays(Path(inputs))
-        started = time.perf_counter()
+        self.start_device()
+        started = time.perf_counter() - self._host.paused_s
         self._instance = self._runtime.load(feeds)
-        load_s = time.perf_counter() - started
+        load_s = time.perf_counter() - self._host.paused_s - started + self._planning_s
+        self._planning_s = 0.0
         return {"load_s": load_s, "plan": self._runtime.describe(self._instance)}
 
     def unload(self) -> None:
@@ -88,8 +102,8 @@ class Session:
 
     def run_other(self, changes: Message, inputs: str, path: str) -> Message | None:
         """Write another model's outputs under this task's settings, and give its plan."""
-        task = replace(self._task, starts_device=False, **changes)
-        self._runtime = self._runtime.for_task(task, self._on_progress)
+        task = replace(self._task, **changes)
+        self._runtime = self._runtime.for_task(task, self._host)
         plan: Message | None = self.load(inputs)["plan"]
         self.run()
         self.write_outputs(path)
@@ -146,8 +160,8 @@ class Session:
 
         return nodes_run(**arguments)
 
-    def identify_card(self) -> Message:
-        return identify_card()
+    def list_cards(self) -> list[Message]:
+        return list_cards()
 
     def check_engine(self, target: str) -> None:
         importlib.import_module("perfgate_engine").check_device(target)
@@ -158,18 +172,40 @@ class Session:
         return self._runtime
 
 
+class _Pipes:
+    """A `Host` at the other end of two pipes."""
+
+    def __init__(self, requests: IO[bytes], replies: IO[bytes]) -> None:
+        self._requests, self._replies = requests, replies
+        self._has_device = False
+        self.paused_s = 0.0
+
+    def answer_all(self, session: Session) -> None:
+        for line in self._requests:
+            self._has_device = False
+            self._send(_answer(session, json.loads(line)))
+
+    def tell(self, line: str) -> None:
+        self._send({"progress": str(line)})
+
+    def wait_for_device(self) -> None:
+        if not self._has_device:
+            self._has_device, started = True, time.perf_counter()
+            self._send({"pauses": True})
+            self._requests.readline()
+            self.paused_s += time.perf_counter() - started
+
+    def _send(self, message: Message) -> None:
+        self._replies.write(json.dumps(message).encode() + b"\n")
+        self._replies.flush()
+
+
 def serve(request_fd: int, reply_fd: int) -> None:
     for fd in (request_fd, reply_fd):
         os.set_inheritable(fd, False)
     with os.fdopen(request_fd, "rb") as requests, os.fdopen(reply_fd, "wb") as replies:
-
-        def send(message: Message) -> None:
-            replies.write(json.dumps(message).encode() + b"\n")
-            replies.flush()
-
-        session = Session(on_progress=lambda line: send({"progress": str(line)}))
-        for line in requests:
-            send(_answer(session, json.loads(line)))
+        pipes = _Pipes(requests, replies)
+        pipes.answer_all(Session(pipes))
 
 
 def _answer(session: Session, request: Message) -> Message:

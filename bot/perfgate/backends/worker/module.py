@@ -12,9 +12,9 @@ import numpy as np
 
 from perfgate.backends.worker.runtime import (
     BackendError,
+    Host,
     Instance,
     Message,
-    OnProgress,
     Runtime,
     Task,
     timed_step,
@@ -128,7 +128,7 @@ class ModuleRuntime(Runtime):
         return super().code_files() | {file for file in files if isinstance(file, str)}
 
 
-def open_runtime(task: Task, on_progress: OnProgress) -> Runtime:
+def open_runtime(task: Task, host: Host) -> Runtime:
     return ModuleRuntime(task)
 
 

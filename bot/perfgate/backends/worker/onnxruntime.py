@@ -24,7 +24,7 @@ from perfgate.backends.worker.providers import (
     refuse_cpu_work,
     without_cuda_graph,
 )
-from perfgate.backends.worker.runtime import Instance, Message, OnProgress, Runtime, Task
+from perfgate.backends.worker.runtime import Host, Instance, Message, Runtime, Task
 from perfgate.backends.worker.session_options import configure
 from perfgate.system.arrays import Arrays, flatten_outputs, read_arrays, write_arrays
 from perfgate.system.stacks import run_each
@@ -178,7 +178,7 @@ class OrtRuntime(Runtime):
         )
 
 
-def open_runtime(task: Task, on_progress: OnProgress) -> Runtime:
+def open_runtime(task: Task, host: Host) -> Runtime:
     return OrtRuntime(task)
 
 

@@ -3,7 +3,7 @@
 import importlib
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -11,7 +11,18 @@ from perfgate.backends.worker.processes import mapped_code
 from perfgate.system.arrays import Arrays
 
 Message = dict[str, Any]
-OnProgress = Callable[[str], None]
+
+
+class Host(Protocol):
+    """perfgate, as a runtime sees it. `paused_s` adds up the waits for the device."""
+
+    paused_s: float
+
+    def tell(self, line: str) -> None:
+        """A line of tuning progress."""
+
+    def wait_for_device(self) -> None:
+        """Until the current request is answered, no other worker then uses it."""
 
 
 class BackendError(Exception):
@@ -29,8 +40,8 @@ class Task:
     `runtime` names a module of this package, whose `open_runtime` takes the task.
     `program` is a module's name or the arguments to serve with; those two get arrays by position,
     and need the names of the graph's `inputs` and `outputs`.
-    With `starts_device`, the device starts when the task is opened. With `traced`, the engine's
-    functions that run are noted, until the footprint is taken.
+    With `starts_device`, the device's libraries are imported when the task is opened. With
+    `traced`, the engine's functions that run are noted, until the footprint is taken.
     """
 
     runtime: str
@@ -71,6 +82,13 @@ class Runtime(ABC):
     origin: str = ""
     device: str | None = None
 
+    def plan(self, shapes: Mapping[str, tuple[int, ...]]) -> int | None:
+        """What loading can do off the card. Gives the bytes that it needs there, if known."""
+        return None
+
+    def start_device(self) -> None:  # noqa: B027 (most runtimes do this as they load)
+        """What only a process's first load needs. It can be repeated."""
+
     @abstractmethod
     def load(self, feeds: Arrays) -> Instance: ...
 
@@ -99,15 +117,15 @@ class Runtime(ABC):
         """Those that it has loaded so far."""
         return mapped_code(self.processes())
 
-    def for_task(self, task: Task, on_progress: OnProgress) -> "Runtime":
+    def for_task(self, task: Task, host: Host) -> "Runtime":
         """A runtime for another model."""
-        return open_runtime(task, on_progress)
+        return open_runtime(task, host)
 
 
-def open_runtime(task: Task, on_progress: OnProgress) -> Runtime:
+def open_runtime(task: Task, host: Host) -> Runtime:
     """A runtime's module is imported only when it is asked for."""
     module = importlib.import_module(f"perfgate.backends.worker.{task.runtime}")
-    runtime: Runtime = module.open_runtime(task, on_progress)
+    runtime: Runtime = module.open_runtime(task, host)
     return runtime
 
 

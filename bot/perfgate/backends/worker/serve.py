@@ -18,9 +18,9 @@ import numpy as np
 from perfgate.backends.worker.processes import descendants
 from perfgate.backends.worker.runtime import (
     BackendError,
+    Host,
     Instance,
     Message,
-    OnProgress,
     Runtime,
     Task,
     timed_step,
@@ -139,7 +139,7 @@ class ServedRuntime(Runtime):
         version = self._program.ask("version").get("version")
         self.version = str(version) if version else Path(task.program[0]).name
 
-    def for_task(self, task: Task, on_progress: OnProgress) -> Runtime:
+    def for_task(self, task: Task, host: Host) -> Runtime:
         self._task = task
         return self
 
@@ -159,7 +159,7 @@ class ServedRuntime(Runtime):
         return descendants(self._program.pid)
 
 
-def open_runtime(task: Task, on_progress: OnProgress) -> Runtime:
+def open_runtime(task: Task, host: Host) -> Runtime:
     return ServedRuntime(task)
 
 

@@ -1,6 +1,7 @@
 """Looks for inputs that take each branch of a model, and names the branches that none takes."""
 
 import itertools
+import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -73,7 +74,7 @@ def cover_branches(
     free = sorted(set().union(*deciders.values()))
     tried = itertools.islice(_probes(own[0].read(), free, conditions), _MOST_PROBES)
     probes = [preparer.write(label, feeds) for label, feeds in tried]
-    marked = workspace.scratch / "branches.onnx"
+    marked = workspace.scratch / f"branches-{uuid.uuid4().hex}.onnx"
     model = onnx.load_model(subject.model.path, format="protobuf", load_external_data=False)
     model = without_functions(model)
     branches = _mark(model, [output for output, names in deciders.items() if names])

@@ -73,6 +73,9 @@ class Exam:
     def wanted(self) -> Wanted:
         return Wanted(self.head, tuple(_batches([self._first, *self._further])))
 
+    def compute_references(self) -> None:
+        self._examiner.references.compute([self.wanted])
+
     def examines(self, role: Role) -> bool:
         return role in self._first_outputs
 
@@ -81,7 +84,7 @@ class Exam:
 
     def first_run(self, outputs: Mapping[Role, Arrays]) -> None:
         """Those of each side that works."""
-        self._examiner.references.compute([self.wanted])
+        self.compute_references()
         self._base = self._base if Role.BASE in outputs else None
         self._first_outputs = outputs if self._base else {Role.HEAD: outputs[Role.HEAD]}
         if not all(self._has_reference(each) for each in (self._first, self._unseen) if each):

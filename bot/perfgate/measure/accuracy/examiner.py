@@ -1,6 +1,7 @@
 """Measures how far a side's outputs are from the reference's."""
 
 import hashlib
+import threading
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -46,6 +47,7 @@ class Examiner:
         self.preparer, self.workspace = preparer, workspace
         self.references = References(workspace)
         self._unsigned: dict[ModelFile, ModelFile | None] = {}
+        self._writing = threading.Lock()
         self._known: dict[object, Errors] = {}
 
     def errors(
@@ -145,8 +147,9 @@ class Examiner:
     def _exact(self, subject: Subject) -> Subject | None:
         """With a second reference, if ONNX Runtime may get the model's integer products wrong."""
         source = subject.reference_model
-        if source not in self._unsigned:
-            self._unsigned[source] = self._write_unsigned(source)
+        with self._writing:
+            if source not in self._unsigned:
+                self._unsigned[source] = self._write_unsigned(source)
         unsigned = self._unsigned[source]
         return replace(subject, reference=unsigned) if unsigned else None
 

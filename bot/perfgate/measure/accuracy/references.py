@@ -1,10 +1,12 @@
 """ONNX Runtime's outputs for a model and inputs: computed in workers, and kept in a cache."""
 
 import shutil
-from collections import deque
+import threading
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
+from math import inf
 from pathlib import Path
 
 from perfgate.cache import cache_dir
@@ -14,7 +16,7 @@ from perfgate.sides.subjects import Inputs, Subject
 from perfgate.system.arrays import Arrays, read_arrays
 from perfgate.system.channel import Channel
 from perfgate.system.digests import digest_values, file_sha256
-from perfgate.system.environment import installed_libraries, usable_cores
+from perfgate.system.environment import installed_libraries
 from perfgate.system.failure import SideError
 from perfgate.system.workspace import ReferenceSettings, Workspace
 
@@ -45,6 +47,7 @@ class References:
         ]
         self._failures: dict[str, SideError] = {}
         self._intact: set[str] = set()
+        self._computing: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
     def outputs(self, subject: Subject, inputs: Inputs) -> Arrays:
         """The reference's outputs. Raises SideError if it broke."""
@@ -61,11 +64,21 @@ class References:
         return next((error.failure for error in errors if error), None)
 
     def compute(self, wanted: Sequence[Wanted]) -> None:
-        """Fill the cache on all cores. No worker is left when it returns."""
+        """Fill the cache. No worker is left when it returns."""
         if not (jobs := self._missing(wanted)):
             return
-        width = max(1, min(len(jobs), usable_cores() // _THREADS_EACH, _MAX_WORKERS))
-        threads = min(usable_cores() // width, _THREADS_EACH * _MAX_WORKERS)
+        cores = self._workspace.cores
+        # Cases that overlap share the cores, and may want the same outputs.
+        count = min(cores.total, _THREADS_EACH * len(jobs) if self._workspace.overlaps else inf)
+        with ExitStack() as held:
+            for model in sorted({job.subject.reference_model.sha256 for job in jobs}):
+                held.enter_context(self._computing[model])
+            held.enter_context(cores.lending(count))
+            self._compute(self._missing(jobs), int(count))
+
+    def _compute(self, jobs: Sequence[Wanted], cores: int) -> None:
+        width = max(1, min(len(jobs), cores // _THREADS_EACH, _MAX_WORKERS))
+        threads = min(cores // width, _THREADS_EACH * _MAX_WORKERS)
         running: deque[tuple[Wanted, Channel]] = deque()
         with ExitStack() as channels:
             for job in jobs:

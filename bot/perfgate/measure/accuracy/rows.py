@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 import numpy as np
 
@@ -71,7 +71,7 @@ class RowCheck:
     ) -> None:
         self._rows, self._first_outputs, self._names = rows, first_outputs, names
         self._random, self._examiner = random, examiner
-        self._kept = examiner.workspace.scratch / "head-rows" if compares_files else None
+        self._kept = Path(mkdtemp(dir=examiner.workspace.scratch)) if compares_files else None
         self._first_run: tuple[Arrays, Arrays] | None = None
         self.spoiled: Errors = ()
         # The data's owner decides, so that its cached references serve every change.
@@ -169,7 +169,6 @@ class RowCheck:
         self, role: Role, kept: Path, inputs: Inputs, found: Arrays, moved: Pool, rules: Rules
     ) -> None:
         if role is Role.HEAD:
-            kept.parent.mkdir(exist_ok=True)
             write_arrays(kept, found)
             return
         names, damage = self._renamed_outputs(Role.BASE, Role.HEAD), [*self.changes.damage]

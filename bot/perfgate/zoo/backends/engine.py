@@ -1,6 +1,6 @@
 """`backend: engine`."""
 
-from perfgate.zoo.backends.spec import BackendSpec
+from perfgate.zoo.backends.spec import BackendSpec, Options
 
 
 class EngineSpec(BackendSpec):
@@ -11,3 +11,6 @@ class EngineSpec(BackendSpec):
     @property
     def name(self) -> str:
         return "engine"
+
+    def keeps_to_card(self, options: Options) -> bool:
+        return True

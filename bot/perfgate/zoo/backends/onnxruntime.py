@@ -1,9 +1,11 @@
 """`backend: onnxruntime`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from perfgate.zoo.backends.spec import BackendSpec, Options
 from perfgate.zoo.precision import Precision
+
+_ON_CUDA = ("cuda", "tensorrt")
 
 
 class OnnxRuntimeSpec(BackendSpec):
@@ -24,6 +26,14 @@ class OnnxRuntimeSpec(BackendSpec):
 
     def ignores_gpu(self, options: Options) -> str | None:
         return "the zoo names no provider" if _provider(options) == "cpu" else None
+
+    def keeps_to_card(self, options: Options) -> bool:
+        return _provider(options) in _ON_CUDA and not options.get("cpu_fallback")
+
+    def device_id(self, options: Options) -> int | None:
+        given = options.get("provider_options") if _provider(options) in _ON_CUDA else None
+        number = str(given.get("device_id")).strip() if isinstance(given, Mapping) else ""
+        return int(number) if number.isdecimal() else None
 
     def computes_in(self, precision: Precision, options: Options) -> Precision:
         if precision is Precision.FP32:

@@ -94,6 +94,14 @@ class BackendSpec(Section):
         """Why it stays on the CPU whatever the target is, if it does."""
         return None
 
+    def keeps_to_card(self, options: Options) -> bool:
+        """Whether it is known, on a GPU runner, to compute on one card and nowhere else."""
+        return False
+
+    def device_id(self, options: Options) -> int | None:
+        """CUDA's number for its card, if the options give one."""
+        return None
+
     def computes_in(self, precision: Precision, options: Options) -> Precision:
         return precision
 

@@ -1,0 +1,68 @@
+"""Makes the trials of one run: their sides, their seats and their exams."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from perfgate.backends.device import Claim
+from perfgate.measure.accuracy.examiner import Examiner
+from perfgate.measure.approach import Approach
+from perfgate.measure.recorder import Recorder
+from perfgate.measure.seats import Seat, assign_seats
+from perfgate.measure.trial import Trial
+from perfgate.records import Role
+from perfgate.sides.preparing import Preparer
+from perfgate.sides.subjects import Subject
+from perfgate.system.environment import usable_cores
+from perfgate.system.failure import failure_of
+from perfgate.system.progress import Activity, Stage
+from perfgate.system.sharing import Quota
+from perfgate.system.threads import open_threads
+from perfgate.system.workspace import Workspace
+
+# For a card's timed worker, and for the thread that drives it.
+_TIMING_CORES = 2
+# Each holds a few copies of one case's inputs.
+_EXAM_SETTERS = 4
+
+
+def prepare_trials(
+    recorders: Sequence[Recorder], approach: Approach, workspace: Workspace, claim: Claim
+) -> list[Trial]:
+    """Build each side once, find the models, and compute the references that cannot wait."""
+    planned = (each for one in recorders if one.record.head for each in one.cases.items())
+    preparer = Preparer(workspace, planned)
+    workspace.progress.advance(Stage(Activity.PREPARING), 0.0, None)
+    sides = [_prepare_sides(each, preparer, claim) for each in recorders]
+    claim.confirm()
+    seats = assign_seats(([*each.cases.values()] for each in recorders), claim)
+    if cards := {seat.cards[0] for seat in seats if seat.overlaps}:
+        spare = Quota(max(usable_cores() - _TIMING_CORES * len(cards), 1))
+        workspace = replace(workspace, cores=spare, overlaps=True)
+    examiner = Examiner(preparer, workspace)
+
+    def trial(recorder: Recorder, subjects: dict[Role, Subject], seat: Seat) -> Trial:
+        return Trial(recorder, subjects, approach, examiner, seat)
+
+    with open_threads(_EXAM_SETTERS) as threads:
+        trials = list((threads.map if cards else map)(trial, recorders, sides, seats))
+    alone = (each for each in trials if not each.crew.seat.overlaps)
+    examiner.references.compute([each.exam.wanted for each in alone if each.exam])
+    return trials
+
+
+def _prepare_sides(recorder: Recorder, preparer: Preparer, claim: Claim) -> dict[Role, Subject]:
+    """The sides that can run. None does for a case that head no longer has."""
+    subjects = {}
+    for side, case in recorder.cases.items() if recorder.record.head else ():
+        if recorder.side(side.role).failure:
+            continue
+        for card in (each for each in claim.cards_of([case]) if each.name != claim.name):
+            recorder.placed(side.role, card.name)
+        try:
+            subject = preparer.prepare(side, case)
+            recorder.prepared(subject)
+            subjects[side.role] = subject
+        except Exception as error:  # whatever a model file provokes, it costs only its own row
+            recorder.fail(side.role, failure_of(error), prepared=False)
+        recorder.note(*preparer.version_notes(case))
+    return subjects

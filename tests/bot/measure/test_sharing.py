@@ -1,0 +1,56 @@
+"""The locks by which cases that overlap share memory and a card."""
+
+import random
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from perfgate.system.sharing import PhasedLock, Quota
+
+
+def in_threads(work, count=8):
+    with ThreadPoolExecutor(count) as threads:
+        list(threads.map(work, range(count), timeout=30))
+
+
+def test_a_quota_is_never_overdrawn_and_serves_who_asks_for_more_than_all():
+    quota, held, seen = Quota(10), [], []
+
+    def work(seed):
+        for amount in random.Random(seed).choices([1, 3, 4, 99], k=20):
+            with quota.lending(amount):
+                held.append(amount)
+                time.sleep(0.0005)
+                seen.append(list(held))
+                held.remove(amount)
+
+    in_threads(work)
+
+    assert all(sum(each) <= 10 or each == [99] for each in seen)
+    assert [99] in seen and max(map(len, seen)) > 1
+
+
+def test_who_has_the_lock_alone_meets_nobody_and_the_others_gather():
+    lock, inside, seen = PhasedLock(), [], []
+    all_inside = threading.Barrier(8)
+
+    def stay(mode):
+        inside.append(mode)
+        time.sleep(0.0005)
+        seen.append(list(inside))
+        inside.remove(mode)
+
+    def work(seed):
+        lock.share()
+        all_inside.wait(10)
+        for _ in range(20):
+            stay("shared")
+            lock.upgrade()
+            stay("alone")
+            lock.downgrade()
+        lock.unshare()
+
+    in_threads(work)
+
+    assert [each for each in seen if "alone" in each] == [["alone"]] * 160
+    assert max(map(len, seen)) > 1
