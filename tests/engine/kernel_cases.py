@@ -465,6 +465,41 @@ def norms_before_convolutions(b):
     return [layer(b.concat(features, 1), stride=2), layer(features[2])]
 
 
+@case("fp32", "bf16", "fp16")
+def windows_after_1_x_1_convolutions(b):
+    def clamped(x):
+        return b.map(pw.MIN, b.relu(b.biased(x)), 2)
+
+    x = b.conv(b.x(2, 8, 9, 11), 24, 3, pad=1)
+    x = clamped(b.conv(clamped(b.conv(x, 40, 1)), 40, 3, groups=40, pad=1))
+    x = b.conv(
+        b.add(b.conv(x, 16, 1), b.x(2, 1, 9, 11)), 16, 5, groups=16, stride=2, pad=1, after=2
+    )
+    return b.conv(b.pool(pw.MAX, b.conv(x, 8, 1), 2, stride=2), 8, 1)
+
+
+@case("fp32", "bf16", "fp16")
+def few_rows_through_a_gated_layer(b):
+    x = b.x(1, 1, 1056)
+    normed = b.mul(b.norm(x), b.w(1056))
+    gate, up = b.linear(normed, 40), b.matmul(normed, b.w(1056, 40, scale=0.03))
+    rows = b.add(b.mul(b.norm(b.x(3, 1, 64)), b.w(64)), b.w(64))
+    turned = b.norm(b.swap_last_axes(b.x(32, 12)))
+    return [
+        b.mul(b.mul(gate, b.map(pw.SIGMOID, gate)), up),
+        b.add(b.linear(rows, 72), b.x(3, 1, 72)),
+        b.relu(b.linear(turned, 8)),
+        b.linear(b.x(19, 160), 24),
+    ]
+
+
+@case()
+def small_steps_that_share_a_launch(b):
+    new, index = b.x(1, 2, 1, 8), b.x(5, dtype=INT64)
+    grown = [b.concat([b.x(1, 2, 37, 8), y, b.relu(y)], 2) for y in (new, b.mul(new, 2))]
+    return [*grown, b.apply(Gather(0), b.w(8, 3), index), b.map(pw.TANH, b.x(700))]
+
+
 # Narrow types
 
 
@@ -567,6 +602,13 @@ def four_bit_weights(b):
             Gather(0), b.narrow_w(9, 24, dtype=UINT4, grid=(9, 1), zero=None), b.x(5, dtype=INT64)
         ),
     ]
+
+
+@case("bf16", "fp16")
+def four_bit_weights_by_many_rows(b):
+    deep = b.matmul(b.x(20, 1824), blocked(b, 8, 1824, 32, UINT4, None))
+    tall = b.matmul(b.x(70, 128), blocked(b, 72, 128, 64, UINT4, 8))
+    return [deep, b.relu(b.add(b.add(tall, b.w(72)), b.x(70, 72)))]
 
 
 @case("fp32", "fp16", "bf16")

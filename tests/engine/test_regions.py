@@ -51,13 +51,17 @@ def test_work_that_a_reduction_does_for_free_stays_there():
     assert work(build)[0] == "matmul, add"
 
 
-def test_a_product_that_only_streams_its_weights_is_left_to_the_library():
+def test_tiled_kernels_are_not_offered_a_product_that_only_streams_its_weights():
     def build(rows):
         return lambda b: b.linear(silu(b, b.matmul(b.x(rows, 2048), b.w(2048, 2048))), 8)
 
-    assert work(build(1))[0] == "matmul"
-    assert not any("wgmma" in x for x in kernel_choices(first_product(build(1)), options_for()))
-    assert work(build(512))[0] == "matmul, sigmoid, mul"
+    def choices(rows):
+        return list(kernel_choices(first_product(build(rows)), options_for()))
+
+    assert choices(1) == ["streaming the weights"]
+    assert work(build(16))[0] == "matmul"
+    assert not any("wgmma" in label for label in choices(16))
+    assert work(build(1))[0] == work(build(512))[0] == "matmul, sigmoid, mul"
 
 
 def test_the_onnx_wheels_resnet_with_its_uniform_biases_takes_few_steps():

@@ -71,7 +71,7 @@ def gemm_of(step: Step) -> Gemm | None:
     anchor = step.anchor
     assert anchor
     sources = operand_source(step), anchor.inputs[1]
-    if sources[1].is_computed:
+    if isinstance(anchor.op, MatMul) and any(x.is_computed for x in anchor.inputs):
         return None
     x, w = (step.views[source] for source in sources)
     if x.dtype.itemsize != w.dtype.itemsize or (isinstance(anchor.op, Conv) and not as_pixels(x)):

@@ -34,6 +34,16 @@ inline unsigned add_pairs(bfloat, unsigned x, unsigned y) {
   return x;
 }
 
+// x * y + z, likewise.
+inline unsigned multiply_add_pairs(half, unsigned x, unsigned y, unsigned z) {
+  asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(x) : "r"(x), "r"(y), "r"(z));
+  return x;
+}
+inline unsigned multiply_add_pairs(bfloat, unsigned x, unsigned y, unsigned z) {
+  asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(x) : "r"(x), "r"(y), "r"(z));
+  return x;
+}
+
 // Two floats, rounded to integers and held to a byte's range, below the low half of `rest`.
 #define PACK_BYTES(T, NAME) \
   inline unsigned pack_bytes(T, float low, float high, unsigned rest) { \
@@ -91,12 +101,18 @@ inline void prefetch(const void* from) { asm volatile("prefetch.global.L2 [%0];"
 // It must call this before it touches anything but weights.
 // Pointers are never `__restrict__`, because the
 // compiler would then be free to move their loads above the wait.
-inline void wait_for_previous_kernel() {
+inline void start_next_kernel() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
+template <bool StartsNext = true> void wait_for_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+  if (StartsNext) start_next_kernel();
+}
+inline void prefetch_line(const void* at) { asm volatile("prefetch.global.L1 [%0];" :: "l"(at)); }
 
 inline char* shared_memory() {
   extern __shared__ __align__(128) char bytes[];
@@ -211,6 +227,9 @@ template <int Count> void claim_registers() { asm volatile("setmaxnreg.inc.sync.
 #define MULTIPLY_VALUES(sums, a, b) \
   asm volatile(WGMMA_VALUES : VALUES(sums) : "r"(1), "l"(b), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))
 inline void start_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+// The same with a in registers, as mma.sync takes it. They must not change until it is done.
+#define MULTIPLY_WORDS(sums, a, b, keep) \
+  asm volatile(WGMMA : WGMMA_SUMS(sums) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(keep))
 inline void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 template <int Pending> void wait_for_products() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(Pending) : "memory");

@@ -7,20 +7,28 @@ from itertools import islice
 from perfgate_engine.codegen.attention.problem import Problem
 from perfgate_engine.codegen.attention.warpgroups import group_kernel, group_tiles
 from perfgate_engine.codegen.attention.warps import warp_kernel, warp_tiles
+from perfgate_engine.codegen.chain import chain_kernel, chain_tiles
 from perfgate_engine.codegen.detection import detection_kernel
+from perfgate_engine.codegen.gemm import has_short_offsets
 from perfgate_engine.codegen.lines import line_kernels
+from perfgate_engine.codegen.nibbles import nibble_kernel, nibble_tiles
 from perfgate_engine.codegen.packed import packed_kernel, packed_tiles
+from perfgate_engine.codegen.parts import parts_kernel
 from perfgate_engine.codegen.product import product_kernel, product_tiles
 from perfgate_engine.codegen.recurrent import recurrent_kernel, recurrent_teams
 from perfgate_engine.codegen.region import may_approximate, region_kernel
 from perfgate_engine.codegen.schedule import schedules
 from perfgate_engine.codegen.source import Kernel
+from perfgate_engine.codegen.streaming import streaming_kernel
 from perfgate_engine.codegen.warpgroup import warpgroup_kernel, warpgroup_tiles
 from perfgate_engine.ir.types import FLOAT8, HALVES
 from perfgate_engine.ops.linalg import Attention
 from perfgate_engine.ops.recurrent import Recurrence
+from perfgate_engine.ops.window import Conv
 from perfgate_engine.options import Options, Tuning
+from perfgate_engine.plan.anchors import streams_weights
 from perfgate_engine.plan.placement import AlongLines, Detection, Product
+from perfgate_engine.plan.siblings import streamed_weights
 from perfgate_engine.plan.steps import Step
 from perfgate_engine.targets import H100, Hardware
 
@@ -34,6 +42,12 @@ def kernel_choices(step: Step, options: Options, hardware: Hardware = H100) -> C
     """By label, the likeliest first. Empty for a step that only a library or the host can run."""
     exhaustive, anchor = options.tuning is Tuning.EXHAUSTIVE, step.anchor
     approximate = may_approximate(step, options)
+    if step.parts:
+        approximate = all(may_approximate(part, options) for part in step.parts)
+        return {"a range of blocks for each part": partial(parts_kernel, step, approximate)}
+    if step.chain and anchor and isinstance(anchor.op, Conv):
+        held = chain_tiles(step, hardware, exhaustive)
+        return {str(tile): partial(chain_kernel, step, tile, approximate) for tile in held}
     if anchor is None:
         found = schedules(step, exhaustive)
         return {str(each): partial(region_kernel, step, each, approximate) for each in found}
@@ -51,8 +65,13 @@ def kernel_choices(step: Step, options: Options, hardware: Hardware = H100) -> C
     if not isinstance(anchor.op, Product):
         return {}
     if anchor.inputs[1].is_computed:
-        return {str(t): partial(packed_kernel, step, t, approximate) for t in packed_tiles(step)}
-    on_warps: Choices = {
+        return _by_packed_weights(step, hardware, exhaustive, approximate)
+    streamed: Choices = {}
+    if streamed_weights(step) and has_short_offsets(step):
+        streamed["streaming the weights"] = partial(streaming_kernel, step, hardware, approximate)
+    if step.chain or (streamed and streams_weights(anchor)):
+        return streamed
+    on_warps: Choices = streamed | {
         str(tile): partial(product_kernel, step, tile, hardware, approximate)
         for tile in product_tiles(step, hardware, exhaustive)
     }
@@ -81,3 +100,17 @@ def _attention_choices(problem: Problem, options: Options, hardware: Hardware) -
         for tile in group_tiles(problem, hardware, exhaustive)
     }
     return on_groups | on_warps if options.tuning is Tuning.OFF else on_warps | on_groups
+
+
+def _by_packed_weights(
+    step: Step, hardware: Hardware, exhaustive: bool, approximate: bool
+) -> Choices:
+    assert step.anchor
+    on_warps: Choices = {
+        str(tile): partial(packed_kernel, step, tile, approximate) for tile in packed_tiles(step)
+    }
+    on_groups: Choices = {
+        str(tile): partial(nibble_kernel, step, tile, hardware, approximate)
+        for tile in nibble_tiles(step, hardware, exhaustive)
+    }
+    return on_groups | on_warps

@@ -41,14 +41,8 @@ class PackedTile:
 def packed_tiles(step: Step) -> list[PackedTile]:
     """Tiles worth timing, the likeliest first. None where the kernel cannot or should not run."""
     assert step.anchor
-    x, (rows, depth) = step.inputs[0], step.anchor.inputs[0].shape
-    in_vectors = (
-        x.strides[1] == 1 and x.strides[0] % VECTOR_HALVES == 0 and x.alignment == VECTOR_BYTES
-    )
-    if x.dtype not in HALVES or not in_vectors or rows > MAX_ROWS or not has_short_offsets(step):
-        return []
-    values = _parts(step)[0]
-    if not step.views[values].is_packed((0, 1, 2)):
+    (rows, depth), values = step.anchor.inputs[0].shape, weight_parts(step)[0]
+    if rows > MAX_ROWS or not reads_packed(step):
         return []
     chunks = -(-depth * bits(values.dtype) // CHUNK_BITS)
     shapes = (
@@ -61,7 +55,7 @@ def packed_tiles(step: Step) -> list[PackedTile]:
 
 
 def packed_kernel(step: Step, tile: PackedTile, approximate: bool) -> Kernel:
-    x, (values, scale, zero) = step.inputs[0], _parts(step)
+    x, values = step.inputs[0], weight_parts(step)[0]
     (rows, depth), (columns, _, block) = x.shape, values.shape
     chunk = CHUNK_BITS // bits(values.dtype)
     run = chunk if block == depth else math.gcd(block, chunk)
@@ -83,7 +77,7 @@ def packed_kernel(step: Step, tile: PackedTile, approximate: bool) -> Kernel:
         "Stages": stages,
     }
     pointer = next(name for name, node in step.body.inputs.items() if node is values)
-    generated = result_functions(step, lanes=1), _grid_function(step, values, scale, zero)
+    generated = result_functions(step, lanes=1), grid_function(step)
     types = {"X": x.dtype, "W": values.dtype}
     return Kernel(
         specialised("packed", types, numbers, {"WEIGHTS": pointer}, *generated),
@@ -94,14 +88,24 @@ def packed_kernel(step: Step, tile: PackedTile, approximate: bool) -> Kernel:
     )
 
 
-def _parts(step: Step) -> tuple[Node, ...]:
+def reads_packed(step: Step) -> bool:
+    """Whether both operands lie as the kernels for packed weights take them."""
+    x, values = step.inputs[0], step.views[weight_parts(step)[0]]
+    in_vectors = (
+        x.strides[1] == 1 and x.strides[0] % VECTOR_HALVES == 0 and x.alignment == VECTOR_BYTES
+    )
+    is_short = has_short_offsets(step)
+    return x.dtype in HALVES and in_vectors and is_short and values.is_packed((0, 1, 2))
+
+
+def weight_parts(step: Step) -> tuple[Node, ...]:
     """The weights' values, scale and zero point."""
     assert step.anchor
     return step.anchor.inputs[1].inputs[0].inputs[0].inputs
 
 
-def _grid_function(step: Step, values: Node, *grid: Node) -> str:
-    code = Emitter(step, lanes=1)
+def grid_function(step: Step) -> str:
+    code, (values, *grid) = Emitter(step, lanes=1), weight_parts(step)
     position = variable("column", values.shape[0]), variable("block", values.shape[1]), ZERO
     scale, zero = (code.value(part, broadcast_source(position, part.shape)) for part in grid)
     code.line(f"return {{(float){scale}, (float){zero}}};")

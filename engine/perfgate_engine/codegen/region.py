@@ -46,7 +46,7 @@ def _is_stepped(node: Node) -> bool:
 
 
 def region_kernel(step: Step, schedule: Schedule, approximate: bool) -> Kernel:
-    writer = _RegionWriter(step, schedule)
+    writer = _RegionWriter(step, schedule, inside=False)
     bounds, parameters = f"__launch_bounds__({schedule.block})", writer.code.parameters
     return Kernel(
         writer.code.function(f'extern "C" __global__ void {bounds} kernel({parameters})'),
@@ -56,18 +56,36 @@ def region_kernel(step: Step, schedule: Schedule, approximate: bool) -> Kernel:
     )
 
 
+def region_function(step: Step, schedule: Schedule, name: str) -> tuple[str, int]:
+    """A function by which another kernel does one block's work, and the number of blocks."""
+    writer = _RegionWriter(step, schedule, inside=True)
+    head = f"inline void {name}(unsigned block, {writer.code.parameters})"
+    return writer.code.function(head), writer.blocks
+
+
+def rows_function(step: Step, lanes: int, rows: Sequence[Position], name: str, place: str) -> str:
+    """A function that does these rows on one thread. `place` declares their variables."""
+    code = _RegionWriter(step, Schedule(lanes), inside=True, given=rows).code
+    return code.function(f"inline void {name}({place}, {code.parameters})")
+
+
 class _RegionWriter:
-    def __init__(self, step: Step, schedule: Schedule) -> None:
+    def __init__(
+        self, step: Step, schedule: Schedule, inside: bool, given: Sequence[Position] = ()
+    ) -> None:
         self.schedule, self.space = schedule, space_of(step)
         self.code = code = Emitter(step, schedule.lanes)
-        code.line("wait_for_previous_kernel();")
+        self.block = "block" if inside else "blockIdx.x"
+        if not inside:
+            code.line("wait_for_previous_kernel();")
         self.groups_per_block = schedule.block // schedule.threads_per_row
         rows, roots = self.space.rows, step.body.outputs
         self.whole = {name: root for name, root in roots.items() if root.size > rows.count}
         self.sweeps = sum(isinstance(x.op, Reduction) for x in step.body.nodes) + bool(self.whole)
         self._results: dict[tuple[Node, Position], str] = {}
         results = []
-        tile = self._rows_of_thread()
+        self.member = ZERO
+        tile = given or self._rows_of_thread()
         for row in tile:
             for node in step.body.nodes:
                 if isinstance(node.op, Reduction):
@@ -102,7 +120,7 @@ class _RegionWriter:
             group, member = f"threadIdx.x % {per_block}", f"threadIdx.x / {per_block}"
         self.member = code.index(member, size)
         unsigned = "unsigned" if code.index_type == "int" else "uint64"
-        code.line(f"const {unsigned} group = ({unsigned})blockIdx.x * {per_block} + {group};")
+        code.line(f"const {unsigned} group = ({unsigned}){self.block} * {per_block} + {group};")
         if size == 1:
             code.line(f"if (group >= {groups}) return;")
         number = code.index(f"minimum<{unsigned}>(group, {groups - 1})", groups)

@@ -24,22 +24,28 @@ WORD_BYTES = 4
 
 
 def result_functions(step: Step, lanes: int) -> str:
-    """With the macros PARAMETERS and ARGUMENTS, for the step's inputs and its output."""
+    """With the macros PARAMETERS and ARGUMENTS, for the step's inputs and its outputs.
+
+    Where the step has several products, `sums` holds those of one after those of the other.
+    """
     anchor, code = step.anchor, _FetchingEmitter(step, lanes)
     assert anchor
     axis = channel_axis(anchor)
     others = anchor.shape[:axis] + anchor.shape[axis + 1 :]
     row = unflatten(variable("row", math.prod(others)), others)
     column = variable("vector", anchor.shape[axis] // lanes) * lanes + code.lane
-    position = Reshape(anchor.shape).source((*row[:axis], column, *row[axis:]), step.root.shape)
-    code.reduced[anchor] = "sums[lane]" if lanes > 1 else "sums[0]"
-    code.store("y", code.value(step.root, position), position)
+    for number, product in enumerate(step.anchors):
+        code.reduced[product] = f"sums[{code.lane + number * lanes}]"
+    for name, root in step.body.outputs.items():
+        position = Reshape(anchor.shape).source((*row[:axis], column, *row[axis:]), root.shape)
+        code.store(name, code.value(root, position), position)
 
-    sums = f"const {computed_type(anchor.dtype)} (&sums)[Lanes]"
+    sums = f"const {computed_type(anchor.dtype)} (&sums)[{lanes * len(step.anchors)}]"
     fetched = "const ByColumn& by_column, const ByElement& by_element"
+    names = [*step.body.inputs, *step.body.outputs, *["alarm"] * step.reads_indices]
     lines = [
         f"#define PARAMETERS {code.parameters}",
-        f"#define ARGUMENTS {', '.join([*step.body.inputs, 'y', *['alarm'] * step.reads_indices])}",
+        f"#define ARGUMENTS {', '.join(names)}",
         f"constexpr int Lanes = {lanes};",
         *code.by_column.definition("ByColumn", "int vector"),
         *code.by_element.definition("ByElement", "int row, int vector"),

@@ -17,8 +17,8 @@ from perfgate_engine.cuda.conditionals import BranchingRecording
 from perfgate_engine.cuda.cublas import cublas_version
 from perfgate_engine.cuda.cudnn import cudnn_handle, cudnn_version
 from perfgate_engine.cuda.device import Memory, Work, exclusive, open_device
-from perfgate_engine.cuda.families import families_of
-from perfgate_engine.cuda.modules import ALARM_BYTES, Modules, open_modules
+from perfgate_engine.cuda.families import families_of, in_turn
+from perfgate_engine.cuda.modules import ALARM_BYTES, open_modules
 from perfgate_engine.errors import DeviceError
 from perfgate_engine.ir.types import FLOAT16, FLOAT32, Array
 from perfgate_engine.options import Options
@@ -42,8 +42,12 @@ class CudaExecutable:
     ) -> None:
         self._plan, self._device = plan, open_device()
         modules, tuner = open_modules(options.cache_dir), Tuner(options, _machine())
-        problems = {step.problem: step for step in plan.steps if not step.on_host}
+        on_device = (step for step in plan.steps if not step.on_host)
+        problems = {each.problem: each for step in on_device for each in (*step.chain, step)}
         families = {problem: families_of(step, options) for problem, step in problems.items()}
+        calls: dict[str, Call] = {}
+        for problem, step in problems.items():
+            families[problem] += [in_turn(step, families, calls)] if step.chain else []
         self._sources = [family.code for each in families.values() for family in each]
         # Kernels compile in the background while the weights go up.
         for problem, step in problems.items():
@@ -55,7 +59,7 @@ class CudaExecutable:
         self.write(feeds)
         for problem, step in problems.items():
             tuner.build(step, families[problem])
-        calls = self._choose_calls(tuner, families, modules)
+        self._choose_calls(calls, tuner, families)
         self._kernels = {
             problem: f"{call.name} {call.detail}".strip() for problem, call in calls.items()
         }
@@ -106,22 +110,30 @@ class CudaExecutable:
                 raise IndexError("a gather or a scatter met one that lies outside its tensor")
 
     def _choose_calls(
-        self, tuner: Tuner, families: Mapping[str, Sequence[Family]], modules: Modules
-    ) -> dict[str, Call]:
-        """A call for each problem. The plan runs once on the way, so tuning sees real values."""
-        calls: dict[str, Call] = {}
-        workspace, results = Workspace(), Workspace()
-        for step in self._plan.steps:
-            if not step.on_host and step.problem not in calls:
-                bench = partial(GpuBench, step, self._addresses(step), modules, workspace, results)
+        self, calls: dict[str, Call], tuner: Tuner, families: Mapping[str, Sequence[Family]]
+    ) -> None:
+        """Add one for each problem. The plan runs once on the way, so tuning sees real values."""
+        workspace, results, handed_on = Workspace(), Workspace(), Workspace()
+
+        def run(step: Step, addresses: Sequence[int]) -> None:
+            if step.problem not in calls:
+                scratch = handed_on.reserve(sum(view.nbytes for view in step.handed_on))
+                for part in zip(step.chain, step.chain_addresses(addresses, scratch), strict=True):
+                    run(*part)
+                bench = partial(GpuBench, step, addresses, self._modules, workspace, results)
                 where = f"{len(calls) + 1} of {len(families)}"
                 calls[step.problem] = tuner.choose(step, families[step.problem], bench, where)
-            needed = 0 if step.on_host else calls[step.problem].workspace_bytes
+            call = calls[step.problem]
+            call.launch(addresses, workspace.reserve(call.workspace_bytes))
+
+        for step in self._plan.steps:
+            if not step.on_host:
+                run(step, self._addresses(step))
+                continue
             # Both sides of a branch run here, and one may meet indices that are not meant for it.
             with suppress(IndexError) if step.within else nullcontext():
-                self._work(step, calls, workspace.reserve(needed))()
+                _run_on_host(step, self._buffers)
         self._device.synchronize()
-        return calls
 
     def _choose_shift(self, calls: Mapping[str, Call], shifts: Sequence[int]) -> int:
         if len(shifts) == 1:

@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import accumulate
@@ -23,7 +23,7 @@ from perfgate_engine.plan.memory import aligned
 from perfgate_engine.plan.split import Piece, Split, splits
 from perfgate_engine.plan.steps import Step
 from perfgate_engine.plan.views import View
-from perfgate_engine.tuning.candidates import Call, Family, numbered
+from perfgate_engine.tuning.candidates import Barred, Call, Family, numbered
 
 QUICK_PLANS = 8
 EXHAUSTIVE_PLANS = 64
@@ -43,7 +43,7 @@ def families_of(step: Step, options: Options) -> list[Family]:
     """The likeliest first, the plainest last."""
     op, generated = (step.anchor or step.root).op, _generated(step, options)
     match op:
-        case Conv() | MatMul():
+        case Conv() | MatMul() if not step.chain:
             whole: list[Family] = []
             parts: list[Family] = []
             for number, split in enumerate(splits(step)):
@@ -63,6 +63,28 @@ def families_of(step: Step, options: Options) -> list[Family]:
             call = cudnn_pooling.pooling_call(op, step.inputs[0], step.output)
             return [Family("cuDNN", "", ["pooling"], lambda number: call, 1)]
     return generated
+
+
+def in_turn(
+    step: Step, families: Mapping[str, Sequence[Family]], calls: Mapping[str, Call]
+) -> Family:
+    """A chain's steps, once `calls` has theirs. They hand on through the workspace."""
+    held = sum(aligned(view.nbytes) for view in step.handed_on)
+
+    def build(number: int) -> Call:
+        if any(part.problem not in calls for part in step.chain):
+            raise Barred
+        own = [calls[part.problem] for part in step.chain]
+
+        def launch(addresses: Sequence[int], workspace: int) -> None:
+            for call, places in zip(own, step.chain_addresses(addresses, workspace), strict=True):
+                call.launch(places, workspace + held)
+
+        detail = "; ".join(f"{call.name} {call.detail}".strip() for call in own)
+        return Call(launch, held + max(call.workspace_bytes for call in own), detail)
+
+    code = "".join(family.code for part in step.chain for family in families[part.problem])
+    return Family("in turn", code, ["each tuned by itself"], build, 1)
 
 
 def _generated(step: Step, options: Options, whole: Step | None = None) -> list[Family]:

@@ -15,13 +15,22 @@ from perfgate_engine.ops.linalg import MatMul
 from perfgate_engine.ops.movement import Reshape, Transpose
 from perfgate_engine.ops.pointwise import Elementwise, Pointwise
 from perfgate_engine.ops.window import Conv
-from perfgate_engine.plan.placement import is_fusible
+from perfgate_engine.plan.placement import is_fusible, is_narrow_product
+from perfgate_engine.plan.views import VECTOR_HALVES
 
 MAX_RESULT_NODES = 40
 """A kernel repeats its result graph for each vector of sums that a thread holds."""
 
 MIN_STREAMED_WEIGHTS = 1 << 22
 MAX_STREAMING_ROWS = 256
+
+FEW_ROWS = 8
+DEPTH_UNIT = 32
+"""The streaming kernel takes up to so many rows, and a depth in multiples of so many."""
+MAX_HELD_SIZE = 48 << 10
+"""Each of its blocks holds the whole left operand in shared memory."""
+MAX_NORMED_SIZE = 16 << 10
+"""Each also repeats a norm before it."""
 
 BLOCK_UNIT = 32
 """Packed weights share a scale in multiples of this many: a vector of 4-bit numbers."""
@@ -72,10 +81,30 @@ def operand_graph(graph: Graph, conv: Node, stored: Container[Node]) -> tuple[No
     return tuple(chain) if x.is_computed else ()
 
 
-def streams_weights(product: Node) -> bool:
-    """Whether a product of floats takes the time of reading its weights. Such is left to cuBLASLt.
+def has_few_rows(product: Node) -> bool:
+    """Whether the streaming kernel takes a product of this shape, in 16 bits."""
+    if not isinstance(product.op, MatMul) or product.rank > 2 or product.inputs[1].is_computed:
+        return False
+    depth, columns = product.inputs[1].shape
+    in_vectors = depth > 0 and depth % DEPTH_UNIT == 0 and columns % VECTOR_HALVES == 0
+    fits = 0 < product.shape[0] <= min(FEW_ROWS, MAX_HELD_SIZE // max(depth, 1))
+    return in_vectors and fits and not is_narrow_product(product)
 
-    Tuning finds the weights in the cache, and so would choose the wgmma kernel. In a run of
+
+def behind_reshapes(node: Node) -> Node:
+    while isinstance(node.op, Reshape):
+        (node,) = node.inputs
+    return node
+
+
+def is_left_to_cublas(product: Node) -> bool:
+    return streams_weights(product) and not has_few_rows(product)
+
+
+def streams_weights(product: Node) -> bool:
+    """Whether a product of floats takes the time of reading its weights.
+
+    Tuning finds the weights in the cache, and so would choose a tiled kernel. In a run of
     TinyLlama's step on an H100, that took 15.8 us where cuBLASLt took 13.2.
     """
     if not isinstance(product.op, MatMul) or product.rank > 2:

@@ -16,7 +16,7 @@ from collections.abc import Container, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import filterfalse
 
-from perfgate_engine.ir.graph import Graph, Node
+from perfgate_engine.ir.graph import Graph, Node, upstream
 from perfgate_engine.ir.types import FLOAT32, HALVES, Shape
 from perfgate_engine.ops.movement import Concat, Pad, Reindex, Reshape
 from perfgate_engine.ops.pointwise import Cast, Elementwise
@@ -24,11 +24,13 @@ from perfgate_engine.ops.quantise import Dequantise, Quantise
 from perfgate_engine.ops.reduce import Reduction, reduced_shape
 from perfgate_engine.ops.window import Unfold
 from perfgate_engine.plan.anchors import (
+    MAX_NORMED_SIZE,
     ResultGraph,
+    has_few_rows,
+    is_left_to_cublas,
     operand_graph,
     packed_weights,
     result_graphs,
-    streams_weights,
 )
 from perfgate_engine.plan.library import library_calls
 from perfgate_engine.plan.placement import Product, has_device_code, is_fusible, is_narrow_product
@@ -111,7 +113,7 @@ def fuse(graph: Graph, widths: Widths, has_kernels: bool) -> Fusion:
     regions = _Regions(graph, taken, addends)
     stored, results = regions.stored, {result[-1]: result for result in taken.values()}
     library_results = {root for root, result in results.items() if not is_narrow_product(result[0])}
-    for anchor in filterfalse(streams_weights, anchors):
+    for anchor in filterfalse(is_left_to_cublas, anchors):
         end = taken[anchor][-1]
         longer = (result for result in choices(anchor, ()) if places[result[-1]] > places[end])
         result = next((result for result in longer if result[-1] in stored), ())
@@ -124,7 +126,34 @@ def fuse(graph: Graph, widths: Widths, has_kernels: bool) -> Fusion:
         in_16_bits = before and all(widths.storage(x) in HALVES for x in (anchor, *before))
         if in_16_bits and before[0] not in results and widths.may_hide(before, anchor):
             stored.remove(before[0])
+    for norm, rows in regions.rows.items() if has_kernels else ():
+        values = _before_few_rows(graph, norm, rows, widths)
+        region = upstream([norm], stored) if values else ()
+        if any(isinstance(x.op, Reduction) and x not in stored for x in region):
+            stored -= values
     return Fusion(stored, results, library_results)
+
+
+def _before_few_rows(graph: Graph, norm: Node, rows: Rows, widths: Widths) -> set[Node]:
+    """A norm and its reshapes, if they are only the left operand of products with few rows."""
+    is_along_rows = norm.shape == rows.shape and rows.axes == (norm.rank - 1,)
+    if not is_along_rows or norm.size > MAX_NORMED_SIZE:
+        return set()
+    values = [norm]
+    for value in values:
+        for reader in graph.readers[value]:
+            if reader and isinstance(reader.op, Reshape):
+                values.append(reader)
+            elif not (
+                reader
+                and has_few_rows(reader)
+                and reader.inputs[1].value is not None
+                and value.shape[1] == rows.length
+                and all(widths.storage(x) in HALVES for x in (value, reader))
+                and widths.may_hide([value], reader)
+            ):
+                return set()
+    return set(values)
 
 
 def _takes_work(anchor: Node) -> bool:

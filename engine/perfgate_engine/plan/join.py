@@ -5,6 +5,8 @@
 
 A region moves up to the one that writes its input, or that reduces the same input in the same way.
 It then has that input in registers.
+
+Small pointwise steps that do not depend on each other share a launch, each on blocks of its own.
 """
 
 from collections.abc import Sequence
@@ -26,8 +28,38 @@ BUSY_ROWS = 128
 SMALL_SIZE = 1 << 14
 """Pointwise work joins a reduction only if that fills the device, or nothing would."""
 
+MAX_PARTS = 8
+MAX_PART_SIZE = 1 << 20
+"""A larger step takes longer than its launch, and gains more from being tuned by itself."""
+
 
 def join_steps(steps: Sequence[Step]) -> list[Step]:
+    return _share_launches(_share_elements(steps))
+
+
+def _share_launches(steps: Sequence[Step]) -> list[Step]:
+    """A small step moves down to the next one, if its results are not needed before that ends."""
+    joined: list[Step] = []
+    for step in steps:
+        read = {view.buffer for view in step.inputs}
+        for distance, earlier in enumerate(joined[: -MAX_DISTANCE - 1 : -1] * _is_small(step)):
+            is_needed = any(view.buffer in read for view in earlier.outputs)
+            if _is_small(earlier) and not is_needed and len(earlier.parts) < MAX_PARTS:
+                del joined[-1 - distance]
+                parts = (*(earlier.parts or [earlier]), step)
+                step = replace(one_step(earlier, step, {}), parts=parts)
+                break
+            read.update(view.buffer for view in earlier.inputs)
+        joined.append(step)
+    return joined
+
+
+def _is_small(step: Step) -> bool:
+    is_plain = step.kind in ("copy", "pointwise")
+    return is_plain and all(y.size <= MAX_PART_SIZE for y in step.body.outputs.values())
+
+
+def _share_elements(steps: Sequence[Step]) -> list[Step]:
     joined: list[Step] = []
     written: dict[Buffer, int] = {}
     for step in steps:
@@ -56,16 +88,16 @@ def _joined(first: Step, second: Step) -> Step | None:
     if any(result is None or result.type != x.type for x, result in passed.items()):
         return None
     copies = {x: result for x, result in passed.items() if result}
-    return _one_step(first, second, copies) if _go_together(first, second, set(copies)) else None
+    return one_step(first, second, copies) if _go_together(first, second, set(copies)) else None
 
 
-def _rows(step: Step) -> Rows | None:
+def rows_of(step: Step) -> Rows | None:
     return next((Rows.of(x) for x in step.body.nodes if isinstance(x.op, Reduction)), None)
 
 
 def _go_together(first: Step, second: Step, passed: set[Node]) -> bool:
     """Whether one thread can do the work of both, reading `passed` where it has just made it."""
-    own, other = _rows(first), _rows(second)
+    own, other = rows_of(first), rows_of(second)
     if not passed:
         return bool(own and own == other and set(first.inputs) & set(second.inputs))
     rows = own or other or Rows(first.root.shape, ())
@@ -102,7 +134,7 @@ def _stays_in_row(node: Node, source: Node, rows: Rows) -> bool:
     return whole and source.shape in (rows.shape, rows.reduced)
 
 
-def _one_step(first: Step, second: Step, copies: dict[Node, Node]) -> Step:
+def one_step(first: Step, second: Step, copies: dict[Node, Node]) -> Step:
     views = dict(first.views)
     for x, view in second.views.items():
         if x not in copies:
@@ -113,11 +145,12 @@ def _one_step(first: Step, second: Step, copies: dict[Node, Node]) -> Step:
         if node not in copies:
             copies[node] = Node(node.op, tuple(copies[x] for x in node.inputs), node.type)
     inputs = {f"x{number}": x for number, x in enumerate(views)}
-    outputs = {**first.body.outputs, f"y{len(first.outputs)}": copies[second.root]}
+    added = enumerate(second.body.outputs.values(), len(first.outputs))
+    outputs = {**first.body.outputs, **{f"y{number}": copies[y] for number, y in added}}
     return replace(
         first,
         body=Graph(inputs, outputs),
         inputs=tuple(views.values()),
-        outputs=(*first.outputs, second.output),
+        outputs=(*first.outputs, *second.outputs),
         origins=tuple(dict.fromkeys(first.origins + second.origins)),
     )

@@ -15,7 +15,7 @@ from perfgate_engine.ops.pointwise import Elementwise
 from perfgate_engine.ops.reduce import Reduction
 from perfgate_engine.ops.sampling import RoiAlign
 from perfgate_engine.ops.window import Conv, Pool, Unfold
-from perfgate_engine.plan.anchors import streams_weights
+from perfgate_engine.plan.anchors import is_left_to_cublas
 from perfgate_engine.plan.fusion import Fusion
 from perfgate_engine.plan.placement import has_device_code, is_fusible, is_narrow_product
 from perfgate_engine.plan.views import (
@@ -107,7 +107,7 @@ def order_for_tensor_cores(node: Node, number: int) -> Order:
     operand = node.inputs[number]
     is_weights = isinstance(node.op, MatMul) and number == 1 and operand.value is not None
     in_vectors = operand.rank == 2 and not any(n % VECTOR_HALVES for n in operand.shape)
-    if is_weights and in_vectors and not streams_weights(node):
+    if is_weights and in_vectors and not is_left_to_cublas(node):
         return (1, 0)
     return operand_order(node, number)
 

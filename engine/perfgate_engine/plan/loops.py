@@ -1,7 +1,6 @@
 """Hand a loop's carried values on to its next pass, without a copy where that is safe."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from perfgate_engine.ir.graph import Input, Node
 from perfgate_engine.ir.types import TensorType
@@ -22,12 +21,7 @@ def carry_over(steps: Sequence[Step], pairs: Iterable[tuple[View, View]]) -> lis
             copies.append(copy_step(new, old, steps[first].origins))
         else:
             moved[new.buffer] = old.buffer
-
-    def redirected(views: Iterable[View]) -> tuple[View, ...]:
-        return tuple(replace(view, buffer=moved.get(view.buffer, view.buffer)) for view in views)
-
-    redone = (replace(s, inputs=redirected(s.inputs), outputs=redirected(s.outputs)) for s in steps)
-    return [*redone, *copies]
+    return [*(step.moved(moved) for step in steps), *copies]
 
 
 def copy_step(source: View, destination: View, origins: tuple[str, ...]) -> Step:

@@ -6,10 +6,12 @@ from dataclasses import replace
 from perfgate_engine.ir.graph import Control, Graph, Node, upstream
 from perfgate_engine.ir.types import BOOL, FLOAT32, HALVES, Array, DType, without_repeats
 from perfgate_engine.ops.control import Branch, Outcome
-from perfgate_engine.ops.movement import Concat, Reindex
+from perfgate_engine.ops.movement import Concat, Pad, Reindex
 from perfgate_engine.ops.pointwise import Elementwise
+from perfgate_engine.ops.window import Unfold
 from perfgate_engine.options import Options, Precision
 from perfgate_engine.plan.blocks import Block
+from perfgate_engine.plan.chains import chain_steps
 from perfgate_engine.plan.fusion import fuse
 from perfgate_engine.plan.homes import choose_homes, input_homes, sections
 from perfgate_engine.plan.join import join_steps
@@ -23,6 +25,7 @@ from perfgate_engine.plan.layout import (
 from perfgate_engine.plan.loops import carry_over, copy_step
 from perfgate_engine.plan.memory import Lifetime, plan_arena
 from perfgate_engine.plan.placement import has_device_code, is_narrow_product
+from perfgate_engine.plan.siblings import join_siblings
 from perfgate_engine.plan.steps import Plan, Step, region_step
 from perfgate_engine.plan.views import Buffer, Order, View, constant_view, new_view
 from perfgate_engine.plan.widths import accounts
@@ -113,7 +116,9 @@ class _Lowering:
 
     def _finish(self, block: Block | None = None, inside: Iterable[Step] = ()) -> list[Step]:
         """All steps so far, and then those of a block."""
-        self.finished += join_steps(self.steps) if self.has_kernels else self.steps
+        if self.has_kernels:
+            self.steps = chain_steps(join_steps(join_siblings(self.steps)), self._may_hide)
+        self.finished += self.steps
         self.finished += (replace(step, within=(block, *step.within)) for step in inside if block)
         self.steps = []
         return self.finished
@@ -156,6 +161,14 @@ class _Lowering:
 
     def places(self) -> accounts.Places:
         return [*self.views.items(), *((key[0], view) for key, view in self.variants.items())]
+
+    def _may_hide(self, image: View, result: View) -> bool:
+        """Whether only one reduction over windows reads the image, and no survey needs it."""
+        held, shown = (next(x for x in self.views if self.views[x] == y) for y in (image, result))
+        reader = self.graph.only_reader(held)
+        while reader and isinstance(reader.op, Pad | Unfold):
+            reader = self.graph.only_reader(reader)
+        return reader is not None and self.widths.may_hide([held], shown)
 
     def _output_view(self, node: Node) -> View:
         if node.value is not None:

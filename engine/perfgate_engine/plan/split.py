@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from perfgate_engine.ir.graph import Node, upstream
 from perfgate_engine.ir.types import INT8
 from perfgate_engine.ops.linalg import MatMul
-from perfgate_engine.ops.window import Conv
+from perfgate_engine.plan.anchors import behind_reshapes
 from perfgate_engine.plan.layout import OUTPUT, as_matrices, operand_order, takes
 from perfgate_engine.plan.library import LibraryCall, library_calls
 from perfgate_engine.plan.placement import channel_axis, is_narrow_product
@@ -47,13 +47,13 @@ def splits(step: Step) -> Iterator[Split]:
         return
     dtype = step.inputs[0].dtype
     # Packed weights lie column by column, and are expanded in that order.
-    order = operand_order(anchor, 0) if isinstance(anchor.op, Conv) else (1, 0)
-    before = {
-        x: _piece(step, x, {}, new_view(dtype, x.shape, order))
-        for x in anchor.inputs
-        if x.is_computed
-    }
-    operands = [before[x].step.output if x in before else step.views[x] for x in anchor.inputs]
+    orders = operand_order(anchor, 0), (1, 0)
+    operands = [
+        new_view(dtype, x.shape, order) if x.is_computed else step.views[x]
+        for x, order in zip(anchor.inputs, orders, strict=True)
+    ]
+    pairs = zip(anchor.inputs, operands, strict=True)
+    before = {x: operand_piece(step, x, view) for x, view in pairs if x.is_computed}
     sums = anchor.dtype if dtype == INT8 else dtype
     order = operand_order(anchor, OUTPUT)
     scratch = new_view(sums, anchor.shape, order)
@@ -75,6 +75,14 @@ def splits(step: Step) -> Iterator[Split]:
     is_plain = call.result is anchor and (not place or place.is_packed(order))
     if not is_plain and not is_narrow_product(anchor):
         yield split(LibraryCall(anchor, anchor), [], None)
+
+
+def operand_piece(step: Step, operand: Node, view: View) -> Piece:
+    """The part of the body that computes one of the anchor's operands, into `view`."""
+    root = behind_reshapes(operand)
+    place = view.reshaped(root.shape)
+    assert place
+    return _piece(step, root, {}, place)
 
 
 def _suits_cublas(step: Step, anchor: Node) -> bool:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from perfgate_engine.ir.graph import Graph, Input, Node, origins_of, upstream
@@ -38,10 +38,14 @@ class Step:
     """Whether a product may round its float32 operands to 10 bits of mantissa."""
     within: tuple[Block, ...] = ()
     """The branches and loops that it lies in, outermost first."""
+    parts: tuple["Step", ...] = ()
+    """Where it only saves launches, the independent regions that its body is made of."""
+    chain: tuple["Step", ...] = ()
+    """Where it may also be run in pieces, the steps that do the same work in turn."""
 
     @property
     def root(self) -> Node:
-        """The first result. A region with an anchor has no other."""
+        """The first result."""
         return next(iter(self.body.outputs.values()))
 
     @property
@@ -52,6 +56,25 @@ class Step:
     def places(self) -> tuple[View, ...]:
         """All that it reads and writes, in the order of a call's addresses."""
         return (*self.inputs, *self.outputs)
+
+    @property
+    def handed_on(self) -> list[View]:
+        """What its chain writes, and it does not."""
+        return [part.output for part in self.chain if part.output not in self.outputs]
+
+    def chain_addresses(self, addresses: Sequence[int], scratch: int) -> list[list[int]]:
+        """For each step of its chain, given its own. What is handed on lies at `scratch`."""
+        at = {(x.buffer, x.offset): a for x, a in zip(self.places, addresses, strict=True)}
+        return [[at.get((x.buffer, x.offset), scratch) for x in part.places] for part in self.chain]
+
+    def moved(self, buffers: Mapping[Buffer, Buffer]) -> "Step":
+        """The same work, with other buffers in place of some."""
+        inputs, outputs = (
+            tuple(replace(view, buffer=buffers.get(view.buffer, view.buffer)) for view in views)
+            for views in (self.inputs, self.outputs)
+        )
+        parts, chain = (tuple(x.moved(buffers) for x in each) for each in (self.parts, self.chain))
+        return replace(self, inputs=inputs, outputs=outputs, parts=parts, chain=chain)
 
     @property
     def reads_indices(self) -> bool:
@@ -67,9 +90,13 @@ class Step:
         return tuple(view for view in self.inputs[1:3] if view.dtype != self.inputs[0].dtype)
 
     @cached_property
+    def anchors(self) -> list[Node]:
+        """Its nodes that need a kernel of their own kind. Only sibling products come in numbers."""
+        return [x for x in self.body.nodes if x.is_computed and not is_fusible(x)]
+
+    @property
     def anchor(self) -> Node | None:
-        """Its one node that needs a kernel of its own kind, such as a product."""
-        return next((x for x in self.body.nodes if x.is_computed and not is_fusible(x)), None)
+        return next(iter(self.anchors), None)
 
     @cached_property
     def views(self) -> Mapping[Node, View]:
@@ -119,7 +146,7 @@ class Step:
         if not self.anchor or not isinstance(self.anchor.op, Product | Attention):
             return Arithmetic.FP32
         operand = self.anchor.inputs[0]
-        itemsize = self.views.get(operand, self.output).dtype.itemsize
+        itemsize = self.views.get(operand, self.inputs[0]).dtype.itemsize
         if operand.dtype.itemsize == 1:
             return Arithmetic.BITS_8
         if itemsize <= 2:
@@ -134,7 +161,9 @@ class Step:
         weights = self.anchor.inputs[1]
         held = next(self.views[x].dtype for x in upstream([weights]) if x in self.views)
         narrow = held.name if held.itemsize == 1 else ""
-        names = {self.anchor: f"{self.kind} by {narrow}[{_times(weights.shape)}]"}
+        count = f"{len(self.anchors)} x " if len(self.anchors) > 1 else ""
+        named = f"{self.kind} by {count}{narrow}[{_times(weights.shape)}]"
+        names = dict.fromkeys(self.anchors, named)
         parts = (names.get(x) or _name(x) for x in work if not isinstance(x.op, Reindex))
         return f"{', '.join(dict.fromkeys(parts))} -> {result}"
 

@@ -167,7 +167,7 @@ def emulate(plan, feeds, options=None, choose=list, build=build_for_host, hardwa
         run_step(step, [*map(array, step.inputs)], [*map(array, step.outputs)])
         expected = [whole.copy() for whole in wholes]
         quantises = any(isinstance(node.op, Quantise) for node in step.body.nodes)
-        check = _assert_few_steps_apart if quantises else partial(_assert_close, tf32=step.tf32)
+        check = _assert_few_steps_apart if quantises else partial(_assert_close, step=step)
         for entry in chosen[step.problem]:
             for whole, old in zip(wholes, before, strict=True):
                 whole[:] = old
@@ -189,11 +189,14 @@ def _assert_few_steps_apart(actual, expected, source):
     assert (np.abs(actual - expected)[apart] <= step).all(), source
 
 
-def _assert_close(actual, expected, source, tf32=False):
+def _assert_close(actual, expected, source, step):
     if actual.dtype.kind in "biu":
         np.testing.assert_array_equal(actual.view(np.uint8), expected.view(np.uint8), source)
         return
-    limit = {"float16": 2e-3, "bfloat16": 2e-2}.get(actual.dtype.name, 2e-3 if tf32 else 2e-5)
+    # A norm's result is rounded on its way to the tensor cores, which NumPy leaves out.
+    is_normed = step.kind == "matmul" and step.anchor.inputs[0].is_computed
+    rounded = step.inputs[0].dtype if is_normed else actual.dtype
+    limit = {"float16": 2e-3, "bfloat16": 2e-2}.get(rounded.name, 2e-3 if step.tf32 else 2e-5)
     with np.errstate(invalid="ignore"):
         actual, expected = actual.astype(np.float64), expected.astype(np.float64)
     scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)

@@ -143,6 +143,26 @@ template <class T, int Count> void multiply_values(void* sums, uint64_t a, uint6
     own.queue[own.pending++] = {multiply_values<T, sizeof sums / 4>, sums, (uint64_t)a, b, true, own.group}; \
   }
 inline void start_products() {}
+
+// `a` names the thread's registers, which lie at the same place in each thread's stack.
+template <class X, int Count> void multiply_words(void* sums, uint64_t a, uint64_t b, bool keep) {
+  const int lane = threadIdx.x % 32;
+  if (!keep) memset(sums, 0, 4 * Count);
+  for (int k = 0; k < 16; k++) {
+    const X* const left = (const X*)(a + (k % 8 / 2 - lane % 4) * (long)sizeof stacks[0]) + k / 8 * 4 + k % 2;
+    const float rows[2] = {widen(left[0]), widen(left[2])};
+    for (int n = 0; n < Count / 2; n++) {
+      const unsigned line = (b & 0x3fff) * 16 + n / 2 * (b >> 32 & 0x3fff) * 16 + (lane % 4 * 2 + n % 2) * 128;
+      const float right = widen(*(X*)&swizzled(line + 2 * k, 128));
+      for (int i = 0; i < 2; i++) ((float*)sums)[n / 2 * 4 + i * 2 + n % 2] += rows[i] * right;
+    }
+  }
+}
+#define MULTIPLY_WORDS(sums, a, b, keep) { \
+    __syncwarp(); \
+    auto& own = products[threadIdx.x]; \
+    own.queue[own.pending++] = {multiply_words<X, sizeof sums / 4>, sums, (uint64_t)a, b, (bool)(keep), own.group}; \
+  }
 inline void commit_products() { products[threadIdx.x].group++; }
 template <int Pending> void wait_for_products() {
   auto& own = products[threadIdx.x];

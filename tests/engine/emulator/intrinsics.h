@@ -42,11 +42,17 @@ template <class T> unsigned pack_bytes(T, float low, float high, unsigned rest) 
   const auto byte = [&](float x) { return x != x ? 0 : (int)rintf(fminf(fmaxf(x, least), least + 255)) & 255; };
   return byte(low) | byte(high) << 8 | rest << 16;
 }
+template <class T> unsigned multiply_add_pairs(T, unsigned x, unsigned y, unsigned z) {
+  const auto at = [](unsigned word, int shift) { return widen(T{(unsigned short)(word >> shift)}); };
+  return pack(T{}, fmaf(at(x, 0), at(y, 0), at(z, 0)), fmaf(at(x, 16), at(y, 16), at(z, 16)));
+}
 template <class T> unsigned add_pairs(T, unsigned x, unsigned y) {
   const auto sum = [&](int shift) { return widen(T{(unsigned short)(x >> shift)}) + widen(T{(unsigned short)(y >> shift)}); };
   return pack(T{}, sum(0), sum(16));
 }
-inline void wait_for_previous_kernel() {}
+inline void start_next_kernel() {}
+template <bool StartsNext = true> void wait_for_previous_kernel() {}
+inline void prefetch_line(const void*) {}
 
 // Scheduling
 

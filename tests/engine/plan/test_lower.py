@@ -56,7 +56,8 @@ def test_a_cache_that_grows_is_written_into_its_output_and_not_copied():
         return lambda b: b.concat([b.x(2, 3, length, 8), b.relu(b.x(2, 3, 1, 8))], 2)
 
     assert kinds(grown(32)) == ["pointwise"]
-    assert kinds(grown(4)) == ["pointwise", "copy"]
+    (short,) = plan_of(grown(4)).steps
+    assert [part.kind for part in short.parts] == ["pointwise", "copy"]
     assert_runs(grown(32), options_for("cpu"))
 
 

@@ -35,7 +35,7 @@ def narrowed_buffers(
             dtype = view.dtype if view.dtype in HALVES else widths.narrow
             needs[view.buffer, dtype] |= widths.needs[node]
     last = {x.buffer: n for n, step in enumerate(steps) for x in (*step.outputs, *step.rounded)}
-    found = (Narrowed(buffer, dtype, need, last[buffer]) for (buffer, dtype), need in needs.items())
+    found = (Narrowed(x, dtype, need, last[x]) for (x, dtype), need in needs.items() if x in last)
     return tuple(sorted(found, key=lambda narrowed: narrowed.step))
 
 

@@ -1,0 +1,87 @@
+"""Make one step of a 1 x 1 convolution and the depthwise convolution or pooling after it.
+
+The value between them is often a network's largest. One kernel can hand it on through shared
+memory, at the price of computing the edges of its tiles twice. Tuning decides whether that pays.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from perfgate_engine.ir.graph import Graph, Node
+from perfgate_engine.ir.types import HALVES, Shape
+from perfgate_engine.ops.movement import Pad, Reshape
+from perfgate_engine.ops.pointwise import Elementwise
+from perfgate_engine.ops.reduce import Reduce
+from perfgate_engine.ops.window import Conv, Unfold, Window
+from perfgate_engine.plan.fusion import Rows
+from perfgate_engine.plan.join import one_step, rows_of
+from perfgate_engine.plan.steps import Step
+from perfgate_engine.plan.views import VECTOR_HALVES, View, channels_last
+
+MAX_CHANNELS = 192
+"""Of the convolution's input. A warp holds 32 of its filters in registers."""
+MAX_SPAN = 7
+
+
+def chain_steps(steps: Sequence[Step], may_hide: Callable[[View, View], bool]) -> list[Step]:
+    """`may_hide` says whether the first place can go, if the second is made from it."""
+    chained: list[Step] = []
+    for step in steps:
+        conv = chained[-1] if chained and _is_pointwise_conv(chained[-1]) else None
+        if conv and window_over(step, conv.output) and may_hide(conv.output, step.output):
+            chained[-1] = _chained(conv, step)
+        else:
+            chained.append(step)
+    return chained
+
+
+def window_over(step: Step, image: View) -> Window | None:
+    """The window, if the step stores one value for each and reads the image in no other way."""
+    x = next((x for x, view in step.views.items() if view == image), None)
+    if x is None or step.kind != "window" or len(step.outputs) > 1:
+        return None
+    reader, pad = step.body.only_reader(x), Pad((0,) * x.rank, (0,) * x.rank, 0)
+    if reader and isinstance(reader.op, Pad):
+        pad, reader = reader.op, step.body.only_reader(reader)
+    before, after = pad.before, pad.after
+    if not reader or not isinstance(reader.op, Unfold) or any(before[:2] + after[:2]):
+        return None
+    window, later = reader.op.window, {reader}
+    for node in step.body.nodes:
+        if later.intersection(node.inputs):
+            if not _keeps_places(node, reader.shape[:4]):
+                return None
+            later.add(node)
+    rows = rows_of(step)
+    is_by_place = rows == Rows(reader.shape, (4, 5)) and step.root.shape == reader.shape[:4]
+    fits = max(window.spans) <= MAX_SPAN
+    return replace(window, before=before[2:], after=after[2:]) if is_by_place and fits else None
+
+
+def _keeps_places(node: Node, places: Shape) -> bool:
+    return isinstance(node.op, Elementwise | Reduce | Reshape) and node.shape[:4] == places
+
+
+def _is_pointwise_conv(step: Step) -> bool:
+    conv = step.anchor
+    if not conv or not isinstance(conv.op, Conv) or step.chain or step.on_host:
+        return False
+    window, (x, weights) = conv.op.window, conv.inputs
+    is_plain = window.size == window.strides == (1, 1) and not window.is_padded
+    if not is_plain or conv.op.groups > 1 or x.is_computed or weights.is_computed:
+        return False
+    views = step.views[x], step.views[weights], step.output
+    return (
+        all(v.dtype in HALVES and v.shape[1] % VECTOR_HALVES == 0 for v in views)
+        and step.output.is_packed(channels_last(4))
+        and step.output.buffer.size == step.root.size
+        and x.shape[1] <= MAX_CHANNELS
+    )
+
+
+def _chained(conv: Step, windows: Step) -> Step:
+    between = {x: conv.root for x, view in windows.views.items() if view == conv.output}
+    both = one_step(conv, windows, between)
+    *_, root = both.body.outputs.values()
+    body = Graph(both.body.inputs, {"y": root})
+    return replace(both, body=body, outputs=windows.outputs, chain=(conv, windows))
