@@ -6,11 +6,11 @@ import tempfile
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from benchmarks import compile_time, detection_rates, narrow_rates
+from benchmarks import compile_time, decode_rates, detection_rates, narrow_rates
 from benchmarks.timing import ROUNDS
 
 ATTENTION, GRU, BENCH, COMPILE = "attention", "gru", "bench", "compile"
-ROWS = (*narrow_rates.ROWS, ATTENTION, GRU, detection_rates.ROW, BENCH, COMPILE)
+ROWS = (*narrow_rates.ROWS, *decode_rates.ROWS, ATTENTION, GRU, detection_rates.ROW, BENCH, COMPILE)
 QUICK_ROUNDS = 5
 
 
@@ -25,6 +25,7 @@ def main() -> int:
         action="store_true",
         help="fewer rounds, and no max-autotune, which takes minutes",
     )
+    parser.add_argument("--layers", type=int, help="cut the decoders short, to build them sooner")
     arguments = parser.parse_args()
     for glob in arguments.rows:
         if not any(fnmatchcase(row, glob) for row in ROWS):
@@ -38,6 +39,9 @@ def main() -> int:
         from benchmarks import attention_rates
 
         met.append(attention_rates.report(QUICK_ROUNDS if arguments.quick else ROUNDS))
+    for row in filter(decode_rates.ROWS.__contains__, rows):
+        rounds = QUICK_ROUNDS if arguments.quick else ROUNDS
+        met.append(decode_rates.measure(row, rounds, arguments.layers))
     if GRU in rows:
         from benchmarks import recurrent_rates
 

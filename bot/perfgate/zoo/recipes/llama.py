@@ -32,6 +32,7 @@ class LlamaSize:
 
 
 TINYLLAMA = LlamaSize(layers=22, width=2048, heads=32, kv_heads=4, feed_forward_width=5632)
+LLAMA_7B = LlamaSize(layers=32, width=4096, heads=32, kv_heads=32, feed_forward_width=11008)
 
 
 def write_llama(size: LlamaSize, path: Path, *, length: int, past: int = 0) -> None:

@@ -2,10 +2,8 @@
 
 from pathlib import Path
 
-from perfgate.zoo.recipes.llama import LlamaSize, write_llama
-
-_SIZE = LlamaSize(layers=32, width=4096, heads=32, kv_heads=32, feed_forward_width=11008)
+from perfgate.zoo.recipes.llama import LLAMA_7B, write_llama
 
 
 def write(path: Path) -> None:
-    write_llama(_SIZE, path, length=1, past=128)
+    write_llama(LLAMA_7B, path, length=1, past=128)
