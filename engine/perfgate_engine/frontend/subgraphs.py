@@ -127,7 +127,7 @@ def loop_on_device(
         place = b.reshape(counter, (1,) * (row.rank + 1))
         news.append(b.apply(Scatter(None, 0), olds[-1], place, b.unsqueeze(row, 0)))
     results = [goes_on(done.goes_on, following), following, *news]
-    bodies, read = _cut_out(olds, [results], outer)
+    bodies, read = _cut_out(olds, [results], [*outer, b.sizes.node(limit or 0)])
     outcomes = _outcomes(b, Repeat(bodies), [*start, *read])
     _, passes = next(outcomes), b.sizes.unknown(next(outcomes), 0, most)
     if limit is not None and starts.scalar and done.goes_on.scalar:

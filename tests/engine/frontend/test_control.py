@@ -183,6 +183,8 @@ def test_a_loop_may_run_once_for_each_row_of_a_count_and_shrink_a_value(target):
     }"""
     x = X.ravel()
     assert host_steps(target, graph, {"x": x}, {"x": x - 9}, {"x": x + 9}) == []
+    listing = [x.description for x in pe.dry_run(parse(graph), "cuda").steps if x.kind == "places"]
+    assert listing == ["places -> int64[13]", "loop: places -> int64[13]"]
 
 
 LONG_SCAN = """g (float[4] start, float[4, 1500] x, float[4, 4] w) => (last, states) {
