@@ -10,8 +10,9 @@ from perfgate.records import CaseRun, ModelOrigin, Observation, Rules, SideRun, 
 
 # The fewest instances whose median survives one disturbed instance.
 UNPAIRED_OBSERVATIONS = 3
-# Instances of the same code differ by about this much on a GPU, for as long as they live.
-_LEAST_REAL_CHANGE = 0.003
+# Processes of the same code differ by up to 0.5% on a GPU, and a row's pairs may share them. On the
+# recorded timings, about one clean row in a hundred has its whole interval beyond this.
+_LEAST_REAL_CHANGE = 0.0075
 
 
 def wants_another_pair(case: CaseRun, total_cases: int) -> bool:

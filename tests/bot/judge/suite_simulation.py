@@ -129,13 +129,14 @@ if __name__ == "__main__":
         for change, requests, shape in [
             (0, 2000, {"cases": 40}),
             (0, 2000, {"cases": 40, "per_model": 8, "alike": True}),
+            (0, 2000, {"cases": 40, "per_model": 8, "luck": 0.01}),
             (-0.005, 400, {"cases": 20}),
-            (-0.015, 400, {"cases": 20}),
+            (-0.015, 1000, {"cases": 20}),
         ]:
             outcomes = simulate(recording, change, requests, **shape)
             tally = Counter(
                 red=sum(each.is_red for each in outcomes),
-                by_a_row=sum(each.row_is_red for each in outcomes),
+                by_the_suite=sum(each.suite is SpeedStatus.SLOWER for each in outcomes),
                 review=sum(each.is_likely and not each.is_red for each in outcomes),
                 naive=sum(map(naive_is_red, outcomes)),
                 naive_past_threshold=sum(naive_is_red(each, SUITE_THRESHOLD) for each in outcomes),
