@@ -1,10 +1,10 @@
-"""ONNX Runtime, held to a fixed pace, so that a change of a few percent can be proved."""
+"""ONNX Runtime, held to a fixed pace, so that a change of a few percent shows on a busy machine."""
 
 import time
 
 import onnxruntime
 
-SECONDS = 0.015
+SECONDS = 0.03
 OVERHEAD = 0.0
 
 
@@ -16,10 +16,9 @@ class Prepared:
         self.names = [each.name for each in self.session.get_inputs()]
 
     def run(self, inputs):
-        end = time.thread_time() + SECONDS * (1 + OVERHEAD)
+        end = time.monotonic() + SECONDS * (1 + OVERHEAD)
         outputs = self.session.run(None, dict(zip(self.names, inputs, strict=True)))
-        while time.thread_time() < end:
-            pass
+        time.sleep(max(end - time.monotonic(), 0))
         return outputs
 
 
