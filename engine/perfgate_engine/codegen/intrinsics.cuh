@@ -95,7 +95,13 @@ inline void poll(unsigned (&r)[4], const void* from) {
   asm volatile("ld.relaxed.gpu.global.v4.u32 {%0, %1, %2, %3}, [%4];"
                : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3]) : "l"(from) : "memory");
 }
-inline void prefetch(const void* from) { asm volatile("prefetch.global.L2 [%0];" :: "l"(from)); }
+// An element's bits in a register of their own. Packing two into one would wait for the load.
+template <class T> unsigned bits_at(const T* from) {
+  unsigned bits;
+  if constexpr (sizeof(T) == 2) asm volatile("ld.global.u16 %0, [%1];" : "=r"(bits) : "l"(from));
+  else asm volatile("ld.global.u32 %0, [%1];" : "=r"(bits) : "l"(from));
+  return bits;
+}
 
 // A kernel may be launched while the one before it still runs, which hides the launch's latency.
 // It must call this before it touches anything but weights.

@@ -13,29 +13,40 @@ constexpr int ChunkDepth = 4 * PerVector, TileWarps = Warps / Splits;
 // These lengths spread the lines over the banks.
 constexpr int Line = (Splits * WarpChunks | 1) * ChunkDepth, SumLine = TileWarps * WarpTiles * 16 + 4;
 constexpr int Cells = (Units * Rows + Threads - 1) / Threads;
-constexpr int Groups = (Batch + Rows - 1) / Rows;
+constexpr int StepSize = Batch * Directions * Hidden, Groups = (Batch + Rows - 1) / Rows;
 constexpr int RowSums = OnTensorCores ? (Rows + 7) / 8 : Rows;
 constexpr int Unrolled = Resident ? WarpChunks : 4;
 constexpr int MailLine = Blocks * Units, Vectors = (Hidden + PerVector - 1) / PerVector;
-// How many steps before their use the projected inputs are called into the L2 cache.
-constexpr int Ahead = 6;
 
-// Two vectors of a direction's weights: from a line of the block's share, and from eight below.
-inline void fetch_weights(Bytes16 (&to)[2], const T* weights, int first_unit, int line, int depth) {
+// An idle shuffle, so that the compiler keeps a value and does not make it again at each time step.
+template <class Word> Word kept(Word x) { return exchange(x, 0); }
+
+// A vector of a direction's weights, from a line of the block's share.
+inline Bytes16 weights_at(const T* weights, int first_unit, int line, int depth) {
+  const int gate = line / Units, unit = first_unit + line % Units;
+  const T* const from = weights + ((int64)gate * Hidden + unit) * Hidden + depth;
+  const bool valid = gate < Gates && unit < Hidden;
+  Bytes16 vector = {};
+  if constexpr (Hidden % PerVector == 0) {
+    if (valid && depth < Hidden) vector = *(const Bytes16*)from;
+  } else {
+    T elements[PerVector] = {};
+    LANES(PerVector) if (valid && depth + lane < Hidden) elements[lane] = from[lane];
+    memcpy(&vector, elements, 16);
+  }
+  return vector;
+}
+
+// A tile's chunk as two fragments, whose words come in turn from a line and from eight below. A sum
+// may take its terms in any order, so a thread's are adjacent in memory.
+inline void fetch_weights(unsigned (&to)[2][4], const T* weights, int first_unit, int line, int depth) {
   UNROLL for (int half = 0; half < 2; half++) {
-    const int gate = (line + half * 8) / Units, unit = first_unit + (line + half * 8) % Units;
-    const T* const from = weights + ((int64)gate * Hidden + unit) * Hidden + depth;
-    const bool valid = gate < Gates && unit < Hidden;
-    to[half] = {};
-    if constexpr (Hidden % PerVector == 0) {
-      if (valid && depth < Hidden) to[half] = *(const Bytes16*)from;
-    } else {
-      T elements[PerVector] = {};
-      LANES(PerVector) if (valid && depth + lane < Hidden) elements[lane] = from[lane];
-      memcpy(&to[half], elements, 16);
+    const Bytes16 vector = weights_at(weights, first_unit, line + half * 8, depth);
+    LANES(4) {
+      unsigned word = vector.at[lane];
+      if constexpr (OnTensorCores && !is_half<T>) word = __float_as_int(round_to_tf32(__int_as_float(word)));
+      to[lane / 2][lane % 2 * 2 + half] = OnTensorCores && Resident ? kept(word) : word;
     }
-    if constexpr (OnTensorCores && !is_half<T>)
-      LANES(4) to[half].at[lane] = __float_as_int(round_to_tf32(__int_as_float(to[half].at[lane])));
   }
 }
 
@@ -49,19 +60,21 @@ inline T operand_of(float state) {
 // and is all ones until then, so the data is its own flag and no fence is needed.
 inline void collect(T* operand, const T* mail) {
   constexpr int Count = Rows * Vectors, Each = (Count + Threads - 1) / Threads;
-  constexpr int Together = Each < 4 ? Each : 4;
-  for (int first = threadIdx.x; first < Count; first += Together * Threads) {
+  constexpr int Together = Each < 8 ? Each : 8;
+  if (threadIdx.x >= Count) return;
+  for (int round = 0; round < Each; round += Together) {
+    const unsigned first = round * Threads + threadIdx.x;
     Bytes16 vectors[Together];
     for (bool missing = true; missing;) {
       LANES(Together) {
-        const int number = minimum(first + lane * Threads, Count - 1);
+        const unsigned number = minimum(first + lane * Threads, Count - 1u);
         poll(vectors[lane].at, mail + number / Vectors * MailLine + number % Vectors * PerVector);
       }
       missing = false;
       LANES(4 * Together) missing |= vectors[lane / 4].at[lane % 4] == ~0u;
     }
     LANES(Together) {
-      const int number = first + lane * Threads;
+      const unsigned number = first + lane * Threads;
       if (number < Count)
         *(Bytes16*)(operand + number / Vectors * Line + number % Vectors * PerVector) = vectors[lane];
     }
@@ -76,6 +89,7 @@ kernel(const T* x, const T* weights, const Length* lengths, STATE_PARAMETERS T* 
   const int first_depth = split * WarpChunks * ChunkDepth + member * PerVector;
   T* const operand = (T*)shared_memory();
   float* const sums = (float*)(operand + Rows * Line);
+  const int first_sum = kept(split * Rows * SumLine + first_line + quad);
   const T* const initial[] = {STATE_POINTERS};
   wait_for_previous_kernel();
 
@@ -83,7 +97,7 @@ kernel(const T* x, const T* weights, const Length* lengths, STATE_PARAMETERS T* 
     const int direction = job / Groups, first_row = job % Groups * Rows;
     const bool backwards = Backwards >> direction & 1;
     const T* const own_weights = weights + (int64)direction * Gates * Hidden * Hidden;
-    Bytes16 held[Resident ? WarpChunks : 1][WarpTiles][2];
+    unsigned held[Resident ? WarpChunks : 1][WarpTiles][2][4];
     const auto fetch_chunk = [&](int chunk) {
       UNROLL for (int tile = 0; tile < WarpTiles; tile++)
         fetch_weights(held[Resident ? chunk : 0][tile], own_weights, first_unit,
@@ -101,31 +115,31 @@ kernel(const T* x, const T* weights, const Length* lengths, STATE_PARAMETERS T* 
 
     // A thread's cells: one unit of one row each. `place` is its offset in a time step of y.
     float states[Cells][States];
-    T inputs[Cells][Gates];
-    int length[Cells];
-    int64 place[Cells];
-    const auto input_at = [&](int cell, int step) {
-      const int64 time = backwards ? Steps - 1 - step : step, unit = place[cell] % Hidden;
-      return x + (time * Batch * Directions * Hidden + place[cell] - unit) * Gates + unit;
-    };
-    const auto fetch_inputs = [&](int cell, int step) {
-      if (place[cell] < 0) return;
-      const T* const from = input_at(cell, minimum(step, Steps - 1));
-      LANES(Gates) inputs[cell][lane] = from[lane * Hidden];
-      if (step + Ahead < Steps) LANES(Gates) prefetch(input_at(cell, step + Ahead) + lane * Hidden);
+    int length[Cells], place[Cells];
+    // Projected inputs are fetched for Ahead steps at once, while those before them are used up.
+    unsigned inputs[Cells][Ahead][Gates] = {}, coming[Cells][Ahead][Gates] = {};
+    const T* source[Cells];
+    const auto fetch_inputs = [&](int first) {
+      UNROLL for (int cell = 0; cell < Cells; cell++) UNROLL for (int ahead = 0; ahead < Ahead; ahead++) {
+        LANES(Gates) inputs[cell][ahead][lane] = coming[cell][ahead][lane];
+        LANES(Gates) coming[cell][ahead][lane] = first + ahead < Steps ? bits_at(source[cell] + lane * Hidden) : 0;
+        source[cell] += (int64)(backwards ? -StepSize : StepSize) * Gates;
+      }
     };
     UNROLL for (int cell = 0; cell < Cells; cell++) {
       const int number = cell * Threads + threadIdx.x;
       const int row = first_row + number / Units, unit = first_unit + number % Units;
       const bool real = number < Units * Rows && row < Batch && unit < Hidden;
-      place[cell] = real ? ((int64)row * Directions + direction) * Hidden + unit : -1;
+      const int start = (row * Directions + direction) * Hidden;
+      place[cell] = kept(real ? start + unit : -1);
+      source[cell] = x + (backwards ? Steps - 1ll : 0) * StepSize * Gates + (real ? (int64)start * Gates + unit : 0);
       length[cell] = real ? minimum<int64>(maximum<int64>(lengths[row], 0), Steps) : 0;
       LANES(States) states[cell][lane] = real ? initial_state(lane, row, unit) : 0.f;
-      LANES(Gates) inputs[cell][lane] = {};
-      fetch_inputs(cell, 0);
     }
+    const bool has_cells = warp * 32 < Units * Rows;
+    if (has_cells) fetch_inputs(0);
 
-    for (int step = 0; step < Steps; step++) {
+    const auto advance = [&](int step) {
       const int time = backwards ? Steps - 1 - step : step;
       UNROLL for (int phase = 0; phase < Phases; phase++) {
         __syncthreads();
@@ -137,21 +151,17 @@ kernel(const T* x, const T* weights, const Length* lengths, STATE_PARAMETERS T* 
               const int row = OnTensorCores ? minimum(n * 8 + quad, Rows - 1) : n;
               const Bytes16 h = *(const Bytes16*)(operand + row * Line + first_depth + chunk * ChunkDepth);
               UNROLL for (int tile = 0; tile < WarpTiles; tile++) {
-                const Bytes16 (&w)[2] = held[Resident ? chunk : 0][tile];
-                // A sum may take its terms in any order, so whole vectors serve as fragments.
-                if constexpr (OnTensorCores) LANES(2) {
-                  const unsigned a[4] = {w[0].at[2 * lane], w[1].at[2 * lane],
-                                         w[0].at[2 * lane + 1], w[1].at[2 * lane + 1]};
-                  multiply_add(T{}, partial[tile][n], a, h.at[2 * lane], h.at[2 * lane + 1]);
-                } else LANES(8) {
-                  partial[tile][n][lane % 2] +=
-                      __int_as_float(w[lane % 2].at[lane / 2]) * __int_as_float(h.at[lane / 2]);
-                }
+                const unsigned (&w)[2][4] = held[Resident ? chunk : 0][tile];
+                float (&own)[4] = partial[tile][n];
+                if constexpr (OnTensorCores)
+                  LANES(2) multiply_add(T{}, own, w[lane], h.at[2 * lane], h.at[2 * lane + 1]);
+                else
+                  LANES(8) own[lane % 2] += __int_as_float(w[lane / 4][lane % 4]) * __int_as_float(h.at[lane / 2]);
               }
             }
           }
           UNROLL for (int tile = 0; tile < WarpTiles; tile++) UNROLL for (int n = 0; n < RowSums; n++) {
-            float* const to = sums + split * Rows * SumLine + first_line + tile * 16 + quad;
+            float* const to = sums + first_sum + tile * 16;
             const float (&own)[4] = partial[tile][n];
             if constexpr (OnTensorCores) LANES(4) {
               const int row = n * 8 + member * 2 + lane % 2;
@@ -171,10 +181,17 @@ kernel(const T* x, const T* weights, const Length* lengths, STATE_PARAMETERS T* 
         UNROLL for (int cell = 0; cell < Cells; cell++) {
           const int number = cell * Threads + threadIdx.x, row = number / Units, unit = number % Units;
           if (cell * Threads + warp * 32 >= Units * Rows) continue;
-          float own_inputs[Gates], own_sums[Gates] = {}, next[States];
-          LANES(Gates) own_inputs[lane] = widen(inputs[cell][lane]);
-          UNROLL for (int gate = first_gate(phase); gate < end_gate(phase); gate++)
-            LANES(Splits) own_sums[gate] += sums[(lane * Rows + minimum(row, Rows - 1)) * SumLine + gate * Units + unit];
+          float own_inputs[Gates], own_sums[Gates], next[States];
+          LANES(Gates) {
+            T input;
+            memcpy(&input, &inputs[cell][0][lane], sizeof input);
+            own_inputs[lane] = widen(input);
+          }
+          UNROLL for (int gate = first_gate(phase); gate < end_gate(phase); gate++) {
+            const float* const from = sums + minimum(row, Rows - 1) * SumLine + gate * Units + unit;
+            own_sums[gate] = *from;
+            LANES(Splits - 1) own_sums[gate] += from[(lane + 1) * Rows * SumLine];
+          }
           update(direction, phase, own_inputs, own_sums, states[cell], next);
           const bool live = time < length[cell];
           LANES(States) states[cell][lane] = live ? next[lane] : states[cell][lane];
@@ -189,18 +206,23 @@ kernel(const T* x, const T* weights, const Length* lengths, STATE_PARAMETERS T* 
             if (row < Rows && unit % PerWord == 0 && !is_last)
               post(letters + row * MailLine + first_unit + unit, word);
           }
-          if (phase == Phases - 1) {
-            if (place[cell] >= 0)
-              y[(int64)time * Batch * Directions * Hidden + place[cell]] = convert<T>(live ? next[0] : 0.f);
-            fetch_inputs(cell, step + 1);
-          }
+          if (phase == Phases - 1 && place[cell] >= 0)
+            y[(int64)time * StepSize + place[cell]] = convert<T>(live ? next[0] : 0.f);
         }
         if constexpr (Blocks > 1) if (!is_last) collect(operand, letters);
+      }
+    };
+    for (int first = 0; first < Steps; first += Ahead) {
+      if (has_cells) fetch_inputs(first + Ahead);
+      _Pragma("unroll 1") for (int step = first; step < minimum(first + Ahead, Steps); step++) {
+        advance(step);
+        UNROLL for (int cell = 0; cell < Cells; cell++) UNROLL for (int ahead = 1; ahead < Ahead; ahead++)
+          LANES(Gates) inputs[cell][ahead - 1][lane] = inputs[cell][ahead][lane];
       }
     }
 
     UNROLL for (int cell = 0; cell < Cells; cell++)
       if (place[cell] >= 0) LANES(Kept)
-        y[(int64)(Steps + lane) * Batch * Directions * Hidden + place[cell]] = convert<T>(states[cell][lane]);
+        y[(int64)(Steps + lane) * StepSize + place[cell]] = convert<T>(states[cell][lane]);
   }
 }

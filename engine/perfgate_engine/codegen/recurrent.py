@@ -18,7 +18,7 @@ CHUNK_BYTES = 64
 UNIT_MULTIPLE = 8
 """A block's units fill whole vectors."""
 MAX_ROWS = 128
-REGISTERS, THREAD_REGISTERS, SPARE_REGISTERS = 1 << 16, 255, 44
+REGISTERS, THREAD_REGISTERS, SPARE_REGISTERS = 1 << 16, 255, 36
 """Of an SM; the most that a thread can have; what it needs for addresses and the cell's work."""
 QUICK_TEAMS, EXHAUSTIVE_TEAMS = 4, 16
 
@@ -81,6 +81,11 @@ class Team:
         return _parts(self.units * self.rows, 32 * self.warps)
 
     @property
+    def ahead(self) -> int:
+        """Steps whose inputs are fetched at once. A step of one cell is shorter than a load."""
+        return 4 if self.cells == 1 else 1
+
+    @property
     def shared_bytes(self) -> int:
         sums = self.splits * (self.tile_warps * self.warp_tiles * TILE_LINES + 4)
         return self.rows * ((self.splits * self.warp_chunks | 1) * CHUNK_BYTES + 4 * sums)
@@ -90,7 +95,7 @@ class Team:
         """How many chunks of its weights a warp has room for."""
         layer = self.layer
         sums = 4 * _parts(self.rows, 8) if layer.on_tensor_cores else 2 * self.rows
-        used = self.warp_tiles * sums + self.cells * (layer.gates + layer.states + 4)
+        used = self.warp_tiles * sums + self.cells * (2 * self.ahead * layer.gates + layer.states + 4)
         room = min(THREAD_REGISTERS, REGISTERS // (32 * self.warps) // 8 * 8) - SPARE_REGISTERS
         return (room - used) // (8 * self.warp_tiles)
 
@@ -177,6 +182,7 @@ def recurrent_kernel(step: Step, team: Team, hardware: Hardware, approximate: bo
         "Splits": team.splits,
         "WarpTiles": team.warp_tiles,
         "WarpChunks": team.warp_chunks,
+        "Ahead": team.ahead,
         "Resident": team.is_resident,
     }
     letters = team.jobs * layer.steps * len(op.phases) if team.blocks > 1 else 0

@@ -53,7 +53,7 @@ LAYERS = {
     "lstm-fp16": (("LSTM", 3, 5, 21, True), {"clip": 2.0, **BOTH}),
     "gru-bf16": (("GRU", 3, 19, 40), {"linear_before_reset": 1}),
     "early_reset-fp32": (("GRU", 3, 3, 26, True), {"direction": "reverse"}),
-    "rnn-tf32": (("RNN", 3, 2, 36, True), OTHER_ACTIVATIONS | BOTH),
+    "rnn-tf32": (("RNN", 10, 2, 36, True), OTHER_ACTIVATIONS | BOTH),
 }
 LARGER = {
     "streamed-fp16": (("LSTM", 3, 9, 400), BOTH),

@@ -139,12 +139,16 @@ inline void post(void* to, unsigned word) {
   posted += held != word;
   held = word;
 }
+template <class T> unsigned bits_at(const T* from) {
+  unsigned bits = 0;
+  memcpy(&bits, from, sizeof *from);
+  return bits;
+}
 inline void poll(unsigned (&r)[4], const void* from) {
   if ((uintptr_t)from % 16) __builtin_trap();
   memcpy(r, from, 16);
   while (r[0] == ~0u || r[1] == ~0u || r[2] == ~0u || r[3] == ~0u) wait_for(Others);
 }
-inline void prefetch(const void*) {}
 
 // Instructions of a warp
 
