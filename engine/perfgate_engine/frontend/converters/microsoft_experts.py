@@ -125,8 +125,8 @@ def _mix(
         raise ValueError("the weights of a layer are missing")
     rows, experts = b.reshape(x, (math.prod(x.shape[:-1]), x.shape[-1])), logits.shape[-1]
     chosen, shares = _route(b, b.reshape(logits, (rows.shape[0], experts)), k, normalises)
-    # Each choice reads an expert's weights, and so does each expert that runs on all rows.
-    is_sparse = chosen.size <= experts
+    # Each choice reads an expert's weights, at about two thirds of a matrix product's rate.
+    is_sparse = 2 * chosen.size <= experts
     apply = partial(_chosen_experts, b, chosen) if is_sparse else partial(_all_experts, b)
     rows = b.unsqueeze(rows, 1 if is_sparse else 0)
     linear = apply(third, rows) if third else None
