@@ -95,7 +95,9 @@ class Team:
         """How many chunks of its weights a warp has room for."""
         layer = self.layer
         sums = 4 * _parts(self.rows, 8) if layer.on_tensor_cores else 2 * self.rows
-        used = self.warp_tiles * sums + self.cells * (2 * self.ahead * layer.gates + layer.states + 4)
+        used = self.warp_tiles * sums + self.cells * (
+            2 * self.ahead * layer.gates + layer.states + 4
+        )
         room = min(THREAD_REGISTERS, REGISTERS // (32 * self.warps) // 8 * 8) - SPARE_REGISTERS
         return (room - used) // (8 * self.warp_tiles)
 

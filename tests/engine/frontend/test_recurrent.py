@@ -2,8 +2,18 @@
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
-from tests.engine.frontend.harness import Fixed, check, draws, normal, on_each_target, pick
+from tests.engine.frontend.harness import (
+    Fixed,
+    check,
+    check_model,
+    draws,
+    normal,
+    on_each_target,
+    parse,
+    pick,
+)
 
 STEPS, BATCH, FEATURES, HIDDEN = 4, 3, 5, 6
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -43,3 +53,22 @@ def test_recurrent_layers(target, operator, direction):
         check(
             target, operator, normal(random, STEPS, BATCH, FEATURES), *weights, *given, **settings
         )
+
+
+@on_each_target
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_wide_layer_in_a_branch_that_data_decides(target, sign):
+    """On a GPU its blocks wait for each other, inside a conditional node of the CUDA graph."""
+    model = parse("""branch (float[5, 2, 256] x) => (float[5, 1, 2, 256] y) {
+        total = ReduceSum <keepdims = 0> (x)
+        zero = Constant <value = float {0}> ()
+        positive = Greater (total, zero)
+        y = If (positive) <
+            then_branch = a () => (float[5, 1, 2, 256] f) { f = GRU <hidden_size = 256> (x, w, w) },
+            else_branch = b () => (float[5, 1, 2, 256] r) {
+                r = GRU <hidden_size = 256, direction = "reverse"> (x, w, w)
+            }>
+    }""")
+    (random,) = draws(1)
+    model.graph.initializer.append(numpy_helper.from_array(normal(random, 1, 768, 256) / 16, "w"))
+    check_model(target, model, {"x": normal(random, 5, 2, 256) + np.float32(sign)})

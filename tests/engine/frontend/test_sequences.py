@@ -64,3 +64,21 @@ def test_a_plan_for_a_list_needs_feeds():
     with pytest.raises(pe.ModelError, match="needs feeds"):
         pe.dry_run(SCALED)
     assert len(pe.dry_run(SCALED, feeds={"rows": [[1], [2, 3]]}).steps) == 2
+
+
+@on_each_target
+def test_data_may_decide_the_items_shapes_and_whether_an_optional_is_empty(target):
+    model = parse("""found (seq(float[N]) rows, float[70] x)
+        => (seq(int64[1, M]) y, optional(float[70]) z) {
+        y = SequenceMap (rows) <body = each (float[N] r) => (int64[1, M] p) { p = NonZero (r) }>
+        total = ReduceSum <keepdims = 0> (x)
+        any = Cast <to = 9> (total)
+        z = If (any) <
+            then_branch = some () => (optional(float[70]) a) { a = Optional (x) },
+            else_branch = none () => (optional(float[70]) b) { b = Optional <type = float[70]> () }>
+    }""")
+    program = pe.compile(model, target, tuning="off")
+    for fill in (0, 1, 0):
+        y, z = program.run({"rows": [[fill, 0, 2], [0]], "x": [fill] * 70}).values()
+        assert [places.tolist() for places in y] == [[[0, 2][1 - fill :]], [[]]]
+        assert z.tolist() == [1] * 70 if fill else z is None

@@ -1,6 +1,15 @@
 """Sequences of tensors, and optionals. What they hold is always known while compiling."""
 
-from perfgate_engine.frontend.context import NOTHING, Closure, Context, Int, NodeList, Value
+from perfgate_engine.frontend.context import (
+    NOTHING,
+    Closure,
+    Context,
+    Counted,
+    Int,
+    NeedsHost,
+    NodeList,
+    Value,
+)
 from perfgate_engine.frontend.importer import call
 from perfgate_engine.frontend.registry import converts
 from perfgate_engine.ir.graph import Node
@@ -70,6 +79,8 @@ def map_sequence(b: Context, *inputs: Value, body: Closure) -> list[NodeList]:
 
 
 def _item(value: Value) -> Node:
+    if isinstance(value, Counted):
+        raise NeedsHost
     if not isinstance(value, Node):
         raise ValueError("its body must give tensors")
     return value
