@@ -20,7 +20,7 @@ UNIT_MULTIPLE = 8
 MAX_ROWS = 128
 REGISTERS, THREAD_REGISTERS, SPARE_REGISTERS = 1 << 16, 255, 36
 """Of an SM; the most that a thread can have; what it needs for addresses and the cell's work."""
-QUICK_TEAMS, EXHAUSTIVE_TEAMS = 4, 16
+QUICK_TEAMS, EXHAUSTIVE_TEAMS = 6, 16
 
 
 @dataclass(frozen=True)
@@ -30,18 +30,18 @@ class Layer:
     directions: int
     gates: int
     hidden: int
+    phases: int
     states: int
     itemsize: int
     on_tensor_cores: bool
 
     @staticmethod
     def of(step: Step) -> "Layer":
-        x, _, _, *states = step.inputs
+        (x, _, _, *states), op = step.inputs, step.root.op
+        assert isinstance(op, Recurrence)
         steps, batch, directions, gates, hidden = x.shape
-        is_narrow = x.dtype in HALVES or step.tf32
-        return Layer(
-            steps, batch, directions, gates, hidden, len(states), x.dtype.itemsize, is_narrow
-        )
+        sizes = steps, batch, directions, gates, hidden, len(op.phases), len(states)
+        return Layer(*sizes, x.dtype.itemsize, x.dtype in HALVES or step.tf32)
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,10 @@ class Team:
     @property
     def jobs(self) -> int:
         return self.layer.directions * _parts(self.layer.batch, self.rows)
+
+    @property
+    def has_mail(self) -> bool:
+        return self.blocks > 1 and self.layer.steps * self.layer.phases > 1
 
     @property
     def warps(self) -> int:
@@ -120,11 +124,11 @@ class Team:
         else:
             issued = self.rows * (8 * pieces + 4 * self.warp_chunks + 12 * self.warp_tiles)
             multiply = turns * issued + 16 * self.warp_chunks
-        stream = 0 if self.is_resident else 300 + 32 * self.warps * pieces
+        stream = (300 + 32 * self.warps * pieces) / (layer.steps if self.is_resident else 1)
         busy = _parts(min(self.units * self.rows, 32 * self.warps), 128)
         update = self.cells * (120 + busy * (80 + 3 * self.splits * layer.gates))
         mail = self.rows * layer.hidden * layer.itemsize
-        exchange = 900 + 3 * self.blocks + mail / 32 if self.blocks > 1 else 0
+        exchange = 900 + 3 * self.blocks + mail / 32 if self.has_mail else 0
         each = multiply + stream + update + exchange + 4 * self.warps
         return each * _parts(self.jobs, self.count(hardware))
 
@@ -139,7 +143,7 @@ def recurrent_teams(step: Step, hardware: Hardware, exhaustive: bool) -> list[Te
     found = sorted(_teams(Layer.of(step), hardware), key=lambda team: team.cycles(hardware))
     best: dict[tuple[int, ...], Team] = {}
     for team in found:
-        best.setdefault((team.units, team.warps if exhaustive else team.warps > 8), team)
+        best.setdefault((team.units, team.warps if exhaustive else _parts(team.warps, 4)), team)
     return [*best.values()][: EXHAUSTIVE_TEAMS if exhaustive else QUICK_TEAMS]
 
 
@@ -172,7 +176,7 @@ def recurrent_kernel(step: Step, team: Team, hardware: Hardware, approximate: bo
         "Hidden": layer.hidden,
         "States": layer.states,
         "Kept": op.kept,
-        "Phases": len(op.phases),
+        "Phases": layer.phases,
         "Backwards": _bits(op.backwards),
         "PerRow": _bits(state.shape[0] > 1 for state in states),
         "OnTensorCores": layer.on_tensor_cores,
@@ -187,7 +191,7 @@ def recurrent_kernel(step: Step, team: Team, hardware: Hardware, approximate: bo
         "Ahead": team.ahead,
         "Resident": team.is_resident,
     }
-    letters = team.jobs * layer.steps * len(op.phases) if team.blocks > 1 else 0
+    letters = team.jobs * layer.steps * layer.phases if team.has_mail else 0
     macros = {
         "STATE_PARAMETERS": "".join(f"const T* state{n}, " for n in range(len(states))),
         "STATE_POINTERS": ", ".join(f"state{n}" for n in range(len(states))),
@@ -208,7 +212,7 @@ def recurrent_kernel(step: Step, team: Team, hardware: Hardware, approximate: bo
         shared_bytes=team.shared_bytes,
         approximate=approximate,
         workspace_bytes=math.prod((letters, team.rows, team.blocks, team.units, layer.itemsize)),
-        is_cooperative=team.blocks > 1,
+        is_cooperative=team.has_mail,
     )
 
 
