@@ -79,7 +79,7 @@ class WorkerBackend(ABC):
             timeout_s=launch.limit_s,
             on_progress=self._note_tuning,
             python=self._python,
-            alone=launch.alone,
+            company=launch.company,
         )
         self._channel.send("open", task=asdict(task))
 

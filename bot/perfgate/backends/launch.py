@@ -2,18 +2,17 @@
 
 import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from perfgate.sides.subjects import Subject
 from perfgate.system.channel import thread_environ
+from perfgate.system.sharing import NO_COMPANY, Company
 from perfgate.system.workspace import Workspace
 
 
 @dataclass(frozen=True)
 class Launch:
     """`timeout_s` can only shorten the zoo's. `on_tuning` gets the runtime's progress lines.
-    Inside `alone`, the runtime has the device to itself.
 
     `other` is the other side, where this process will be asked for its code to compare with that.
     """
@@ -22,7 +21,7 @@ class Launch:
     workspace: Workspace
     timeout_s: float = math.inf
     on_tuning: Callable[[str], None] = lambda line: None
-    alone: Callable[[], AbstractContextManager[object]] = nullcontext
+    company: Company = NO_COMPANY
     other: Subject | None = None
 
     @property

@@ -172,7 +172,11 @@ class Crew:
         others = (each for each in self._subjects.values() if each.role is not subject.role)
         other = None if subject.role in self.first_loads else next(others, None)
         launch = Launch(
-            subject, self.workspace, on_tuning=self._show_tuning, alone=self.seat.alone, other=other
+            subject,
+            self.workspace,
+            on_tuning=self._show_tuning,
+            company=self.seat.company,
+            other=other,
         )
         backend = self._backends[subject.role] = start_backend(launch)
         return backend

@@ -10,7 +10,7 @@ from itertools import cycle
 from perfgate.backends.device import Claim, may_move
 from perfgate.system.environment import Card
 from perfgate.system.nvml import CardSensors
-from perfgate.system.sharing import PhasedLock, Quota
+from perfgate.system.sharing import Company, PhasedLock, Quota
 from perfgate.zoo import Case
 
 # The rest is for what the cases' own figures leave out, such as the libraries' workspaces.
@@ -41,9 +41,13 @@ class Seat:
         self._is_on = self._is_alone = False
 
     @property
-    def has_company(self) -> bool:
+    def is_shared(self) -> bool:
         """Whether other cases may be on its card."""
         return self.overlaps and not self._has_all
+
+    @property
+    def company(self) -> Company:
+        return Company(self.alone, lambda: max(self._is_on * self._shared.lock.sharers, 1))
 
     def sit(self, card_bytes: float) -> None:
         """Wait for that much of the card's memory, in place of any that it has, and step on."""
@@ -59,7 +63,7 @@ class Seat:
 
     def ask_for_all(self) -> bool:
         """Have the card's whole memory from the next `sit` on. False if that is no gain."""
-        gains = self.has_company and not self._wants_all
+        gains = self.is_shared and not self._wants_all
         self._wants_all = True
         return gains
 

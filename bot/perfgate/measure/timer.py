@@ -143,7 +143,7 @@ class Timer:
 
     def _warm_calls(self, loaded: Sequence[Resident]) -> None:
         """The first whole call may load, for which other cases need not wait."""
-        if self._crew.seat.has_company and times_calls(
+        if self._crew.seat.is_shared and times_calls(
             self._recorder.record, self._checker.same_code
         ):
             for each in loaded:

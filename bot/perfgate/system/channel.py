@@ -6,12 +6,13 @@ import selectors
 import sys
 import time
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
 from perfgate.system.failure import SideError
 from perfgate.system.process import Child, describe_exit, was_killed
+from perfgate.system.sharing import NO_COMPANY, Company
 from perfgate.system.threads import notice_interruption
 
 _PROGRAM = Path(__file__).parents[1] / "backends" / "worker" / "__main__.py"
@@ -32,7 +33,7 @@ class Channel:
 
     All waits together may take `timeout_s`, until `restart_timeout`. Any failure ends the worker
     and raises SideError. `python` is the interpreter, if not perfgate's own. A worker that pauses
-    to have the device alone goes on inside `alone`, until it has answered.
+    has the device without its `company` until it has answered. In company, a wait counts in part.
     """
 
     def __init__(
@@ -43,11 +44,11 @@ class Channel:
         timeout_s: float | None,
         on_progress: Callable[[str], None] | None = None,
         python: Path | None = None,
-        alone: Callable[[], AbstractContextManager[object]] = nullcontext,
+        company: Company = NO_COMPANY,
     ) -> None:
         self._timeout_s = timeout_s
         self._waited_s = 0.0
-        self._on_progress, self._alone = on_progress, alone
+        self._on_progress, self._company = on_progress, company
         self._next: list[object] = []
         self._unread = bytearray()
         with ExitStack() as resources, ExitStack() as workers_ends:
@@ -99,7 +100,7 @@ class Channel:
     def receive(self) -> Any:
         """The result of the oldest request that is still unanswered."""
         if self.pauses():
-            with self._alone():
+            with self._company.alone():
                 self._next.clear()
                 self._write_line("")
                 return self.receive()
@@ -148,7 +149,7 @@ class Channel:
             status = self._child.wait(_POLL_S if ready else 0)
             if status is not None:
                 self._fail(f"the worker {describe_exit(status)}", killed=was_killed(status))
-        self._waited_s += time.monotonic() - started
+        self._waited_s += (time.monotonic() - started) / self._company.count()
         return chunk
 
     def _fail(self, cause: str, exception: str | None = None, *, killed: bool = False) -> NoReturn:

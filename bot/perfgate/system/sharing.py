@@ -2,8 +2,20 @@
 
 import threading
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Company:
+    """For one who shares a device: a way to have it `alone`, and how many work on it now."""
+
+    alone: Callable[[], AbstractContextManager[object]] = nullcontext
+    count: Callable[[], int] = lambda: 1
+
+
+NO_COMPANY = Company()
 
 
 class Quota:
@@ -42,19 +54,19 @@ class PhasedLock:
     """
 
     def __init__(self) -> None:
-        self._sharers = 0
+        self.sharers = 0
         self._queue: deque[object] = deque()
         """Those who want it alone. Once nobody shares it, the first one has it."""
         self._changed = threading.Condition()
 
     def share(self) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: self._sharers or not self._queue)
-            self._sharers += 1
+            self._changed.wait_for(lambda: self.sharers or not self._queue)
+            self.sharers += 1
 
     def unshare(self) -> None:
         with self._changed:
-            self._sharers -= 1
+            self.sharers -= 1
             self._changed.notify_all()
 
     def upgrade(self) -> None:
@@ -63,7 +75,7 @@ class PhasedLock:
         with self._changed:
             self._queue.append(ticket)
             self.unshare()
-            self._changed.wait_for(lambda: not self._sharers and self._queue[0] is ticket)
+            self._changed.wait_for(lambda: not self.sharers and self._queue[0] is ticket)
 
     def downgrade(self) -> None:
         """Back to sharing it, after all others who wait to have it alone."""

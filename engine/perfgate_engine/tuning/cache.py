@@ -11,6 +11,8 @@ import platformdirs
 from filelock import FileLock
 
 DIGEST_BYTES = hashlib.sha256().digest_size
+LOCKS = 4 * (os.cpu_count() or 1)
+"""Keys share them, which bounds the compilers that run at once, however many processes load."""
 
 
 class Cache:
@@ -50,8 +52,8 @@ class Cache:
             return found
         with contextlib.ExitStack() as held:
             with contextlib.suppress(OSError):
-                self._folder.mkdir(parents=True, exist_ok=True)
-                held.enter_context(FileLock(self._path(key).with_suffix(".lock")))
+                number = int(self._path(key).name, 16) % LOCKS
+                held.enter_context(FileLock(self._folder.with_name("locks") / f"{number}.lock"))
             return self.get(key) or self.settle(key, make())
 
     def forget(self, key: str) -> None:

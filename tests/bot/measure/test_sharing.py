@@ -1,11 +1,17 @@
 """The locks by which cases that overlap share memory and a card."""
 
+import os
 import random
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from perfgate.system.sharing import PhasedLock, Quota
+import pytest
+
+from perfgate.system.channel import Channel
+from perfgate.system.failure import SideError
+from perfgate.system.sharing import Company, PhasedLock, Quota
 
 
 def in_threads(work, count=8):
@@ -54,3 +60,19 @@ def test_who_has_the_lock_alone_meets_nobody_and_the_others_gather():
 
     assert [each for each in seen if "alone" in each] == [["alone"]] * 160
     assert max(map(len, seen)) > 1
+
+
+def test_a_wait_in_company_counts_in_part_towards_the_timeout(tmp_path):
+    slow = tmp_path / "python"
+    slow.write_text(f'#!/bin/sh\nsleep 0.8\nexec "{sys.executable}" "$@"\n')
+    slow.chmod(0o755)
+
+    def ask(count):
+        settings = {"timeout_s": 0.3, "python": slow, "company": Company(count=lambda: count)}
+        with Channel(cwd=tmp_path, environ=os.environ, **settings) as channel:
+            return channel.call("no_such_call")
+
+    with pytest.raises(SideError, match="timed out"):
+        ask(1)
+    with pytest.raises(SideError, match="no_such_call"):
+        ask(1000)
