@@ -36,6 +36,10 @@ class RoiAlign(Op):
 
     def evaluate(self, *inputs: Array) -> Array:
         x, boxes, images = inputs
+        # Beyond a count, boxes repeat.
+        keys = np.column_stack([boxes, images])
+        _, firsts, copies = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        boxes, images = boxes[firsts], images[firsts]
         pixels = np.ascontiguousarray(np.moveaxis(x, 1, -1))
         result = np.zeros((len(boxes), *self.bins, x.shape[1]), x.dtype)
         for pooled, (left, top, width, height), image in zip(result, boxes, images, strict=True):
@@ -46,7 +50,7 @@ class RoiAlign(Op):
             if cells.size:
                 is_mean = self.combine is ADD
                 pooled[:] = cells.sum((2, 3)) / (tall * wide) if is_mean else cells.max((2, 3))
-        return np.moveaxis(result, -1, 1)
+        return np.moveaxis(result[copies.ravel()], -1, 1)
 
     def _taps(
         self, start: Array, length: Array, bins: int, extent: int
