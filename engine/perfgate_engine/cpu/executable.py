@@ -1,6 +1,7 @@
 """A plan loaded on the CPU."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -66,12 +67,16 @@ class CpuExecutable:
     def profile(self) -> tuple[StepTime, ...]:
         seconds = np.zeros((PROFILE_RUNS, len(self._calls)))
         for each in seconds:
+            passes: Counter[int] = Counter()
             for number in self._walk():
                 start = time.perf_counter()
                 run_step(*self._calls[number])
                 each[number] += time.perf_counter() - start
-        times = zip(self._plan.steps, np.median(seconds, axis=0), strict=True)
-        return tuple(StepTime(step.summary, float(median) * 1e3) for step, median in times)
+                passes[number] += 1
+        ms = (np.median(seconds, axis=0) * 1e3).tolist()
+        return tuple(
+            StepTime(x.summary_of(passes[n]), ms[n]) for n, x in enumerate(self._plan.steps)
+        )
 
     def choices(self) -> tuple[str, ...]:
         return ()

@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
@@ -211,9 +212,12 @@ class CudaExecutable:
             runs = PROFILE_RUNS if numbers == run else 1
             each = _time_on_host(works) if on_host else self._device.time_each_ms(works, runs)
             np.add.at(times, numbers, np.median(each, axis=0))
+        passes = Counter(run)
         return tuple(
-            StepTime(step.summary, ms, self._kernels.get(step.problem, ""))
-            for step, ms in zip(self._plan.steps, times.tolist(), strict=True)
+            StepTime(
+                step.summary_of(passes[n]), float(times[n]), self._kernels.get(step.problem, "")
+            )
+            for n, step in enumerate(self._plan.steps)
         )
 
     def choices(self) -> tuple[str, ...]:

@@ -48,10 +48,10 @@ def find_unfit(graph: Graph, options: Options, feeds: Mapping[str, Array]) -> di
 
 
 class _Lowering:
-    def __init__(self, graph: Graph, options: Options) -> None:
+    def __init__(self, graph: Graph, options: Options, is_body: bool = False) -> None:
         self.graph, self.options = graph, options
         self.has_kernels = PLANNED_FOR[options.target].runs_kernels
-        widths = choose_widths(graph, options)
+        widths = choose_widths(graph, options, is_body)
         self.fusion = fuse(graph, widths, self.has_kernels)
         self.stored = self.fusion.stored
         self.orders = choose_orders(graph, self.fusion)
@@ -146,7 +146,7 @@ class _Lowering:
         self._finish(Block(results[0], repeats=True), carry_over(steps, changed))
 
     def _body(self, node: Node, body: Graph, inputs: list[View], outputs: list[View]) -> list[Step]:
-        self.bodies.append(inner := _Lowering(body, self.options))
+        self.bodies.append(inner := _Lowering(body, self.options, is_body=True))
         pairs = zip(body.inputs.values(), inputs, strict=True)
         inner.views.update((x, view) for x, view in pairs if x in body.uses)
         wanted = [

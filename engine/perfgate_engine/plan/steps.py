@@ -124,7 +124,7 @@ class Step:
     def summary(self) -> StepSummary:
         return StepSummary(
             kind=self.kind,
-            description="".join(map(_place_in, self.within)) + self._describe(),
+            description=self._describe() + "".join(map(_place_in, self.within)),
             nodes=self.origins,
             on_host=self.on_host,
             flops=sum(map(_flops, self.body.nodes)),
@@ -152,6 +152,11 @@ class Step:
         if itemsize <= 2:
             return Arithmetic.BITS_16
         return Arithmetic.TF32 if self.tf32 else Arithmetic.FP32
+
+    def summary_of(self, passes: int) -> StepSummary:
+        """With the work of so many runs of it."""
+        once = self.summary
+        return replace(once, flops=once.flops * passes, bytes_moved=once.bytes_moved * passes)
 
     def _describe(self) -> str:
         result = ", ".join(f"{y.dtype.name}[{_times(y.shape)}]" for y in self.outputs)
@@ -288,7 +293,7 @@ def _name(node: Node) -> str:
 
 
 def _place_in(block: Block) -> str:
-    return "loop: " if block.repeats else "then: " if block.wanted else "else: "
+    return " (loop)" if block.repeats else " (then)" if block.wanted else " (else)"
 
 
 def _times(shape: tuple[int, ...]) -> str:

@@ -145,7 +145,7 @@ def test_a_profile_adds_up_the_passes_and_gives_no_time_to_what_did_not_run(targ
 
     def ms_in_loop(x):
         times = program.load({"x": x}).profile()
-        return sum(timed.ms for timed in times if timed.step.description.startswith("loop: "))
+        return sum(timed.ms for timed in times if "(loop)" in timed.step.description)
 
     assert ms_in_loop(X) > 0 == ms_in_loop(X * 1e9)
 
@@ -184,7 +184,7 @@ def test_a_loop_may_run_once_for_each_row_of_a_count_and_shrink_a_value(target):
     x = X.ravel()
     assert host_steps(target, graph, {"x": x}, {"x": x - 9}, {"x": x + 9}) == []
     listing = [x.description for x in pe.dry_run(parse(graph), "cuda").steps if x.kind == "places"]
-    assert listing == ["places -> int64[13]", "loop: places -> int64[13]"]
+    assert listing == ["places -> int64[13]", "places -> int64[13] (loop)"]
 
 
 LONG_SCAN = """g (float[4] start, float[4, 1500] x, float[4, 4] w) => (last, states) {
@@ -270,7 +270,7 @@ def test_libraries_and_kernels_of_every_kind_run_inside_a_loop(target, precision
     feeds |= {"u": normal(random, 1, 96, 32) / 6, "n": np.ones(3, np.float32)}
     instance = pe.compile(model, target, precision).load(feeds)
     assert_same(instance.outputs(), reference(model, feeds), 1e-4 if precision == "fp32" else 1e-2)
-    assert any(step.description.startswith("loop: conv") for step in instance.plan.steps)
+    assert ["(loop)" in x.description for x in instance.plan.steps if x.kind == "conv"] == [True]
 
 
 def test_scan_follows_its_axes_and_directions(target):

@@ -39,4 +39,4 @@ def test_only_rows_that_nothing_reads_are_left_out(use, capacity):
     }
     check_model("cpu", model, feeds)
     steps = pe.dry_run(model, "cuda").steps
-    assert f"then: suppress -> int64[1x2x{capacity}]" in [step.description for step in steps]
+    assert f"suppress -> int64[1x2x{capacity}] (then)" in [step.description for step in steps]

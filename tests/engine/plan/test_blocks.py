@@ -12,8 +12,8 @@ from tests.engine.frontend.test_control import UNTIL_LARGE, X
 from tests.engine.graphs import options_for
 
 
-def plan_for(model, feeds):
-    return Specialiser(load_model(model), options_for()).first(feeds).plan
+def plan_for(model, feeds, precision="fp32"):
+    return Specialiser(load_model(model), options_for("cuda", precision)).first(feeds).plan
 
 
 @pytest.mark.parametrize(
@@ -27,8 +27,9 @@ def test_the_kernels_of_a_loop_and_its_branch(build):
     assert_same({name: outputs[name] for name in wanted}, wanted)
 
 
-def test_a_loop_stacks_its_rows_in_place():
-    steps = plan_for(parse(UNTIL_LARGE), {"x": X}).steps
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_a_loop_stacks_its_rows_in_place(precision):
+    steps = plan_for(parse(UNTIL_LARGE), {"x": X}, precision).steps
     (stacking,) = (step for step in steps if step.kind == "scatter")
     assert stacking.within and stacking.inputs[0] == stacking.output
 

@@ -14,7 +14,7 @@ from perfgate_engine.ir.graph import Graph, Node, origins_of
 from perfgate_engine.ir.types import FLOAT16, FLOAT32, HALVES, Array, DType
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.control import Outcome
-from perfgate_engine.ops.indexing import TopIndices
+from perfgate_engine.ops.indexing import Scatter, TopIndices
 from perfgate_engine.ops.linalg import Attention
 from perfgate_engine.ops.movement import Reindex, Reshape
 from perfgate_engine.ops.reduce import Reduction
@@ -82,16 +82,16 @@ class Widths:
         return replace(self, wide=wide)
 
 
-def choose_widths(graph: Graph, options: Options) -> Widths:
+def choose_widths(graph: Graph, options: Options, is_body: bool = False) -> Widths:
     narrow = options.precision.storage
     if narrow == FLOAT32:
         return Widths(narrow, {}, {})
-    analysis = _Analysis(graph, options)
+    analysis = _Analysis(graph, options, is_body)
     return Widths(narrow, analysis.wide, analysis.needs)
 
 
 class _Analysis:
-    def __init__(self, graph: Graph, options: Options) -> None:
+    def __init__(self, graph: Graph, options: Options, is_body: bool) -> None:
         self._options, self._narrow = options, options.precision.storage
         self._largest = float(ml_dtypes.finfo(self._narrow).max)
         self._ranges = Ranges(graph)
@@ -104,6 +104,10 @@ class _Analysis:
                 self.wide[node] = reason
         for node in _lone_statistics(graph):
             self.wide.setdefault(node, Reason.STATISTIC)
+        for node in graph.outputs.values() if is_body else ():
+            # A loop puts rows into its value in place, which takes one type on both sides.
+            if isinstance(node.op, Scatter) and node.dtype == FLOAT32:
+                self.wide.setdefault(node, Reason.CARRIED)
         self._widen_operands(graph)
 
     def _reasons(self, node: Node) -> Iterator[Reason]:
