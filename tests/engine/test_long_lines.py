@@ -7,7 +7,7 @@ from perfgate_engine.compiler import plan_graph
 from perfgate_engine.ir.evaluate import evaluate
 from perfgate_engine.ir.types import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT8, INT64, UINT8
 from perfgate_engine.ops import pointwise as pw
-from perfgate_engine.ops.indexing import Accumulate, TopIndices
+from perfgate_engine.ops.indexing import Accumulate, Scatter, TopIndices
 from perfgate_engine.ops.reduce import ArgReduce
 from tests.engine.emulator import build_for_gpu, emulate
 from tests.engine.graphs import assert_agrees, assert_runs, options_for, sketch
@@ -47,7 +47,16 @@ def running(combine, *shape, dtype=FLOAT32):
     return lambda b: b.apply(Accumulate(combine, 1), b.x(*shape, dtype=dtype))
 
 
+def scattered(combine, extent, inner):
+    def build(b):
+        places = b.x(2, 150, 1, dtype=INT64, low=-extent, high=extent)
+        return b.apply(Scatter(combine, 1), b.x(2, extent, inner), places, b.x(2, 150, inner))
+
+    return build
+
+
 CASES = {
+    "many_updates": scattered(None, 70, 3),
     "top_of_floats": top(40, lambda b: b.given(awkward(1, 1500, 2))),
     "top_of_halves": top(130, lambda b: b.given(awkward(1, 1100, dtype=FLOAT16))),
     "top_of_bytes": top(1, lambda b: b.x(1, 1100, dtype=INT8, low=-128, high=128)),
@@ -74,6 +83,7 @@ SLOW_CASES = {
     "transpose_of_odd_lines": lambda b: b.relu(channels_last(b, 1, 301, 257)),
     "large_depthwise": lambda b: b.conv(channels_last(b, 2, 64, 61, 35), 64, 9, 64, pad=4),
     "long_depthwise": lambda b: b.conv(channels_last(b, 1, 64, 4201), 64, 40, 64, pad=7),
+    "many_added_rows": scattered(pw.ADD, 20, 37),
     "running_product": running(pw.MUL, 3, 70, 3, dtype=INT64),
     "running_sum_in_several_tiles": running(pw.ADD, 70, 2500, dtype=INT64),
 }

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from perfgate_engine.codegen.emitter import INT_LIMIT
 from perfgate_engine.codegen.schedule import power_of_two
 from perfgate_engine.codegen.source import Kernel, specialised
 from perfgate_engine.ir.index import dot, unflatten, variable
@@ -74,7 +75,12 @@ def line_kernels(step: Step, op: AlongLines) -> dict[str, Callable[[], Kernel]]:
                 for run, most in ((4, MAX_THREADS), (8, 256))
             }
         case Scatter():
-            return {"by lines": partial(_scatter, lines, op, step)}
+            by_threads = {"by threads": partial(_scatter, lines, op, step, False)}
+            indices = step.inputs[1]
+            is_shared = math.prod(indices.shape[op.axis + 1 :]) == 1 and lines.extent < INT_LIMIT
+            if not is_shared or indices.shape[op.axis] <= WARP:
+                return dict(by_threads)
+            return {"by warps": partial(_scatter, lines, op, step, True), **by_threads}
 
 
 def _count(lines: _Lines, op: TopIndices) -> Kernel:
@@ -110,9 +116,13 @@ def _scan(lines: _Lines, op: Accumulate, run: int, most_threads: int) -> Kernel:
     return lines.kernel("accumulate", bands * stretches, threads, numbers, macros)
 
 
-def _scatter(lines: _Lines, op: Scatter, step: Step) -> Kernel:
+def _scatter(lines: _Lines, op: Scatter, step: Step, by_warps: bool) -> Kernel:
     data, indices, updates = step.inputs
-    owners = max(1, min(lines.extent, SCATTER_THREADS // (lines.outer * lines.inner)))
+    columns = min(power_of_two(lines.inner), WARP)
+    # The threads of one owner, and the places that it takes in a turn.
+    threads = -(-lines.inner // columns) * WARP if by_warps else lines.inner
+    places = WARP // columns if by_warps else 1
+    owners = max(1, min(-(-lines.extent // places), SCATTER_THREADS // (lines.outer * threads)))
     position = (
         *unflatten(variable("outer", lines.outer), data.shape[: op.axis]),
         variable("update", updates.shape[op.axis]),
@@ -122,6 +132,6 @@ def _scatter(lines: _Lines, op: Scatter, step: Step) -> Kernel:
         "COMBINE(a, b)": op.combine.c.format("a", "b") if op.combine else "b",
         "INDEX_OFFSET": dot(position, indices.strides).text,
     }
-    numbers = {"Owners": owners, "Updates": updates.shape[op.axis]}
-    blocks = -(-lines.outer * lines.inner * owners // THREADS)
-    return lines.kernel("scatter", blocks, THREADS, numbers, macros, I=indices.dtype)
+    numbers = {"Owners": owners, "Updates": updates.shape[op.axis], "Columns": columns}
+    name, blocks = "scatter" + "_warps" * by_warps, -(-lines.outer * threads * owners // THREADS)
+    return lines.kernel(name, blocks, THREADS, numbers, macros, I=indices.dtype)

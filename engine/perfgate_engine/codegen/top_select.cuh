@@ -32,8 +32,8 @@ inline unsigned byte_of(Key key, int byte) {
 template <class Each> Key bound_at(unsigned rank, Each each_key) {
   __shared__ unsigned counts[256], found[2];
   Key bound = {}, known = {};
-  UNROLL for (int byte = 0; byte < Bytes; byte++) {
-    if (rank == 0) break;
+  #pragma unroll 1
+  for (int byte = 0; byte < Bytes && rank > 0; byte++) {
     for (int i = threadIdx.x; i < 256; i += Threads) counts[i] = 0;
     __syncthreads();
     each_key([&](Key key) {
@@ -76,6 +76,7 @@ extern "C" __global__ void __launch_bounds__(Threads) kernel(const T* x, int64* 
   if constexpr (Holds) LANES(Turns) held[lane] = load(lane);
   const auto each_key = [&](auto use) {
     constexpr int Batch = Holds ? Turns : 8;
+    #pragma unroll 1
     for (int start = 0; start < Turns; start += Batch) {
       Bits values[Batch];
       LANES(Batch) values[lane] = Holds ? held[Holds * lane] : load(start + lane);
@@ -90,7 +91,8 @@ extern "C" __global__ void __launch_bounds__(Threads) kernel(const T* x, int64* 
   for (int i = threadIdx.x; i < Slice; i += Threads) keys[i] = beyond;
   if (threadIdx.x == 0) filled = 0;
   // A line that fits is sorted whole.
-  const Key low = bound_at(first, each_key), high = first + Slice >= Extent ? beyond : bound_at(end, each_key);
+  const Key low = Slices > 1 ? bound_at(first, each_key) : Key{};
+  const Key high = first + Slice >= Extent ? beyond : bound_at(end, each_key);
   __syncthreads();
   each_key([&](Key key) {
     if (!precedes(key, low) && precedes(key, high)) keys[atomicAdd(&filled, 1u)] = key;
@@ -98,10 +100,13 @@ extern "C" __global__ void __launch_bounds__(Threads) kernel(const T* x, int64* 
 
   // Bitonic sort. A warp's 32 pairs are its own while they lie less than 64 apart.
   __syncthreads();
-  UNROLL for (int run = 2; run <= Slice; run *= 2) {
-    UNROLL for (int gap = run / 2; gap > 0; gap /= 2) {
+  #pragma unroll 1
+  for (int run = 2; run <= Slice; run *= 2) {
+    #pragma unroll 1
+    for (int gap = run / 2; gap > 0; gap /= 2) {
+      #pragma unroll 2
       for (int pair = threadIdx.x; pair < Slice / 2; pair += Threads) {
-        const int i = pair / gap * 2 * gap + pair % gap;
+        const int i = 2 * pair - (pair & (gap - 1));
         const Key a = keys[i], b = keys[i + gap];
         if (precedes(b, a) == !(i & run)) keys[i] = b, keys[i + gap] = a;
       }

@@ -47,7 +47,7 @@ def build_for_host(kernels):
         source = kernel.source(
             intrinsics="using ::widen, ::maximum, ::minimum, ::pack, ::pack_bytes, ::multiply_add;"
         )
-        cooperates = any(word in kernel.body for word in ("combine_threads", "exchange", "__sync"))
+        cooperates = any(word in kernel.body for word in ("combine_threads", "exchange", "_sync"))
         one_by_one = f"for (threadIdx.x = 0; threadIdx.x < {kernel.threads}; threadIdx.x++) body()"
         block = f"run_block({kernel.threads}, body)" if cooperates else one_by_one
         in_turn = f"for (blockIdx.x = 0; blockIdx.x < {kernel.blocks}; blockIdx.x++) {block}"
