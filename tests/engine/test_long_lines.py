@@ -59,6 +59,7 @@ CASES = {
     "many_updates": scattered(None, 70, 3),
     "top_of_floats": top(40, lambda b: b.given(awkward(1, 1500, 2))),
     "top_of_halves": top(130, lambda b: b.given(awkward(1, 1100, dtype=FLOAT16))),
+    "top_of_a_short_line": top(5, lambda b: b.given(awkward(3, 21))),
     "top_of_bytes": top(1, lambda b: b.x(1, 1100, dtype=INT8, low=-128, high=128)),
     "top_of_wide_integers": top(9, lambda b: b.x(2, 60, dtype=INT64, low=-(2**40), high=2**40)),
     "group_norm": exported_group_norm,

@@ -25,9 +25,8 @@ BUSY_BLOCKS = 128
 SCATTER_THREADS = 1 << 16
 """Each of them reads all indices of its line, so more would only repeat that."""
 
-MAX_COUNTED_EXTENT = 1024
+MAX_COUNTED_EXTENT = 128
 """Counting ranks takes the square of a line's length at worst."""
-MAX_SLICE = 2048
 MAX_HELD_BYTES = 128
 """Of keys, in the registers of one thread."""
 
@@ -61,14 +60,14 @@ def line_kernels(step: Step, op: AlongLines) -> dict[str, Callable[[], Kernel]]:
     lines = _Lines(x.dtype, outer, x.shape[op.axis], inner)
     match op:
         case TopIndices():
-            counts = (power_of_two(max(lines.extent / turns, op.count / 2)) for turns in (8, 32))
+            counts = (power_of_two(max(lines.extent / turns, op.count)) for turns in (4, 16))
             selections: dict[str, Callable[[], Kernel]] = {
                 f"radix selection on {threads} threads": partial(_select, lines, op, threads)
                 for threads in (min(max(count, WARP), MAX_THREADS) for count in counts)
             }
             if lines.extent > MAX_COUNTED_EXTENT:
                 return selections
-            return {"counting ranks": partial(_count, lines, op), **selections}
+            return {**selections, "counting ranks": partial(_count, lines, op)}
         case Accumulate():
             return {
                 f"runs of {run}, {most} threads at most": partial(_scan, lines, op, run, most)
@@ -89,14 +88,13 @@ def _count(lines: _Lines, op: TopIndices) -> Kernel:
 
 
 def _select(lines: _Lines, op: TopIndices, threads: int) -> Kernel:
-    ranks, bits = (
-        min(power_of_two(op.count), MAX_SLICE),
-        np.dtype(f"u{max(lines.dtype.itemsize, 4)}"),
-    )
+    bits = np.dtype(f"u{max(lines.dtype.itemsize, 4)}")
+    # Room for twice the count ends most selections after two bytes.
+    ranks = min(max(power_of_two(min(2 * op.count, lines.extent)), WARP), threads)
     numbers = {
         "Count": op.count,
         "Largest": op.largest,
-        "Slice": ranks,
+        "Sorted": ranks,
         "IndexBytes": -(-lines.extent.bit_length() // 8),
         "Holds": lines.extent * bits.itemsize <= MAX_HELD_BYTES * threads,
     }

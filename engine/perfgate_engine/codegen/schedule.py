@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 from perfgate_engine.codegen.emitter import Emitter
 from perfgate_engine.ir.graph import Node
-from perfgate_engine.ir.index import Index, Variable, variable
+from perfgate_engine.ir.index import ZERO, Index, Variable, variable
 from perfgate_engine.ops.reduce import Reduction
 from perfgate_engine.plan.fusion import Rows
 from perfgate_engine.plan.steps import Step
 from perfgate_engine.plan.views import VECTOR_BYTES, Order, order_of
 
 MAX_LANES = 8
+SECTOR_ELEMENTS = 16
 MAX_LINE = 32
 LARGE_WINDOW = 25
 BUSY_THREADS = 1 << 16
@@ -83,7 +84,9 @@ class Schedule:
 def space_of(step: Step) -> Space:
     reduction = next((node for node in step.body.nodes if isinstance(node.op, Reduction)), None)
     rows = Rows.of(reduction) if reduction else Rows(step.root.shape, ())
-    order = order_of(_strides_read(step, reduction.inputs[0])) if reduction else step.output.order
+    order = (
+        order_of(_strides_read(step, reduction.inputs[0])[0]) if reduction else step.output.order
+    )
     order = tuple(axis for axis in order if rows.shape[axis] > 1)
     kept = tuple(axis for axis in order if axis not in rows.axes)
     swept = tuple(axis for axis in order if axis in rows.axes)
@@ -139,6 +142,8 @@ def _across(space: Space, lanes: int, windowed: bool) -> list[Schedule]:
         found += [Schedule(min(lanes, 4), 1, count) for count in _tiles(space, (4, 7))]
     if length >= 8:
         found.append(Schedule(lanes, min(threads * 4, 64), block=256))
+    if length >= 256 and space.rows.count <= 1024:
+        found.append(Schedule(1, 128, block=512))
     return found
 
 
@@ -160,7 +165,7 @@ def _by_lines(step: Step, space: Space, lanes: int) -> list[Schedule]:
     if axis is None or sweeps != 1 or not 1 < space.line < space.rows.length >= LARGE_WINDOW:
         return []
     extent, found = space.rows.shape[axis], []
-    for width, most in ((4, 8), (2, 16), (8, 4)):
+    for width, most in ((2, 16), (4, 8)):
         count = -(-extent // -(-extent // most))
         if space.rows.count // (count * min(lanes, width)) >= BUSY_THREADS // 8:
             found.append(Schedule(min(lanes, width), 1, count, by_lines=True))
@@ -172,13 +177,16 @@ def _transposing(step: Step, space: Space, lanes: int) -> list[Schedule]:
     shape = space.rows.shape
     if space.rows.count < BUSY_THREADS or len(space.kept) < 2:
         return []
-    strides = _strides_read(step, step.root)
     *_, lines, fastest = space.kept
-    axis = min(space.kept, key=lambda axis: strides[axis] or math.inf)
     lanes = math.gcd(lanes, shape[fastest])
-    if strides[fastest] <= strides[axis] or (axis == lines and shape[fastest] <= 4 * lanes):
-        return []
-    return [Schedule(lanes, block=256, patch=Patch(axis, width)) for width in (4, 8)]
+    for strides in _strides_read(step, step.root):
+        axis = min(space.kept, key=lambda axis: strides[axis] or math.inf)
+        if axis == fastest and strides[fastest] >= SECTOR_ELEMENTS and not strides[lines]:
+            axis = lines  # It moves through a gather's indices, which often run in order.
+        if axis != fastest and strides[fastest] and (axis != lines or shape[fastest] > 4 * lanes):
+            block = 256 if lanes >= 4 else 1024
+            return [Schedule(lanes, block=block, patch=Patch(axis, width)) for width in (4, 8)]
+    return []
 
 
 def _tiles(space: Space, counts: tuple[int, ...]) -> list[int]:
@@ -201,15 +209,14 @@ def _lanes(step: Step, space: Space) -> int:
     return lanes
 
 
-def _strides_read(step: Step, node: Node) -> list[int]:
-    """How far each of the node's axes moves in the largest tensor that it is computed from."""
+def _strides_read(step: Step, node: Node) -> list[list[int]]:
+    """How far the node's axes move in each large tensor that it is made from, the largest first."""
     names = [f"axis{axis}" for axis in range(node.rank)]
     emitter = Emitter(step, lanes=1)
     emitter.value(node, tuple(map(variable, names, node.shape)))
-    if not emitter.loads:
-        return [0] * node.rank
-    _, offset = max(emitter.loads, key=lambda load: load[0].nbytes)
-    return [math.ceil(_stride(offset, name)) for name in names]
+    loads = sorted(emitter.loads, key=lambda load: -load[0].nbytes)
+    offsets = [offset for view, offset in loads if 2 * view.nbytes >= loads[0][0].nbytes] or [ZERO]
+    return [[math.ceil(_stride(offset, name)) for name in names] for offset in offsets]
 
 
 def _stride(offset: Index, name: str) -> float:

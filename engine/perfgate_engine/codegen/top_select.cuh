@@ -1,13 +1,18 @@
 // A block finds the elements of one line that have a slice of the ranks, and sorts them. It finds
-// the keys at the slice's ends by radix selection: a histogram of each byte in turn.
+// the keys at the slice's ends by radix selection: a histogram of each byte in turn, until few
+// enough keys are left to sort.
 
-constexpr int ValueBytes = sizeof(T), Bytes = ValueBytes + IndexBytes, Slices = (Count + Slice - 1) / Slice;
+constexpr int ValueBytes = sizeof(T), Bytes = ValueBytes + IndexBytes, Slices = (Count + Sorted - 1) / Sorted;
 constexpr int Turns = (Extent + Threads - 1) / Threads;
 
 // Better elements have smaller keys, and no two keys of a line are equal.
 struct Key { Bits value; unsigned index; };
 
-inline bool precedes(Key a, Key b) { return a.value < b.value || (a.value == b.value && a.index < b.index); }
+inline bool precedes(Key a, Key b) {
+  if constexpr (sizeof(Bits) == 4) return ((uint64)a.value << 32 | a.index) < ((uint64)b.value << 32 | b.index);
+  else return (a.value < b.value) | ((a.value == b.value) & (a.index < b.index));
+}
+inline Key either(Key a, Key b) { return {a.value | b.value, a.index | b.index}; }
 
 inline Bits ordered(T x) {
   constexpr Bits All = Bits(~Bits(0)) >> 8 * (sizeof(Bits) - ValueBytes), Sign = All - All / 2;
@@ -28,12 +33,13 @@ inline unsigned byte_of(Key key, int byte) {
   return (byte < ValueBytes ? key.value >> 8 * (ValueBytes - 1 - byte) : key.index >> 8 * (Bytes - 1 - byte)) & 255;
 }
 
-// A bound that exactly `rank` keys precede, for a rank below the extent.
-template <class Each> Key bound_at(unsigned rank, Each each_key) {
-  __shared__ unsigned counts[256], found[2];
+// A key that at least `rank` keys do not come after, and at most `slack` more.
+template <class Each> Key bound_at(unsigned rank, unsigned slack, Each each_key) {
+  __shared__ unsigned counts[256], found[3];
   Key bound = {}, known = {};
+  int byte = 0;
   #pragma unroll 1
-  for (int byte = 0; byte < Bytes && rank > 0; byte++) {
+  for (unsigned surplus = ~0u; surplus > slack; byte++) {
     for (int i = threadIdx.x; i < 256; i += Threads) counts[i] = 0;
     __syncthreads();
     each_key([&](Key key) {
@@ -50,25 +56,25 @@ template <class Each> Key bound_at(unsigned rank, Each each_key) {
         total += other;
       }
       LANES(8) {
-        if (before <= rank && rank < before + own[lane]) found[0] = 8 * threadIdx.x + lane, found[1] = rank - before;
+        if (before < rank && rank <= before + own[lane])
+          found[0] = 8 * threadIdx.x + lane, found[1] = rank - before, found[2] = before + own[lane] - rank;
         before += own[lane];
       }
     }
     __syncthreads();
-    const Key digit = in_byte(byte, found[0]), mask = in_byte(byte, 255);
-    bound = {bound.value | digit.value, bound.index | digit.index};
-    known = {known.value | mask.value, known.index | mask.index};
-    rank = found[1];
+    bound = either(bound, in_byte(byte, found[0])), known = either(known, in_byte(byte, 255));
+    rank = found[1], surplus = found[2];
   }
+  for (; byte < Bytes; byte++) bound = either(bound, in_byte(byte, 255));
   return bound;
 }
 
 extern "C" __global__ void __launch_bounds__(Threads) kernel(const T* x, int64* y) {
-  __shared__ Key keys[Slice];
+  __shared__ Key keys[2][Sorted];
   __shared__ unsigned filled;
   wait_for_previous_kernel();
   const int64 outer = blockIdx.x / Slices / Inner, inner = blockIdx.x / Slices % Inner;
-  const int first = blockIdx.x % Slices * Slice, end = minimum<int>(first + Slice, Count);
+  const int first = blockIdx.x % Slices * Sorted, end = minimum<int>(first + Sorted, Count);
   const T* const line = x + outer * Extent * Inner + inner;
 
   const auto load = [&](int turn) { return ordered(line[minimum<int64>(turn * Threads + threadIdx.x, Extent - 1) * Inner]); };
@@ -88,32 +94,35 @@ extern "C" __global__ void __launch_bounds__(Threads) kernel(const T* x, int64* 
   };
 
   const Key beyond = {~Bits(0), ~0u};
-  for (int i = threadIdx.x; i < Slice; i += Threads) keys[i] = beyond;
+  if (threadIdx.x < Sorted) keys[0][threadIdx.x] = beyond;
   if (threadIdx.x == 0) filled = 0;
-  // A line that fits is sorted whole.
-  const Key low = Slices > 1 ? bound_at(first, each_key) : Key{};
-  const Key high = first + Slice >= Extent ? beyond : bound_at(end, each_key);
+  const Key low = Slices > 1 && first ? bound_at(first, 0, each_key) : beyond;
+  const Key high = first + Sorted < Extent ? bound_at(end, first + Sorted - end, each_key) : beyond;
   __syncthreads();
   each_key([&](Key key) {
-    if (!precedes(key, low) && precedes(key, high)) keys[atomicAdd(&filled, 1u)] = key;
+    if ((!first || precedes(low, key)) && !precedes(high, key)) keys[0][atomicAdd(&filled, 1u)] = key;
   });
+  __syncthreads();
 
-  // Bitonic sort. A warp's 32 pairs are its own while they lie less than 64 apart.
-  __syncthreads();
+  // Bitonic sort, with one key for each thread. Spare warps only keep the barriers.
+  const int place = threadIdx.x;
+  const bool sorts = place < Sorted;
+  Key own = keys[0][place % Sorted];
+  int side = 0;
   #pragma unroll 1
-  for (int run = 2; run <= Slice; run *= 2) {
+  for (int run = 2; run <= Sorted; run *= 2) {
+    const auto meet = [&](Key other, int gap) {
+      if (precedes(other, own) == (!(place & gap) == !(place & run))) own = other;
+    };
     #pragma unroll 1
-    for (int gap = run / 2; gap > 0; gap /= 2) {
-      #pragma unroll 2
-      for (int pair = threadIdx.x; pair < Slice / 2; pair += Threads) {
-        const int i = 2 * pair - (pair & (gap - 1));
-        const Key a = keys[i], b = keys[i + gap];
-        if (precedes(b, a) == !(i & run)) keys[i] = b, keys[i + gap] = a;
-      }
-      if (gap > 32 || (gap == 1 && run > 32)) __syncthreads();
-      else __syncwarp();
+    for (int gap = run / 2; gap >= 32; gap /= 2) {
+      side ^= 1;
+      if (sorts) keys[side][place] = own;
+      __syncthreads();
+      if (sorts) meet(keys[side][place ^ gap], gap);
     }
+    UNROLL for (int gap = 16; gap > 0; gap /= 2)
+      if (sorts && gap < run) meet({exchange(own.value, gap), exchange(own.index, gap)}, gap);
   }
-  __syncthreads();
-  for (int i = threadIdx.x; i < end - first; i += Threads) y[(outer * Count + first + i) * Inner + inner] = keys[i].index;
+  if (place < end - first) y[(outer * Count + first + place) * Inner + inner] = own.index;
 }

@@ -44,6 +44,8 @@ SHORT_PIECE = 64
 PARTIAL_ROWS, PARTIAL_COLUMNS = 1 << 11, 1 << 15
 """How many results the first step aims for."""
 MAX_CHUNKS = 1 << 10
+CACHED_COLUMN = 256
+"""A norm sweeps each chunk twice. Longer ones have left the cache by then."""
 ROW_LENGTHS = range(64, 1 << 14)
 
 
@@ -79,7 +81,8 @@ class _Rows:
         count = min(max((PARTIAL_ROWS if along else PARTIAL_COLUMNS) // others, 1), MAX_CHUNKS)
         if along:
             return chunk_length(extent, max(extent // count, 1024))
-        return chunk_length(extent, max(extent // count, 64), unit=1)
+        cached = max(extent // MAX_CHUNKS, CACHED_COLUMN)
+        return chunk_length(extent, min(max(extent // count, 64), cached), unit=1)
 
     @property
     def partial_axes(self) -> Shape:
