@@ -199,6 +199,16 @@ inline void sync_warpgroup(int group) { asm volatile("bar.sync %0, 128;" :: "r"(
 // Makes a thread's stores to shared memory visible to TMA and to wgmma.
 inline void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
+// Store four words in the shared memory of a block of this cluster, where `to` lies in our own.
+template <class Four> void send(int rank, Four* to, const Four& four) {
+  unsigned words[4];
+  memcpy(words, &four, sizeof words);
+  asm volatile("{ .reg .b32 at; mapa.shared::cluster.u32 at, %0, %1; st.shared::cluster.v4.b32 [at], {%2, %3, %4, %5}; }"
+               :: "r"(shared_address(to)), "r"(rank), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]) : "memory");
+}
+// Of all the cluster's threads that have not ended.
+inline void sync_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+
 // TMA: copy a box of a tensor to shared memory, and count its bytes on a barrier.
 struct alignas(64) TensorMap { char opaque[128]; };
 inline void prefetch_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" :: "l"(&map)); }

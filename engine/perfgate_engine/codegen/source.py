@@ -66,6 +66,8 @@ class Kernel:
     shared_bytes: int = 0
     approximate: bool = False
     """Whether division and the exponential may be a few units in the last place off."""
+    cluster: int = 1
+    """How many blocks its text says run side by side, and reach each other's shared memory."""
     maps: tuple[TensorMap, ...] = ()
     workspace_bytes: int = 0
     """With any, it takes their address after its outputs. They hold nothing when it starts."""

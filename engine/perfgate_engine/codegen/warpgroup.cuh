@@ -8,6 +8,9 @@
 // An SM takes in about 40 bytes a cycle, which is the limit for narrow tiles. So a block keeps its
 // weights if they fit, and the cells of a window's line can share one copy of the pixels.
 //
+// Where tiles are few and deep, the blocks of a cluster split the depth of one, and each finishes
+// some of its pieces. That spreads the loads over more SMs without the repeats of smaller tiles.
+//
 // wgmma leaves a thread two adjacent columns of every eight. The weights' map shuffles their lines
 // on the way in, so that those are runs of Lanes adjacent columns, which are stored from registers.
 
@@ -22,7 +25,7 @@ constexpr int ColumnTiles = (Columns + TileColumns - 1) / TileColumns;
 constexpr int Tiles = RowTiles * ColumnTiles;
 constexpr int PixelBytes = Channels * sizeof(X), StepBytes = StepParts * LineBytes;
 constexpr int CellSteps = (PixelBytes + StepBytes - 1) / StepBytes;
-constexpr int Steps = WindowHeight * WindowWidth / StepCells * CellSteps;
+constexpr int Steps = WindowHeight * WindowWidth / StepCells * CellSteps / Splits;
 constexpr int WBytes = StepCells * TileColumns * StepBytes;
 // A step is made of parts, each with one line of channels.
 constexpr int XPart = XRoom / StepParts, WPart = WRoom / StepParts;
@@ -31,6 +34,8 @@ constexpr int Runs = TileColumns / (4 * Lanes), ThreadRows = 2 * RowBlocks, Piec
 constexpr int Affordable = SpareBytes / sizeof(ByElement);
 constexpr int Ahead = Affordable < 1 ? 1 : Affordable < Pieces ? Affordable : Pieces;
 
+inline int first_tile() { return blockIdx.x / Splits; }
+inline int first_step() { return blockIdx.x % Splits * Steps; }
 // Neighbouring blocks share a tile of the larger operand.
 inline int row_of(int tile) { return (RowsOutside ? tile / ColumnTiles : tile % RowTiles) * TileRows; }
 inline int column_of(int tile) { return (RowsOutside ? tile % ColumnTiles : tile / RowTiles) * TileColumns; }
@@ -49,15 +54,16 @@ struct Ring {
   Barrier* full(unsigned count) const { return kept() + 1 + count % Stages; }
   Barrier* empty(unsigned count) const { return full(count) + Stages; }
   Barrier* turn(unsigned number) const { return full(0) + 2 * Stages + number % Teams; }
+  Vector<Sum, 4>* mail() const { return (Vector<Sum, 4>*)((char*)kept() + 512); }
 };
 
 // Calls `fetch(count, tile, step)` for each step of the block, once its stage is free.
 template <class F> void each_step(const Ring ring, F fetch) {
   unsigned count = 0;
-  for (int tile = blockIdx.x; tile < Tiles; tile += Blocks)
+  for (int tile = first_tile(); tile < Tiles; tile += Blocks)
     _Pragma("unroll 1") for (unsigned step = 0; step < Steps; step++, count++) {
       if (count >= Stages) wait_for_phase(ring.empty(count), count / Stages - 1);
-      fetch(count, tile, step);
+      fetch(count, tile, first_step() + step);
     }
 }
 
@@ -103,7 +109,7 @@ inline void produce_w(const Ring ring, const TensorMap& map) {
 
 // Where the region computes the left operand, each warpgroup does so on its own lines, in place.
 constexpr int LineVectors = LineBytes / 16;
-inline int vector_of(int step, int part) { return (step * StepParts + part) * LineVectors + threadIdx.x % LineVectors; }
+inline int vector_of(int step, int part) { return ((first_step() + step) * StepParts + part) * LineVectors + threadIdx.x % LineVectors; }
 inline void fetch_channels(ByChannel (&to)[StepParts], int step, PARAMETERS) {
   LANES(StepParts) if (vector_of(step, lane) < PixelBytes / 16) fetch(to[lane], vector_of(step, lane), ARGUMENTS);
 }
@@ -125,8 +131,8 @@ inline void consume(const Ring ring, const int group, PARAMETERS) {
   const int thread = threadIdx.x % 32, group_row = group % TeamGroups * GroupRows;
   wait_for_previous_kernel();
   if (KeepsWeights) wait_for_phase(ring.kept(), 0);
-  for (unsigned turn = group / TeamGroups; blockIdx.x + turn * Blocks < Tiles; turn += Teams) {
-    const int tile = blockIdx.x + turn * Blocks;
+  for (unsigned turn = group / TeamGroups; first_tile() + turn * Blocks < Tiles; turn += Teams) {
+    const int tile = first_tile() + turn * Blocks;
     const int first_row = row_of(tile) + group_row + threadIdx.x / 32 % 4 * 16 + thread / 4;
     const int first_vector = column_of(tile) / Lanes + thread % 4;
     const auto place = [&](int piece) -> unsigned { return first_row + piece % ThreadRows / 2 * 64 + piece % 2 * 8; };
@@ -134,6 +140,7 @@ inline void consume(const Ring ring, const int group, PARAMETERS) {
     const auto vector = [&](int piece) { return first_vector + piece / ThreadRows * 4; };
     const auto in_columns = [&](int piece) { return Columns % TileColumns == 0 || vector(piece) < Columns / Lanes; };
     const auto inside = [&](int piece) {
+      if (piece % Splits != blockIdx.x % Splits) return false;
       return (AllRows % TileRows == 0 || place(piece) < AllRows) && place(piece) % LineRows < OutWidth && in_columns(piece);
     };
     ByColumn by_column[2];
@@ -174,18 +181,36 @@ inline void consume(const Ring ring, const int group, PARAMETERS) {
     if (thread == 0) arrive(ring.empty(count - 1));
     UNROLL for (int block = 0; block < RowBlocks; block++) LANES(TileColumns / 2) settle(sums[block][lane]);
 
+    const auto sum_of = [&](int piece, int lane) {
+      return sums[piece % ThreadRows / 2][(piece / ThreadRows * Lanes + lane / 2 * 2 + piece % 2) * 2 + lane % 2];
+    };
+    const auto letter = [&](int piece, int sender, int lane) {
+      return ring.mail() + ((piece - piece % Splits + sender) * Lanes + lane) / 4 * 128 + threadIdx.x;
+    };
+    if constexpr (Splits > 1) {
+      UNROLL for (int piece = 0; piece < Pieces; piece++)
+        UNROLL for (int first = 0; first < Lanes; first += 4) {
+          Vector<Sum, 4> four;
+          LANES(4) four.at[lane] = sum_of(piece, first + lane);
+          send(piece % Splits, letter(piece, blockIdx.x % Splits, first), four);
+        }
+      sync_cluster();
+    }
+
     UNROLL for (int piece = 0; piece < Pieces; piece++) {
       const int run = piece / ThreadRows;
       if (piece % ThreadRows == ThreadRows - 1) fetch_columns(piece + 1);
       Sum own[Lanes];
-      LANES(Lanes) own[lane] = sums[piece % ThreadRows / 2][(run * Lanes + lane / 2 * 2 + piece % 2) * 2 + lane % 2];
+      LANES(Lanes) own[lane] = Splits > 1 ? 0 : sum_of(piece, lane);
+      if (Splits > 1 && inside(piece))
+        UNROLL for (int sender = 0; sender < Splits; sender++) LANES(Lanes) own[lane] += letter(piece, sender, lane)->at[lane % 4];
       if (inside(piece)) finish(own, by_column[run % 2], by_element[piece % Ahead], row(piece), vector(piece), ARGUMENTS);
       fetch_elements(piece + Ahead);
     }
   }
 }
 
-extern "C" __global__ void __launch_bounds__(Threads, 1)
+extern "C" __global__ void CLUSTER __launch_bounds__(Threads, 1)
 kernel(const __grid_constant__ TensorMap x_map, const __grid_constant__ TensorMap w_map, PARAMETERS) {
   // Swizzling goes by the address, in periods of up to 1,024 bytes.
   const Ring ring = {shared_memory() + -shared_address(shared_memory()) % 1024};
@@ -200,7 +225,9 @@ kernel(const __grid_constant__ TensorMap x_map, const __grid_constant__ TensorMa
     start_barrier(ring.kept(), 1);
     publish_shared();
   }
-  __syncthreads();
+  // No block may be sent anything before it has started.
+  if constexpr (Splits > 1) sync_cluster();
+  else __syncthreads();
   // The shuffle tells the compiler that a warp agrees on it.
   const int group = __shfl_sync(~0u, threadIdx.x / 128, 0);
   if (group == Consumers) {

@@ -35,6 +35,8 @@ LINE_BYTES_PER_CYCLE = 128
 CYCLES_PER_STEP = 220
 """The least that a step takes, however little it does."""
 MAX_PARTS = 4
+SPLITS = (2, 4, 8)
+CYCLES_PER_SPLIT = 1000
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,12 @@ class WarpgroupTile:
     """Of a window's line, that one step multiplies by the same copy of the pixels."""
     parts: int = 1
     """Lines of channels in one step."""
+    splits: int = 1
+    """The blocks that share the depth."""
+
+    @property
+    def mail_bytes(self) -> int:
+        return 4 * self.rows * self.columns * (self.splits > 1)
 
     @property
     def rows(self) -> int:
@@ -60,8 +68,9 @@ class WarpgroupTile:
 
     def __str__(self) -> str:
         cells = f", {self.cells}x{self.parts} a step" if self.cells * self.parts > 1 else ""
+        split = f", split in {self.splits}" if self.splits > 1 else ""
         groups = f"{self.teams}x{self.team_groups}"
-        return f"wgmma tiles of {self.rows}x{self.columns} on {groups} warpgroups{cells}"
+        return f"wgmma tiles of {self.rows}x{self.columns} on {groups} warpgroups{cells}{split}"
 
 
 TILES = (
@@ -120,6 +129,8 @@ def warpgroup_tiles(step: Step, hardware: Hardware, exhaustive: bool) -> list[Wa
         tile = replace(tile, teams=min(tile.teams, _staging(gemm, g, tile, hardware).turns))
         for variant in _with_parts(gemm, g, tile, hardware):
             cycles[variant] = _cycles(variant, _staging(gemm, g, variant, hardware), work)
+        for split in _split(gemm, g, tile, hardware, _lanes(step, g, tile)):
+            cycles[split] = _cycles(split, _staging(gemm, g, split, hardware), work)
     ranked = sorted(cycles, key=cycles.__getitem__)
     return ranked if exhaustive else ranked[:QUICK_TILES]
 
@@ -141,6 +152,7 @@ def warpgroup_kernel(
         "TileColumns": tile.columns,
         "StepCells": tile.cells,
         "StepParts": tile.parts,
+        "Splits": tile.splits,
         "XLines": staging.x_lines,
         "LineBytes": staging.line_bytes,
         "Stages": staging.stages,
@@ -157,11 +169,13 @@ def warpgroup_kernel(
         "ConstantWeights": gemm.has_constant_weights,
     }
     macros = _instruction(gemm, tile.columns)
+    macros["CLUSTER"] = f"__cluster_dims__({tile.splits}, 1, 1)" if tile.splits > 1 else ""
     return Kernel(
         specialised("warpgroup", gemm.types, numbers, macros, *region_functions(step, lanes)),
-        blocks=staging.blocks,
+        blocks=staging.blocks * tile.splits,
         threads=threads,
-        shared_bytes=staging.nbytes,
+        shared_bytes=staging.nbytes + tile.mail_bytes,
+        cluster=tile.splits,
         approximate=approximate,
         maps=(
             _x_map(gemm, geometry, (staging.line_bytes, staging.x_lines), tile.cells),
@@ -183,6 +197,22 @@ def _with_parts(
         if staging.stages >= min(MIN_STAGES, staging.steps * staging.turns):
             fitting.append(replace(tile, parts=parts))
     return fitting[:1] + fitting[1:][-1:]
+
+
+def _split(
+    gemm: Gemm, g: Geometry, tile: WarpgroupTile, hardware: Hardware, lanes: int
+) -> list[WarpgroupTile]:
+    """The tile with its depth split, in each way that gives a block an SM and whole pieces."""
+    if tile.consumers > 1 or tile.row_blocks > 1 or lanes % 4:
+        return []
+    whole, pieces = _staging(gemm, g, tile, hardware), tile.columns // (2 * lanes)
+    counts = (n for n in SPLITS if pieces % n == 0 and whole.tiles * n <= hardware.processors)
+    return [
+        variant
+        for count in counts
+        for variant in _with_parts(gemm, g, replace(tile, splits=count), hardware)
+        if whole.steps % (count * variant.parts) == 0
+    ]
 
 
 def _suits_tma(g: Geometry) -> bool:
@@ -223,6 +253,7 @@ def _staging(gemm: Gemm, g: Geometry, tile: WarpgroupTile, hardware: Hardware) -
     pixel_bytes, overhang = g.Channels * gemm.x.dtype.itemsize, (tile.cells - 1) * g.DilationX
     line = _line_bytes(pixel_bytes)
     steps = g.WindowHeight * g.WindowWidth // tile.cells * -(-pixel_bytes // line) // tile.parts
+    steps = max(steps // tile.splits, 1)
     across = -(-g.Columns // tile.columns)
     rows = g.Rows // g.OutWidth * (g.OutWidth + overhang)
     tiles, x_lines = across * -(-rows // tile.rows), min(tile.rows + overhang, rows)
@@ -232,6 +263,7 @@ def _staging(gemm: Gemm, g: Geometry, tile: WarpgroupTile, hardware: Hardware) -
     )
     # A block of one warpgroup leaves room on its SM for the next kernel's early start.
     room = hardware.shared_bytes // (1 + (tile.consumers == 1)) - SWIZZLE_PERIOD - 2 * BARRIER_BYTES
+    room -= tile.mail_bytes
     blocks = min(tiles, hardware.processors)
     turns = -(-tiles // blocks)
     # A block keeps its weights only if all its tiles lie in the same columns.
@@ -256,7 +288,8 @@ def _cycles(tile: WarpgroupTile, staging: _Staging, work: int) -> float:
     multiplying = max(multiplying, CYCLES_PER_STEP + multiplying / 2)
     loading, multiplying = staging.steps * loading, staging.steps * multiplying
     result = tile.rows * tile.columns * work / 128
-    alone = result * (1 + 1 / tile.team_groups)
+    alone = result * (1 + 1 / tile.team_groups) / tile.splits
+    alone += CYCLES_PER_SPLIT * (tile.splits > 1)
     turn = max(loading, multiplying, result, (multiplying + alone) / tile.teams)
     return (staging.turns - 1) * turn + max(loading, multiplying) + alone
 

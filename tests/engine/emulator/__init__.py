@@ -52,6 +52,8 @@ def build_for_host(kernels):
         block = f"run_block({kernel.threads}, body)" if cooperates else one_by_one
         in_turn = f"for (blockIdx.x = 0; blockIdx.x < {kernel.blocks}; blockIdx.x++) {block}"
         together = f"run_together({kernel.blocks}, {kernel.threads}, body)"
+        if kernel.cluster > 1:
+            in_turn = f"run_clusters({kernel.blocks}, {kernel.cluster}, {kernel.threads}, body)"
         launcher = LAUNCHER.format(
             number=number,
             types=", ".join(["TensorMap"] * len(kernel.maps) + ["void*"] * count),

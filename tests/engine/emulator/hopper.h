@@ -178,3 +178,31 @@ template <int Pending> void wait_for_products() {
   const unsigned warp = threadIdx.x / 32, round = arrived[warp]++ / 32;
   for (progress++; arrived[warp] / 32 == round;) wait_for(Others);
 }
+
+// The blocks of a cluster run twice. The second time, each finds what the others sent the first.
+#define __cluster_dims__(...)
+static struct { bool sent; char bytes[16]; } letters[8][sizeof shared_bytes / 16];
+template <class Four> void send(int rank, Four* to, const Four& four) {
+  letters[rank][shared_address(to) / 16].sent = true;
+  memcpy(letters[rank][shared_address(to) / 16].bytes, &four, 16);
+}
+static unsigned cluster_size, cluster_syncs;
+inline void sync_cluster() {
+  __syncthreads();
+  // The first one only starts the kernel.
+  for (unsigned at = 0; threadIdx.x == 0 && cluster_syncs && at < sizeof shared_bytes / 16; at++)
+    if (const auto& letter = letters[blockIdx.x % cluster_size][at]; letter.sent) memcpy(shared_bytes + 16 * at, letter.bytes, 16);
+  cluster_syncs += threadIdx.x == 0;
+  __syncthreads();
+}
+inline void run_clusters(unsigned blocks, unsigned size, unsigned count, void (*body)()) {
+  cluster_size = size;
+  for (unsigned first = 0; first < blocks; first += size) {
+    memset(letters, 0, sizeof letters);
+    for (unsigned turn = 0; turn < 2 * size; turn++) {
+      blockIdx.x = first + turn % size;
+      cluster_syncs = 0;
+      run_block(count, body);
+    }
+  }
+}
