@@ -209,6 +209,11 @@ template <class Four> void send(int rank, Four* to, const Four& four) {
 // Of all the cluster's threads that have not ended.
 inline void sync_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
 
+// Copy whole vectors to shared memory, and count their bytes on a barrier.
+inline void copy_bytes(void* to, const void* from, int count, Barrier* barrier) {
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
+               :: "r"(shared_address(to)), "l"(from), "r"(count), "r"(shared_address(barrier)) : "memory");
+}
 // TMA: copy a box of a tensor to shared memory, and count its bytes on a barrier.
 struct alignas(64) TensorMap { char opaque[128]; };
 inline void prefetch_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" :: "l"(&map)); }

@@ -4,10 +4,11 @@
 // wgmma takes only its left operand from registers, so that is the weights, and the sums come out
 // transposed. A warpgroup unpacks the next weights while it multiplies the last. In the last
 // warpgroup, a thread has TMA fill a ring of stages, and two warps add the scales and zero points.
+// Where tiles are few, two blocks of a cluster split the depth, and each finishes half the rows.
 
 constexpr int TileColumns = 64 * Groups, RowTiles = (Rows + TileRows - 1) / TileRows;
-constexpr int Steps = (Depth + StepDepth - 1) / StepDepth, Parts = StepDepth / 64, Runs = StepDepth / RunDepth;
-constexpr int WLine = StepDepth / 2, SumLine = 64 + 4;
+constexpr int Steps = (Depth + StepDepth - 1) / StepDepth / Splits, Parts = StepDepth / 64, Runs = StepDepth / RunDepth;
+constexpr int WLine = StepDepth / 2, SumLine = 64 + 4, Pieces = TileRows / 16;
 
 struct alignas(1024) Stage {
   X x[Parts][TileRows][64];
@@ -18,7 +19,10 @@ struct alignas(1024) Stage {
 struct Shared {
   union {
     Stage stages[Stages];
-    float sums[Groups][TileRows][SumLine];
+    struct {
+      float sums[Groups][TileRows][SumLine];
+      Vector<float, 4> mail[Splits > 1 ? (Pieces + 1) / 2 : 1][2][128];
+    } end;
   };
   Barrier full[Stages], empty[Stages];
 };
@@ -41,8 +45,10 @@ inline unsigned pair_of(unsigned word, Vector<unsigned, 2> grid) {
   return multiply_add_pairs(X{}, whole, grid.at[0], 0);
 }
 
+inline void leave_ring() { Splits > 1 ? sync_cluster() : __syncthreads(); }
+
 inline void produce(Shared& shared, const TensorMap& x_map, const TensorMap& w_map, int first_row, int first_column, PARAMETERS) {
-  const int thread = threadIdx.x % 128;
+  const int thread = threadIdx.x % 128, first_step = blockIdx.x % Splits * Steps;
   const auto wait_for_room = [&](int step) {
     if (step >= Stages) wait_for_phase(&shared.empty[step % Stages], step / Stages - 1);
   };
@@ -50,7 +56,7 @@ inline void produce(Shared& shared, const TensorMap& x_map, const TensorMap& w_m
     for (int step = 0; step < Steps; step++) {
       Vector<float, 2> grid[Groups * Runs];
       LANES(Groups * Runs) {
-        const int at = lane * 64 + thread, depth = minimum(step * StepDepth + at % Runs * RunDepth, Depth - 1);
+        const int at = lane * 64 + thread, depth = minimum((first_step + step) * StepDepth + at % Runs * RunDepth, Depth - 1);
         grid[lane] = grid_at(minimum(first_column + at / Runs, Columns - 1), depth / BlockDepth, ARGUMENTS);
       }
       wait_for_room(step);
@@ -63,7 +69,7 @@ inline void produce(Shared& shared, const TensorMap& x_map, const TensorMap& w_m
   } else if (thread == 64) {
     const auto fetch_w = [&](int step) {
       arrive_expecting(&shared.full[step % Stages], sizeof(Stage::x) + sizeof(Stage::w));
-      copy_box((char*)shared.stages[step % Stages].w, w_map, &shared.full[step % Stages], step * WLine, first_column);
+      copy_box((char*)shared.stages[step % Stages].w, w_map, &shared.full[step % Stages], (first_step + step) * WLine, first_column);
     };
     // The first weights are fetched while the kernel before is still running.
     for (int step = 0; step < Stages; step++) fetch_w(step);
@@ -71,11 +77,11 @@ inline void produce(Shared& shared, const TensorMap& x_map, const TensorMap& w_m
     for (int step = 0; step < Steps; step++) {
       wait_for_room(step);
       if (step >= Stages) fetch_w(step);
-      LANES(Parts) copy_box((char*)shared.stages[step % Stages].x[lane], x_map, &shared.full[step % Stages], (step * Parts + lane) * 128, first_row);
+      LANES(Parts) copy_box((char*)shared.stages[step % Stages].x[lane], x_map, &shared.full[step % Stages], ((first_step + step) * Parts + lane) * 128, first_row);
     }
   }
   __syncwarp();
-  __syncthreads();
+  leave_ring();
 }
 
 inline void consume(Shared& shared, int group, int first_row, int first_column, PARAMETERS) {
@@ -102,6 +108,7 @@ inline void consume(Shared& shared, int group, int first_row, int first_column, 
       LANES(2) MULTIPLY_WORDS(sums, w[unit % 4][lane], x + unit % 2 * 4 + 2 * lane, unit || lane ? 1 : step);
       commit_products();
       wait_for_products<2>();
+      __syncwarp();
       if (unit == 1 && step && thread == 0) arrive(&shared.empty[(step - 1) % Stages]);
     }
   }
@@ -109,30 +116,40 @@ inline void consume(Shared& shared, int group, int first_row, int first_column, 
   LANES(TileRows / 2) settle(sums[lane]);
 
   // The sums are turned in shared memory, where the ring was.
-  __syncthreads();
-  LANES(TileRows / 2) shared.sums[group][lane / 4 * 8 + thread % 4 * 2 + lane % 2][line % 64 + lane / 2 % 2 * 8] = sums[lane];
+  leave_ring();
+  LANES(TileRows / 2) shared.end.sums[group][lane / 4 * 8 + thread % 4 * 2 + lane % 2][line % 64 + lane / 2 % 2 * 8] = sums[lane];
   sync_warpgroup(group);
-  const int vector = (first_column + group * 64) / 8 + thread % 8;
-  if (vector >= Columns / 8) return;
-  ByColumn by_column;
-  fetch(by_column, vector, ARGUMENTS);
-  constexpr int Pieces = TileRows / 16, Ahead = Pieces < 4 ? Pieces : 4;
-  ByElement by_element[Ahead];
+  const int vector = (first_column + group * 64) / 8 + thread % 8, rank = blockIdx.x % Splits;
   const auto row_of = [&](int piece) -> int { return piece * 16 + threadIdx.x % 128 / 8; };
-  const auto inside = [&](int piece) { return piece < Pieces && first_row + row_of(piece) < Rows; };
-  LANES(Ahead) if (inside(lane)) fetch(by_element[lane], first_row + row_of(lane), vector, ARGUMENTS);
-  UNROLL for (int piece = 0; piece < Pieces; piece++) {
-    float own[8];
-    load<4>(own, &shared.sums[group][row_of(piece)][thread % 8 * 8]);
-    if (inside(piece)) finish(own, by_column, by_element[piece % Ahead], first_row + row_of(piece), vector, ARGUMENTS);
-    if (inside(piece + Ahead)) fetch(by_element[piece % Ahead], first_row + row_of(piece + Ahead), vector, ARGUMENTS);
+  const auto sums_of = [&](int piece) { return &shared.end.sums[group][row_of(piece)][thread % 8 * 8]; };
+  if constexpr (Splits > 1) {
+    for (int piece = 1 - rank; piece < Pieces; piece += 2)
+      LANES(2) send(1 - rank, &shared.end.mail[piece / 2][lane][threadIdx.x], ((const Vector<float, 4>*)sums_of(piece))[lane]);
+    sync_cluster();
+  }
+  if (vector >= Columns / 8) return;
+
+  constexpr int Owned = (Pieces + Splits - 1) / Splits, Ahead = Owned < 4 ? Owned : 4;
+  const auto row = [&](int own) { return first_row + row_of(own * Splits + rank); };
+  const auto inside = [&](int own) { return own * Splits + rank < Pieces && row(own) < Rows; };
+  ByColumn by_column;
+  ByElement by_element[Ahead];
+  fetch(by_column, vector, ARGUMENTS);
+  LANES(Ahead) if (inside(lane)) fetch(by_element[lane], row(lane), vector, ARGUMENTS);
+  UNROLL for (int own = 0; own < Owned; own++) {
+    if (!inside(own)) break;
+    float totals[8];
+    load<4>(totals, sums_of(own * Splits + rank));
+    if constexpr (Splits > 1) LANES(8) totals[lane] += shared.end.mail[own][lane / 4][threadIdx.x].at[lane % 4];
+    finish(totals, by_column, by_element[own % Ahead], row(own), vector, ARGUMENTS);
+    if (inside(own + Ahead)) fetch(by_element[own % Ahead], row(own + Ahead), vector, ARGUMENTS);
   }
 }
 
-extern "C" __global__ void __launch_bounds__(128 * Groups + 128, 1)
+extern "C" __global__ void CLUSTER __launch_bounds__(128 * Groups + 128, 1)
 kernel(const __grid_constant__ TensorMap x_map, const __grid_constant__ TensorMap w_map, PARAMETERS) {
   Shared& shared = *(Shared*)(shared_memory() + -shared_address(shared_memory()) % 1024);
-  const int first_row = blockIdx.x % RowTiles * TileRows, first_column = blockIdx.x / RowTiles * TileColumns;
+  const int first_row = blockIdx.x / Splits % RowTiles * TileRows, first_column = blockIdx.x / Splits / RowTiles * TileColumns;
   if (threadIdx.x == 0) {
     for (int stage = 0; stage < Stages; stage++) {
       start_barrier(&shared.full[stage], 1 + 64);

@@ -11,7 +11,9 @@ from perfgate_engine.targets import Hardware
 
 WARPS = 8
 THREADS = 32 * WARPS
-CHUNK = 64
+CHUNK = 128
+ROOM = 2
+BULK = True
 """The depth that a warp takes at a time."""
 MIN_COLUMNS = 8
 MAX_OUTPUTS = 512
@@ -24,22 +26,22 @@ def streaming_kernel(step: Step, hardware: Hardware, approximate: bool) -> Kerne
     assert step.anchor
     x, weights = step.anchor.inputs
     (rows, depth), columns, matrices = x.shape, weights.shape[1], len(step.anchors)
-    share = max(-(-columns // hardware.processors), MIN_COLUMNS)
-    share = min(share, MAX_OUTPUTS // (rows * matrices))
+    blocks = _blocks(columns, MAX_OUTPUTS // (rows * matrices), hardware)
+    share = -(-columns // blocks)
     turns = -(-share // 16)
     lines = -(-share // turns)
     steps = matrices * turns * -(-depth // (WARPS * CHUNK))
     stage_bytes = 2 * lines * (WARPS * CHUNK + VECTOR_HALVES)
     held_bytes = rows * (2 * (depth + VECTOR_HALVES) + 4 * WARPS * matrices * turns * lines)
     # Half of an SM's leaves room for the next kernel's early start.
-    room = hardware.shared_bytes // (2 if 4 * held_bytes < hardware.shared_bytes else 1)
+    room = hardware.shared_bytes // (ROOM if 4 * held_bytes < hardware.shared_bytes else 1)
     stages = min(steps, max((room - STATIC_BYTES - held_bytes) // stage_bytes, 1))
     numbers = {
         "Rows": rows,
         "Columns": columns,
         "Depth": depth,
         "Matrices": matrices,
-        "Share": share,
+        "Blocks": blocks,
         "Turns": turns,
         "Lines": lines,
         "Warps": WARPS,
@@ -50,14 +52,21 @@ def streaming_kernel(step: Step, hardware: Hardware, approximate: bool) -> Kerne
     *others, last = (names[product.inputs[1]] for product in step.anchors)
     choice = "".join(f"(n) == {number} ? {name} : " for number, name in enumerate(others))
     types, macros = {"X": step.views[weights].dtype}, {"MATRIX(n)": f"({choice}{last})"}
+    macros["IN_BULK"] = str(int(hardware.has_warpgroups and BULK))
     generated = result_functions(step, lanes=1), _operand_functions(step)
     return Kernel(
         specialised("streaming", types, numbers, macros, *generated),
-        blocks=-(-columns // share),
+        blocks=blocks,
         threads=THREADS,
         shared_bytes=stages * stage_bytes + held_bytes,
         approximate=approximate,
     )
+
+
+def _blocks(columns: int, widest: int, hardware: Hardware) -> int:
+    """Equally many for each SM. One that is left empty would get two of the next kernel's."""
+    waves = -(-columns // (widest * hardware.processors))
+    return min(waves * hardware.processors, columns // MIN_COLUMNS)
 
 
 def _operand_functions(step: Step) -> str:

@@ -34,9 +34,11 @@ CYCLES_PER_LINE = 1.9
 LINE_BYTES_PER_CYCLE = 128
 CYCLES_PER_STEP = 220
 """The least that a step takes, however little it does."""
+CYCLES_PER_SPLIT = 400
+MAIL_BYTES_PER_CYCLE = 20
 MAX_PARTS = 4
-SPLITS = (2, 4, 8)
-CYCLES_PER_SPLIT = 1000
+SPLITS = (2, 4)
+QUICK_SPLITS = 2
 
 
 @dataclass(frozen=True)
@@ -132,7 +134,8 @@ def warpgroup_tiles(step: Step, hardware: Hardware, exhaustive: bool) -> list[Wa
         for split in _split(gemm, g, tile, hardware, _lanes(step, g, tile)):
             cycles[split] = _cycles(split, _staging(gemm, g, split, hardware), work)
     ranked = sorted(cycles, key=cycles.__getitem__)
-    return ranked if exhaustive else ranked[:QUICK_TILES]
+    spare = [tile for tile in ranked if tile.splits > 1][QUICK_SPLITS:]
+    return ranked if exhaustive else [tile for tile in ranked if tile not in spare][:QUICK_TILES]
 
 
 def warpgroup_kernel(
@@ -169,7 +172,7 @@ def warpgroup_kernel(
         "ConstantWeights": gemm.has_constant_weights,
     }
     macros = _instruction(gemm, tile.columns)
-    macros["CLUSTER"] = f"__cluster_dims__({tile.splits}, 1, 1)" if tile.splits > 1 else ""
+    macros["CLUSTER"] = cluster_attribute(tile.splits)
     return Kernel(
         specialised("warpgroup", gemm.types, numbers, macros, *region_functions(step, lanes)),
         blocks=staging.blocks * tile.splits,
@@ -182,6 +185,10 @@ def warpgroup_kernel(
             _w_map(gemm, geometry, (staging.line_bytes, tile.columns), lanes),
         ),
     )
+
+
+def cluster_attribute(blocks: int) -> str:
+    return f"__cluster_dims__({blocks}, 1, 1)" if blocks > 1 else ""
 
 
 def _with_parts(
@@ -289,7 +296,7 @@ def _cycles(tile: WarpgroupTile, staging: _Staging, work: int) -> float:
     loading, multiplying = staging.steps * loading, staging.steps * multiplying
     result = tile.rows * tile.columns * work / 128
     alone = result * (1 + 1 / tile.team_groups) / tile.splits
-    alone += CYCLES_PER_SPLIT * (tile.splits > 1)
+    alone += CYCLES_PER_SPLIT * (tile.splits > 1) + tile.mail_bytes / MAIL_BYTES_PER_CYCLE
     turn = max(loading, multiplying, result, (multiplying + alone) / tile.teams)
     return (staging.turns - 1) * turn + max(loading, multiplying) + alone
 

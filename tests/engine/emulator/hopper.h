@@ -44,6 +44,13 @@ inline void copy_line(char*& to, const TensorMap& map, Barrier* barrier, long by
   to += map.box[0];
   progress++;
 }
+inline void copy_bytes(void* to, const void* from, int count, Barrier* barrier) {
+  if ((uintptr_t)to % 16 || (uintptr_t)from % 16 || count % 16) __builtin_trap();
+  memset(to, 0xff, count);
+  // Lines of one vector are not swizzled.
+  for (int at = 0; at < count; at += 16) lines[line_count++] = {barrier, shared_address(to) + at, 16, 16, (const char*)from + at};
+  progress++;
+}
 inline void copy_box(char* to, const TensorMap& map, Barrier* barrier, int byte, int first) {
   for (long line = first; line < first + map.box[1]; line++) copy_line(to, map, barrier, byte, &line, 2);
 }
