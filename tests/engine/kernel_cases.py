@@ -605,6 +605,13 @@ def four_bit_weights(b):
 
 
 @case("bf16", "fp16")
+def work_before_packed_weights(b):
+    x = b.matmul(b.mul(b.norm(b.x(3, 1, 768)), b.w(768)), blocked(b, 64, 768, 128, UINT4, 8))
+    gated = b.mul(b.map(pw.SIGMOID, b.slice(x, 2, 0, 32)), b.slice(x, 2, 32, 64))
+    return b.matmul(gated, blocked(b, 8, 32, 32, UINT8, None))
+
+
+@case("bf16", "fp16")
 def four_bit_weights_by_many_rows(b):
     deep = b.matmul(b.x(20, 1824), blocked(b, 8, 1824, 32, UINT4, None))
     tall = b.matmul(b.x(70, 128), blocked(b, 72, 128, 64, UINT4, 8))

@@ -74,6 +74,9 @@ extern "C" __global__ void __launch_bounds__(Threads) kernel(PARAMETERS) {
     commit_copies();
   }
   UNROLL for (int step = 0; step < Stages; step++) fetch_grid(step);
+#if PREPARES
+  prefetch_constants(ARGUMENTS);
+#endif
   wait_for_previous_kernel();
 
   ByColumn by_column[Outputs];
@@ -89,13 +92,21 @@ extern "C" __global__ void __launch_bounds__(Threads) kernel(PARAMETERS) {
     fetch(by_element[i], first_row + line, first_column + at, ARGUMENTS);
   });
 
+#if PREPARES
+  X* const left = (X*)((Stage*)shared_memory() + Warps * Stages);
+  prepare(left, ARGUMENTS);
+  __syncthreads();
+#else
+  const X* const left = x0;
+#endif
+
   float sums[ColumnBlocks][RowBlocks][4] = {};
   for (int step = 0; step < Steps && step * Warps + warp < Chunks; step++) {
     unsigned x[RowBlocks][Units][4];
     UNROLL for (int m = 0; m < RowBlocks; m++)
       UNROLL for (int unit = 0; unit < Units; unit++) {
         const int row = first_row + m * 8 + thread / 4, depth = ((step * Warps + warp) * Units + unit) * 32;
-        load_unit(x[m][unit], x0 + row * XStride + depth, thread % 4, row < Rows && depth < Depth);
+        load_unit(x[m][unit], left + row * XStride + depth, thread % 4, row < Rows && depth < Depth);
       }
     wait_for_copies<Stages - 1>();
     __syncwarp();

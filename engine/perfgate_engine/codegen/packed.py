@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from perfgate_engine.codegen.emitter import Emitter
 from perfgate_engine.codegen.gemm import has_short_offsets
+from perfgate_engine.codegen.operand import held_bytes, whole_operand_functions
 from perfgate_engine.codegen.result import result_functions
 from perfgate_engine.codegen.source import Kernel, specialised
 from perfgate_engine.ir.graph import Node
@@ -48,6 +49,8 @@ def packed_tiles(step: Step) -> list[PackedTile]:
     shapes = (
         [(1, 8), (1, 4), (2, 4), (2, 8), (1, 16)] if rows <= 8 else [(2, 8), (2, 4), (4, 4), (4, 8)]
     )
+    if step.anchor.inputs[0].is_computed:
+        chunks = 1 << chunks.bit_length() - 1
     tiles = (
         PackedTile(min(-(-rows // 8), 4), blocks, min(warps, chunks)) for blocks, warps in shapes
     )
@@ -55,7 +58,8 @@ def packed_tiles(step: Step) -> list[PackedTile]:
 
 
 def packed_kernel(step: Step, tile: PackedTile, approximate: bool) -> Kernel:
-    x, values = step.inputs[0], weight_parts(step)[0]
+    assert step.anchor and step.operand_dtype is not None
+    x, values, dtype = step.anchor.inputs[0], weight_parts(step)[0], step.operand_dtype
     (rows, depth), (columns, _, block) = x.shape, values.shape
     chunk = CHUNK_BITS // bits(values.dtype)
     run = chunk if block == depth else math.gcd(block, chunk)
@@ -66,36 +70,39 @@ def packed_kernel(step: Step, tile: PackedTile, approximate: bool) -> Kernel:
         "Rows": rows,
         "Columns": columns,
         "Depth": depth,
-        "XStride": x.strides[0],
+        "XStride": depth + VECTOR_HALVES if x.is_computed else step.views[x].strides[0],
         "Bits": bits(values.dtype),
         "BlockDepth": block,
         "RunUnits": run // BLOCK_UNIT,
-        "IsBfloat": x.dtype == BFLOAT16,
+        "IsBfloat": dtype == BFLOAT16,
         "RowBlocks": tile.row_blocks,
         "ColumnBlocks": tile.column_blocks,
         "Warps": tile.warps,
         "Stages": stages,
     }
     pointer = next(name for name, node in step.body.inputs.items() if node is values)
-    generated = result_functions(step, lanes=1), grid_function(step)
-    types = {"X": x.dtype, "W": values.dtype}
+    macros = {"WEIGHTS": pointer, "PREPARES": str(int(x.is_computed))}
+    generated = [result_functions(step, lanes=1), grid_function(step)]
+    generated += [whole_operand_functions(step, 32 * tile.warps)] if x.is_computed else []
+    types = {"X": dtype, "W": values.dtype}
     return Kernel(
-        specialised("packed", types, numbers, {"WEIGHTS": pointer}, *generated),
+        specialised("packed", types, numbers, macros, *generated),
         blocks=-(-rows // (8 * tile.row_blocks)) * -(-columns // (16 * tile.column_blocks)),
         threads=32 * tile.warps,
-        shared_bytes=tile.warps * stages * stage_bytes,
+        shared_bytes=tile.warps * stages * stage_bytes + x.is_computed * held_bytes(step),
         approximate=approximate,
     )
 
 
 def reads_packed(step: Step) -> bool:
     """Whether both operands lie as the kernels for packed weights take them."""
-    x, values = step.inputs[0], step.views[weight_parts(step)[0]]
-    in_vectors = (
+    assert step.anchor
+    x, values = step.views.get(step.anchor.inputs[0]), step.views[weight_parts(step)[0]]
+    in_vectors = x is None or (
         x.strides[1] == 1 and x.strides[0] % VECTOR_HALVES == 0 and x.alignment == VECTOR_BYTES
     )
-    is_short = has_short_offsets(step)
-    return x.dtype in HALVES and in_vectors and is_short and values.is_packed((0, 1, 2))
+    is_narrow = step.operand_dtype in HALVES
+    return is_narrow and in_vectors and has_short_offsets(step) and values.is_packed((0, 1, 2))
 
 
 def weight_parts(step: Step) -> tuple[Node, ...]:

@@ -30,7 +30,8 @@ DEPTH_UNIT = 32
 MAX_HELD_SIZE = 48 << 10
 """Each of its blocks holds the whole left operand in shared memory."""
 MAX_NORMED_SIZE = 16 << 10
-"""Each also repeats a norm before it."""
+MAX_POINTWISE_SIZE = 8 << 10
+"""Each also repeats the work before it, which takes less than a launch up to these sizes."""
 
 BLOCK_UNIT = 32
 """Packed weights share a scale in multiples of this many: a vector of 4-bit numbers."""
@@ -82,8 +83,8 @@ def operand_graph(graph: Graph, conv: Node, stored: Container[Node]) -> tuple[No
 
 
 def has_few_rows(product: Node) -> bool:
-    """Whether the streaming kernel takes a product of this shape, in 16 bits."""
-    if not isinstance(product.op, MatMul) or product.rank > 2 or product.inputs[1].is_computed:
+    """Whether a product has a shape that the streaming kernel takes."""
+    if not isinstance(product.op, MatMul) or product.rank > 2:
         return False
     depth, columns = product.inputs[1].shape
     in_vectors = depth > 0 and depth % DEPTH_UNIT == 0 and columns % VECTOR_HALVES == 0

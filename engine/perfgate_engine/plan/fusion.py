@@ -19,13 +19,15 @@ from itertools import filterfalse
 from perfgate_engine.ir.graph import Graph, Node, upstream
 from perfgate_engine.ir.types import FLOAT32, HALVES, Shape
 from perfgate_engine.ops.movement import Concat, Pad, Reindex, Reshape
-from perfgate_engine.ops.pointwise import Cast, Elementwise
+from perfgate_engine.ops.pointwise import Cast, Elementwise, Pointwise
 from perfgate_engine.ops.quantise import Dequantise, Quantise
 from perfgate_engine.ops.reduce import Reduction, reduced_shape
 from perfgate_engine.ops.window import Unfold
 from perfgate_engine.plan.anchors import (
     MAX_NORMED_SIZE,
+    MAX_POINTWISE_SIZE,
     ResultGraph,
+    behind_reshapes,
     has_few_rows,
     is_left_to_cublas,
     operand_graph,
@@ -126,30 +128,44 @@ def fuse(graph: Graph, widths: Widths, has_kernels: bool) -> Fusion:
         in_16_bits = before and all(widths.storage(x) in HALVES for x in (anchor, *before))
         if in_16_bits and before[0] not in results and widths.may_hide(before, anchor):
             stored.remove(before[0])
-    for norm, rows in regions.rows.items() if has_kernels else ():
-        values = _before_few_rows(graph, norm, rows, widths)
-        region = upstream([norm], stored) if values else ()
-        if any(isinstance(x.op, Reduction) and x not in stored for x in region):
-            stored -= values
+    anchored = {node for result in results.values() for node in result}
+    for product in filter(_computes_its_rows, anchors if has_kernels else ()):
+        x = behind_reshapes(product.inputs[0])
+        if x.is_computed and x not in anchored and _is_worth_repeating(x, product, stored):
+            stored -= _only_before_few_rows(graph, x, widths)
     return Fusion(stored, results, library_results)
 
 
-def _before_few_rows(graph: Graph, norm: Node, rows: Rows, widths: Widths) -> set[Node]:
-    """A norm and its reshapes, if they are only the left operand of products with few rows."""
-    is_along_rows = norm.shape == rows.shape and rows.axes == (norm.rank - 1,)
-    if not is_along_rows or norm.size > MAX_NORMED_SIZE:
-        return set()
-    values = [norm]
+def _computes_its_rows(product: Node) -> bool:
+    """Whether it has a kernel whose blocks can each compute the whole left operand."""
+    if not has_few_rows(product):
+        return False
+    return product.inputs[1].value is not None or packed_weights(product) is not None
+
+
+def _is_worth_repeating(x: Node, product: Node, stored: Set[Node]) -> bool:
+    """Whether its region is a small norm along the product's depth, or small pointwise work."""
+    if not isinstance(x.op, Pointwise | Cast) or x.shape[-1:] != product.inputs[0].shape[1:]:
+        return False
+    region = (node for node in upstream([x], stored) if node not in stored)
+    rows = {Rows.of(node) for node in region if isinstance(node.op, Reduction)}
+    if rows:
+        return rows == {Rows(x.shape, (x.rank - 1,))} and x.size <= MAX_NORMED_SIZE
+    return x.size <= MAX_POINTWISE_SIZE
+
+
+def _only_before_few_rows(graph: Graph, x: Node, widths: Widths) -> set[Node]:
+    """`x` and its reshapes, if they are nothing but the left operand of such products."""
+    values = [x]
     for value in values:
         for reader in graph.readers[value]:
             if reader and isinstance(reader.op, Reshape):
                 values.append(reader)
             elif not (
                 reader
-                and has_few_rows(reader)
-                and reader.inputs[1].value is not None
-                and value.shape[1] == rows.length
-                and all(widths.storage(x) in HALVES for x in (value, reader))
+                and _computes_its_rows(reader)
+                and value.shape[1] == x.shape[-1]
+                and all(widths.storage(each) in HALVES for each in (value, reader))
                 and widths.may_hide([value], reader)
             ):
                 return set()

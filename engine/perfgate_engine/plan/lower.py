@@ -243,7 +243,8 @@ class _Lowering:
             and not options.keeps_fp32(anchor.origins)
         )
         step = region_step(region, loads, output, operands)
-        self.steps.append(replace(step, on_host=on_host, tf32=tf32))
+        dtype = self.widths.operand(anchor, 0)
+        self.steps.append(replace(step, on_host=on_host, tf32=tf32, operand_dtype=dtype))
         self.views[root] = output
 
     def _operand(self, node: Node, number: int) -> View:

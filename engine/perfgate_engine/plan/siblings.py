@@ -42,7 +42,7 @@ def join_siblings(steps: Sequence[Step]) -> list[Step]:
 
 def streamed_weights(step: Step) -> View | None:
     """The first product's weights, if the streaming kernel takes them."""
-    if not step.anchor or not has_few_rows(step.anchor):
+    if not step.anchor or not has_few_rows(step.anchor) or step.anchor.inputs[1].is_computed:
         return None
     weights = step.views[step.anchor.inputs[1]]
     is_constant = weights.buffer.contents is not None

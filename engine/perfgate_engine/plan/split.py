@@ -45,7 +45,8 @@ def splits(step: Step) -> Iterator[Split]:
     assert anchor
     if is_narrow_product(anchor) and not _suits_cublas(step, anchor):
         return
-    dtype = step.inputs[0].dtype
+    dtype = step.operand_dtype
+    assert dtype is not None
     # Packed weights lie column by column, and are expanded in that order.
     orders = operand_order(anchor, 0), (1, 0)
     operands = [

@@ -36,6 +36,8 @@ class Step:
     on_host: bool = False
     tf32: bool = False
     """Whether a product may round its float32 operands to 10 bits of mantissa."""
+    operand_dtype: DType | None = None
+    """In which an anchor takes its first operand, be that stored or computed."""
     within: tuple[Block, ...] = ()
     """The branches and loops that it lies in, outermost first."""
     parts: tuple["Step", ...] = ()
@@ -107,7 +109,9 @@ class Step:
     def problem(self) -> str:
         """Steps with equal problems differ only in their addresses."""
         layouts = [view.layout for view in self.places]
-        return "\n".join([format_graph(self.body), *layouts, f"tf32={self.tf32}"])
+        return "\n".join(
+            [format_graph(self.body), *layouts, f"tf32={self.tf32} {self.operand_dtype}"]
+        )
 
     @property
     def kind(self) -> str:
@@ -146,7 +150,7 @@ class Step:
         if not self.anchor or not isinstance(self.anchor.op, Product | Attention):
             return Arithmetic.FP32
         operand = self.anchor.inputs[0]
-        itemsize = self.views.get(operand, self.inputs[0]).dtype.itemsize
+        itemsize = (operand.dtype if self.operand_dtype is None else self.operand_dtype).itemsize
         if operand.dtype.itemsize == 1:
             return Arithmetic.BITS_8
         if itemsize <= 2:

@@ -142,8 +142,11 @@ def _tolerance(step: Step) -> float:
     if any(isinstance(node.op, Quantise) for node in step.body.nodes):
         return QUANTISED_TOLERANCE
     # A library rounds the sums to its operands' type, whatever becomes of them.
-    rounded = [*step.outputs, *step.inputs[: 1 if step.anchor else 0]]
-    return max(TF32_TOLERANCE * step.tf32, *(TOLERANCES.get(x.dtype, TOLERANCE) for x in rounded))
+    rounded = [*(y.dtype for y in step.outputs), step.operand_dtype]
+    return max(
+        TF32_TOLERANCE * step.tf32,
+        *(TOLERANCES.get(x, TOLERANCE) for x in rounded if x is not None),
+    )
 
 
 def _built(family: Family, refused: Callable[[str, Exception], None]) -> Iterator[_Choice]:

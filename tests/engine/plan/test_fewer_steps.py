@@ -19,7 +19,7 @@ def kinds(build, **more):
     return [step.kind for step in steps_of(build, **more)]
 
 
-def test_a_decoders_layer_takes_seven_steps_at_most(tmp_path):
+def test_a_decoders_layer_takes_six_steps(tmp_path):
     def count(layers):
         size = LlamaSize(layers, 64, heads=2, kv_heads=1, feed_forward_width=96, vocabulary=16)
         write_llama(size, path := tmp_path / f"{layers}.onnx", length=1, past=32)
@@ -27,7 +27,7 @@ def test_a_decoders_layer_takes_seven_steps_at_most(tmp_path):
         shapes = {"input_ids": (1, 1), **dict.fromkeys(caches, (1, 1, 32, 32))}
         return len(pe.dry_run(path, "cuda", "fp16", shapes=shapes).steps)
 
-    assert count(2) - count(1) <= 7
+    assert count(2) - count(1) == 6
 
 
 @pytest.mark.parametrize(
@@ -51,6 +51,10 @@ def test_a_norm_stays_where_it_has_another_reader_or_no_kernel_would_take_it():
 
     found = kinds(with_residual), kinds(down_columns), kinds(plain, precision="fp32")
     assert all(each == ["reduce", "matmul"] for each in (*found, kinds(plain, target="cpu")))
+
+
+def test_so_do_a_norm_and_a_gate_before_packed_weights():
+    assert kinds(CASES["work_before_packed_weights"][0]) == ["matmul", "matmul"]
 
 
 def gated(b, columns=40, turn=lambda b, gate: gate):

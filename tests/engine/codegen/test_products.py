@@ -1,0 +1,73 @@
+"""The product kernels' ways that small cases on a small Hopper do not reach."""
+
+from dataclasses import replace
+
+import pytest
+
+from perfgate_engine.compiler import plan_graph
+from perfgate_engine.ir.evaluate import evaluate
+from perfgate_engine.ir.types import UINT4
+from perfgate_engine.options import Tuning
+from perfgate_engine.targets import A100, H100
+from tests.engine.emulator import build_for_gpu, build_for_host, emulate
+from tests.engine.graphs import assert_agrees, assert_runs, options_for, sketch
+from tests.engine.kernel_cases import blocked
+
+on_both = pytest.mark.parametrize(
+    "builder", [build_for_host, pytest.param(build_for_gpu, marks=pytest.mark.gpu)]
+)
+
+
+def run_chosen(build, builder, hardware, wanted):
+    """Returns the kernels that ran: of each step, those that are `wanted`."""
+    (graph, b), options = sketch(build), options_for("cuda", "fp16", tuning=Tuning.EXHAUSTIVE)
+    ran = []
+
+    def choose(kernels):
+        ran.extend(chosen := wanted(kernels))
+        return chosen
+
+    outputs = emulate(plan_graph(graph, options), b.feeds(), options, choose, builder, hardware)
+    assert_agrees(outputs, evaluate(graph, b.feeds()), "fp16")
+    return ran
+
+
+def gated(depth, columns):
+    def build(b):
+        x = b.norm(b.x(1, depth))
+        up = b.matmul(x, b.w(depth, columns, scale=depth**-0.5))
+        return b.mul(b.relu(b.linear(x, columns)), up)
+
+    return build
+
+
+@on_both
+@pytest.mark.parametrize("hardware", [A100, H100], ids=["A100", "H100"])
+def test_streaming_goes_round_its_ring(builder, hardware):
+    small = replace(hardware, processors=1, shared_bytes=120 << 10)
+    (kernel,) = run_chosen(gated(1056, 24), builder, small, list)
+    assert "Turns = 2" in kernel.body and "Matrices = 2" in kernel.body
+    assert "Stages = 8" not in kernel.body
+
+
+@pytest.mark.integration
+@on_both
+def test_a_clusters_blocks_split_the_depth(builder):
+    def build(b):
+        x = b.relu(b.add(b.linear(b.x(9, 256), 64), b.x(9, 64)))
+        return b.matmul(x, b.w(64, 8)), b.matmul(b.x(40, 512), blocked(b, 8, 512, 128, UINT4, 8))
+
+    def one_of_each(kernels):
+        return list({kernel.cluster: kernel for kernel in kernels if kernel.cluster > 1}.values())
+
+    ran = run_chosen(build, builder, H100, one_of_each)
+    assert sorted(kernel.cluster for kernel in ran) == [2, 2, 4]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("tuning", [Tuning.OFF, Tuning.QUICK])
+def test_a_gated_layer_of_a_real_decoders_size(tuning, tmp_path):
+    lines = []
+    options = options_for("cuda", "fp16", tuning=tuning, cache_dir=tmp_path, on_tuning=lines.append)
+    assert_runs(gated(2048, 5632), options)
+    assert not [line for line in lines if "result is off" in line]
