@@ -14,7 +14,11 @@ from tests.engine.graphs import assert_agrees, assert_runs, options_for, sketch
 from tests.engine.kernel_cases import blocked
 
 on_both = pytest.mark.parametrize(
-    "builder", [build_for_host, pytest.param(build_for_gpu, marks=pytest.mark.gpu)]
+    "builder",
+    [
+        pytest.param(build_for_host, marks=pytest.mark.integration),
+        pytest.param(build_for_gpu, marks=pytest.mark.gpu),
+    ],
 )
 
 
@@ -50,7 +54,6 @@ def test_streaming_goes_round_its_ring(builder, hardware):
     assert "Stages = 8" not in kernel.body
 
 
-@pytest.mark.integration
 @on_both
 def test_a_clusters_blocks_split_the_depth(builder):
     def build(b):
