@@ -245,8 +245,8 @@ template <int Count> void claim_registers() { asm volatile("setmaxnreg.inc.sync.
 #define MULTIPLY_TILES(sums, a, b, keep) asm volatile(WGMMA : WGMMA_SUMS(sums) : "l"(a), "l"(b), "r"(keep))
 // Attention's two. For its values, a is in registers as mma.sync takes it, and b lies as [16 x N].
 #define MULTIPLY_SCORES(sums, a, b, keep) asm volatile(WGMMA_SCORES : SCORES(sums) : "r"(keep), "l"(a), "l"(b))
-#define MULTIPLY_VALUES(sums, a, b) \
-  asm volatile(WGMMA_VALUES : VALUES(sums) : "r"(1), "l"(b), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))
+#define MULTIPLY_VALUES(sums, a, b, keep) \
+  asm volatile(WGMMA_VALUES : VALUES(sums) : "r"(keep), "l"(b), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))
 inline void start_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 // The same with a in registers, as mma.sync takes it. They must not change until it is done.
 #define MULTIPLY_WORDS(sums, a, b, keep) \

@@ -131,7 +131,8 @@ void multiply_tiles(void* sums, uint64_t a, uint64_t b, bool keep) {
 #define MULTIPLY_SCORES(sums, a, b, keep) { typedef T X; typedef T W; typedef float Sum; MULTIPLY_TILES(sums, a, b, keep) }
 
 // `a` names the thread's registers, which lie at the same place in each thread's stack.
-template <class T, int Count> void multiply_values(void* sums, uint64_t a, uint64_t b, bool) {
+template <class T, int Count> void multiply_values(void* sums, uint64_t a, uint64_t b, bool keep) {
+  if (!keep) memset(sums, 0, Count * sizeof(float));
   const int lane = threadIdx.x % 32, line_bytes = 256 >> (b >> 62);
   for (int k = 0; k < 16; k++) {
     const unsigned start = (b & 0x3fff) * 16 + k / 8 * (b >> 32 & 0x3fff) * 16 + k % 8 * line_bytes;
@@ -144,10 +145,10 @@ template <class T, int Count> void multiply_values(void* sums, uint64_t a, uint6
     }
   }
 }
-#define MULTIPLY_VALUES(sums, a, b) { \
+#define MULTIPLY_VALUES(sums, a, b, keep) { \
     __syncwarp(); \
     auto& own = products[threadIdx.x]; \
-    own.queue[own.pending++] = {multiply_values<T, sizeof sums / 4>, sums, (uint64_t)a, b, true, own.group}; \
+    own.queue[own.pending++] = {multiply_values<T, sizeof sums / 4>, sums, (uint64_t)a, b, (bool)(keep), own.group}; \
   }
 inline void start_products() {}
 

@@ -9,6 +9,8 @@
 
 constexpr int Rows = Queries * Fold, Matrices = Heads / Fold;
 constexpr float Log2E = 1.44269504f, Lowest = -3.4028234e38f;
+// Up to here, rounding a score's multiple moves its weight by less than 16 bits do.
+constexpr float Huge = 1024;
 
 struct Matrix {
   int batch, first_head;
@@ -83,10 +85,30 @@ inline float scaled(float product) {
   else return Cap - __fdividef(2 * Cap, 1 + quick_exp2(product * (2 * Log2E * Scale / Cap)));
 }
 
+// The biases of two neighbouring keys. Nothing waits for their loads until they are used.
+struct BiasPair {
+  Raw<Bias, 2> both;
+  Bias each[2];
+
+  void read(const Bias* line, int key, bool is_inside) {
+    *this = {};
+    if (!BiasInPairs) {
+      LANES(2) if (is_inside || key + lane < Keys) each[lane] = line[(key + lane) * BiasColumn];
+    } else if (is_inside || key < Keys) {
+      fetch<2>(both, line + key);
+    }
+  }
+  float at(int i) const {
+    float pair[2];
+    unpack(pair, both);
+    return BiasInPairs ? pair[i] : widen(each[i]);
+  }
+};
+
 // The softmax of a thread's two rows, over tiles of Count keys.
 template <int Count> struct Softmax {
   static constexpr int BiasRows = BiasLine == 0 && (Fold == 1 || BiasHead == 0) ? 1 : 2;
-  typedef Vector<Bias, 2> Biases[BiasRows][Count / 8];
+  typedef BiasPair Biases[BiasRows][Count / 8];
 
   Span spans[2];
   const Bias* biases[2];
@@ -108,16 +130,8 @@ template <int Count> struct Softmax {
 
   void fetch(Biases& to, int start) const {
     if (!is_biased) return;
-    const bool is_whole = start + Count <= Keys;
-    UNROLL for (int r = 0; r < BiasRows; r++) UNROLL for (int n = 0; n < Count / 8; n++) {
-      const int key = start + n * 8 + threadIdx.x % 4 * 2;
-      to[r][n] = {};
-      if constexpr (BiasInPairs) {
-        if (is_whole || key < Keys) to[r][n] = *(const Vector<Bias, 2>*)(biases[r] + key);
-      } else {
-        LANES(2) if (is_whole || key + lane < Keys) to[r][n].at[lane] = biases[r][(key + lane) * BiasColumn];
-      }
-    }
+    UNROLL for (int r = 0; r < BiasRows; r++)
+      LANES(Count / 8) to[r][lane].read(biases[r], start + lane * 8 + threadIdx.x % 4 * 2, start + Count <= Keys);
   }
 
   // Turns the products with the keys from `start` on into weights. Earlier results must then `fade`.
@@ -126,15 +140,14 @@ template <int Count> struct Softmax {
     else weigh<false>(scores, added, start);
   }
 
-  // Without a bias, the scale is left to the one multiply-add before each exponential. A bias may be
-  // so large that only its difference from the largest can be multiplied.
+  // Without a bias, the scale is left to the one multiply-add before each exponential.
   template <bool ScalesFirst> void weigh(float (&scores)[Count / 8][4], const Biases& added, int start) {
     UNROLL for (int r = 0; r < 2; r++) {
       const auto each = [&](auto work) {
         UNROLL for (int n = 0; n < Count / 8; n++) LANES(2) work(scores[n][2 * r + lane], n, lane);
       };
       if (ScalesFirst)
-        each([&](float& x, int n, int i) { x = scaled(x) + (is_biased ? widen(added[r % BiasRows][n].at[i]) : 0.f); });
+        each([&](float& x, int n, int i) { x = scaled(x) + (is_biased ? added[r % BiasRows][n].at(i) : 0.f); });
       if (start < spans[r].first || start + Count > spans[r].end) {
         const int own = start + threadIdx.x % 4 * 2, first = spans[r].first - own, end = spans[r].end - own;
         each([&](float& x, int n, int i) {
@@ -147,11 +160,14 @@ template <int Count> struct Softmax {
       top = fmaxf(largest[r], ScalesFirst ? top : top * Scale);
       decay[r] = quick_exp2((largest[r] - top) * Log2E);
       largest[r] = top;
+      // In a row of fills alone, only their differences can be multiplied.
+      if (ScalesFirst && fabsf(top) > Huge) {
+        each([&](float& x, int n, int i) { x -= top; });
+        top = 0;
+      }
       const float shift = fmaxf(top * Log2E, Lowest);
       float sums[2] = {total[r] * decay[r], 0};
-      each([&](float& x, int n, int i) {
-        sums[i] += x = quick_exp2(ScalesFirst ? (x - top) * Log2E : x * (Scale * Log2E) - shift);
-      });
+      each([&](float& x, int n, int i) { sums[i] += x = quick_exp2(x * (ScalesFirst ? Log2E : Scale * Log2E) - shift); });
       total[r] = sums[0] + sums[1];
     }
   }
@@ -198,22 +214,22 @@ constexpr int PartLine = ValueWidth + 4;
 
 // Four columns of that.
 struct Part {
-  float sums[4], largest, total;
+  float sums[4] = {}, largest = Lowest, total = 0;
 
-  // The result over the keys of Count parts, which lie `stride` floats apart.
-  template <int Count> static Part merged(const float* line, int stride, int column) {
-    Part all = {{}, Lowest, 0};
-    _Pragma("unroll 16") for (int n = 0; n < Count; n++, line += stride) {
-      float sums[4], weight[2];
-      load<4>(sums, line + column);
-      load<2>(weight, line + ValueWidth);
-      const float top = fmaxf(all.largest, weight[0]);
-      const float old = quick_exp2((all.largest - top) * Log2E), added = quick_exp2((weight[0] - top) * Log2E);
-      LANES(4) all.sums[lane] = all.sums[lane] * old + sums[lane] * added;
-      all.total = all.total * old + weight[1] * added;
-      all.largest = top;
-    }
-    return all;
+  static Part at(const float* line, int column) {
+    Part part;
+    float weight[2];
+    load<4>(part.sums, line + column);
+    load<2>(weight, line + ValueWidth);
+    part.largest = weight[0], part.total = weight[1];
+    return part;
+  }
+  void add(Part other) {
+    const float top = fmaxf(largest, other.largest);
+    const float own = quick_exp2((largest - top) * Log2E), added = quick_exp2((other.largest - top) * Log2E);
+    LANES(4) sums[lane] = sums[lane] * own + other.sums[lane] * added;
+    total = total * own + other.total * added;
+    largest = top;
   }
   void keep(float* line, int column) const {
     store<4>(line + column, sums);

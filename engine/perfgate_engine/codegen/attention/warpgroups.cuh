@@ -100,7 +100,7 @@ inline void consume(const Rings rings, Mask mask, int warp, T* y) {
   _Pragma("unroll 1") for (unsigned turn = 0, count = 0; Turn::exists(turn); turn++) {
     const Turn now(mask, turn);
     Softmax<TileKeys> softmax = softmax_of(now);
-    float scores[TileKeys / 8][4], result[ValueWidth / 8][4] = {};
+    float scores[TileKeys / 8][4], result[ValueWidth / 8][4];
     unsigned weights[TileKeys / 16][4];
 
     if (!IsOneTile) softmax.fetch(biases, now.start(0));
@@ -119,10 +119,10 @@ inline void consume(const Rings rings, Mask mask, int warp, T* y) {
     };
     const auto start_values = [&](int tile) {
       const uint64 v = rings.v.take(count + tile);
-      settle_all(result);
+      if (!IsOneTile) settle_all(result);
       settle_all(weights);
       start_products();
-      LANES(TileKeys / 16) MULTIPLY_VALUES(result, weights[lane], v + lane * LineBytes);
+      LANES(TileKeys / 16) MULTIPLY_VALUES(result, weights[lane], v + lane * LineBytes, lane ? 1 : tile);
       commit_products();
     };
     const auto end_values = [&](int tile) {

@@ -1,5 +1,6 @@
 """Specialise the wgmma attention kernel, which is Hopper's."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from perfgate_engine.codegen.attention.problem import Problem, even_tile
@@ -11,7 +12,7 @@ from perfgate_engine.targets import Hardware
 
 GROUP_ROWS = 64
 MAX_STAGES = 4
-WORKING_REGISTERS, LOOP_REGISTERS = 40, 16
+WORKING_REGISTERS, LOOP_REGISTERS = 32, 24
 """What a thread needs besides its scores, weights, biases and results, and more for a loop."""
 
 RESIDENT_REGISTERS = {1: 255, 2: 168, 3: 128, 4: 96}
@@ -40,17 +41,14 @@ class GroupTile:
 
 
 TILES = (GroupTile(2, 128), GroupTile(3, 128), GroupTile(1, 128, 2), GroupTile(1, 64, 3))
+SINGLE_TILES = (GroupTile(1, 256, 3), GroupTile(1, 256, 2), GroupTile(2, 256))
+"""Tried where they hold all keys at once."""
 MORE_TILES = (
-    GroupTile(2, 208),
     GroupTile(2, 176),
     GroupTile(2, 96),
     GroupTile(2, 64),
     GroupTile(3, 64),
     GroupTile(1, 64, 2),
-    GroupTile(1, 64, 4),
-    GroupTile(1, 128, 3),
-    GroupTile(4, 64),
-    GroupTile(1, 208, 2),
     GroupTile(1, 208),
 )
 
@@ -64,8 +62,13 @@ def group_tiles(problem: Problem, hardware: Hardware, exhaustive: bool) -> list[
         or not has_lines
     ):
         return []
-    tiles = (_fitted(problem, tile, hardware) for tile in TILES + MORE_TILES * exhaustive)
-    return list(dict.fromkeys(filter(None, tiles)))
+
+    def fitting(tiles: Iterable[GroupTile]) -> list[GroupTile]:
+        return list(filter(None, (_fitted(problem, tile, hardware) for tile in tiles)))
+
+    single = [tile for tile in fitting(SINGLE_TILES) if tile.keys >= problem.keys]
+    tiles = single + fitting(TILES + MORE_TILES) if exhaustive else single or fitting(TILES)
+    return list(dict.fromkeys(tiles))
 
 
 def group_kernel(problem: Problem, tile: GroupTile, hardware: Hardware) -> Kernel:
@@ -106,7 +109,7 @@ def _fitted(problem: Problem, tile: GroupTile, hardware: Hardware) -> GroupTile 
     registers = REGISTERS[groups][1] if groups > 1 else RESIDENT_REGISTERS[tile.resident]
     for longest in range(tile.keys, 32, -16):
         tile = replace(tile, groups=groups, keys=even_tile(problem.keys, longest))
-        least_stages = min(2, _turns(problem, tile, hardware) * -(-problem.keys // tile.keys))
+        least_stages = 1 + (tile.keys < problem.keys)
         has_room = _stages(problem, tile, hardware)[1] >= least_stages
         if has_room and _registers(problem, tile) <= registers:
             return tile
@@ -118,7 +121,7 @@ def _registers(problem: Problem, tile: GroupTile) -> int:
     biases = tile.keys // 16 * bias.dtype.itemsize * (1 + bool(bias.strides[2])) if bias else 0
     scores, weights, results = tile.keys // 2, tile.keys // 4, problem.value_width // 2
     if tile.keys >= problem.keys:
-        return max(scores, weights + results) + biases + WORKING_REGISTERS
+        return max(scores, results) + weights + biases + WORKING_REGISTERS
     return scores + biases + weights + results + WORKING_REGISTERS + LOOP_REGISTERS
 
 

@@ -12,15 +12,23 @@ constexpr bool FewKeys = Keys <= 32;
 constexpr bool HoldsQueries = PaddedWidth + PaddedValueWidth <= 320;
 
 // Start copying lines [first, first + Lines) of a matrix. What lies outside it becomes zero.
+// A thread keeps its column and takes no branch, since a decoding step does little else than this.
 template <int Lines, int Padded, int Real, class X, class F>
 void fetch(X* tile, const X* matrix, F offset_of, int first, int end) {
-  constexpr int Each = 16 / sizeof(X), Vectors = Padded / Each;
-  UNROLL for (int start = 0; start < Lines * Vectors; start += Threads) {
-    const int number = start + threadIdx.x, line = number / Vectors, column = number % Vectors * Each;
-    const bool valid = first + line < end && column < Real;
-    if (line < Lines)
-      copy_async(tile + line * (Padded + 8) + column,
-                 valid ? matrix + offset_of(first + line) + column : matrix, valid);
+  constexpr int Each = 16 / sizeof(X), Across = Padded < 32 * Each ? Padded / Each : 32, Down = Threads / Across;
+  const int top = threadIdx.x / Across;
+  if (Threads % Across && top >= Down) return;
+  UNROLL for (int left = 0; left < Padded; left += Across * Each) {
+    const int column = left + threadIdx.x % Across * Each;
+    if (left + Across * Each > Padded && column >= Padded) return;
+    const bool is_real = Real == Padded || column < Real;
+    const X* const from = matrix + (is_real ? column : 0);
+    X* const to = tile + top * (Padded + 8) + column;
+    UNROLL for (int line = 0; line < Lines; line += Down) {
+      const int n = first + top + line;
+      if (line + Down <= Lines || top + line < Lines)
+        copy_async(to + line * (Padded + 8), from + offset_of(minimum(n, end - 1)), is_real && n < end);
+    }
   }
 }
 
@@ -162,7 +170,8 @@ extern "C" __global__ void __launch_bounds__(Threads) kernel(PARAMETERS) {
   for (int n = threadIdx.x; n < PartRows * ValueWidth / 4; n += Threads) {
     const int line = n / (ValueWidth / 4), row = first_row + line, column = n % (ValueWidth / 4) * 4;
     if (row >= Rows) break;
-    Part part = Part::merged<KeyWarps>(parts + line * PartLine, PartRows * PartLine, column);
+    Part part;
+    LANES(KeyWarps) part.add(Part::at(parts + (lane * PartRows + line) * PartLine, column));
     if (Splits == 1) part.finish(y + ROW_OF(Y, matrix, row) + column);
     else part.keep(WORKSPACE + ((block.matrix * Rows + row) * Splits + split) * PartLine, column);
   }

@@ -9,7 +9,8 @@ from perfgate_engine.plan.views import VECTOR_HALVES
 from perfgate_engine.targets import Hardware
 
 WARP_ROWS = 16
-MERGE_THREADS = 64
+MERGE_THREADS = 128
+PARTS_A_THREAD = 4
 MAX_SPLITS = 64
 MIN_SPLIT_KEYS = 64
 MAX_WARPS = 12
@@ -47,9 +48,7 @@ def warp_tiles(problem: Problem, hardware: Hardware, exhaustive: bool) -> list[W
         sizes += [(warps, keys) for warps in (1, 2, 4, 8) for keys in (32, 48, 64, 96, 128)]
     by_rows = [WarpTile(*size) for size in sizes]
     by_keys = _dividing_keys(problem, hardware, exhaustive)
-    tiles = by_rows + by_keys
-    if problem.has_few_rows:
-        tiles = by_keys + by_rows[: None if exhaustive else 2]
+    tiles = (by_keys or by_rows) if problem.has_few_rows else by_rows + by_keys
     return list(dict.fromkeys(filter(None, (_fitted(problem, tile, hardware) for tile in tiles))))
 
 
@@ -71,13 +70,16 @@ def warp_kernel(problem: Problem, tile: WarpTile) -> Kernel:
     )
     if tile.splits == 1:
         return kernel
-    rows = problem.row_blocks(1, 1)
-    merge = Kernel(
-        problem.source("merge", problem.group, {"Splits": tile.splits, "Threads": MERGE_THREADS}),
-        blocks=-(-rows * problem.value_width // (4 * MERGE_THREADS)),
-        threads=MERGE_THREADS,
-    )
-    return replace(kernel, workspace_bytes=rows * tile.splits * _part_bytes(problem), then=merge)
+    workspace_bytes = problem.row_blocks(1, 1) * tile.splits * _part_bytes(problem)
+    return replace(kernel, workspace_bytes=workspace_bytes, then=_merge(problem, tile.splits))
+
+
+def _merge(problem: Problem, splits: int) -> Kernel:
+    team = 1 << ((splits - 1) // PARTS_A_THREAD).bit_length()
+    threads = problem.row_blocks(1, 1) * problem.value_width // 4 * team
+    numbers = {"Splits": splits, "Team": team, "Threads": MERGE_THREADS}
+    source = problem.source("merge", problem.group, numbers)
+    return Kernel(source, blocks=-(-threads // MERGE_THREADS), threads=MERGE_THREADS)
 
 
 def _dividing_keys(problem: Problem, hardware: Hardware, exhaustive: bool) -> list[WarpTile]:
@@ -91,14 +93,14 @@ def _dividing_keys(problem: Problem, hardware: Hardware, exhaustive: bool) -> li
     key_warps = 4 if row_warps <= 2 else 2
     streaming = [
         WarpTile(row_warps, 16, key_warps, 3, twice),
-        WarpTile(row_warps, 32, key_warps, 3, once),
+        WarpTile(row_warps, 16, key_warps * 2, 3, once),
         WarpTile(row_warps, 16, key_warps, 4, once),
-        WarpTile(row_warps, 32, key_warps, 2, max(once // 2, 1)),
+        WarpTile(row_warps, 16, key_warps * 2, 2, max(once // 2, 1)),
     ]
     if exhaustive:
         streaming += [
             WarpTile(row_warps, keys, warps, stages, splits)
-            for keys, warps, stages in [(16, 2, 3), (16, 4, 2), (16, key_warps * 2, 3)]
+            for keys, warps, stages in [(16, 2, 3), (16, key_warps, 2), (32, key_warps, 3)]
             for splits in (once, twice, often)
         ]
     # A short cache is read all at once, and needs no second kernel.
