@@ -91,14 +91,14 @@ def kernel_choices(step: Step, options: Options, hardware: Hardware = H100) -> C
 
 def _attention_choices(problem: Problem, options: Options, hardware: Hardware) -> Choices:
     exhaustive = options.tuning is Tuning.EXHAUSTIVE
-    on_warps: Choices = {
-        str(tile): partial(warp_kernel, problem, tile)
-        for tile in warp_tiles(problem, hardware, exhaustive)
-    }
     on_groups: Choices = {
         str(tile): partial(group_kernel, problem, tile, hardware)
         for tile in group_tiles(problem, hardware, exhaustive)
     }
+    tiles = warp_tiles(problem, hardware, exhaustive)
+    if on_groups and not exhaustive:
+        tiles[BESIDE_WARPGROUPS:] = (t for t in tiles[BESIDE_WARPGROUPS:] if t.key_warps > 1)
+    on_warps: Choices = {str(tile): partial(warp_kernel, problem, tile) for tile in tiles}
     return on_groups | on_warps if options.tuning is Tuning.OFF else on_warps | on_groups
 
 

@@ -51,9 +51,7 @@ def families_of(step: Step, options: Options) -> list[Family]:
                 (parts if split.before or split.after else whole).extend(found)
             return [*whole, *generated, *parts]
         case Attention():
-            keys = step.inputs[1].shape[2]
-            is_worth_it = options.tuning is Tuning.EXHAUSTIVE or keys >= LONG_ATTENTION_KEYS
-            if is_worth_it and cudnn.takes_attention(op, step.inputs):
+            if _is_worth_cudnn(step, options) and cudnn.takes_attention(op, step.inputs):
                 plans = cudnn.Plans(cudnn.describe_attention(op, step.inputs, step.output))
                 return [
                     Family("cuDNN", _code(cudnn.__name__), numbered(4), plans.call, 2),
@@ -85,6 +83,14 @@ def in_turn(
 
     code = "".join(family.code for part in step.chain for family in families[part.problem])
     return Family("in turn", code, ["each tuned by itself"], build, 1)
+
+
+def _is_worth_cudnn(attention: Step, options: Options) -> bool:
+    """On Hopper our kernels are mostly quicker, so there only a timing may choose cuDNN's."""
+    if options.tuning is Tuning.OFF and open_device().hardware.has_warpgroups:
+        return False
+    keys = attention.inputs[1].shape[2]
+    return options.tuning is Tuning.EXHAUSTIVE or keys >= LONG_ATTENTION_KEYS
 
 
 def _generated(step: Step, options: Options, whole: Step | None = None) -> list[Family]:
