@@ -1,7 +1,7 @@
 """The engine beside PyTorch and ONNX Runtime on a GPU, on the `bench` suite.
 
-Each case has a process of its own. All of them export and compile at once, which needs no GPU; then
-they take the card one at a time. Results are kept by case, so that short runs add up to the table.
+Each case has a process of its own. All of them export and compile at once; then they
+take the card one at a time. Results are kept by case, so that short runs add up to the table.
 """
 
 import argparse
@@ -16,6 +16,7 @@ from multiprocessing.synchronize import Event
 from pathlib import Path
 
 import onnxruntime
+from filelock import FileLock
 
 import perfgate_engine
 from benchmarks.models import ROOT, cases_of, prepare, session
@@ -60,6 +61,9 @@ def measure(
             turn.wait()
 
         network, inputs = peers.on_gpu(module, feeds, case.precision)
+        if autotunes:
+            tuned = peers.autotuned(network, FileLock(results / "card.lock"))
+            tuned(*inputs)
         function, started = peers.compiled(network, wait_for_the_card), time.perf_counter()
         function(*inputs)
 
@@ -68,7 +72,7 @@ def measure(
     mebibytes = {COMPILED: torch.cuda.memory_reserved() / 2**20}
     contenders[EAGER] = peers.captured(*peers.on_gpu(module, feeds, case.precision))
     if autotunes:
-        contenders[AUTOTUNED] = peers.captured(peers.autotuned(network), inputs)
+        contenders[AUTOTUNED] = peers.captured(tuned, inputs)
 
     free, started = torch.cuda.mem_get_info()[0], time.perf_counter()
     instance = perfgate_engine.compile(path, target="cuda", precision=case.precision).load(feeds)

@@ -5,7 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
+from filelock import FileLock
 from torch._inductor.compile_fx import compile_fx
+from torch._inductor.runtime.benchmarking import benchmarker
 
 from benchmarks.timing import Contender, race
 from perfgate_engine.ir.types import Array
@@ -39,8 +41,15 @@ def compiled(module: Any, before_first_run: Callable[[], None]) -> Any:
     return torch.compile(module, backend=backend, fullgraph=True, dynamic=False)
 
 
-def autotuned(module: Any) -> Any:
-    """torch.compile at its most thorough. It times kernels as it compiles, on the card."""
+def autotuned(module: Any, card: FileLock) -> Any:
+    """torch.compile at its most thorough. It holds `card` for each kernel that it times."""
+    time_kernel = benchmarker.benchmark_gpu
+
+    def time_alone(*arguments: Any, **options: Any) -> Any:
+        with card:
+            return time_kernel(*arguments, **options)
+
+    benchmarker.benchmark_gpu = time_alone
     torch._inductor.config.freezing = True
     return torch.compile(module, mode="max-autotune-no-cudagraphs", fullgraph=True, dynamic=False)
 
