@@ -4,6 +4,7 @@ from pathlib import Path
 
 import onnxruntime
 
+from perfgate.upkeep.lock import cache_in_use
 from perfgate.zoo import Case, fetch_model, load_zoo, make_inputs, select_cases
 from perfgate_engine.ir.types import Array
 
@@ -23,6 +24,7 @@ def entries_of(suite: str, patterns: list[str]) -> list[dict[str, object]]:
     ]
 
 
+@cache_in_use()
 def prepare(case: Case) -> tuple[Path, dict[str, Array]]:
     """The model's file and seeded inputs."""
     path = fetch_model(case.entry, ROOT)
