@@ -56,6 +56,15 @@ def test_a_leak_fails_the_sweep(engine):
     assert (swept.gate, past_limits(swept)) == (("fail", 1), ["soak_memory"])
 
 
+def test_a_leak_that_shows_while_timing_fails_the_check(engine):
+    before(engine, "launch", "kept.append(b'x' * 16384)")
+
+    checked = engine.check()
+
+    assert checked.gate == ("fail", 1) and "soak_memory" in past_limits(checked)
+    assert [len(checked.measured("m")[role]["soaks"]) for role in ("base", "head")] == [1, 3]
+
+
 def test_an_engine_that_slows_with_age_fails_the_sweep(engine):
     before(engine, "write", "kept.append(0)\nif len(kept) > 600: time.sleep(0.005)")
 

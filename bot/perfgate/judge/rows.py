@@ -58,7 +58,8 @@ def judge_row(
     speed, speed_verdict = _speed(case, rules, run, total_cases)
     metrics = judge_metrics(case, rules, run.kind)
     accuracy, accuracy_verdict = _accuracy(case, rules, run, metrics)
-    costs = judge_costs(case, rules) if run.kind is RunKind.CHECK else judge_soaks(case, rules)
+    costs = judge_costs(case, rules) if run.kind is RunKind.CHECK else ()
+    costs += judge_soaks(case, rules)
     cost_verdicts = [_COST_VERDICTS.get(change.status, Verdict.PASS) for change in costs]
     is_check = run.kind is RunKind.CHECK and not run.compared
     budgeted = budgets.judge_budgets(case, rules, speed) if is_check else ()

@@ -10,10 +10,15 @@ from perfgate.records import CaseRun, Cost, CostChange, CostStatus, Rules, Soak
 _TO_GATE = 3
 # An allocator may take a few more pages long after it has warmed up.
 _LEAST_LEAK_BYTES = 1 << 20
+_OVER_THE_BASES = 2
 
 
 def judge_soaks(case: CaseRun, rules: Rules) -> tuple[CostChange, ...]:
-    return soak_changes(case.head.soaks if case.head and not case.head.failure else (), rules)
+    """Where the base was soaked too, head's growth counts only if it is well beyond the base's."""
+    own = soak_changes(case.head.soaks if case.head and not case.head.failure else (), rules)
+    old = soak_changes(case.base.soaks if case.base else (), rules)
+    allowed = {each.cost: _OVER_THE_BASES * (each.head - each.base) for each in old}
+    return tuple(each for each in own if each.head - each.base > allowed.get(each.cost, 0))
 
 
 def soak_changes(soaks: Sequence[Soak], rules: Rules) -> tuple[CostChange, ...]:
@@ -34,6 +39,10 @@ def wants_another_soak(case: CaseRun) -> bool:
         return False
     changes = judge_soaks(case, governing_rules(case))
     return not case.head.soaks or any(each.status is CostStatus.UNDECIDED for each in changes)
+
+
+def wants_base_soaked(case: CaseRun) -> bool:
+    return bool(case.base and not case.base.soaks and judge_soaks(case, governing_rules(case)))
 
 
 def _judge(

@@ -149,9 +149,9 @@ class Recorder:
         side = self.side(role)
         self._set(role, replace(side, usages=(*side.usages, usage)))
 
-    def add_soak(self, soak: Soak) -> None:
-        side = self.side(Role.HEAD)
-        self._set(Role.HEAD, replace(side, soaks=(*side.soaks, soak)))
+    def add_soak(self, role: Role, soak: Soak) -> None:
+        side = self.side(role)
+        self._set(role, replace(side, soaks=(*side.soaks, soak)))
 
     def recall_stored(self, stored: StoredLatency | None) -> None:
         self._record = replace(self._record, stored=stored)

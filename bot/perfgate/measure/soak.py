@@ -1,6 +1,8 @@
-"""A sweep's last part: one instance of head is called for a long time, to see what grows."""
+"""A job's last part: one instance is called for a long time, to see what grows."""
 
 import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
@@ -8,12 +10,14 @@ from statistics import median
 from perfgate.backends.protocol import Resident
 from perfgate.backends.start import loading
 from perfgate.judge import latency_ms
-from perfgate.judge.soaks import wants_another_soak
+from perfgate.judge.soaks import wants_another_soak, wants_base_soaked
+from perfgate.judge.speed import is_identical
 from perfgate.judge.stalls import time_ratio
 from perfgate.measure.bursts import MIN_BURSTS, runs_in_burst, take_turns
 from perfgate.measure.crew import Crew
 from perfgate.measure.recorder import Recorder
 from perfgate.records import Observation, Role, Soak
+from perfgate.sides.subjects import Subject
 
 # A fast model need not use up its time: 20 s stand for 10,000 calls.
 _CALLS_PER_SECOND = 500
@@ -22,6 +26,9 @@ _BURSTS = 100
 _STRETCHES = 5
 # Under half of the default limit, since the machine's own speed wanders during a soak.
 _LOOKS_SLOWER = 1.1
+_LOOKS_LEAKED_BYTES = 1 << 20
+# A leak that showed in a pair's few seconds needs no longer.
+_SUSPECTS_SOAK_S = 5.0
 
 
 @dataclass(frozen=True)
@@ -36,23 +43,50 @@ class _Calls:
 
 
 class Soaker:
-    """A command starts anew for each call, so it has no age and is not soaked."""
+    """A command starts anew for each call, so it has no age and is not soaked.
+
+    Without `seconds`, a case is soaked only if `watching` finds a reason.
+    """
 
     def __init__(self, crew: Crew, recorder: Recorder, seconds: float) -> None:
         self._crew, self._recorder, self.seconds = crew, recorder, seconds
+        self._compares = False
+
+    @contextmanager
+    def watching(self, loaded: Sequence[Resident]) -> Iterator[None]:
+        """Plan a soak if head's memory outgrows the base's in the first pair, and goes on."""
+        record, sides = self._recorder.record, {each.role: each for each in loaded}
+        if self.seconds or len(sides) < len(Role) or record.pairs or is_identical(record):
+            yield
+            return
+        base, head = sides[Role.BASE], sides[Role.HEAD]
+        lead_bytes = head.held_bytes() - base.held_bytes()
+        yield
+        held_bytes = head.held_bytes()
+        if held_bytes - base.held_bytes() - lead_bytes > _LOOKS_LEAKED_BYTES:
+            take_turns([head], threshold=math.inf)
+            if head.held_bytes() > held_bytes:
+                self.seconds, self._compares = _SUSPECTS_SOAK_S, True
 
     def wants_more(self) -> bool:
-        head = self._crew.subjects.get(Role.HEAD)
-        can_age = head is not None and head.backend.stays_loaded
-        return can_age and self.seconds > 0 and wants_another_soak(self._recorder.record)
+        return self._next() is not None
 
     def soak_once(self) -> None:
         self._crew.survive(self._soak)
 
+    def _next(self) -> Subject | None:
+        record, subjects = self._recorder.record, self._crew.subjects
+        subject = None
+        if wants_another_soak(record):
+            subject = subjects.get(Role.HEAD)
+        elif self._compares and wants_base_soaked(record):
+            subject = subjects.get(Role.BASE)
+        return subject if self.seconds and subject and subject.backend.stays_loaded else None
+
     def _soak(self) -> None:
-        if (head := self._crew.subjects.get(Role.HEAD)) is None:
+        if (subject := self._next()) is None:
             return
-        with loading(head, self._crew.workspace) as worker:
+        with loading(subject, self._crew.workspace) as worker:
             calls, latencies, held = _call_for(worker, self.seconds)
             fresh_ms = median(latencies[:MIN_BURSTS])
             aged_ms = time_ratio(_stretches(latencies)[-1])
@@ -63,7 +97,7 @@ class Soaker:
         # The least of a stretch leaves out garbage that was still to be collected.
         least = tuple(int(min(stretch)) for stretch in _stretches(held))
         soak = Soak(calls=calls, held_bytes=least, fresh_ms=fresh_ms, aged_ms=aged_ms)
-        self._recorder.add_soak(soak)
+        self._recorder.add_soak(subject.role, soak)
 
     def _beside_a_fresh_one(self, aged: Resident) -> list[Observation]:
         """Turns with a new process cancel whatever has slowed the machine meanwhile."""

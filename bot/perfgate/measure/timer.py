@@ -14,6 +14,7 @@ from perfgate.measure.bursts import MAX_TIMING_S, PATIENCE_S, shortest_s, take_t
 from perfgate.measure.checker import Checker
 from perfgate.measure.crew import Crew, residents
 from perfgate.measure.recorder import Recorder
+from perfgate.measure.soak import Soaker
 from perfgate.measure.usage import measure_usages, times_calls
 from perfgate.records import Cost, Observation, Pair, Role, Usage
 from perfgate.system.environment import Monitor
@@ -27,10 +28,10 @@ class Timer:
     """`readings` has each call of a backend that does not stay loaded, to explain a slowdown."""
 
     def __init__(
-        self, crew: Crew, recorder: Recorder, approach: Approach, checker: Checker
+        self, crew: Crew, recorder: Recorder, approach: Approach, checker: Checker, soaker: Soaker
     ) -> None:
         self._crew, self._recorder = crew, recorder
-        self._approach, self._checker = approach, checker
+        self._approach, self._checker, self._soaker = approach, checker, soaker
         self._timeout_s = min(case.entry.timeout for case in recorder.cases.values())
         self.readings: dict[Role, list[Reading]] = {}
 
@@ -92,7 +93,8 @@ class Timer:
                 if weighs:
                     self._warm_calls(loaded)
                 with crew.seat.alone():
-                    seen |= self._time_bursts(loaded, limit_s)
+                    with self._soaker.watching(loaded if weighs else ()):
+                        seen |= self._time_bursts(loaded, limit_s)
                     monitor.read_clocks(crew.seat.cards)
                     if weighs:
                         self._weigh(loaded)

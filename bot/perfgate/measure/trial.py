@@ -43,8 +43,8 @@ class Trial:
         self.recorder = recorder
         self.crew = Crew(working, recorder, examiner.workspace, seat)
         self.checker = Checker(self.crew, recorder, approach, self.exam)
-        self.timer = Timer(self.crew, recorder, approach, self.checker)
         self.soaker = Soaker(self.crew, recorder, approach.soak_s())
+        self.timer = Timer(self.crew, recorder, approach, self.checker, self.soaker)
 
     @property
     def record(self) -> CaseRun:

@@ -61,3 +61,13 @@ def test_the_zoo_can_allow_growth():
     rules = replace(RULES, cost_limits=(CostLimit(cost=Cost.SOAK_MEMORY, growth=0.1),))
 
     assert judge_soaks(soaked(*[LEAKING] * 3), rules) == ()
+
+
+@pytest.mark.parametrize(
+    ("base_mib", "fails"),
+    [((100,) * 5, True), ((100, 100, 101, 101, 102), True), ((100, 104, 108, 112, 116), False)],
+)
+def test_a_check_blames_head_only_for_well_more_than_the_base_leaks(base_mib, fails):
+    head = side(soaks=[soak((100, 104, 108, 112, 117))] * 3)
+
+    assert bool(judge_soaks(case(base=side(soaks=[soak(base_mib)]), head=head), RULES)) == fails
