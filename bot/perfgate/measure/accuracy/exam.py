@@ -13,11 +13,11 @@ from perfgate.measure.accuracy.branches import cover_branches
 from perfgate.measure.accuracy.changes import Changes, FileComparison
 from perfgate.measure.accuracy.edits import Edit, edited_rows, partial_edits
 from perfgate.measure.accuracy.examiner import Examiner
-from perfgate.measure.accuracy.findings import Finding, Findings
+from perfgate.measure.accuracy.findings import Findings, InputsFinding
 from perfgate.measure.accuracy.held import Rows, carry, held_rows, hold
 from perfgate.measure.accuracy.input_sets import (
     InputSet,
-    Origin,
+    InputsOrigin,
     distinct,
     large_values,
     single,
@@ -91,7 +91,7 @@ class Exam:
             self._unseen = None
         with suppress(SideError):
             self._random = random_outputs(self.head, self.head.inputs, self._examiner.references)
-            is_alike = self._unseen and self._unseen.origin is Origin.ZOO
+            is_alike = self._unseen and self._unseen.origin is InputsOrigin.ZOO
             other = self.unseen(Role.HEAD) if is_alike else None
             spoiled = self._examiner.spoiled(self.head, other, self._rules, self._random)
             self.findings.spoiled = spoiled
@@ -121,7 +121,7 @@ class Exam:
         edits = self._edits()
         limits = self._examiner.preparer.maker(self.head).limits
         rows = edited_rows(self.head.inputs.read(), limits, edits) if edits else {}
-        sets += written(rows, Origin.PROBE, self._examiner.preparer)
+        sets += written(rows, InputsOrigin.PROBE, self._examiner.preparer)
         if self._base and not same_code:
             sets += large_values(self.head, self._examiner.preparer)
         for each in distinct(sets):
@@ -191,13 +191,13 @@ class Exam:
             self.findings.unreached = (f"a branch for certain, since the search failed: {error}",)
             return []
         self.findings.unreached = coverage.unreached
-        return [single(inputs, Origin.PROBE) for inputs in coverage.probes]
+        return [single(inputs, InputsOrigin.PROBE) for inputs in coverage.probes]
 
     def _has_reference(self, asked: InputSet) -> bool:
         """A model may refuse inputs that are perfgate's own idea, or overflow on them."""
         references = self._examiner.references
         failure = references.failure(self.head, [asked.batch])
-        if asked.origin is Origin.ZOO:
+        if asked.origin is InputsOrigin.ZOO:
             if failure:
                 self.findings.on(asked).reference_failure = failure
             return failure is None
@@ -215,7 +215,7 @@ class Exam:
             case = self.head.case.id
             self.notes.append(f"Neither side of {case} runs on {asked.label}: {error}.")
             self.findings.add(Role.HEAD, asked, ())
-            self.findings.on(asked).excused = asked.origin is not Origin.ZOO
+            self.findings.on(asked).excused = asked.origin is not InputsOrigin.ZOO
 
     def _base_fails(self, asked: InputSet, run: Run) -> bool:
         try:
@@ -230,7 +230,7 @@ class Exam:
             if Role.BASE not in finding.errors and not finding.is_all_rows:
                 self._base_fails(finding.inputs, run)
             is_shared = violations(finding.errors.get(Role.BASE, ()), self._rules)
-            finding.excused = finding.inputs.origin is Origin.STRESS and bool(is_shared)
+            finding.excused = finding.inputs.origin is InputsOrigin.STRESS and bool(is_shared)
         head, first = self.head, self.findings.on(self._first)
         if self._is_new_file and self._is_suspect(first):
             control = replace(base, model=head.model, reference=head.reference, inputs=head.inputs)
@@ -238,13 +238,13 @@ class Exam:
                 answer = head.inputs, run(control, head.inputs)
                 first.control = self._examiner.errors(head, answer, self._rules, self._random)
 
-    def _is_suspect(self, finding: Finding) -> bool:
+    def _is_suspect(self, finding: InputsFinding) -> bool:
         errors, rules = self.findings.judged(finding, Role.HEAD), self._zoo_rules
         return bool(violations(errors, rules)) or any(may_be_a_leap(e, rules) for e in errors)
 
     def _compare_sides(self, base: Subject, sets: Iterable[InputSet]) -> Changes:
         if self._is_new_file:
-            usual = _batches(each for each in sets if each.origin is not Origin.STRESS)
+            usual = _batches(each for each in sets if each.origin is not InputsOrigin.STRESS)
             files = FileComparison(base, self.head, self._random, self._examiner)
             changes = files.compare(usual, self._zoo_rules)
             for old_name, name in changes.renamed:
@@ -264,7 +264,7 @@ class Exam:
         )
         return Changes(moved if violations(moved, self._rules) else ())
 
-    def _excuse_magnified_rounding(self, finding: Finding) -> None:
+    def _excuse_magnified_rounding(self, finding: InputsFinding) -> None:
         inputs, errors = finding.inputs.batch, self.findings.judged(finding, Role.HEAD)
         if finding.is_all_rows or inputs.sha256 == self.head.inputs.sha256:
             return

@@ -7,7 +7,7 @@ from perfgate.judge.limits import worst_errors
 from perfgate.judge.pooling import beside_all_rows
 from perfgate.measure.accuracy.changes import Changes
 from perfgate.measure.accuracy.examiner import Errors
-from perfgate.measure.accuracy.input_sets import InputSet, Origin
+from perfgate.measure.accuracy.input_sets import InputSet, InputsOrigin
 from perfgate.measure.accuracy.rounding import Rounding
 from perfgate.records import (
     AccuracyCheck,
@@ -23,7 +23,7 @@ from perfgate.sides.subjects import Inputs
 
 
 @dataclass
-class Finding:
+class InputsFinding:
     """Each side's worst errors on one set of inputs, over all of its instances.
 
     `control` has those of the base's code on head's file, where that is another than the base's.
@@ -43,7 +43,7 @@ class Findings:
 
     def __init__(self, rules: Rules, rounding: Rounding, old_rounding: Rounding | None) -> None:
         self._rules, self._rounding, self._old_rounding = rules, rounding, old_rounding
-        self._by_label: dict[str, Finding] = {}
+        self._by_label: dict[str, InputsFinding] = {}
         self.widest = rounding.limits(rules)
         self.spoiled: Errors = ()
         self.unreached: tuple[str, ...] = ()
@@ -51,14 +51,14 @@ class Findings:
         self.metrics: dict[Role, list[MetricValue]] = {role: [] for role in Role}
         self.pairings: list[MetricPairing] = []
 
-    def on(self, inputs: InputSet) -> Finding:
-        return self._by_label.setdefault(inputs.label, Finding(inputs))
+    def on(self, inputs: InputSet) -> InputsFinding:
+        return self._by_label.setdefault(inputs.label, InputsFinding(inputs))
 
     def add(self, role: Role, inputs: InputSet, errors: Errors) -> None:
         known = self.on(inputs).errors
         known[role] = worst_errors([*known.get(role, ()), *errors], self.widest)
 
-    def counted(self) -> list[Finding]:
+    def counted(self) -> list[InputsFinding]:
         return [
             each
             for each in self._by_label.values()
@@ -71,7 +71,7 @@ class Findings:
         wrong = (f for f in self.counted() if violations(self._head(f), limits))
         return next((each.inputs.batch for each in wrong if not each.is_all_rows), None)
 
-    def judged(self, finding: Finding, role: Role) -> Errors:
+    def judged(self, finding: InputsFinding, role: Role) -> Errors:
         """A side's errors, less those of one batch that a limit on all rows allows."""
         errors = finding.errors.get(role, ())
         for whole in () if finding.is_all_rows else self._by_label.values():
@@ -102,10 +102,10 @@ class Findings:
         metrics = {each.name: each for each in (*side.metrics, *self.metrics[role])}
         return replace(side, accuracy=tuple(checks), metrics=tuple(metrics.values()))
 
-    def _head(self, finding: Finding) -> Errors:
+    def _head(self, finding: InputsFinding) -> Errors:
         """Head's errors, each with that of the base's code, where the inputs are typical."""
         control = finding.control if self._old_rounding else finding.errors.get(Role.BASE)
-        is_typical = finding.inputs.origin is Origin.ZOO
+        is_typical = finding.inputs.origin is InputsOrigin.ZOO
         sizes = {error.name: error.l2 for error in control or () if is_typical}
         errors = self.judged(finding, Role.HEAD)
         return tuple(replace(error, control=sizes.get(error.name)) for error in errors)

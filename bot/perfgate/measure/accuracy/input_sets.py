@@ -17,7 +17,7 @@ _LARGE_GAIN = 64
 _LARGE_GAIN_IN_FP16 = 8
 
 
-class Origin(Enum):
+class InputsOrigin(Enum):
     ZOO = auto()  # the model must take them
     PROBE = auto()  # perfgate's own idea, which the model may refuse
     STRESS = auto()  # likewise, and so unusual that two model files need not agree on them
@@ -29,11 +29,11 @@ class InputSet:
 
     label: str
     batch: Inputs
-    origin: Origin = Origin.ZOO
+    origin: InputsOrigin = InputsOrigin.ZOO
     rows: int = 0
 
 
-def single(inputs: Inputs, origin: Origin = Origin.ZOO) -> InputSet:
+def single(inputs: Inputs, origin: InputsOrigin = InputsOrigin.ZOO) -> InputSet:
     return InputSet(inputs.label, inputs, origin)
 
 
@@ -45,11 +45,11 @@ def usual_sets(subject: Subject, preparer: Preparer) -> list[InputSet]:
     second = single(preparer.inputs(subject, seed=1))
     if second.batch.sha256 == first.sha256:
         feeds = reversed_feeds(first.read())
-        second = single(preparer.write("the inputs in reverse", feeds), Origin.PROBE)
+        second = single(preparer.write("the inputs in reverse", feeds), InputsOrigin.PROBE)
     sets = [single(first), second]
     if maker.conditions.equals or maker.conditions.turning:
         tested = tested_values(first.read(), maker.conditions, maker.specs)
-        sets += written(tested, Origin.PROBE, preparer)
+        sets += written(tested, InputsOrigin.PROBE, preparer)
     return [replace(sets[0], rows=maker.rows if maker.batches == 1 else 0), *sets[1:]]
 
 
@@ -59,14 +59,14 @@ def large_values(subject: Subject, preparer: Preparer) -> list[InputSet]:
         return []
     gain = _LARGE_GAIN_IN_FP16 if subject.case.precision is Precision.FP16 else _LARGE_GAIN
     feeds = large_feeds(subject.inputs.read(), preparer.maker(subject).specs, gain)
-    return written({"large values": feeds}, Origin.STRESS, preparer)
+    return written({"large values": feeds}, InputsOrigin.STRESS, preparer)
 
 
 def sweep_sets(subject: Subject, preparer: Preparer) -> list[InputSet]:
     edges = edge_feeds(subject.inputs.read(), preparer.maker(subject).specs)
     return [
         single(preparer.inputs(subject, _THIRD_SEED)),
-        *written(edges, Origin.ZOO, preparer),
+        *written(edges, InputsOrigin.ZOO, preparer),
         *large_values(subject, preparer),
     ]
 
@@ -80,5 +80,5 @@ def distinct(sets: Iterable[InputSet]) -> Iterator[InputSet]:
             yield each
 
 
-def written(feeds: dict[str, Arrays], origin: Origin, preparer: Preparer) -> list[InputSet]:
+def written(feeds: dict[str, Arrays], origin: InputsOrigin, preparer: Preparer) -> list[InputSet]:
     return [single(preparer.write(label, arrays), origin) for label, arrays in feeds.items()]
