@@ -161,7 +161,10 @@ def search_slowdowns(loaded: Mapping[str, Sides]) -> int:
     outcomes: Counter[str] = Counter()
     for name, sides in loaded.items():
         change, cause = sides.explain()
-        outcome = "named" if KINDS[name].is_named(cause) else "WRONG" if cause.lead else "MISSED"
+        kind = KINDS[name]
+        outcome = (
+            "WRONG" if kind.is_misnamed(cause) else "named" if kind.is_named(cause) else "MISSED"
+        )
         outcomes[outcome] += 1
         print(f"{outcome:6} {name}, {change:+.1%}: {diagnoses.slowdown_line(cause)}", flush=True)
     print(f"{outcomes['named']} of {len(loaded)} named first, and {outcomes['WRONG']} wrong causes")

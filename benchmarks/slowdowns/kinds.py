@@ -6,22 +6,40 @@ from dataclasses import dataclass
 from benchmarks.scratch_project import Addition, Edit
 from perfgate.records import Lead, Slowdown, StepChange
 
-CNN, ENCODER = "squeezenet", "small-encoder"
+CNN, ENCODER, TUNED = "cnn", "encoder", "tuned"
+# Tuning them all would take longer than the rest of the benchmark.
+_UNTUNED = {"batch": 8, "options": {"tuning": "off"}}
+MODELS: dict[str, tuple[str, dict[str, object]]] = {
+    CNN: ("squeezenet", _UNTUNED),
+    ENCODER: ("small-encoder", _UNTUNED),
+    TUNED: ("small-encoder", {"batch": 1}),
+}
+"""Each one's name in the project's zoo, and its own keys."""
 
 
 @dataclass(frozen=True)
 class Kind:
-    """With `steps`, the first suspect must be that `change`, of a step of one of those kinds."""
+    """With `steps`, the first suspect must be that `change`, of a step of one of those kinds.
+
+    The cost of a kind that `is_per_launch` lies both in the steps and between them, so it is
+    right to say that it does.
+    """
 
     model: str
     edit: Edit | Addition
     change: StepChange | Lead
     steps: Collection[str] = ()
+    is_per_launch: bool = False
 
     def is_named(self, cause: Slowdown) -> bool:
         if cause.lead is not Lead.STEPS:
-            return cause.lead is self.change
+            return cause.lead is self.change or (self.is_per_launch and cause.lead is Lead.DIFFUSE)
         return cause.suspects[0].change is self.change and cause.suspects[0].kind in self.steps
+
+    def is_misnamed(self, cause: Slowdown) -> bool:
+        """To leave open whether a loss is spread or between the steps is vague, but not wrong."""
+        is_vague = cause.lead is Lead.DIFFUSE and not self.steps
+        return cause.lead is not None and not is_vague and not self.is_named(cause)
 
 
 def _replacing(file: str, function: str, result: str) -> Addition:
@@ -46,15 +64,17 @@ CudaExecutable.launch = _launch"""
     return Addition("cuda/executable.py", code)
 
 
-def _plainest_kernel(kind: str) -> Addition:
-    code = f"""
+_PLAIN_GEMM = """
 def _first(self, step, families, first=Tuner._first):
-    if step.kind == {kind!r}:
+    if step.kind == "matmul":
         own = next(family for family in families if family.name == "generated")
         return own.call(len(own.labels) - 1)
     return first(self, step, families)
 Tuner._first = _first"""
-    return Addition("tuning/tuner.py", code)
+
+_WORST_CHOICE = """
+min = max
+Tuner._key = lambda *given, key=Tuner._key: "worst " + key(*given)"""
 
 
 def _on_host(condition: str) -> Addition:
@@ -110,9 +130,11 @@ KINDS = {
         StepChange.OTHER_STEPS,
         ["conv"],
     ),
-    "plain-conv-kernel": Kind(CNN, _plainest_kernel("conv"), StepChange.OTHER_KERNEL, ["conv"]),
+    "tuner-picks-worst": Kind(
+        TUNED, Addition("tuning/tuner.py", _WORST_CHOICE), StepChange.OTHER_KERNEL, ["matmul"]
+    ),
     "plain-gemm-kernel": Kind(
-        ENCODER, _plainest_kernel("matmul"), StepChange.OTHER_KERNEL, ["matmul"]
+        ENCODER, Addition("tuning/tuner.py", _PLAIN_GEMM), StepChange.OTHER_KERNEL, ["matmul"]
     ),
     "slow-convolutions": Kind(
         CNN, _after_step('step.kind == "conv"'), StepChange.SAME_STEP, ["conv"]
@@ -135,12 +157,16 @@ KINDS = {
     ),
     "every-step-twice": Kind(ENCODER, _after_step("True"), Lead.SPREAD),
     "memset-in-every-step": Kind(
-        CNN, _after_step("True", "self._device.fill(self._alarm.address, 4, 0)"), Lead.SPREAD
+        CNN,
+        _after_step("True", "self._device.fill(self._alarm.address, 4, 0)"),
+        Lead.SPREAD,
+        is_per_launch=True,
     ),
     "no-early-launch": Kind(
-        ENCODER,
+        TUNED,
         Addition("targets.py", "Hardware.overlaps_launches = False"),
         Lead.BETWEEN,
+        is_per_launch=True,
     ),
     "wait-after-each-run": Kind(CNN, _launching("launch(self), self.synchronize()"), Lead.BETWEEN),
     "no-graph": Kind(ENCODER, _launching("for work in self._works: work()"), Lead.BETWEEN),

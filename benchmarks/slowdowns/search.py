@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.models import entries_of
 from benchmarks.scratch_project import ENGINE, ROOT
-from benchmarks.slowdowns.kinds import Kind
+from benchmarks.slowdowns.kinds import MODELS, Kind
 from perfgate.backends.launch import Launch
 from perfgate.backends.protocol import Resident
 from perfgate.backends.start import start_backend
@@ -25,9 +25,6 @@ from perfgate.sides.preparing import Preparer
 from perfgate.sides.sides import open_working_tree
 from perfgate.system.workspace import Workspace, open_workspace
 from perfgate.zoo import load_zoo, select_cases
-
-# Tuning would take longer than all the rest.
-KEYS = {"batch": 8, "precision": "fp16", "options": {"tuning": "off"}}
 
 
 @dataclass(frozen=True)
@@ -84,6 +81,7 @@ def _project(workspace: Workspace, name: str, model: str, kind: Kind | None) -> 
     shutil.copytree(ROOT / ENGINE, project / ENGINE)
     if kind:
         kind.edit.apply(project)
-    entries = [entry | KEYS for entry in entries_of("quick", [model])]
+    listed, keys = MODELS[model]
+    entries = [entry | keys | {"precision": "fp16"} for entry in entries_of("quick", [listed])]
     (project / "models.yaml").write_text(json.dumps({"models": entries}))
     return project / "models.yaml"

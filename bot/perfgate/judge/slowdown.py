@@ -20,6 +20,8 @@ _NOISE_MARGIN = 2
 _LEAST_GROWTH = 0.03
 # Many steps together are steadier: they differ by about as much as whole instances do.
 _LEAST_GROWTH_OF_MANY = 0.005
+# What timing adds to all steps differed by up to 7% between instances on an H200.
+_OVERHEAD_SCATTER = 0.1
 
 
 @dataclass(frozen=True)
@@ -48,12 +50,11 @@ def explain_slowdown(
     scale, lost_ms = base_ms / base.run_ms, head_ms - base_ms
     losses = _less_common_part(_losses(base, head, scale, same_model=same_model))
     causes = sorted(_causes(losses), key=_sum_ms, reverse=True)
-    noise_ms = scale * max(
-        _NOISE_MARGIN * (base.noise_ms + head.noise_ms) / 2,
-        _LEAST_GROWTH_OF_MANY * base.run_ms,
-    )
+    noise_ms = scale * (base.noise_ms + head.noise_ms) / 2
+    blur_ms = scale * _OVERHEAD_SCATTER * _overhead_ms(base) * len(base.steps)
+    least_ms = max(_NOISE_MARGIN * noise_ms, blur_ms, _LEAST_GROWTH_OF_MANY * base_ms)
     common_ms = sum(loss.common_ms for loss in losses)
-    spread_ms = common_ms if common_ms > noise_ms else 0
+    spread_ms = common_ms if common_ms > least_ms else 0
     # Steps that gained time, or the profile's own error, can leave more losses than the whole.
     in_steps_ms = spread_ms + sum(max(_sum_ms(each), 0) for each in causes)
     whole_ms = max(lost_ms, in_steps_ms)
@@ -63,16 +64,24 @@ def explain_slowdown(
         if _sum_ms(each) > _LEAST_SHARE * whole_ms
     )
     # Only what the profiled runs lost too can lie between their steps. And the profile cannot
-    # tell what a step adds to the gaps around it, so the steps must be the same.
-    seen_ms = min(lost_ms, scale * (head.run_ms - base.run_ms))
-    between_ms = seen_ms - max(in_steps_ms, common_ms + _sum_ms(losses))
-    if between_ms <= noise_ms or any(loss.change is not StepChange.SAME_STEP for loss in losses):
-        between_ms = 0
-    spread, between = (
-        ms / whole_ms if ms > _LEAST_SHARE * whole_ms else 0 for ms in (spread_ms, between_ms)
+    # tell what a new step adds to the gaps around it, so the steps must be the same.
+    is_same = all(loss.change is StepChange.SAME_STEP for loss in losses)
+    seen_ms = min(lost_ms, scale * (head.run_ms - base.run_ms)) if is_same else 0
+    outside_ms = seen_ms - max(in_steps_ms, common_ms + _sum_ms(losses))
+    between_ms = outside_ms if outside_ms > least_ms else 0
+    rest_ms = seen_ms - max(in_steps_ms, spread_ms + _sum_ms(losses)) - between_ms
+    diffuse_ms = rest_ms if rest_ms > noise_ms else 0
+    spread, between, diffuse = shares = [
+        ms / whole_ms if ms > _LEAST_SHARE * whole_ms else 0
+        for ms in (spread_ms, between_ms, diffuse_ms)
+    ]
+    return Slowdown(
+        suspects=suspects,
+        spread=spread,
+        between=between,
+        diffuse=diffuse,
+        unexplained=max(1 - sum(suspect.share for suspect in suspects) - sum(shares), 0),
     )
-    unexplained = max(1 - sum(suspect.share for suspect in suspects) - spread - between, 0)
-    return Slowdown(suspects=suspects, spread=spread, between=between, unexplained=unexplained)
 
 
 def _losses(base: Profile, head: Profile, scale: float, *, same_model: bool) -> list[_Loss]:

@@ -48,6 +48,7 @@ class Lead(StrEnum):
     STEPS = "steps"  # the suspects together
     SPREAD = "spread"
     BETWEEN = "between"
+    DIFFUSE = "diffuse"  # those two, and what may be either
 
 
 @record
@@ -55,6 +56,7 @@ class Slowdown:
     """Where a slower case loses its time, the largest loss first.
 
     `spread` is the share that all steps lost alike, and `between` the share that lies in none.
+    `diffuse` may be either: timing a step on a GPU blurs it with the gap before it.
     Each is 0 unless it stands out from the profiles' noise.
     `changed_code` names the engine's functions and files that differ, and that this case runs.
     `obstacle` says why the sides were not profiled, if they were not.
@@ -63,6 +65,7 @@ class Slowdown:
     suspects: tuple[Suspect, ...] = ()
     spread: Share = 0.0
     between: Share = 0.0
+    diffuse: Share = 0.0
     unexplained: Share = 1.0
     changed_code: tuple[str, ...] = ()
     obstacle: str | None = None
@@ -72,9 +75,20 @@ class Slowdown:
         return sum(suspect.share for suspect in self.suspects)
 
     @property
+    def shares(self) -> dict[Lead, float]:
+        """The most telling first."""
+        return {
+            Lead.STEPS: self.in_steps,
+            Lead.SPREAD: self.spread,
+            Lead.BETWEEN: self.between,
+            Lead.DIFFUSE: min(self.spread + self.between + self.diffuse, 1),
+        }
+
+    @property
     def lead(self) -> Lead | None:
-        shares = {Lead.STEPS: self.in_steps, Lead.SPREAD: self.spread, Lead.BETWEEN: self.between}
-        return next((lead for lead, share in shares.items() if share >= 1 / 2), None)
+        lead = next((lead for lead, share in self.shares.items() if share >= 1 / 2), None)
+        is_close = min(self.spread, self.between) > max(self.spread, self.between) / 2
+        return Lead.DIFFUSE if is_close and lead in (Lead.SPREAD, Lead.BETWEEN) else lead
 
 
 @record

@@ -29,7 +29,11 @@ _CHANGES = {
     StepChange.OTHER_KERNEL: "another kernel",
     StepChange.SAME_STEP: "a slower step",
 }
-_BRIEFLY = {Lead.SPREAD: "spread over all steps", Lead.BETWEEN: "between the steps"}
+_BRIEFLY = {
+    Lead.SPREAD: "spread over all steps",
+    Lead.BETWEEN: "between the steps",
+    Lead.DIFFUSE: "spread over all steps or between them",
+}
 
 
 @dataclass(frozen=True)
@@ -115,6 +119,7 @@ def _outside_suspects(slowdown: Slowdown) -> list[str]:
     parts = (
         (slowdown.spread, "is spread over all steps: each is a little slower"),
         (slowdown.between, "lies between the steps, in launching them or waiting for them"),
+        (slowdown.diffuse, "is in no single step: it is spread thinly over all, or between them"),
     )
     return [f"{share:.0%} of the loss {at}." for share, at in sorted(parts, reverse=True) if share]
 
@@ -152,7 +157,7 @@ def brief_slowdown(row: CaseResult, name: Quote = str) -> str:
     if cause is None or cause.lead is None:
         return ""
     if cause.lead is not Lead.STEPS:
-        return f"{max(cause.spread, cause.between):.0%} of it {_BRIEFLY[cause.lead]}"
+        return f"{cause.shares[cause.lead]:.0%} of it {_BRIEFLY[cause.lead]}"
     first = cause.suspects[0]
     where = f" at {name(telling_nodes(first)[0])}" if first.nodes else ""
     more = f" and {counted(first.places - 1, 'more place')}" if first.places > 1 else ""

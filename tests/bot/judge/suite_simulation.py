@@ -19,7 +19,7 @@ from tests.bot.judge.simulation import BURSTS, THRESHOLD, recorded
 
 SUITE_THRESHOLD = 0.01
 RECORDINGS = ("gpu", "gpu-busy", "cpu", "cpu-busy")
-# On a GPU, two processes may serve this many pairs.
+# On a GPU, two processes may serve this many pairs, while those are within half the threshold.
 KEPT_FOR = 3
 # So long that a burst is always one run.
 RUN_MS = 20
@@ -67,8 +67,12 @@ def draws(recording, model, rng):
     processes = recorded(recording)[case]
     while True:
         sides = tuple(rng.sample(range(len(processes)), 2))
-        for _ in range(KEPT_FOR if recording.startswith("gpu") else 1):
-            yield pair_value(recording, case, sides, rng.randrange(0, len(processes[0]), BURSTS))
+        starts = range(0, len(processes[0]) - BURSTS + 1, BURSTS)
+        kept_for = KEPT_FOR if recording.startswith("gpu") else 1
+        for start in rng.sample(starts, min(kept_for, len(starts))):
+            yield (value := pair_value(recording, case, sides, start))
+            if abs(value) > THRESHOLD / 2:
+                break
 
 
 def streams(recording, rng, *, cases, per_model=2, alike=False, luck=0.0):

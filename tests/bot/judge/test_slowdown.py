@@ -142,6 +142,17 @@ def test_a_profile_that_is_noisier_than_the_loss_names_nothing(growth, outside_m
     assert explain(before, after, outside_ms=outside_ms).lead is None
 
 
+@pytest.mark.parametrize("luck_ms", [-0.03, 0.03])
+def test_a_loss_within_the_blur_of_timing_the_steps_is_not_placed_in_or_between_them(luck_ms):
+    """Timing adds 0.5 ms to each step, and by luck a little more or less to head's."""
+    base, head = (network(lambda kind, n, ms, by=by: ms + 0.5 + by) for by in (0, luck_ms))
+    profiles = Profile(tuple(base), 41), Profile(tuple(head), 42)
+
+    found = explain_slowdown(*profiles, base_ms=41, head_ms=42, same_model=True)
+
+    assert (found.lead, found.suspects, found.diffuse) == ("diffuse", (), pytest.approx(1))
+
+
 def test_a_loss_that_the_profiled_runs_lack_is_not_put_between_the_steps():
     same = Profile(tuple(BEFORE), 41)
 

@@ -63,6 +63,16 @@ def test_a_slower_row_has_its_nodes_times_share_and_what_is_left():
     [
         ({"spread": 0.8}, " (80% of it spread over all steps)", "80% of the loss is spread over"),
         ({"between": 0.8}, " (80% of it between the steps)", "80% of the loss lies between the"),
+        (
+            {"spread": 0.4, "diffuse": 0.4},
+            " (80% of it spread over all steps or between them)",
+            "40% of the loss is in no single step",
+        ),
+        (
+            {"spread": 0.35, "between": 0.5},
+            " (85% of it spread over all steps or between them)",
+            "35% of the loss is spread over",
+        ),
         ({}, "", "No step explains half of the loss."),
     ],
 )
