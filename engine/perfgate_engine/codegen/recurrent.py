@@ -1,7 +1,7 @@
 """Specialise the recurrent kernel for a step, and say how it may be spread over the card."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 
@@ -128,7 +128,7 @@ class Team:
         busy = _parts(min(self.units * self.rows, 32 * self.warps), 128)
         update = self.cells * (120 + busy * (80 + 3 * self.splits * layer.gates))
         mail = self.rows * layer.hidden * layer.itemsize
-        exchange = 900 + 3 * self.blocks + mail / 32 if self.has_mail else 0
+        exchange = 800 + 10 * min(self.blocks, 32) + mail / 32 if self.has_mail else 0
         each = multiply + stream + update + exchange + 4 * self.warps
         return each * _parts(self.jobs, self.count(hardware))
 
@@ -165,20 +165,8 @@ def _teams(layer: Layer, hardware: Hardware) -> Iterator[Team]:
 
 
 def recurrent_kernel(step: Step, team: Team, hardware: Hardware, approximate: bool) -> Kernel:
-    op, layer = step.root.op, team.layer
-    assert isinstance(op, Recurrence)
-    x, _, lengths, *states = step.inputs
+    layer = team.layer
     numbers = {
-        "Steps": layer.steps,
-        "Batch": layer.batch,
-        "Directions": layer.directions,
-        "Gates": layer.gates,
-        "Hidden": layer.hidden,
-        "States": layer.states,
-        "Kept": op.kept,
-        "Phases": layer.phases,
-        "Backwards": _bits(op.backwards),
-        "PerRow": _bits(state.shape[0] > 1 for state in states),
         "OnTensorCores": layer.on_tensor_cores,
         "Teams": team.count(hardware),
         "Blocks": team.blocks,
@@ -192,27 +180,52 @@ def recurrent_kernel(step: Step, team: Team, hardware: Hardware, approximate: bo
         "Resident": team.is_resident,
     }
     letters = team.jobs * layer.steps * layer.phases if team.has_mail else 0
-    macros = {
-        "STATE_PARAMETERS": "".join(f"const T* state{n}, " for n in range(len(states))),
-        "STATE_POINTERS": ", ".join(f"state{n}" for n in range(len(states))),
-        "MAIL_PARAMETER": ", T* mail" if letters else "",
-    }
-    generated = [
-        "" if letters else "constexpr T* mail = nullptr;",
-        _by_phase("multiplied", (phase.state for phase in op.phases)),
-        _by_phase("first_gate", (phase.gates.start for phase in op.phases)),
-        _by_phase("end_gate", (phase.gates.stop for phase in op.phases)),
-        *_update(op),
-    ]
-    types = {"T": x.dtype, "Length": lengths.dtype}
+    macros = {"MAIL_PARAMETER": ", T* mail" if team.has_mail else ""}
+    no_mail = [] if team.has_mail else ["constexpr T* mail = nullptr;"]
     return Kernel(
-        specialised("recurrent", types, numbers, macros, *generated),
+        layer_source("recurrent", step, numbers, macros, *no_mail),
         blocks=team.count(hardware) * team.blocks,
         threads=32 * team.warps,
         shared_bytes=team.shared_bytes,
         approximate=approximate,
         workspace_bytes=math.prod((letters, team.rows, team.blocks, team.units, layer.itemsize)),
         is_cooperative=team.has_mail,
+    )
+
+
+def layer_source(
+    name: str, step: Step, numbers: Mapping[str, int], macros: Mapping[str, str], *more: str
+) -> str:
+    """A hand-written kernel, behind the layer's types, sizes and cells."""
+    op, layer = step.root.op, Layer.of(step)
+    assert isinstance(op, Recurrence)
+    x, _, lengths, *states = step.inputs
+    sizes = {
+        "Steps": layer.steps,
+        "Batch": layer.batch,
+        "Directions": layer.directions,
+        "Gates": layer.gates,
+        "Hidden": layer.hidden,
+        "States": layer.states,
+        "Kept": op.kept,
+        "Phases": layer.phases,
+        "Backwards": _bits(op.backwards),
+        "PerRow": _bits(state.shape[0] > 1 for state in states),
+    }
+    pointers = {
+        "STATE_PARAMETERS": "".join(f"const T* state{n}, " for n in range(len(states))),
+        "STATE_POINTERS": ", ".join(f"state{n}" for n in range(len(states))),
+    }
+    return specialised(
+        name,
+        {"T": x.dtype, "Length": lengths.dtype},
+        {**sizes, **numbers},
+        {**pointers, **macros},
+        _by_phase("multiplied", (phase.state for phase in op.phases)),
+        _by_phase("first_gate", (phase.gates.start for phase in op.phases)),
+        _by_phase("end_gate", (phase.gates.stop for phase in op.phases)),
+        *_update(op),
+        *more,
     )
 
 

@@ -77,7 +77,8 @@ class GpuBench:
 
     def time_ms(self, call: Call) -> float:
         work = self._bound(call, self._result)
-        if (once_ms := self._device.time_ms(work)) > LONG_MS:
+        once = self._device.record([work]) if call.is_many_launches else work
+        if (once_ms := self._device.time_ms(once)) > LONG_MS:
             return once_ms
         recording = self._device.record([work] * LAUNCHES)
         return min(self._device.time_ms(recording) for _ in range(TRIES)) / LAUNCHES

@@ -13,9 +13,11 @@ from perfgate_engine.codegen.source import Kernel, code_of
 from perfgate_engine.cuda import cublas, cudnn, cudnn_pooling
 from perfgate_engine.cuda.device import open_device
 from perfgate_engine.cuda.modules import open_modules
+from perfgate_engine.cuda.stepwise import stepwise_families
 from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.types import FLOAT32
 from perfgate_engine.ops.linalg import Attention, MatMul
+from perfgate_engine.ops.recurrent import Recurrence
 from perfgate_engine.ops.window import Conv, Pool
 from perfgate_engine.options import Options, Tuning
 from perfgate_engine.plan.layout import as_matrices, as_pixels
@@ -57,6 +59,8 @@ def families_of(step: Step, options: Options) -> list[Family]:
                     Family("cuDNN", _code(cudnn.__name__), numbered(4), plans.call, 2),
                     *generated,
                 ]
+        case Recurrence() if options.tuning is not Tuning.OFF:
+            return [*stepwise_families(step, options), *generated]
         case Pool():
             call = cudnn_pooling.pooling_call(op, step.inputs[0], step.output)
             return [Family("cuDNN", "", ["pooling"], lambda number: call, 1)]

@@ -2,8 +2,8 @@
 
 A large card's L2 cache has two halves, and a hash of the physical address gives each 4 KiB to one
 of them. A chain of tiny steps keeps to a few such granules, and waits longer at every step if they
-lie in the far half. On an H200 an LSTM took 311, 317 or 341 us by that luck alone. The driver hands
-out memory in a fixed order, so the same side of a comparison can lose time after time.
+lie in the far half. On an H200, DLRM at batch 1 took 39.3 to 40.5 us by that luck. The driver
+hands out memory in a fixed order, so the same side of a comparison can lose time after time.
 """
 
 from collections.abc import Callable, Mapping

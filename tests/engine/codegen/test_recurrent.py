@@ -9,11 +9,16 @@ import perfgate_engine as pe
 from perfgate_engine.codegen.kernels import kernel_choices
 from perfgate_engine.codegen.nvrtc import compile_source
 from perfgate_engine.codegen.recurrent import recurrent_teams
+from perfgate_engine.codegen.recurrent_cells import recurrent_cells
+from perfgate_engine.cpu.step import as_array
 from perfgate_engine.frontend.load import load_model
+from perfgate_engine.ir.evaluate import evaluate
+from perfgate_engine.ir.types import UINT8, widen
 from perfgate_engine.options import Tuning
+from perfgate_engine.plan.views import new_view
 from perfgate_engine.specialise import Specialiser
 from perfgate_engine.targets import A100, H100
-from tests.engine.emulator import build_for_gpu, build_for_host, emulate
+from tests.engine.emulator import build_for_gpu, build_for_host, emulate, poisoned
 from tests.engine.frontend.harness import Fixed, normal, one_node, reference
 from tests.engine.graphs import assert_agrees, options_for
 
@@ -105,13 +110,62 @@ def test_every_candidate_kernel_on_the_gpu(name, processors, tuning):
     check_kernels(name, build_for_gpu, list, hardware, tuning)
 
 
+def check_cells(name, build):
+    """NumPy stands in for the library between the kernel's turns."""
+    (sizes, settings), precision = LAYERS[name], name.partition("-")[2]
+    step = recurrence_of(*layer(*sizes, **settings), options_for("cuda", precision))
+    cells, random = recurrent_cells(step, approximate=False), np.random.default_rng(0)
+    x, weights, lengths, *others = step.places
+    room = new_view(UINT8, (cells.workspace_bytes,))
+    memory = {v.buffer: poisoned(v.buffer.nbytes).view(v.dtype) for v in (*step.places, room)}
+    inputs = [as_array(view, memory[view.buffer]) for view in step.inputs]
+    for array in inputs:
+        array[...] = normal(random, *array.shape) / 4
+    inputs[2][:] = (x.shape[0] - np.arange(lengths.shape[0])) % (x.shape[0] + 1)
+
+    def within(view, start):
+        return memory[room.buffer][start:][: view.nbytes].view(view.dtype).reshape(view.shape)
+
+    views, matrices = [x, lengths, *others, room], as_array(cells.weights, memory[weights.buffer])
+    (kernel,) = build([(cells.kernel, len(views) + 1)])
+    for turn in cells.turns:
+        if turn:
+            within(cells.sums, cells.sums_at)[:] = widen(within(cells.operand, 0)) @ widen(matrices)
+        kernel(views, memory, [turn])
+    expected = evaluate(step.body, dict(zip(step.body.inputs, inputs, strict=True)))
+    assert_agrees({"y": as_array(step.output, memory[step.output.buffer])}, expected)
+
+
+@pytest.mark.parametrize("name", ["lstm-fp16", "early_reset-fp32"])
+def test_the_cells_between_products_under_emulation(name):
+    check_cells(name, build_for_host)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", LAYERS)
+def test_the_cells_between_products_on_the_gpu(name):
+    check_cells(name, build_for_gpu)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["fp32", "tf32", "fp16", "bf16"])
+@pytest.mark.parametrize("sizes", [("GRU", 3, 150, 203), ("LSTM", 4, 72, 256)])
+def test_the_library_agrees_with_the_one_kernel_on_the_gpu(sizes, precision, tmp_path):
+    (model, feeds), lines = layer(*sizes, extras=True, **BOTH), []
+    program = pe.compile(model, "cuda", precision, cache_dir=tmp_path, on_tuning=lines.append)
+    assert_agrees(program.run(feeds), reference(model, feeds), precision)
+    assert any("at each time step" in line and "TFLOP/s" in line for line in lines)
+    assert not [line for line in lines if "result is off" in line]
+
+
 @pytest.mark.parametrize(("hardware", "precision"), [(A100, "tf32"), (H100, "fp16")])
 def test_nvrtc_compiles_for_ampere_and_hopper(hardware, precision):
     options = options_for("cuda", precision)
     step = recurrence_of(*layer("GRU", 9, 1, 512), options)
     kernel = next(iter(kernel_choices(step, options, hardware).values()))()
     assert kernel.is_cooperative
-    assert compile_source(kernel.source(), hardware.architecture).startswith(b"\x7fELF")
+    for each in (kernel, recurrent_cells(step, approximate=True).kernel):
+        assert compile_source(each.source(), hardware.architecture).startswith(b"\x7fELF")
 
 
 @pytest.mark.parametrize(("batch", "hidden"), [(1, 1), (3000, 7), (1, 1500), (300, 1500)])

@@ -93,11 +93,11 @@ def _spelled(tensor):
     return f"TensorMap{{(char*)arguments[{tensor.input}], {fields}}}"
 
 
-def _call_on_host(kernel, functions, views, memory):
+def _call_on_host(kernel, functions, views, memory, numbers=()):
     held = [packed(memory[view.buffer]) for view in views]
     pointers = [x.ctypes.data + v.offset * x.itemsize for x, v in zip(held, views, strict=True)]
     alarm, workspace = np.zeros(1, np.int32), poisoned(kernel.workspace_bytes)
-    pointers += [workspace.ctypes.data] * bool(workspace.size)
+    pointers += [workspace.ctypes.data] * bool(workspace.size) + [*numbers]
     for function in functions:
         function((ctypes.c_void_p * (len(pointers) + 1))(*pointers, alarm.ctypes.data))
     assert (workspace.base[-MARGIN:] == POISON).all()
@@ -112,13 +112,14 @@ def build_for_gpu(kernels):
 
     device, modules = open_device(), open_modules(None)
 
-    def call(kernel, views, memory):
+    def call(kernel, views, memory, numbers=()):
         blocks = {view.buffer: Memory(view.buffer.nbytes) for view in views}
         for buffer, block in blocks.items():
             device.upload(block.address, packed(memory[buffer]))
         addresses = [blocks[v.buffer].address + v.offset * v.dtype.itemsize for v in views]
         workspace = Memory(kernel.workspace_bytes)
-        modules.load(kernel)(addresses + [workspace.address] * bool(kernel.workspace_bytes))
+        addresses += [workspace.address] * bool(kernel.workspace_bytes)
+        modules.load(kernel)([*addresses, *numbers])
         for buffer, block in blocks.items():
             if buffer.contents is None:
                 device.download(block.address, memory[buffer])
