@@ -17,12 +17,14 @@ from benchmarks.models import ROOT, cases_of, entries_of
 from benchmarks.scratch_project import check, commit, scratch_project
 from benchmarks.timing import meets
 from perfgate.records import Report, Verdict
+from perfgate.upkeep.lock import cache_in_use
 from perfgate.zoo import fetch_model
 
 MOST_COLD_S = 150
 MOST_WARM_S = 75
 
 
+@cache_in_use()
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--suite", default="pr")
