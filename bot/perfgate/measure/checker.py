@@ -50,6 +50,7 @@ class Checker:
         if self._exam and crew.seat.overlaps:
             self._exam.compute_references()  # before it holds up the card
         crew.survive(run_each)
+        crew.seat.step_off()
         working = {role: own for role, own in outputs.items() if role in crew.subjects}
         self.identity = identify({role: codes[role] for role in working}, crew.workspace.target)
         if self._approach.trusts_fingerprints():
