@@ -34,9 +34,10 @@ class Sides:
 
     def explain(self) -> tuple[float, Slowdown]:
         """The change in rate, from one pair, and its cause."""
-        base, head = take_turns([self.base, self.head], threshold=0.03, watch=None, patience_s=0)
+        sides = [self.base, self.head]
+        base, head = take_turns(sides, threshold=0.03, limit_s=0.5, watch=None, patience_s=0)
         ratio, base_ms = math.exp(log_ratio(Pair(base=base, head=head))), latency_ms([base])
-        old, new = profile_loaded([self.base, self.head])
+        old, new = profile_loaded(sides)
         cause = explain_slowdown(
             old, new, base_ms=base_ms, head_ms=base_ms / ratio, same_model=True
         )

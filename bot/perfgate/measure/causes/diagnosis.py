@@ -76,7 +76,7 @@ def _why_wrong(row: CaseResult, trial: Trial, out: Path, limit_s: float) -> Faul
         return None
     if limit_s < _LEAST_S:
         return FaultSearch(obstacle=_OUT_OF_TIME)
-    trial.crew.workspace.progress.note(f"InputsFinding why {row.id} is wrong")
+    trial.crew.workspace.progress.note(f"Finding why {row.id} is wrong")
     control = base if base and base.backend.runs_any_model and _is_control(trial) else None
     try:
         return find_fault(head, control, row.rules, trial.crew.workspace, out=out, limit_s=limit_s)
@@ -114,7 +114,7 @@ def _profiles(trial: Trial, limit_s: float) -> list[Profile]:
     """The base's, then head's."""
     if trial.timer.readings:
         return [command_profile(trial.timer.readings[role]) for role in Role]
-    trial.crew.workspace.progress.note(f"InputsFinding why {trial.record.id} is slower")
+    trial.crew.workspace.progress.note(f"Finding why {trial.record.id} is slower")
     subjects = [trial.crew.subjects[role] for role in Role]
     together = all(pair.interleaved for pair in trial.record.pairs)
     return profile_models(subjects, trial.crew.workspace, together=together, limit_s=limit_s)
