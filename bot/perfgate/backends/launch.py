@@ -15,6 +15,7 @@ class Launch:
     """`timeout_s` can only shorten the zoo's. `on_tuning` gets the runtime's progress lines.
 
     `other` is the other side, where this process will be asked for its code to compare with that.
+    A process that `profiles` may give up speed for truer times of its steps.
     """
 
     subject: Subject
@@ -23,6 +24,7 @@ class Launch:
     on_tuning: Callable[[str], None] = lambda line: None
     company: Company = NO_COMPANY
     other: Subject | None = None
+    profiles: bool = False
 
     @property
     def limit_s(self) -> float:

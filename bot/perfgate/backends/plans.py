@@ -11,11 +11,6 @@ from perfgate.records import HostStep, Plan
 from perfgate.records.fields import Amount, Count
 from perfgate.system.failure import SideError
 
-ONLY_LAUNCHES = (
-    "this ONNX Runtime times only the launch of each kernel; to see the kernels' own times, "
-    "use a build with --enable_cuda_profiling"
-)
-
 
 @dataclass(frozen=True, kw_only=True)
 class Step:
@@ -38,13 +33,10 @@ class Step:
 
 @dataclass(frozen=True)
 class TimedStep:
-    """If it `is_launch`, `ms` is only the host's time to start the step on a GPU."""
-
     step: Step
     ms: Annotated[Amount, Field(allow_inf_nan=False)]
     kernel: str = ""
     floor_ms: Annotated[Amount, Field(allow_inf_nan=False)] | None = None
-    is_launch: bool = False
 
 
 @dataclass(frozen=True)

@@ -40,10 +40,11 @@ def start_backend(launch: Launch) -> Backend:
 
 @contextmanager
 def loading(
-    subject: Subject, workspace: Workspace, timeout_s: float = math.inf
+    subject: Subject, workspace: Workspace, timeout_s: float = math.inf, *, profiles: bool = False
 ) -> Iterator[Resident]:
     """A process of its own with one instance, for a backend that stays loaded."""
-    with closing(start_backend(Launch(subject, workspace, timeout_s=timeout_s))) as backend:
+    launch = Launch(subject, workspace, timeout_s=timeout_s, profiles=profiles)
+    with closing(start_backend(launch)) as backend:
         resident = backend.resident
         assert resident is not None, "its spec says that it stays loaded"
         resident.start_loading()

@@ -36,7 +36,6 @@ def bench(
     ] = options.DEFAULT_OUT,
 ) -> None:
     """Measure one model's rate, on each backend that the zoo lists it on."""
-    from perfgate.backends.plans import ONLY_LAUNCHES
     from perfgate.backends.trace import TRACE_START, format_trace
     from perfgate.cli.one_model import choose_case, open_model
     from perfgate.files import make_ignored_dir, refuse_to_replace, write_atomically
@@ -76,8 +75,6 @@ def bench(
     show("\n\n".join([*blocks, _format_ratios(timings)] if others else blocks))
     if profile:
         show(f"\n{_format_profile(steps)}")
-        if any(timed.is_launch for timed in steps):
-            show(f"Take care: {ONLY_LAUNCHES}.")
         make_ignored_dir(out)
         write_atomically(trace, format_trace(case.id, steps))
         show(f"\nTrace for Perfetto: {trace}")

@@ -51,7 +51,7 @@ def time_cases(tree: WorkingTree, cases: Sequence[Case]) -> list[Timing]:
 def profile_case(tree: WorkingTree, case: Case) -> list[TimedStep]:
     steps = []
     if case.entry.backend.stays_loaded:
-        with loading(tree.prepare(case), tree.workspace) as instance:
+        with loading(tree.prepare(case), tree.workspace, profiles=True) as instance:
             instance.burst(1)
             steps = instance.profile(floors=True)
     if not steps:

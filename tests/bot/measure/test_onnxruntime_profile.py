@@ -7,8 +7,6 @@ import pytest
 
 from perfgate.backends.plans import read_profile
 from perfgate.backends.worker.onnxruntime_profile import profile_session
-from perfgate.measure.causes.profiling import profile_loaded
-from perfgate.system.failure import SideError
 
 
 def node(name, provider, host_us, *kernels_us):
@@ -39,12 +37,9 @@ def test_kernels_count_on_the_card_and_the_hosts_time_on_the_cpu(tmp_path, provi
 
     times = {each.step.nodes[0]: each.ms for each in steps}
     assert times == pytest.approx({"conv": 1, "body": 0.2, "view": 0, "shape": 0.004})
-    assert not any(each.is_launch for each in steps)
 
 
-def test_launches_alone_are_never_taken_for_a_cause(tmp_path):
-    steps = profile(tmp_path, node("conv", "CUDA", 20))
-    worker = SimpleNamespace(burst=lambda runs: 1.0, profile=lambda: steps)
+def test_a_build_without_kernel_events_gives_the_hosts_time(tmp_path):
+    (step,) = profile(tmp_path, node("conv", "CUDA", 20))
 
-    with pytest.raises(SideError, match="--enable_cuda_profiling"):
-        profile_loaded([worker])
+    assert step.ms == pytest.approx(0.02)

@@ -1,7 +1,7 @@
 """The time of each node, from ONNX Runtime's own profiler.
 
-A `Node` event is the host's time in the node, which on a GPU is only that of launching its kernels.
-Their own times are `Kernel` events, which a build has with `--enable_cuda_profiling`.
+On a GPU, a build with `--enable_cuda_profiling` has a `Kernel` event for each kernel. Any other has
+only `Node` events, the host's time in a node, which hold its kernels' only if each launch waits.
 """
 
 from __future__ import annotations
@@ -61,6 +61,5 @@ def _timed_step(calls: list[Message], kernels_us: list[float] | None) -> Message
     run_us = median(calls_us) * len(calls) / _RUNS
     node = calls[0]["name"].removesuffix(_NODE_SUFFIX)
     timed = timed_step(node, run_us / 1e3, facts["op_name"], provider)
-    timed["is_launch"] = on_card and not kernels_us
     timed["step"]["description"] += f" -> {', '.join(results)}"
     return timed

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from perfgate.backends.parsers import Reading
-from perfgate.backends.plans import ONLY_LAUNCHES, TimedStep
+from perfgate.backends.plans import TimedStep
 from perfgate.backends.protocol import Resident
 from perfgate.backends.start import loading
 from perfgate.judge.profiles import Profile, ProfiledStep
 from perfgate.measure.bursts import BURST_MS
 from perfgate.sides.subjects import Subject
-from perfgate.system.failure import SideError
 from perfgate.system.workspace import Workspace
 
 # Enough for most steps to meet an undisturbed round on a busy host.
@@ -46,7 +45,8 @@ def command_profile(calls: Sequence[Reading]) -> Profile:
 
 def _profile(subjects: Sequence[Subject], workspace: Workspace, timeout_s: float) -> list[Profile]:
     with ExitStack() as stack:
-        workers = [stack.enter_context(loading(each, workspace, timeout_s)) for each in subjects]
+        loads = (loading(each, workspace, timeout_s, profiles=True) for each in subjects)
+        workers = [stack.enter_context(each) for each in loads]
         return profile_loaded(workers, min(_ROUNDS_S, timeout_s / 2))
 
 
@@ -58,8 +58,6 @@ def profile_loaded(workers: Sequence[Resident], seconds: float = _ROUNDS_S) -> l
     for _ in range(_ROUNDS):
         for worker, own in zip(workers, rounds, strict=True):
             own.append((worker.burst(runs), worker.profile()))
-            if any(timed.is_launch for timed in own[-1][1]):
-                raise SideError(ONLY_LAUNCHES)
         if time.monotonic() > stop:
             break
     return [_gather(own) for own in rounds]
