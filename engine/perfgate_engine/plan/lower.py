@@ -243,7 +243,7 @@ class _Lowering:
             and not options.keeps_fp32(anchor.origins)
         )
         step = region_step(region, loads, output, operands)
-        dtype = self.widths.operand(anchor, 0)
+        dtype = self.widths.operand(anchor, 0) if anchor.inputs else None
         self.steps.append(replace(step, on_host=on_host, tf32=tf32, operand_dtype=dtype))
         self.views[root] = output
 
