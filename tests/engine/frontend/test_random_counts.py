@@ -40,7 +40,9 @@ PIECES = [
     "m_ = Less (zero, A) p_ = NonZero (m_) i_ = Transpose (p_) o_ = GatherND (A, i_)"
     " n_ = CumSum (o_, s0) Y = ScatterND (A, i_, n_)",
     "s_ = Shape (A) n_ = Gather (s_, cAXIS) k_ = Min (n_, c2)"
-    " Y, i_ = TopK <axis = AXIS, largest = OTHER> (A, k_)",
+    # ONNX Runtime 1.30 divides by zero in a TopK of no rows.
+    " r_ = ReduceSum (A, cOTHER) j_ = Concat <axis = OTHER> (A, r_)"
+    " Y, i_ = TopK <axis = AXIS, largest = OTHER> (j_, k_)",
     "t_ = ReduceSum <keepdims = 0> (A) m_ = Less (zero, t_) Y = If (m_) <"
     " then_branch = a () => (p_) { p_ = Neg (A) }, else_branch = b () => (q_) { q_ = Abs (B) }>",
     "t_ = Size (B) n_ = Min (t_, s3) Y = Loop (n_, yes, A) <body = b (int64 i_, bool go_,"

@@ -1,4 +1,3 @@
-import gc
 import tracemalloc
 
 import numpy as np
@@ -39,30 +38,35 @@ def test_weights_are_shared_by_their_bits_for_as_long_as_they_are_held():
     assert new == newly_loaded(weights, other)[0] == [0]
 
 
-def bytes_in_use(target):
-    if target == "cpu":
-        return tracemalloc.get_traced_memory()[0]
-    from perfgate_engine.cuda.device import Memory
-
-    return sum(x.nbytes for x in gc.get_objects() if isinstance(x, Memory))
-
-
 @pytest.fixture
-def traced():
-    tracemalloc.start()
-    yield
-    tracemalloc.stop()
+def bytes_loaded(target, monkeypatch):
+    """A function that gives the host's memory in use, or all that was sent to the GPU."""
+    if target == "cpu":
+        tracemalloc.start()
+        yield lambda: tracemalloc.get_traced_memory()[0]
+        tracemalloc.stop()
+        return
+    from perfgate_engine.cuda.device import open_device
+
+    sent, upload = [], open_device().upload
+
+    def spy(address, x, *pitch):
+        sent.append(x.nbytes)
+        upload(address, x, *pitch)
+
+    monkeypatch.setattr(open_device(), "upload", spy)
+    yield lambda: sum(sent)
 
 
 @on_each_target
-def test_further_instances_and_shapes_load_no_weights(target, traced):
+def test_further_instances_and_shapes_load_no_weights(target, bytes_loaded):
     (random,) = draws(1)
     model = parse(f"g (float[N, {WIDTH}] x) => (y) {{ y = MatMul (x, w) }}")
     model.graph.initializer.append(numpy_helper.from_array(normal(random, WIDTH, WIDTH) / 64, "w"))
     program = pe.compile(model, target, "fp16", tuning="off")
     first = program.load({"x": normal(random, 16, WIDTH)})
-    before, feeds = bytes_in_use(target), {"x": normal(random, 24, WIDTH)}
+    before, feeds = bytes_loaded(), {"x": normal(random, 24, WIDTH)}
     others = [program.load({"x": normal(random, 16, WIDTH)}), program.load(feeds)]
-    assert bytes_in_use(target) - before < first.plan.weight_bytes / 2
+    assert bytes_loaded() - before < first.plan.weight_bytes / 2 < before
     first.close()
     assert_same(others[1].outputs(), reference(model, feeds), tolerance=1e-2)
