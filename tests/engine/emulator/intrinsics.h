@@ -186,7 +186,6 @@ template <bool Again = false> void copy_async(void* to, const void* from, bool v
   memset(to, 0xff, 16);
   thread.copies[thread.pending++] = {to, valid ? from : zeros, thread.group};
 }
-inline void prefetch_to_l2(const void*) {}
 inline void commit_copies() { threads[threadIdx.x].group++; }
 template <int Pending> void wait_for_copies() {
   Thread& thread = threads[threadIdx.x];

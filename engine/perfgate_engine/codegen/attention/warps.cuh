@@ -32,12 +32,6 @@ void fetch(X* tile, const X* matrix, F offset_of, int first, int end) {
   }
 }
 
-template <int Real, class X> void prefetch(const X* matrix, int64 stride, Span keys) {
-  constexpr int Each = 128 / sizeof(X), Pieces = (Real + Each - 1) / Each;
-  for (int n = threadIdx.x; n < (keys.end - keys.first) * Pieces; n += Threads)
-    prefetch_to_l2(matrix + (keys.first + n / Pieces) * stride + n % Pieces * Each);
-}
-
 // 16 keys or values by 16 of their columns, as two right operands. A cache that the model holds in
 // float32 is rounded on the way.
 inline void load_keys(unsigned (&b)[4], const T* corner) {
@@ -88,19 +82,12 @@ extern "C" __global__ void __launch_bounds__(Threads) kernel(PARAMETERS) {
   k += matrix.batch * (int64)KBatch + matrix.key_head() * (int64)KHead;
   v += matrix.batch * (int64)VBatch + matrix.key_head() * (int64)VHead;
 
-  if (HasSpans) wait_for_previous_kernel();
+  wait_for_previous_kernel();
   Span span = mask.around<BlockRows>(matrix, first_row);
   if (Splits > 1) {
     const int each = (maximum(span.end - span.first, 0) + 8 * Splits - 1) / (8 * Splits) * 8;
     span = {span.first + split * each, minimum(span.first + (split + 1) * each, span.end)};
   }
-  // Few rows mean a cache of keys, nearly all of which is older than the kernel before.
-  if (KeyWarps > 1 && !HasSpans) {
-    const Span early = {span.first, minimum(span.first + Stages * TileKeys, span.end)};
-    prefetch<Width>(k, KLine, early);
-    prefetch<ValueWidth>(v, VLine, early);
-  }
-  if (!HasSpans) wait_for_previous_kernel();
 
   T* const queries = (T*)shared_memory();
   Key* const keys = (Key*)(queries + BlockRows * KeyLine);
