@@ -55,9 +55,12 @@ def peer_of(name: str, feeds: Feeds, take_card: Callable[[], Any]) -> dict[str, 
 
     module, _ = CASES[name].build()
     network, inputs = peers.on_gpu(module, feeds, PRECISION)
-    try:
-        return {"torch.compile": peers.captured(peers.compiled(network, take_card), inputs)}
-    except Exception as error:
-        print(f"torch.compile fails on {name}, so eager is its peer: {error!s:.300}", flush=True)
-    take_card()
+    # Some models install hooks in their first run, which torch.compile cannot trace.
+    for _ in range(2):
+        try:
+            return {"torch.compile": peers.captured(peers.compiled(network, take_card), inputs)}
+        except Exception as error:
+            print(f"torch.compile fails on {name}: {error!s:.300}", flush=True)
+        take_card()
+        network(*inputs)
     return {"eager": peers.captured(network, inputs)}

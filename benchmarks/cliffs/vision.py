@@ -58,7 +58,11 @@ def ssdlite() -> Built:
 
 
 def deeplab() -> Built:
-    return _segmenter(segmentation.deeplabv3_resnet50, 2)
+    module, inputs = _segmenter(segmentation.deeplabv3_resnet50, 2)
+    # The means of whole images of noise barely differ. By their variance, this norm would magnify
+    # any rounding of them.
+    module.network.classifier[0].convs[-1][2].running_var.fill_(1)
+    return module, inputs
 
 
 def lraspp() -> Built:

@@ -35,7 +35,8 @@ inline unsigned byte_of(Key key, int byte) {
 
 // A key that at least `rank` keys do not come after, and at most `slack` more.
 template <class Each> Key bound_at(unsigned rank, unsigned slack, Each each_key) {
-  __shared__ unsigned counts[256], found[3];
+  __shared__ unsigned counts[256];
+  alignas(16) __shared__ unsigned found[4];  // It is read as one vector, which must hold nothing else.
   Key bound = {}, known = {};
   int byte = 0;
   #pragma unroll 1

@@ -38,6 +38,8 @@ LONG_COLUMN, BUSY_COLUMNS = 1 << 11, 1 << 13
 """The same for rows that lie side by side, of which a block takes 32."""
 
 MIN_SIZE = 1 << 16
+MIN_FLATTENED_SIZE = 1 << 11
+"""In one kernel, a group norm of only 12,800 elements took 41 us on an H200."""
 SHORT_PIECE = 64
 """A row that lies in shorter pieces wastes its loads."""
 
@@ -117,7 +119,7 @@ def split_reductions(graph: Graph) -> Graph:
     def rule(b: Rewriter, node: Node) -> Node | None:
         if isinstance(node.op, ArgReduce):
             return _split_search(b, node, node.op)
-        if not isinstance(node.op, Reduce) or node.inputs[0].size < MIN_SIZE:
+        if not isinstance(node.op, Reduce) or node.inputs[0].size < MIN_FLATTENED_SIZE:
             return None
         if by_lines := _extreme_of_lines(b, node, node.op):
             return by_lines
@@ -154,7 +156,7 @@ def _slow_rows(x: Node, axes: Shape, orders: Mapping[Node, Order]) -> _Rows | No
         is_slow = length >= LONG_ROW and x.size // length < BUSY_ROWS
     else:
         is_slow = length >= LONG_COLUMN and x.size // length < BUSY_COLUMNS
-    return rows if is_slow else None
+    return rows if is_slow and x.size >= MIN_SIZE else None
 
 
 def _rows_of(shape: Shape, axes: Shape, stored: Shape, order: Order) -> _Rows | None:

@@ -72,11 +72,12 @@ def test_a_norm_of_halves_reads_them_as_they_are():
     assert [step.kind for step in steps] == ["reduce", "reduce", "pointwise"]
 
 
-def test_an_exported_group_norm_is_three_steps_that_stay_channels_last():
+@pytest.mark.parametrize("size", [5, 32])
+def test_an_exported_group_norm_is_three_steps_that_stay_channels_last(size):
     def build(b):
-        x = b.conv(b.x(2, 64, 32, 32), 64, 3, pad=1)
+        x = b.conv(b.x(2, 64, size, size), 64, 3, pad=1)
         return b.conv(b.relu(b.biased(group_norm(b, x, 32))), 64, 3, pad=1)
 
     steps = plan_of(build, "cuda", "fp16").steps[1:]
     assert [step.kind for step in steps[:5]] == ["conv", "reduce", "reduce", "pointwise", "conv"]
-    assert steps[1].summary.rows >= 1024 and steps[3].output.order == (0, 2, 3, 1)
+    assert steps[1].summary.rows >= 4 * size**2 and steps[3].output.order == (0, 2, 3, 1)
