@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from perfgate_engine.compiler import plan_graph
@@ -74,3 +75,24 @@ def test_a_gated_layer_of_a_real_decoders_size(tuning, tmp_path):
     options = options_for("cuda", "fp16", tuning=tuning, cache_dir=tmp_path, on_tuning=lines.append)
     assert_runs(gated(2048, 5632), options)
     assert not [line for line in lines if "result is off" in line]
+
+
+@on_both
+@pytest.mark.parametrize("seed", range(8))
+def test_windows_of_any_geometry_after_a_1_x_1_convolution(builder, seed):
+    random = np.random.default_rng(seed)
+    size, stride, dilation, pad, after = (
+        int(random.integers(*ends)) for ends in [(2, 5), (1, 4), (1, 3), (0, 3), (0, 3)]
+    )
+    channels, filters = (int(random.choice([8, 24, 40, 72])) for _ in range(2))
+    image = (size - 1) * dilation + random.integers(2, 16, 2)
+    geometry = {"stride": stride, "dilation": dilation, "pad": pad, "after": after}
+
+    def build(b):
+        x = b.relu(b.biased(b.conv(b.x(2, channels, *image.tolist()), filters, 1)))
+        return b.conv(b.biased(b.conv(x, filters, size, groups=filters, **geometry)), 8, 1)
+
+    def chained(kernels):
+        return [kernel for kernel in kernels if "reduce_windows" in kernel.body][::4]
+
+    assert run_chosen(build, builder, replace(H100, processors=2), chained)
