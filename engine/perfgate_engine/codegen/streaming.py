@@ -29,9 +29,10 @@ def streaming_kernel(step: Step, hardware: Hardware, approximate: bool) -> Kerne
     steps = matrices * turns * -(-depth // (WARPS * CHUNK))
     stage_bytes = 2 * lines * (WARPS * CHUNK + VECTOR_HALVES)
     other_bytes = held_bytes(step) + 4 * WARPS * matrices * rows * turns * lines
-    # Half of an SM's leaves room for the next kernel's early start.
-    room = hardware.shared_bytes // (2 if 4 * other_bytes < hardware.shared_bytes else 1)
-    stages = min(steps, max((room - STATIC_BYTES - other_bytes) // stage_bytes, 1))
+    # Half of an SM's leaves room for the next kernel's early start, but one stage cannot overlap.
+    rooms = hardware.shared_bytes // 2, hardware.shared_bytes
+    half, whole = ((room - STATIC_BYTES - other_bytes) // stage_bytes for room in rooms)
+    stages = min(steps, half if half >= min(steps, 2) else max(whole, 1))
     numbers = {
         "Rows": rows,
         "Columns": columns,

@@ -31,6 +31,7 @@ MAX_HELD_SIZE = 48 << 10
 """Each of its blocks holds the whole left operand in shared memory."""
 MAX_NORMED_SIZE = 16 << 10
 MAX_POINTWISE_SIZE = 8 << 10
+MAX_POINTWISE_NODES = 8
 """Each also repeats the work before it, which takes less than a launch up to these sizes."""
 
 BLOCK_UNIT = 32

@@ -5,9 +5,10 @@ nodes. The graph is walked from the outputs back, so each node knows every way i
 It joins its reader's region unless that would repeat its work. Reductions join where the kernel can
 hold one row at a time: all of a region's reductions run over the same axes of the same shape.
 
-A region has at most one anchor, and then no reduction. An anchor first takes the work after it that
-is sure to pay: what a library does in the same call, or all that narrows the sums of an 8-bit
-product again. If a plain kernel would then read its result and nothing else does, the two join.
+A region has at most one anchor. An anchor first takes the work after it that is sure to pay: what a
+library does in the same call, or all that narrows the sums of an 8-bit product again. If a plain
+kernel would then read its result and nothing else does, the two join. Last, it takes the work
+before it that its kernel can do. Only for a product of few rows may that include reductions.
 """
 
 import math
@@ -25,6 +26,7 @@ from perfgate_engine.ops.reduce import Reduction, reduced_shape
 from perfgate_engine.ops.window import Unfold
 from perfgate_engine.plan.anchors import (
     MAX_NORMED_SIZE,
+    MAX_POINTWISE_NODES,
     MAX_POINTWISE_SIZE,
     ResultGraph,
     behind_reshapes,
@@ -147,11 +149,12 @@ def _is_worth_repeating(x: Node, product: Node, stored: Set[Node]) -> bool:
     """Whether its region is a small norm along the product's depth, or small pointwise work."""
     if not isinstance(x.op, Pointwise | Cast) or x.shape[-1:] != product.inputs[0].shape[1:]:
         return False
-    region = (node for node in upstream([x], stored) if node not in stored)
+    region = [node for node in upstream([x], stored) if node not in stored]
     rows = {Rows.of(node) for node in region if isinstance(node.op, Reduction)}
     if rows:
         return rows == {Rows(x.shape, (x.rank - 1,))} and x.size <= MAX_NORMED_SIZE
-    return x.size <= MAX_POINTWISE_SIZE
+    is_short = sum(isinstance(node.op, Pointwise) for node in region) <= MAX_POINTWISE_NODES
+    return is_short and x.size <= MAX_POINTWISE_SIZE
 
 
 def _only_before_few_rows(graph: Graph, x: Node, widths: Widths) -> set[Node]:
