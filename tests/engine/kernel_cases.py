@@ -606,9 +606,9 @@ def four_bit_weights(b):
 
 @case("bf16", "fp16")
 def work_before_packed_weights(b):
-    x = b.matmul(b.mul(b.norm(b.x(3, 1, 768)), b.w(768)), blocked(b, 64, 768, 128, UINT4, 8))
-    gated = b.mul(b.map(pw.SIGMOID, b.slice(x, 2, 0, 32)), b.slice(x, 2, 32, 64))
-    return b.matmul(gated, blocked(b, 8, 32, 32, UINT8, None))
+    x = b.matmul(b.mul(b.norm(b.x(3, 1, 384)), b.w(384)), blocked(b, 40, 384, 192, UINT4, 8))
+    gated = b.mul(b.map(pw.SIGMOID, b.x(1, 1152)), b.x(1, 1152))
+    return x, b.matmul(gated, blocked(b, 8, 1152, 32, UINT4, None))
 
 
 @case("bf16", "fp16")

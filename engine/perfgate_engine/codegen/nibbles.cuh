@@ -108,8 +108,7 @@ inline void consume(Shared& shared, int group, int first_row, int first_column, 
       LANES(2) MULTIPLY_WORDS(sums, w[unit % 4][lane], x + unit % 2 * 4 + 2 * lane, unit || lane ? 1 : step);
       commit_products();
       wait_for_products<2>();
-      __syncwarp();
-      if (unit == 1 && step && thread == 0) arrive(&shared.empty[(step - 1) % Stages]);
+      if (unit == 1 && step) arrive(&shared.empty[(step - 1) % Stages]);
     }
   }
   wait_for_products<0>();
@@ -153,7 +152,7 @@ kernel(const __grid_constant__ TensorMap x_map, const __grid_constant__ TensorMa
   if (threadIdx.x == 0) {
     for (int stage = 0; stage < Stages; stage++) {
       start_barrier(&shared.full[stage], 1 + 64);
-      start_barrier(&shared.empty[stage], 4 * Groups);
+      start_barrier(&shared.empty[stage], 128 * Groups);
     }
     publish_shared();
   }

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from perfgate_engine.codegen.emitter import Emitter
 from perfgate_engine.codegen.gemm import has_short_offsets
-from perfgate_engine.codegen.operand import held_bytes, whole_operand_functions
 from perfgate_engine.codegen.result import result_functions
-from perfgate_engine.codegen.source import Kernel, specialised
+from perfgate_engine.codegen.source import Kernel, specialised, template
 from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.index import ZERO, variable
 from perfgate_engine.ir.types import BFLOAT16, HALVES, bits
@@ -49,8 +48,6 @@ def packed_tiles(step: Step) -> list[PackedTile]:
     shapes = (
         [(1, 8), (1, 4), (2, 4), (2, 8), (1, 16)] if rows <= 8 else [(2, 8), (2, 4), (4, 4), (4, 8)]
     )
-    if step.anchor.inputs[0].is_computed:
-        chunks = 1 << chunks.bit_length() - 1
     tiles = (
         PackedTile(min(-(-rows // 8), 4), blocks, min(warps, chunks)) for blocks, warps in shapes
     )
@@ -58,8 +55,7 @@ def packed_tiles(step: Step) -> list[PackedTile]:
 
 
 def packed_kernel(step: Step, tile: PackedTile, approximate: bool) -> Kernel:
-    assert step.anchor and step.operand_dtype is not None
-    x, values, dtype = step.anchor.inputs[0], weight_parts(step)[0], step.operand_dtype
+    x, values = step.inputs[0], weight_parts(step)[0]
     (rows, depth), (columns, _, block) = x.shape, values.shape
     chunk = CHUNK_BITS // bits(values.dtype)
     run = chunk if block == depth else math.gcd(block, chunk)
@@ -70,26 +66,24 @@ def packed_kernel(step: Step, tile: PackedTile, approximate: bool) -> Kernel:
         "Rows": rows,
         "Columns": columns,
         "Depth": depth,
-        "XStride": depth + VECTOR_HALVES if x.is_computed else step.views[x].strides[0],
+        "XStride": x.strides[0],
         "Bits": bits(values.dtype),
         "BlockDepth": block,
         "RunUnits": run // BLOCK_UNIT,
-        "IsBfloat": dtype == BFLOAT16,
+        "IsBfloat": x.dtype == BFLOAT16,
         "RowBlocks": tile.row_blocks,
         "ColumnBlocks": tile.column_blocks,
         "Warps": tile.warps,
         "Stages": stages,
     }
     pointer = next(name for name, node in step.body.inputs.items() if node is values)
-    macros = {"WEIGHTS": pointer, "PREPARES": str(int(x.is_computed))}
-    generated = [result_functions(step, lanes=1), grid_function(step)]
-    generated += [whole_operand_functions(step, 32 * tile.warps)] if x.is_computed else []
-    types = {"X": dtype, "W": values.dtype}
+    generated = result_functions(step, lanes=1), grid_function(step), template("unpack")
+    types = {"X": x.dtype, "W": values.dtype}
     return Kernel(
-        specialised("packed", types, numbers, macros, *generated),
+        specialised("packed", types, numbers, {"WEIGHTS": pointer}, *generated),
         blocks=-(-rows // (8 * tile.row_blocks)) * -(-columns // (16 * tile.column_blocks)),
         threads=32 * tile.warps,
-        shared_bytes=tile.warps * stages * stage_bytes + x.is_computed * held_bytes(step),
+        shared_bytes=tile.warps * stages * stage_bytes,
         approximate=approximate,
     )
 
@@ -98,7 +92,7 @@ def reads_packed(step: Step) -> bool:
     """Whether both operands lie as the kernels for packed weights take them."""
     assert step.anchor
     x, values = step.views.get(step.anchor.inputs[0]), step.views[weight_parts(step)[0]]
-    in_vectors = x is None or (
+    in_vectors = x is not None and (
         x.strides[1] == 1 and x.strides[0] % VECTOR_HALVES == 0 and x.alignment == VECTOR_BYTES
     )
     is_narrow = step.operand_dtype in HALVES

@@ -35,6 +35,7 @@ from perfgate_engine.plan.anchors import (
     operand_graph,
     packed_weights,
     result_graphs,
+    streams_nibbles,
 )
 from perfgate_engine.plan.library import library_calls
 from perfgate_engine.plan.placement import Product, has_device_code, is_fusible, is_narrow_product
@@ -140,9 +141,9 @@ def fuse(graph: Graph, widths: Widths, has_kernels: bool) -> Fusion:
 
 def _computes_its_rows(product: Node) -> bool:
     """Whether it has a kernel whose blocks can each compute the whole left operand."""
-    if not has_few_rows(product):
-        return False
-    return product.inputs[1].value is not None or packed_weights(product) is not None
+    if blocks := packed_weights(product):
+        return streams_nibbles(product, blocks.inputs[0])
+    return has_few_rows(product) and product.inputs[1].value is not None
 
 
 def _is_worth_repeating(x: Node, product: Node, stored: Set[Node]) -> bool:

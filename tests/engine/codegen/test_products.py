@@ -37,10 +37,11 @@ def run_chosen(build, builder, hardware, wanted):
     return ran
 
 
-def gated(depth, columns):
+def gated(depth, columns, packed=False):
     def build(b):
         x = b.norm(b.x(1, depth))
-        up = b.matmul(x, b.w(depth, columns, scale=depth**-0.5))
+        weights = b.w(depth, columns, scale=depth**-0.5)
+        up = b.matmul(x, blocked(b, columns, depth, 128, UINT4, 8) if packed else weights)
         return b.mul(b.relu(b.linear(x, columns)), up)
 
     return build
@@ -49,10 +50,10 @@ def gated(depth, columns):
 @on_both
 @pytest.mark.parametrize("hardware", [A100, H100], ids=["A100", "H100"])
 def test_streaming_goes_round_its_ring(builder, hardware):
-    small = replace(hardware, processors=1, shared_bytes=120 << 10)
+    small = replace(hardware, processors=1, shared_bytes=40 << 10)
     (kernel,) = run_chosen(gated(1056, 24), builder, small, list)
     assert "Turns = 2" in kernel.body and "Matrices = 2" in kernel.body
-    assert "Stages = 8" not in kernel.body
+    assert "Chunk = 32" in kernel.body and "Stages = 5" in kernel.body
 
 
 @on_both
@@ -70,10 +71,12 @@ def test_a_clusters_blocks_split_the_depth(builder):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("tuning", [Tuning.OFF, Tuning.QUICK])
-def test_a_gated_layer_of_a_real_decoders_size(tuning, tmp_path):
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("shape", [(2048, 5632), (5632, 2048), (1024, 32000)])
+def test_a_gated_layer_of_a_real_decoders_size(shape, packed, tuning, tmp_path):
     lines = []
     options = options_for("cuda", "fp16", tuning=tuning, cache_dir=tmp_path, on_tuning=lines.append)
-    assert_runs(gated(2048, 5632), options)
+    assert_runs(gated(*shape, packed), options)
     assert not [line for line in lines if "result is off" in line]
 
 

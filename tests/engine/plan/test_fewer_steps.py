@@ -6,8 +6,9 @@ import pytest
 
 import perfgate_engine as pe
 from perfgate.zoo.recipes.llama import LlamaSize, write_llama
+from perfgate_engine.codegen.kernels import kernel_choices
 from perfgate_engine.ops import pointwise as pw
-from tests.engine.graphs import plan_of
+from tests.engine.graphs import options_for, plan_of
 from tests.engine.kernel_cases import CASES
 
 
@@ -54,7 +55,9 @@ def test_a_norm_stays_where_it_has_another_reader_or_no_kernel_would_take_it():
 
 
 def test_so_do_a_norm_and_a_gate_before_packed_weights():
-    assert kinds(CASES["work_before_packed_weights"][0]) == ["matmul", "matmul"]
+    steps = steps_of(CASES["work_before_packed_weights"][0])
+    assert [step.kind for step in steps] == ["matmul", "matmul"]
+    assert all(kernel_choices(step, options_for()) for step in steps)
 
 
 def gated(b, columns=40, turn=lambda b, gate: gate):
