@@ -6,11 +6,10 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from benchmarks.cliffs.files import Feeds
-from perfgate_engine.ir.types import Shape
+from perfgate_engine.ir.types import Array
 
 
 @dataclass(frozen=True)
@@ -39,14 +38,11 @@ class Packaged:
     package: str
     file: str
     input: str
-    shape: Shape
-    dtype: str = "float32"
-    span: tuple[float, float] = (-1, 1)
+    sample: Callable[[], Array]
 
     def write(self, path: Path) -> Feeds:
         path.write_bytes(metadata.distribution(self.package).locate_file(self.file).read_bytes())
-        x = np.random.default_rng(0).uniform(*self.span, self.shape)
-        return {self.input: x.astype(self.dtype)}
+        return {self.input: self.sample()}
 
 
 Case = Exported | Packaged

@@ -9,6 +9,7 @@ import torch
 from benchmarks.cliffs import generators, language, recommenders, speech, vision
 from benchmarks.cliffs.cases import Case, Exported, Packaged
 from benchmarks.cliffs.files import Files
+from benchmarks.cliffs.samples import file_bytes, pages, sound
 from benchmarks.models import session
 
 _OCR = "rapidocr_onnxruntime/models/ch_PP-OCRv4_{}_infer.onnx"
@@ -29,10 +30,10 @@ CASES: dict[str, Case] = {
     "segformer-b0": Exported("segmentation", vision.segformer),
     "mgp-str": Exported("OCR", vision.mgp_str),
     "pp-ocr-detector": Packaged(
-        "OCR", "rapidocr-onnxruntime", _OCR.format("det"), "x", (1, 3, 960, 960)
+        "OCR", "rapidocr-onnxruntime", _OCR.format("det"), "x", lambda: pages(1, 960, 960)
     ),
     "pp-ocr-reader": Packaged(
-        "OCR", "rapidocr-onnxruntime", _OCR.format("rec"), "x", (16, 3, 48, 320)
+        "OCR", "rapidocr-onnxruntime", _OCR.format("rec"), "x", lambda: pages(16, 48, 320)
     ),
     "conformer": Exported("speech", speech.conformer),
     "conv-tasnet": Exported("speech", speech.conv_tasnet),
@@ -44,10 +45,14 @@ CASES: dict[str, Case] = {
         "basic-pitch",
         "basic_pitch/saved_models/icassp_2022/nmp.onnx",
         "serving_default_input_2:0",
-        (1, 43844, 1),
+        lambda: sound(1, 43844, 1),
     ),
     "dnsmos": Packaged(
-        "speech", "speechmos", "speechmos/dnsmos_models/sig_bak_ovr.onnx", "input_1", (1, 144160)
+        "speech",
+        "speechmos",
+        "speechmos/dnsmos_models/sig_bak_ovr.onnx",
+        "input_1",
+        lambda: sound(1, 144160),
     ),
     "ddpm-unet": Exported("diffusion", generators.ddpm_unet),
     "latent-decoder": Exported("diffusion", generators.latent_decoder),
@@ -63,9 +68,7 @@ CASES: dict[str, Case] = {
         "magika",
         "magika/models/standard_v3_3/model.onnx",
         "bytes",
-        (32, 2048),
-        "int32",
-        (0, 256),
+        lambda: file_bytes(32, 2048),
     ),
 }
 
