@@ -206,6 +206,9 @@ kernel(const T* x, const T* weights, const Length* lengths, STATE_PARAMETERS T* 
             if (row < Rows && unit % PerWord == 0 && !is_last)
               post(letters + row * MailLine + first_unit + unit, word);
           }
+          // A long sequence's mail has left the cache since it was filled.
+          if (Blocks > 1 && row < Rows && unit % 8 == 0 && step + 3 < Steps)
+            prefetch_to_l2(letters + (3 * Phases * Rows + row) * MailLine + first_unit + unit);
           if (phase == Phases - 1 && place[cell] >= 0)
             y[(int64)time * StepSize + place[cell]] = convert<T>(live ? next[0] : 0.f);
         }
