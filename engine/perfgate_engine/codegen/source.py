@@ -50,6 +50,8 @@ class TensorMap:
     box: Shape
     """Its lines are swizzled in shared memory, by their length."""
     im2col: Im2col | None = None
+    reads_on: bool = True
+    """Whether the L2 cache fetches all 128 bytes around a line, for the box that follows."""
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from perfgate_engine.ir.types import Array
 MAP_BYTES = 128
 
 # Values of the driver's enumerations.
-UINT8, NOT_INTERLEAVED, PROMOTED_TO_128_BYTES, FILLED_WITH_ZEROS = 0, 0, 2, 0
+UINT8, NOT_INTERLEAVED, NOT_PROMOTED, PROMOTED_TO_128_BYTES, FILLED_WITH_ZEROS = 0, 0, 0, 2, 0
 SWIZZLES = {32: 1, 64: 2, 128: 3}
 
 
@@ -28,7 +28,8 @@ def encode(tensor: TensorMap, address: int) -> Array:
         *(ctypes.c_void_p(encoded.ctypes.data), UINT8, rank, ctypes.c_void_p(address)),
         *((ctypes.c_uint64 * len(each))(*each) for each in (tensor.extents, tensor.strides)),
     )
-    copying = NOT_INTERLEAVED, SWIZZLES[tensor.box[0]], PROMOTED_TO_128_BYTES, FILLED_WITH_ZEROS
+    promotion = PROMOTED_TO_128_BYTES if tensor.reads_on else NOT_PROMOTED
+    copying = NOT_INTERLEAVED, SWIZZLES[tensor.box[0]], promotion, FILLED_WITH_ZEROS
     if windows := tensor.im2col:
         box = _ints(windows.lower), _ints(windows.upper), *tensor.box
         steps = _ints((1, *windows.strides, 1))

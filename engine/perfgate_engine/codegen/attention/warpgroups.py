@@ -15,7 +15,7 @@ MAX_STAGES = 4
 WORKING_REGISTERS, LOOP_REGISTERS = 32, 24
 """What a thread needs besides its scores, weights, biases and results, and more for a loop."""
 
-RESIDENT_REGISTERS = {1: 255, 2: 168, 3: 128, 4: 96}
+RESIDENT_REGISTERS = {1: 255, 2: 168, 3: 128}
 """For a thread, by the number of blocks of one warpgroup and one more warp that share an SM."""
 
 WORTH_A_KEPT_BIAS = 1.15
@@ -56,11 +56,8 @@ MORE_TILES = (
 def group_tiles(problem: Problem, hardware: Hardware, exhaustive: bool) -> list[GroupTile]:
     """Tiles worth timing, the likeliest first. None where the kernel cannot or should not run."""
     has_lines = all(view.strides[2] for view in (problem.q, problem.k, problem.v))
-    if (
-        not hardware.has_warpgroups
-        or min(problem.queries, problem.keys) <= FEW_ROWS
-        or not has_lines
-    ):
+    fills_tiles = min(problem.queries, problem.keys) > FEW_ROWS
+    if not (hardware.has_warpgroups and has_lines and fills_tiles):
         return []
 
     def fitting(tiles: Iterable[GroupTile]) -> list[GroupTile]:
@@ -76,10 +73,8 @@ def group_kernel(problem: Problem, tile: GroupTile, hardware: Hardware) -> Kerne
     query_stages, stages = _stages(problem, tile, hardware)
     query_bytes, tile_bytes = _slot_bytes(problem, tile)
     producer, consumer = REGISTERS[tile.groups]
-    blocks, threads = (
-        _blocks(problem, tile, hardware),
-        128 * tile.groups + (128 if producer else 32),
-    )
+    blocks = _blocks(problem, tile, hardware)
+    threads = 128 * tile.groups + (128 if producer else 32)
     numbers = {
         "Groups": tile.groups,
         "TileKeys": tile.keys,
@@ -170,7 +165,7 @@ def _map(number: int, view: View, line_bytes: int, lines: int) -> TensorMap:
     extents = (view.shape[axis] if view.strides[axis] else 1 for axis in axes)
     strides = (view.strides[axis] * size or VECTOR_BYTES for axis in axes)
     box = (line_bytes, lines, 1, 1)
-    return TensorMap(number, (view.shape[3] * size, *extents), tuple(strides), box)
+    return TensorMap(number, (view.shape[3] * size, *extents), tuple(strides), box, reads_on=False)
 
 
 def _instructions(problem: Problem, tile: GroupTile) -> dict[str, str]:
