@@ -196,6 +196,28 @@ def test_every_candidate_kernel_on_the_gpu(build, precision, tuning):
     check(build, precision, tuning, build=build_for_gpu, hardware=few)
 
 
+def of_any_geometry(seed):
+    random = np.random.default_rng(seed)
+    queries, keys = (int(random.integers(2, random.choice(n))) for n in ([9, 90, 400], [90, 700]))
+    batch, heads, group = (int(random.integers(1, 4)) for _ in range(3))
+    width, value_width = (8 * int(random.integers(1, random.choice([12, 33]))) for _ in range(2))
+    start = int(random.integers(-queries, keys - 1))
+    band = banded(start, start + int(random.integers(2, 300)))
+    masks = [None, band, learned, with_holes, padded(LOWEST, left=True), learned_and_causal]
+    sizes = {"batch": batch, "heads": heads, "group": group, "value_width": value_width}
+    return attention(queries, keys + 16, width, masks[seed % len(masks)], **sizes)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("seed", range(30))
+def test_any_geometry_on_the_gpu(seed):
+    from perfgate_engine.cuda.device import open_device
+
+    hardware = open_device().hardware
+    hardware = replace(hardware, processors=5) if seed % 4 else hardware
+    check(of_any_geometry(seed), "fp16", build=build_for_gpu, hardware=hardware)
+
+
 @pytest.mark.gpu
 @cases(CASES)
 def test_tuning_finds_that_all_candidates_agree(build, tmp_path):
