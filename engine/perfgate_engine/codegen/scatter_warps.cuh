@@ -1,7 +1,7 @@
 // For indices that all of Inner shares. A warp owns some places of Columns neighbouring lines, and
 // applies their updates in order, so repeated indices give the same result on every run. It looks
 // at 32 indices at a time, and most are another warp's.
-constexpr int Bands = (Inner + Columns - 1) / Columns, Places = 32 / Columns, Batch = 16;
+constexpr int Bands = (Inner + Columns - 1) / Columns, Places = 32 / Columns, Batch = 4;
 
 extern "C" __global__ void kernel(const T* data, const I* indices, const T* updates, T* y,
                                   int* alarm) {

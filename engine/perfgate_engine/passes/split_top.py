@@ -8,7 +8,6 @@ row, and it fills the device, where a selection has one block for each row.
 """
 
 import math
-from dataclasses import replace
 
 from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.types import FLOAT64, is_float
@@ -23,9 +22,6 @@ LONG_ROW = 1 << 16
 """One block selects from this many elements in about the time of the five launches here."""
 MIN_CHUNK = 8
 
-LONG_COLUMN, MANY_COLUMNS = 256, 1 << 20
-"""In elements. From both on, a transpose costs less than a sector for each element of a row."""
-
 BELOW_INFINITY = 1e300
 """Larger than any float32, so that infinity is free to stand for NaN."""
 
@@ -35,10 +31,6 @@ def split_top(b: Rewriter, node: Node) -> Node | None:
         return None
     (x,), axis = node.inputs, top.axis
     extent = x.shape[axis]
-    if extent >= LONG_COLUMN and x.size >= MANY_COLUMNS and math.prod(x.shape[axis + 1 :]) > 1:
-        swap = [*range(axis), x.rank - 1, *range(axis + 1, x.rank - 1), axis]
-        along = b.apply(replace(top, axis=x.rank - 1), b.transpose(x, swap))
-        return b.transpose(split_top(b, along) or along, swap)
     # At this length, there are as many chunks as elements in the chosen ones.
     balanced = math.isqrt(extent // top.count)
     if extent < LONG_ROW or balanced < MIN_CHUNK or (x.dtype == FLOAT64 and not top.largest):

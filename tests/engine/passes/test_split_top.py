@@ -28,13 +28,6 @@ def test_the_top_of_the_best_chunks_is_the_top_of_the_row(name, largest):
     assert_agrees(evaluate(changed, b.feeds()), evaluate(graph, b.feeds()))
 
 
-def test_many_long_columns_become_rows():
-    graph, b = sketch(lambda b: b.apply(TopIndices(1, 9, True), b.x(2, 1500, 20, 18)))
-    changed = rewrite(graph, split_top)
-    assert [x.op.axis for x in changed.nodes if isinstance(x.op, TopIndices)] == [3]
-    assert_agrees(evaluate(changed, b.feeds()), evaluate(graph, b.feeds()))
-
-
 def test_a_short_row_and_a_large_share_of_a_row_stay():
     assert_stays(split_top, lambda b: b.apply(TopIndices(0, 5, True), b.x(30_000)))
     assert_stays(split_top, lambda b: b.apply(TopIndices(0, 5000, True), b.x(70_000)))
