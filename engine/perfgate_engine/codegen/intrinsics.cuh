@@ -137,6 +137,7 @@ template <bool Again = false> void copy_async(void* to, const void* from, bool v
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
                  :: "r"(address), "l"(from), "r"(bytes) : "memory");
 }
+inline void prefetch_to_l2(const void* line) { asm volatile("prefetch.global.L2 [%0];" :: "l"(line)); }
 inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 template <int Pending> void wait_for_copies() {
   asm volatile("cp.async.wait_group %0;" :: "n"(Pending) : "memory");

@@ -53,6 +53,7 @@ template <class T> unsigned add_pairs(T, unsigned x, unsigned y) {
 inline void start_next_kernel() {}
 template <bool StartsNext = true> void wait_for_previous_kernel() {}
 inline void prefetch_line(const void*) {}
+inline void prefetch_to_l2(const void*) {}
 
 // Scheduling
 
