@@ -489,7 +489,7 @@ def few_rows_through_a_gated_layer(b):
         b.mul(b.mul(gate, b.map(pw.SIGMOID, gate)), up),
         b.add(b.linear(rows, 72), b.x(3, 1, 72)),
         b.relu(b.linear(turned, 8)),
-        b.linear(b.x(19, 160), 24),
+        b.linear(b.mul(b.map(pw.SIGMOID, b.x(5, 160)), b.x(5, 160)), 24),
     ]
 
 
@@ -602,13 +602,6 @@ def four_bit_weights(b):
             Gather(0), b.narrow_w(9, 24, dtype=UINT4, grid=(9, 1), zero=None), b.x(5, dtype=INT64)
         ),
     ]
-
-
-@case("bf16", "fp16")
-def work_before_packed_weights(b):
-    x = b.matmul(b.mul(b.norm(b.x(3, 1, 384)), b.w(384)), blocked(b, 40, 384, 192, UINT4, 8))
-    gated = b.mul(b.map(pw.SIGMOID, b.x(1, 1152)), b.x(1, 1152))
-    return x, b.matmul(gated, blocked(b, 8, 1152, 32, UINT4, None))
 
 
 @case("bf16", "fp16")

@@ -58,7 +58,7 @@ def test_tiled_kernels_are_not_offered_a_product_that_only_streams_its_weights()
     def choices(rows):
         return list(kernel_choices(first_product(build(rows)), options_for()))
 
-    assert choices(1) == ["streaming on 8 warps"]
+    assert choices(1) == ["streaming the weights"]
     assert work(build(16))[0] == "matmul"
     assert not any("wgmma" in label for label in choices(16))
     assert work(build(1))[0] == work(build(512))[0] == "matmul, sigmoid, mul"

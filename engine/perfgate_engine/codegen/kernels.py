@@ -9,6 +9,7 @@ from perfgate_engine.codegen.attention.warpgroups import group_kernel, group_til
 from perfgate_engine.codegen.attention.warps import warp_kernel, warp_tiles
 from perfgate_engine.codegen.chain import chain_kernel, chain_tiles
 from perfgate_engine.codegen.detection import detection_kernel
+from perfgate_engine.codegen.gemm import has_short_offsets
 from perfgate_engine.codegen.lines import line_kernels
 from perfgate_engine.codegen.nibbles import nibble_kernel, nibble_tiles
 from perfgate_engine.codegen.packed import packed_kernel, packed_tiles
@@ -18,7 +19,7 @@ from perfgate_engine.codegen.recurrent import recurrent_kernel, recurrent_teams
 from perfgate_engine.codegen.region import may_approximate, region_kernel
 from perfgate_engine.codegen.schedule import schedules
 from perfgate_engine.codegen.source import Kernel
-from perfgate_engine.codegen.streaming import streaming_kernel, streaming_warps
+from perfgate_engine.codegen.streaming import streaming_kernel
 from perfgate_engine.codegen.warpgroup import warpgroup_kernel, warpgroup_tiles
 from perfgate_engine.ir.types import FLOAT8, HALVES
 from perfgate_engine.ops.linalg import Attention
@@ -27,6 +28,7 @@ from perfgate_engine.ops.window import Conv
 from perfgate_engine.options import Options, Tuning
 from perfgate_engine.plan.anchors import streams_weights
 from perfgate_engine.plan.placement import AlongLines, Detection, Product
+from perfgate_engine.plan.siblings import streamed_weights
 from perfgate_engine.plan.steps import Step
 from perfgate_engine.targets import H100, Hardware
 
@@ -62,12 +64,11 @@ def kernel_choices(step: Step, options: Options, hardware: Hardware = H100) -> C
         return {"by hand": partial(detection_kernel, step, anchor.op)}
     if not isinstance(anchor.op, Product):
         return {}
-    streamed: Choices = {
-        f"streaming on {n} warps": partial(streaming_kernel, step, n, hardware, approximate)
-        for n in streaming_warps(step)
-    }
     if anchor.inputs[1].is_computed:
-        return streamed | _by_packed_weights(step, hardware, exhaustive, approximate)
+        return _by_packed_weights(step, hardware, exhaustive, approximate)
+    streamed: Choices = {}
+    if streamed_weights(step) and has_short_offsets(step):
+        streamed["streaming the weights"] = partial(streaming_kernel, step, hardware, approximate)
     if step.chain or (streamed and streams_weights(anchor)):
         return streamed
     on_warps: Choices = streamed | {

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from perfgate_engine.codegen.emitter import Emitter
 from perfgate_engine.codegen.gemm import has_short_offsets
 from perfgate_engine.codegen.result import result_functions
-from perfgate_engine.codegen.source import Kernel, specialised, template
+from perfgate_engine.codegen.source import Kernel, specialised
 from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.index import ZERO, variable
 from perfgate_engine.ir.types import BFLOAT16, HALVES, bits
@@ -77,7 +77,7 @@ def packed_kernel(step: Step, tile: PackedTile, approximate: bool) -> Kernel:
         "Stages": stages,
     }
     pointer = next(name for name, node in step.body.inputs.items() if node is values)
-    generated = result_functions(step, lanes=1), grid_function(step), template("unpack")
+    generated = result_functions(step, lanes=1), grid_function(step)
     types = {"X": x.dtype, "W": values.dtype}
     return Kernel(
         specialised("packed", types, numbers, {"WEIGHTS": pointer}, *generated),
@@ -90,13 +90,12 @@ def packed_kernel(step: Step, tile: PackedTile, approximate: bool) -> Kernel:
 
 def reads_packed(step: Step) -> bool:
     """Whether both operands lie as the kernels for packed weights take them."""
-    assert step.anchor
-    x, values = step.views.get(step.anchor.inputs[0]), step.views[weight_parts(step)[0]]
-    in_vectors = x is not None and (
+    x, values = step.inputs[0], step.views[weight_parts(step)[0]]
+    in_vectors = (
         x.strides[1] == 1 and x.strides[0] % VECTOR_HALVES == 0 and x.alignment == VECTOR_BYTES
     )
-    is_narrow = step.operand_dtype in HALVES
-    return is_narrow and in_vectors and has_short_offsets(step) and values.is_packed((0, 1, 2))
+    is_short = has_short_offsets(step)
+    return x.dtype in HALVES and in_vectors and is_short and values.is_packed((0, 1, 2))
 
 
 def weight_parts(step: Step) -> tuple[Node, ...]:

@@ -1,4 +1,4 @@
-// A few rows times weights of 16 or 4 bits, column by column. `streaming.py` defines the types, the
+// A few rows times 16-bit weights that lie column by column. `streaming.py` defines the types, the
 // sizes and `prepare`, and `result.py` what becomes of the sums.
 //
 // Reading the weights is the limit. Each SM takes an equal share of the columns, 16 at a turn, and
@@ -6,19 +6,16 @@
 // lines and the other 8. A block fills its ring while the kernel before it still runs, and lets the
 // next one start as soon as it has asked for its last weights.
 
-// Weights are moved as if they had 16 bits, so a column is `Length` long. So are steps and chunks.
-constexpr int Packing = 16 / Bits, Length = Depth / Packing;
-constexpr int Threads = 32 * Warps, BlockColumns = Turns * Lines, StepLength = Warps * Chunk;
-constexpr int TurnSteps = (Length + StepLength - 1) / StepLength;
+constexpr int Threads = 32 * Warps, BlockColumns = Turns * Lines, StepDepth = Warps * Chunk;
+constexpr int TurnSteps = (Depth + StepDepth - 1) / StepDepth;
 constexpr int Outputs = (Rows * BlockColumns + Threads - 1) / Threads;
 
 // Lines are one vector longer than their contents, to spread them over the banks.
-typedef X Stage[Lines][StepLength + 8];
+typedef X Stage[Lines][StepDepth + 8];
 struct Shared {
   Stage ring[Stages];
   X x[Rows][Depth + 8];
   float parts[Warps][Matrices][Rows][BlockColumns];
-  Vector<float, 2> grid[Scales ? Scales : 1][Scales ? BlockColumns : 1];
 };
 
 // It counts, and does not divide a number of turns: NVRTC 13 narrows that to 8 bits, wrongly.
@@ -45,7 +42,7 @@ struct Loads {
     const int warp = threadIdx.x / 32;
     if (threadIdx.x % 32) return;
     arrive_expecting(full + stage, (maximum(lines - warp, 0) + Warps - 1) / Warps * 2 * depth);
-    for (int line = warp; line < lines; line += Warps) copy_bytes(to[line], from + line * Length, 2 * depth, full + stage);
+    for (int line = warp; line < lines; line += Warps) copy_bytes(to[line], from + line * Depth, 2 * depth, full + stage);
   }
   void commit() {}
   void wait(int stage, int round) { wait_for_phase(full + stage, round); }
@@ -59,7 +56,7 @@ struct Loads {
     constexpr int Vectors = Chunk / 8;
     const int line = threadIdx.x % 32 / Vectors, at = threadIdx.x / 32 * Chunk + threadIdx.x % Vectors * 8;
     UNROLL for (int first = 0; first < Lines; first += 32 / Vectors)
-      if (first + line < lines && at < depth) copy_async(&to[first + line][at], from + (line * Length + at) + first * Length, true);
+      if (first + line < lines && at < depth) copy_async(&to[first + line][at], from + (line * Depth + at) + first * Depth, true);
   }
   void commit() { commit_copies(); }
   void wait(int, int) {
@@ -69,32 +66,6 @@ struct Loads {
   void release() { __syncwarp(); }
 };
 #endif
-
-// `w` holds four vectors of each of 16 columns, from `depth` on.
-inline void multiply(float (&sums)[2][4], const unsigned (&w)[2][4], const Shared& shared, int depth, int first_line) {
-  const int thread = threadIdx.x % 32;
-#if PACKED
-  UNROLL for (int run = 0; run < 4; run += RunUnits) {
-    Vector<float, 2> grid[2];
-    LANES(2) grid[lane] = shared.grid[(depth + run * 32) / BlockDepth][first_line + minimum(lane * 8 + thread / 4, Lines - 1)];
-    float parts[2][4] = {};
-    UNROLL for (int unit = run; unit < run + RunUnits; unit++) {
-      unsigned x[4];
-      load_unit(x, &shared.x[minimum(thread / 4, Rows - 1)][depth + unit * 32], thread % 4, true);
-      UNROLL for (int half = 0; half < 2; half++) {
-        unsigned pairs[4];
-        LANES(4) pairs[lane] = pair_of(w[unit / 2][unit % 2 * 2 + lane % 2], half * 2 + lane / 2, grid[lane % 2].at[1]);
-        multiply_add(X{}, parts[half], pairs, x[2 * half], x[2 * half + 1]);
-      }
-    }
-    LANES(4) sums[0][lane] += (parts[0][lane] + parts[1][lane]) * grid[lane / 2].at[0];
-  }
-#else
-  unsigned x[4];
-  load_matrices(x, &shared.x[minimum(thread % 8, Rows - 1)][depth + thread / 8 * 8]);
-  LANES(2) multiply_add(X{}, sums[lane], w[lane], x[2 * lane], x[2 * lane + 1]);
-#endif
-}
 
 extern "C" __global__ void __launch_bounds__(Threads) kernel(PARAMETERS) {
   const int warp = threadIdx.x / 32, thread = threadIdx.x % 32;
@@ -108,22 +79,14 @@ extern "C" __global__ void __launch_bounds__(Threads) kernel(PARAMETERS) {
   // Calls go through the steps of each turn in order.
   const auto fetch_weights = [&](int step, int stage) {
     if (next.matrix < Matrices) {
-      const X* const from = MATRIX(next.matrix) + (first_column + next.line) * Length + step * StepLength;
-      loads.fetch(shared.ring[stage], stage, from, minimum(count - next.line, Lines), minimum(Length - step * StepLength, StepLength));
+      const X* const from = MATRIX(next.matrix) + (first_column + next.line) * Depth + step * StepDepth;
+      loads.fetch(shared.ring[stage], stage, from, minimum(count - next.line, Lines), minimum(Depth - step * StepDepth, StepDepth));
     }
     loads.commit();
     if (step == TurnSteps - 1) next.advance();
   };
   prefetch_constants(ARGUMENTS);
   UNROLL for (int stage = 0; stage < Stages; stage++) fetch_weights(stage % TurnSteps, stage);
-#if PACKED
-  // All loads come before the first store, so that they wait together.
-  constexpr int Cells = BlockColumns * Scales, Shares = (Cells + Threads - 1) / Threads;
-  Vector<float, 2> grid[Shares];
-  const auto cell = [](int share) { return share * Threads + (int)threadIdx.x; };
-  LANES(Shares) grid[lane] = grid_at(minimum(first_column + cell(lane) / Scales, Columns - 1), cell(lane) % Scales, ARGUMENTS);
-  LANES(Shares) if (cell(lane) < Cells) shared.grid[cell(lane) % Scales][cell(lane) / Scales] = grid[lane];
-#endif
   wait_for_previous_kernel<false>();
   if (next.matrix == Matrices) start_next_kernel();
 
@@ -146,14 +109,16 @@ extern "C" __global__ void __launch_bounds__(Threads) kernel(PARAMETERS) {
   _Pragma("unroll 1") for (Turn turn; turn.matrix < Matrices; turn.advance()) {
     float sums[2][4] = {};
     UNROLL for (int step = 0; step < TurnSteps; step++) {
-      const int first = step * StepLength + warp * Chunk;
+      const int first = step * StepDepth + warp * Chunk;
       const X* const line = &shared.ring[stage][minimum(thread % 16, Lines - 1)][warp * Chunk + thread / 16 * 8];
+      const X* const row = &shared.x[minimum(thread % 8, Rows - 1)][first + thread / 8 * 8];
       loads.wait(stage, round);
       UNROLL for (int depth = 0; depth < Chunk; depth += 32) {
-        if ((step + 1) * StepLength > Length && first + depth >= Length) break;
-        unsigned w[2][4];
+        if ((step + 1) * StepDepth > Depth && first + depth >= Depth) break;
+        unsigned x[4], w[2][4];
+        load_matrices(x, row + depth);
         LANES(2) load_matrices(w[lane], line + depth + lane * 16);
-        multiply(sums, w, shared, (first + depth) * Packing, turn.line);
+        LANES(2) multiply_add(X{}, sums[lane], w[lane], x[2 * lane], x[2 * lane + 1]);
       }
       loads.release();
       fetch_weights((step + Stages) % TurnSteps, stage);

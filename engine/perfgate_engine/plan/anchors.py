@@ -93,12 +93,6 @@ def has_few_rows(product: Node) -> bool:
     return in_vectors and fits and not is_narrow_product(product)
 
 
-def streams_nibbles(product: Node, values: Node) -> bool:
-    """Whether that kernel takes it with these packed weights."""
-    in_vectors = product.inputs[0].shape[1] % (4 * DEPTH_UNIT) == 0
-    return has_few_rows(product) and values.dtype == UINT4 and in_vectors
-
-
 def behind_reshapes(node: Node) -> Node:
     while isinstance(node.op, Reshape):
         (node,) = node.inputs

@@ -35,7 +35,6 @@ from perfgate_engine.plan.anchors import (
     operand_graph,
     packed_weights,
     result_graphs,
-    streams_nibbles,
 )
 from perfgate_engine.plan.library import library_calls
 from perfgate_engine.plan.placement import Product, has_device_code, is_fusible, is_narrow_product
@@ -140,9 +139,10 @@ def fuse(graph: Graph, widths: Widths, has_kernels: bool) -> Fusion:
 
 
 def _computes_its_rows(product: Node) -> bool:
-    """Whether it has a kernel whose blocks can each compute the whole left operand."""
-    if blocks := packed_weights(product):
-        return streams_nibbles(product, blocks.inputs[0])
+    """Whether it has a kernel whose blocks can each compute the whole left operand.
+
+    Not by packed weights: with its norms in the products, TinyLlama's int4 step was 9% slower.
+    """
     return has_few_rows(product) and product.inputs[1].value is not None
 
 

@@ -37,11 +37,10 @@ def run_chosen(build, builder, hardware, wanted):
     return ran
 
 
-def gated(depth, columns, packed=False):
+def gated(depth, columns):
     def build(b):
         x = b.norm(b.x(1, depth))
-        weights = b.w(depth, columns, scale=depth**-0.5)
-        up = b.matmul(x, blocked(b, columns, depth, 128, UINT4, 8) if packed else weights)
+        up = b.matmul(x, b.w(depth, columns, scale=depth**-0.5))
         return b.mul(b.relu(b.linear(x, columns)), up)
 
     return build
@@ -71,12 +70,11 @@ def test_a_clusters_blocks_split_the_depth(builder):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("tuning", [Tuning.OFF, Tuning.QUICK])
-@pytest.mark.parametrize("packed", [False, True])
 @pytest.mark.parametrize("shape", [(2048, 5632), (5632, 2048), (1024, 32000)])
-def test_a_gated_layer_of_a_real_decoders_size(shape, packed, tuning, tmp_path):
+def test_a_gated_layer_of_a_real_decoders_size(shape, tuning, tmp_path):
     lines = []
     options = options_for("cuda", "fp16", tuning=tuning, cache_dir=tmp_path, on_tuning=lines.append)
-    assert_runs(gated(*shape, packed), options)
+    assert_runs(gated(*shape), options)
     assert not [line for line in lines if "result is off" in line]
 
 

@@ -6,10 +6,10 @@ import pytest
 
 import perfgate_engine as pe
 from perfgate.zoo.recipes.llama import LlamaSize, write_llama
-from perfgate_engine.codegen.kernels import kernel_choices
+from perfgate_engine.ir.types import UINT4
 from perfgate_engine.ops import pointwise as pw
-from tests.engine.graphs import options_for, plan_of
-from tests.engine.kernel_cases import CASES
+from tests.engine.graphs import plan_of
+from tests.engine.kernel_cases import CASES, blocked
 
 
 def steps_of(build, precision="fp16", target="cuda"):
@@ -54,10 +54,16 @@ def test_a_norm_stays_where_it_has_another_reader_or_no_kernel_would_take_it():
     assert all(each == ["reduce", "matmul"] for each in (*found, kinds(plain, target="cpu")))
 
 
-def test_so_do_a_norm_and_a_gate_before_packed_weights():
-    steps = steps_of(CASES["work_before_packed_weights"][0])
-    assert [step.kind for step in steps] == ["matmul", "matmul"]
-    assert all(kernel_choices(step, options_for()) for step in steps)
+@pytest.mark.parametrize(("rows", "expected"), [(2, ["matmul"]), (8, ["pointwise", "matmul"])])
+def test_so_does_small_pointwise_work(rows, expected):
+    assert kinds(lambda b: b.linear(b.relu(b.x(rows, 2048)), 8)) == expected
+
+
+def test_but_not_before_packed_weights():
+    def build(b):
+        return b.matmul(b.norm(b.x(1, 128)), blocked(b, 8, 128, 32, UINT4, 8))
+
+    assert kinds(build) == ["reduce", "matmul"]
 
 
 def gated(b, columns=40, turn=lambda b, gate: gate):
