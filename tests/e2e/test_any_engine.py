@@ -138,6 +138,7 @@ def test_a_modules_slow_operator_is_named_with_both_versions(toy):
     ],
     ids=["module", "command"],
 )
+@pytest.mark.integration
 def test_a_wrong_operator_is_named_and_can_be_reproduced(toy, backend):
     toy.write("run_once.py", RUN_ONCE)
     toy.zoo({"name": "m", "source": "m.onnx", "backend": backend})
@@ -154,6 +155,7 @@ def test_a_wrong_operator_is_named_and_can_be_reproduced(toy, backend):
     assert toy.perfgate(*verify).code == 0
 
 
+@pytest.mark.integration
 def test_a_broken_backend_costs_its_own_row_and_gives_the_cause(folder):
     def served(script):
         return {"backend": {"serve": ["sh", "-c", script]}}
@@ -189,6 +191,7 @@ def test_a_broken_backend_costs_its_own_row_and_gives_the_cause(folder):
     assert result.accuracies["sound"] == "pass"
 
 
+@pytest.mark.integration
 def test_the_c_adapter_is_built_and_gated(project):
     source = ADAPTER.read_text()
     project.write("m.onnx", chain("Tanh"))
@@ -209,6 +212,7 @@ def test_the_c_adapter_is_built_and_gated(project):
     assert changed.measured("m")["fault_search"]["fault"]["node"] == "tanh"
 
 
+@pytest.mark.integration
 def test_bench_sets_a_models_backends_side_by_side(folder):
     command = {"command": ["sh", "-c", prints(4)]}
     folder.write("m.onnx", chain("Tanh"))

@@ -11,6 +11,7 @@ DEFAULTS = {"backend": "onnxruntime", "threshold": "90%"}
 SIZE = 'echo "{\\"value\\": $(wc -c <"$0")}"'
 
 
+@pytest.mark.integration
 def test_a_variant_is_set_against_its_original(project):
     original = project.write("deep.onnx", dense(layers=200, width=64))
     variant = project.write("flat.onnx", dense(width=64))

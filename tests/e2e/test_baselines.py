@@ -66,6 +66,7 @@ def test_an_unsteady_rate_does_not_become_a_baseline(project):
     assert list(pinned(project)) == ["quiet"]
 
 
+@pytest.mark.integration
 def test_a_case_that_gives_wrong_results_is_not_pinned(project):
     project.write("right.onnx", dense())
     project.write("wrong.onnx", dense(gain=0.5))

@@ -59,6 +59,7 @@ def test_old_commits_are_searched_in_spite_of_doubts_about_their_zoo(project, hi
     assert bisect(project, commits[0]).stdout.splitlines()[-1] == commits[1]
 
 
+@pytest.mark.integration
 def test_the_commit_that_scrambled_a_real_models_weights_is_found(project):
     project.zoo({"name": "m", "source": "m.onnx", "backend": "onnxruntime", "threshold": "50%"})
     commits = []

@@ -56,6 +56,7 @@ def test_the_benchmarks_edits_still_fit_the_engine(engine):
         assert source.count(edit.old) == 1, edit
 
 
+@pytest.mark.integration
 def test_the_first_wrong_node_is_named_and_its_command_reproduces_it(engine, tmp_path):
     start(engine, cnn=cnn())
     FAULTS["pool-skips-a-cell"].edit.apply(engine.root)
@@ -71,6 +72,7 @@ def test_the_first_wrong_node_is_named_and_its_command_reproduces_it(engine, tmp
     assert (again.code, "output p has L2 error" in again.stdout) == (1, True)
 
 
+@pytest.mark.integration
 def test_a_fault_that_shows_only_when_fused_names_the_step(engine):
     start(engine, cnn=cnn())
     FAULTS["residual-dropped"].edit.apply(engine.root)
@@ -81,6 +83,7 @@ def test_a_fault_that_shows_only_when_fused_names_the_step(engine):
     assert fault["fused_step"].startswith("conv") and "add" in fault["fused_step"]
 
 
+@pytest.mark.integration
 def test_an_interruption_of_the_search_leaves_the_verdict(engine):
     start(engine, m=models.dense())
     plant_outputs(engine, "2 * value")
@@ -94,6 +97,7 @@ def test_an_interruption_of_the_search_leaves_the_verdict(engine):
     assert (checked.accuracies, checked.row("m")["accuracy"]["cause"]) == ({"m": "fail"}, None)
 
 
+@pytest.mark.integration
 def test_a_failure_of_the_search_leaves_the_verdict_and_says_what_stopped_it(engine):
     start(engine, m=models.dense())
     plant_outputs(engine, "2 * value")
@@ -106,6 +110,7 @@ def test_a_failure_of_the_search_leaves_the_verdict_and_says_what_stopped_it(eng
     assert "No such file" in checked.row("m")["accuracy"]["cause"]["obstacle"]
 
 
+@pytest.mark.integration
 def test_a_slow_pooling_kernel_is_named_and_other_models_get_one_pair(engine):
     start(engine, {"threshold": "60%", "accuracy": False}, cnn=cnn(), dense=models.dense())
     sleep = "        __import__('time').sleep(0.02)\n"

@@ -38,6 +38,7 @@ def sweep(project):
     return project.with_report(project.perfgate("sweep", "--target", "cpu", "--soak", 2))
 
 
+@pytest.mark.integration
 def test_slow_copies_fail_as_a_whole_call_though_the_rate_holds(engine):
     before(engine, "outputs", "time.sleep(0.005)")
 
@@ -56,6 +57,7 @@ def test_a_leak_fails_the_sweep(engine):
     assert (swept.gate, past_limits(swept)) == (("fail", 1), ["soak_memory"])
 
 
+@pytest.mark.integration
 def test_a_leak_that_shows_while_timing_fails_the_check(engine):
     before(engine, "launch", "kept.append(b'x' * 16384)")
 
@@ -65,6 +67,7 @@ def test_a_leak_that_shows_while_timing_fails_the_check(engine):
     assert [len(checked.measured("m")[role]["soaks"]) for role in ("base", "head")] == [1, 3]
 
 
+@pytest.mark.integration
 def test_an_engine_that_slows_with_age_fails_the_sweep(engine):
     before(engine, "write", "kept.append(0)\nif len(kept) > 600: time.sleep(0.005)")
 

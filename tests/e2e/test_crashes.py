@@ -52,6 +52,7 @@ def test_pairs_count_though_the_base_dies_after_them(project, tmp_path, when, pa
     assert (checked.gate, speed["status"], speed["pairs"]) == (("fail", 1), "slower", pairs)
 
 
+@pytest.mark.integration
 def test_a_worker_that_crashes_once_is_started_again(project, tmp_path):
     copy_engine(project)
     project.write("m.onnx", dense())

@@ -81,6 +81,7 @@ def test_progress_counts_the_rows_as_they_stream(folder, monkeypatch):
     assert re.search(r"1,024/2,503\), about \d+ s left", said)
 
 
+@pytest.mark.integration
 def test_a_mean_limit_is_for_all_rows_and_one_nan_row_is_damage(project):
     divergent = np.argsort(-np.abs(X @ NOISE).max(axis=1))
     project.write("val.npz", npz(x=X[divergent]))

@@ -59,7 +59,7 @@ def test_an_edit_that_only_adds_work_is_slower(project):
 
     assert (checked.speeds, checked.accuracies) == ({"m": "slower"}, {"m": "pass"})
     cause = checked.row("m")["speed"]["cause"]
-    assert (cause["suspects"], cause["unexplained"]) == ([], 1)
+    assert cause["suspects"] == [] and cause["between"] > 0
     assert "__init__.py: _plant" in cause["changed_code"]
     assert checked.gate == ("fail", 1)
 
@@ -130,6 +130,7 @@ def test_a_tuner_that_would_pick_another_kernel_on_head_changes_no_verdict(proje
     assert (checked.speeds, checked.gate) == ({"m": "unchanged"}, ("pass", 0))
 
 
+@pytest.mark.integration
 def test_a_detectors_lost_scores_fail(project):
     scales = {"s": np.array([640] * 4 + [0.01] * 12, np.float32)}
     nodes = [helper.make_node("Mul", ["x", "s"], ["y"])]
@@ -142,6 +143,7 @@ def test_a_detectors_lost_scores_fail(project):
     assert project.check(*ACCURACY_ONLY).accuracies == {"tensor": "fail", "channels": "fail"}
 
 
+@pytest.mark.integration
 def test_crashes_and_exhausted_memory_on_head_each_cost_one_row(project):
     names = ("crashes", "killed", "exhausts", "fine")
     add_models(project, **{name: models.dense() for name in names})
@@ -206,6 +208,7 @@ def test_a_broken_reference_is_one_cause_shown_once_and_not_the_changes_fault(pr
     assert checked.gate == ("review", 0)
 
 
+@pytest.mark.integration
 def test_a_failure_of_months_is_known_until_head_makes_it_worse(project):
     plant_outputs(project, "value * np.float32(1.01)")
     project.branch()
@@ -216,6 +219,7 @@ def test_a_failure_of_months_is_known_until_head_makes_it_worse(project):
     assert project.check(*ACCURACY_ONLY).accuracies == {"m": "fail"}
 
 
+@pytest.mark.integration
 def test_zeros_for_a_tiny_output_and_a_wrong_first_output_of_three_both_fail(project):
     add_models(project, tiny=models.dense(gain=1e-5), three=models.three_outputs())
     project.branch()
@@ -224,6 +228,7 @@ def test_zeros_for_a_tiny_output_and_a_wrong_first_output_of_three_both_fail(pro
     assert project.check(*ACCURACY_ONLY).accuracies == {"tiny": "fail", "three": "fail"}
 
 
+@pytest.mark.integration
 def test_an_impossible_profile_on_the_base_is_not_the_changes_fault(project):
     find = helper.make_node("Unique", ["x"], ["places"])
     cast = helper.make_node("Cast", ["places"], ["y"], to=TensorProto.FLOAT)

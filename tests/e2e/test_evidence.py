@@ -78,6 +78,7 @@ def test_a_ruined_model_fails_and_a_retrained_one_is_changed(project):
     assert "Input x of renamed-b1-fp32 is renamed to px." in checked.report["notes"]
 
 
+@pytest.mark.integration
 def test_inputs_reach_each_branch_or_the_branch_is_named(project):
     rate = {"condition": "c = Equal(sr, k)", "inputs": ", int64 sr", "k": 16000}
     loud = {"condition": "m = ReduceMax<keepdims=0>(x) c = Greater(m, k)", "k": np.float32(50)}
@@ -100,6 +101,7 @@ def test_inputs_reach_each_branch_or_the_branch_is_named(project):
     assert reason(checked, "never") == "no input reached the then_branch of the If that gives y"
 
 
+@pytest.mark.integration
 def test_edits_that_seeded_inputs_miss_are_fed_or_named(project):
     table = np.random.default_rng(0).standard_normal((5000, 16)).astype(np.float32)
     edited = np.where(np.arange(5000)[:, None] == 101, 0, table)
@@ -155,6 +157,7 @@ def test_a_label_widens_no_limit_of_a_backend_that_converts_nothing(folder):
     assert "(limit 0.0001)" in folder.perfgate("verify", "m", "--target", "cpu").stdout
 
 
+@pytest.mark.integration
 def test_an_engine_that_is_right_only_at_first_or_only_roughly_fails(project):
     quantised = net(
         "q, s, z = DynamicQuantizeLinear(x) d = DequantizeLinear(q, s, z) y = MatMul(d, w)"
@@ -196,6 +199,7 @@ def test_an_engine_that_is_right_only_at_first_or_only_roughly_fails(project):
     assert "where the base's code has" in reason(checked, "scaled")
 
 
+@pytest.mark.integration
 def test_outputs_that_the_next_call_overwrites_fail(project):
     project.write("m.onnx", net())
     project.zoo({"name": "m", "source": "m.onnx", "threshold": "90%"})

@@ -9,6 +9,7 @@ from tests.e2e.guides import follow
 from tests.e2e.test_datasets import LABELS, X, classifier, hits, npz
 
 
+@pytest.mark.integration
 def test_the_guide_for_models(project):
     project.write("models/classifier.onnx", models.dense())
     project.commit()
@@ -24,6 +25,7 @@ def test_the_guide_for_models(project):
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="the guide needs a C compiler")
+@pytest.mark.integration
 def test_the_guide_for_an_engine_builds_a_c_program_on_each_side(project):
     _, check = follow("engine.md", project)
 

@@ -1,6 +1,7 @@
 """Faults on paths that seeded inputs do not take, and harmless changes that look like them."""
 
 import numpy as np
+import pytest
 
 from tests.e2e.test_evidence import RETRAINED, WEIGHTS, branching, net, pull_request, reason
 
@@ -22,6 +23,7 @@ def choosing(condition, inputs="", **weights):
     return net(body, inputs, **{"v": RETRAINED} | weights)
 
 
+@pytest.mark.integration
 def test_paths_of_either_file_are_taken(project):
     long = {"condition": "c = Greater(n, k)", "inputs": ", int64 n", "k": 512}
     rate = {"condition": "c = Equal(n, k)", "inputs": ", int64[1] n", "k": -1}
@@ -61,6 +63,7 @@ def test_a_whole_weight_that_no_input_reaches_is_named_unless_it_is_only_rearran
     assert checked.accuracies == {"expert": "unchecked", "rescaled": "pass", "permuted": "pass"}
 
 
+@pytest.mark.integration
 def test_new_noise_is_red_and_noise_that_is_off_by_chance_is_not(project):
     dropping = "t = MatMul(x, w) y = Dropout(t, p, training)"
     served, trained = (net(dropping, p=np.float32(0.1), training=on) for on in (False, True))
@@ -87,6 +90,7 @@ def test_new_noise_is_red_and_noise_that_is_off_by_chance_is_not(project):
     assert reason(checked, "training").endswith("output y is random, and the base's is not")
 
 
+@pytest.mark.integration
 def test_a_few_clipped_values_follow_the_inputs_and_a_sequence_has_a_length(project):
     def clipped(gain):
         return net("t = MatMul(x, w) y = Relu(t)", outputs="float[N, 1] y", w=gain * WEIGHTS[:, :1])

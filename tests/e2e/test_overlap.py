@@ -101,6 +101,7 @@ def span(uses, case):
     return Use("span", case, "", 0, own[0].start, own[-1].end)
 
 
+@pytest.mark.integration
 def test_cases_overlap_but_nothing_touches_a_card_that_is_timed_or_tuned(folder, cards, diary):
     cards("Card")
     folder.zoo(*map(entry, "abc"))
@@ -115,6 +116,7 @@ def test_cases_overlap_but_nothing_touches_a_card_that_is_timed_or_tuned(folder,
     assert not {"burst", "tuning"} & {kind for clash in on_card for kind in clash}
 
 
+@pytest.mark.integration
 def test_each_case_keeps_both_sides_on_one_of_the_idle_cards_that_are_alike(
     folder, cards, diary, monkeypatch
 ):

@@ -39,6 +39,7 @@ def test_each_unit_has_its_own_direction_and_the_device_is_the_one_named(project
     assert "on `AMD MI300X`:" in result.markdown
 
 
+@pytest.mark.integration
 def test_a_command_that_writes_outputs_is_checked_for_accuracy(project):
     model = models.dense()
     np.save(project.root / "w.npy", numpy_helper.to_array(model.graph.initializer[0]))
@@ -80,6 +81,7 @@ def test_a_command_that_stops_writing_outputs_needs_a_look(project):
     assert "This change ends the accuracy check of m" in checked.stdout
 
 
+@pytest.mark.integration
 def test_a_provider_never_falls_back_to_the_cpu_in_silence(folder):
     # Azure's provider comes with the CPU build, starts without a network, and takes no such node.
     folder.write("m.onnx", models.dense())

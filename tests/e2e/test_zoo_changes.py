@@ -63,6 +63,7 @@ def test_threads_are_compared_and_more_of_them_hide_no_slowdown(project):
     assert "ran with the base's thread count" in hiding.stdout
 
 
+@pytest.mark.integration
 def test_a_model_with_a_new_input_is_still_timed_against_the_base(project):
     wider = models.dense(layers=40, width=128)
     wider.graph.input.append(helper.make_tensor_value_info("flag", TensorProto.FLOAT, [1]))

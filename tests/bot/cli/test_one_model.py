@@ -90,6 +90,7 @@ def test_bench_of_a_file_uses_the_zoos_entry_for_it(folder):
     assert outcome.code == 0 and "named-b1-fp32" in outcome.stdout
 
 
+@pytest.mark.integration
 def test_a_profile_lists_steps_with_their_nodes_and_writes_a_trace(folder):
     outcome = folder.perfgate("bench", "named", "--profile", "--out", "profile", *CPU)
 

@@ -114,6 +114,7 @@ def test_only_ignored_paths_keep_a_change_off_the_runners(
     assert plan("pull_request", IGNORE_PATHS=ignore_paths)["measure"] == measure
 
 
+@pytest.mark.integration
 def test_each_event_has_its_base(project, plan):
     first, second, _ = (project.commit(str(index)) for index in range(3))
 

@@ -229,6 +229,7 @@ def test_a_server_with_only_comments_and_statuses_is_enough(github, actions):
     assert "could not check that 4ead4ea is still the newest" in outcome.stderr
 
 
+@pytest.mark.integration
 def test_a_huge_report_fits_with_its_worst_row_first_and_a_link(github, actions):
     """Situation 18."""
     names = random.Random(0)

@@ -203,6 +203,7 @@ def many(count, change=0.0):
     ]
 
 
+@pytest.mark.integration
 def test_400_rows_are_remembered_for_another_runner_a_re_run_and_an_acceptance(github, actions):
     github.permissions["ada"] = "write"
     actions.publish(pull_request(), run(*many(400, -0.2)))
@@ -269,6 +270,7 @@ def test_a_ledger_too_long_for_any_comments_keeps_the_red_row(github, actions, m
     assert "`slow-b1-fp32` is" in github.only_comment(NUMBER)
 
 
+@pytest.mark.integration
 def test_calls_at_the_same_moment_take_turns(github, actions):
     """The first call is held at its comment until the others have asked for their turns."""
     runners = ("H200", "Xeon", "Graviton")

@@ -135,6 +135,7 @@ def test_another_workflows_copy_does_not_supply_the_state(github, night):
     assert (ours["state"], copy["body"]) == ("open", failing)
 
 
+@pytest.mark.integration
 def test_a_thousand_failures_fit_and_are_remembered(github, night):
     names = random.Random(0)
     cases = [swept(f"{'模型' * 30}{names.getrandbits(32):x}", wrong=True) for _ in range(1000)]
