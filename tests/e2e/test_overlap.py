@@ -212,3 +212,16 @@ def test_a_signal_stops_all_cases_and_leaves_a_report(folder, cards, diary):
     report = json.loads((folder.root / "reports/latest/report.json").read_bytes())
     assert report["runs"][0]["state"] == "interrupted"
     assert not any(is_running(use.pid) for use in diary())
+
+
+@pytest.mark.integration
+def test_a_wait_that_both_sides_share_does_not_dilute_a_longer_load(project, cards, diary):
+    cards("Card")
+    project.zoo(entry("a", ON_LOAD="time.sleep(6)"))
+    project.branch()
+    project.zoo(entry("a", ON_LOAD="time.sleep(8)"))
+
+    measured = project.check("--budget", 1, target="cuda").measured("a")
+
+    base_s, head_s = (measured[side]["usages"][0]["compile_s"] for side in ("base", "head"))
+    assert base_s < 6 and head_s > base_s + 1

@@ -126,7 +126,7 @@ class WorkerBackend(ABC):
         self.is_fresh = True
         self.compile_s = reply["load_s"] if self.instances == 1 and not self._has_tuned else None
         self._plan = self._read_plan(reply["plan"])
-        return Loaded(load_s=reply["load_s"], plan=self._plan)
+        return Loaded(load_s=reply["load_s"], idle_s=reply["idle_s"], plan=self._plan)
 
     def outputs(self, inputs: Inputs | None = None) -> Arrays:
         if inputs:

@@ -34,7 +34,10 @@ class About:
 
 @dataclass(frozen=True, kw_only=True)
 class Loaded:
+    """`idle_s` is the part of `load_s` in which the worker only waited."""
+
     load_s: float
+    idle_s: float
     plan: CompiledPlan | None
 
 

@@ -139,14 +139,21 @@ class Crew:
         # A runtime that does not pause to tune must not meet the other side while it does.
         in_turn = self.workspace.target is Target.CUDA and not (self.first_loads or self._can_pause)
         for group in [[each] for each in stale] if in_turn else [stale]:
-            for each in group:
-                each.start_loading()
-            paused = [each for each in group if each.pauses()]
-            # The first to go on tunes for both.
-            with self.seat.alone() if paused else nullcontext():
-                for each in group:
-                    self.first_loads.setdefault(each.role, each.finish_loading())
+            self._load_together(group)
         return [self._backends[role] for role in roles]
+
+    def _load_together(self, group: Sequence[Resident]) -> None:
+        for each in group:
+            each.start_loading()
+        paused = [each for each in group if each.pauses()]
+        # The first to go on tunes for both.
+        with self.seat.alone() if paused else nullcontext():
+            loads = [each.finish_loading() for each in group]
+        # Other cases made both sides wait, which would dilute a growth in compile time.
+        common_s = min(x.idle_s for x in loads) if self.seat.is_shared and len(loads) > 1 else 0
+        for each, load in zip(group, loads, strict=True):
+            self.first_loads.setdefault(each.role, replace(load, load_s=load.load_s - common_s))
+            each.compile_s = each.compile_s and each.compile_s - common_s
 
     def _start_all(self, subjects: Sequence[Subject]) -> None:
         """On a GPU, they import and plan while other cases are timed, and then take the seat."""
@@ -167,6 +174,8 @@ class Crew:
             each.start_device()
         for each in started:
             each.finish_device()
+        with self.seat.alone():
+            pass  # Lets others' contexts get made first: the driver holds up all loads for them.
 
     def _start(self, subject: Subject) -> Backend:
         others = (each for each in self._subjects.values() if each.role is not subject.role)

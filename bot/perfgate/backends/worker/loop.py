@@ -64,11 +64,12 @@ class Session:
     def load(self, inputs: str) -> Message:
         self._feeds = feeds = read_arrays(Path(inputs))
         self.start_device()
-        started = time.perf_counter() - self._host.paused_s
+        started, busy = time.perf_counter() - self._host.paused_s, time.thread_time()
         self._instance = self._runtime.load(feeds)
-        load_s = time.perf_counter() - self._host.paused_s - started + self._planning_s
-        self._planning_s = 0.0
-        return {"load_s": load_s, "plan": self._runtime.describe(self._instance)}
+        own_s = time.perf_counter() - self._host.paused_s - started
+        idle_s = max(own_s - (time.thread_time() - busy), 0.0)
+        load_s, self._planning_s = own_s + self._planning_s, 0.0
+        return {"load_s": load_s, "idle_s": idle_s, "plan": self._runtime.describe(self._instance)}
 
     def unload(self) -> None:
         self._instance.close()
