@@ -89,7 +89,7 @@ FAULTS = {
     "slow-erf": Planted(
         edit=Edit("ops/pointwise.py", "return erf(x)", "return erf(x + 0j).real"),
         cpu=_model("small-encoder"),
-        operators=("Div", "Erf", "Mul", "Add"),
+        operators=("MatMul", "Div", "Erf", "Mul", "Add"),
         change=StepChange.SAME_STEP,
         step="gelu",
     ),
