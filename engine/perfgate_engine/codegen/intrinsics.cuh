@@ -196,9 +196,6 @@ inline void wait_for_phase(Barrier* barrier, unsigned phase) {
                :: "r"(shared_address(barrier)), "r"(phase % 2) : "memory");
 }
 inline void sync_warpgroup(int group) { asm volatile("bar.sync %0, 128;" :: "r"(group + 1) : "memory"); }
-// Whole warps meet at a numbered barrier, `threads` in all. Those that only arrive do not wait.
-inline void arrive_named(int name, int threads) { asm volatile("bar.arrive %0, %1;" :: "r"(name), "r"(threads) : "memory"); }
-inline void sync_named(int name, int threads) { asm volatile("bar.sync %0, %1;" :: "r"(name), "r"(threads) : "memory"); }
 // Makes a thread's stores to shared memory visible to TMA and to wgmma.
 inline void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 

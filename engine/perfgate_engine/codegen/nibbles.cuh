@@ -45,13 +45,13 @@ inline unsigned pair_of(unsigned word, Vector<unsigned, 2> grid) {
   return multiply_add_pairs(X{}, whole, grid.at[0], 0);
 }
 
-// The scales are ordinary stores, so a named barrier frees their place. One lane frees TMA's.
-constexpr int FirstGridBarrier = 1 + Groups, GridThreads = 128 * Groups + 64;
-
 inline void leave_ring() { Splits > 1 ? sync_cluster() : __syncthreads(); }
 
 inline void produce(Shared& shared, const TensorMap& x_map, const TensorMap& w_map, int first_row, int first_column, PARAMETERS) {
   const int thread = threadIdx.x % 128, first_step = blockIdx.x % Splits * Steps;
+  const auto wait_for_room = [&](int step) {
+    if (step >= Stages) wait_for_phase(&shared.empty[step % Stages], step / Stages - 1);
+  };
   if (thread < 64) {
     for (int step = 0; step < Steps; step++) {
       Vector<float, 2> grid[Groups * Runs];
@@ -59,7 +59,7 @@ inline void produce(Shared& shared, const TensorMap& x_map, const TensorMap& w_m
         const int at = lane * 64 + thread, depth = minimum((first_step + step) * StepDepth + at % Runs * RunDepth, Depth - 1);
         grid[lane] = grid_at(minimum(first_column + at / Runs, Columns - 1), depth / BlockDepth, ARGUMENTS);
       }
-      if (step >= Stages) sync_named(FirstGridBarrier + step % Stages, GridThreads);
+      wait_for_room(step);
       LANES(Groups * Runs) {
         const float scale = grid[lane].at[0], zero = grid[lane].at[1];
         shared.stages[step % Stages].grid[thread % Runs][(lane * 64 + thread) / Runs] = {pack(X{}, scale, scale), pack(X{}, -Counter - zero, -Counter / Upper - zero)};
@@ -75,10 +75,8 @@ inline void produce(Shared& shared, const TensorMap& x_map, const TensorMap& w_m
     for (int step = 0; step < Stages; step++) fetch_w(step);
     wait_for_previous_kernel();
     for (int step = 0; step < Steps; step++) {
-      if (step >= Stages) {
-        wait_for_phase(&shared.empty[step % Stages], step / Stages - 1);
-        fetch_w(step);
-      }
+      wait_for_room(step);
+      if (step >= Stages) fetch_w(step);
       LANES(Parts) copy_box((char*)shared.stages[step % Stages].x[lane], x_map, &shared.full[step % Stages], ((first_step + step) * Parts + lane) * 128, first_row);
     }
   }
@@ -110,10 +108,7 @@ inline void consume(Shared& shared, int group, int first_row, int first_column, 
       LANES(2) MULTIPLY_WORDS(sums, w[unit % 4][lane], x + unit % 2 * 4 + 2 * lane, unit || lane ? 1 : step);
       commit_products();
       wait_for_products<2>();
-      if (unit == 1 && step && step - 1 + Stages < Steps) {
-        arrive_named(FirstGridBarrier + (step - 1) % Stages, GridThreads);
-        if (thread == 0) arrive(&shared.empty[(step - 1) % Stages]);
-      }
+      if (unit == 1 && step) arrive(&shared.empty[(step - 1) % Stages]);
     }
   }
   wait_for_products<0>();
@@ -157,7 +152,7 @@ kernel(const __grid_constant__ TensorMap x_map, const __grid_constant__ TensorMa
   if (threadIdx.x == 0) {
     for (int stage = 0; stage < Stages; stage++) {
       start_barrier(&shared.full[stage], 1 + 64);
-      start_barrier(&shared.empty[stage], 4 * Groups);
+      start_barrier(&shared.empty[stage], 128 * Groups);
     }
     publish_shared();
   }

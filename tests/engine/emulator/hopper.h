@@ -100,16 +100,6 @@ inline void sync_warpgroup(int group) {
   for (progress++; arrived[group] / 128 == round;) wait_for(Others);
 }
 
-static struct { unsigned arrived, round; } named[16];
-inline void arrive_named(int name, unsigned threads) {
-  progress++;
-  if (++named[name].arrived == threads) named[name] = {0, named[name].round + 1};
-}
-inline void sync_named(int name, unsigned threads) {
-  const unsigned round = named[name].round;
-  for (arrive_named(name, threads); named[name].round == round;) wait_for(Others);
-}
-
 struct Multiplication { void (*run)(void*, uint64_t, uint64_t, bool); void* sums; uint64_t a, b; bool keep; int group; };
 static struct { Multiplication queue[256]; int pending, group; } products[1024];
 
