@@ -162,7 +162,8 @@ def _pointwise(space: Space, lanes: int) -> list[Schedule]:
 
 def _by_lines(step: Step, space: Space, lanes: int) -> list[Schedule]:
     axis, sweeps = space.tiled_axis, sum(isinstance(x.op, Reduction) for x in step.body.nodes)
-    if axis is None or sweeps != 1 or not 1 < space.line < space.rows.length >= LARGE_WINDOW:
+    cells = space.rows.length
+    if axis is None or sweeps != 1 or cells < LARGE_WINDOW or not 1 < space.line < cells:
         return []
     extent, found = space.rows.shape[axis], []
     for width, most in ((2, 16), (4, 8)):
