@@ -10,11 +10,14 @@ import pytest
 import perfgate_engine as pe
 from perfgate_engine.codegen.kernels import kernel_choices
 from perfgate_engine.codegen.nvrtc import compile_source
+from perfgate_engine.frontend.load import load_model
 from perfgate_engine.ir.types import FLOAT8, FLOAT32, INT8, UINT4, UINT8
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.plan.library import Activation
 from perfgate_engine.plan.split import splits
+from perfgate_engine.specialise import Specialiser
 from perfgate_engine.targets import A100
+from tests.engine.frontend.harness import one_node
 from tests.engine.graphs import options_for, plan_of
 from tests.engine.kernel_cases import CASES, blocked
 
@@ -144,3 +147,18 @@ def test_narrow_types_have_kernels_for_ampere(name):
     for step in plan_of(build, "cuda", precisions[-1]).steps:
         *_, make = kernel_choices(step, options, A100).values()
         assert compile_source(make().source(), A100.architecture).startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_pool_with_indices_over_one_cell_has_kernels(stride):
+    model, feeds = one_node(
+        "MaxPool",
+        np.zeros((2, 3, 5, 6), np.float32),
+        outputs=2,
+        kernel_shape=[1, 1],
+        strides=[stride] * 2,
+    )
+
+    plan = Specialiser(load_model(model), options_for()).first(feeds).plan
+
+    assert all(kernel_choices(step, options_for()) for step in plan.steps)
