@@ -25,6 +25,7 @@ from perfgate.zoo import fetch_model, load_zoo
 from perfgate.zoo.model_file import read_model
 
 LEAST_SHARE_NAMED = 0.9
+LEAST_DROP = 0.01
 
 
 def _model(name: str, precision: str = "fp32", batch: int = 1) -> dict[str, object]:
@@ -165,8 +166,10 @@ def search_slowdowns(loaded: Mapping[str, Sides]) -> int:
         outcome = (
             "WRONG" if kind.is_misnamed(cause) else "named" if kind.is_named(cause) else "MISSED"
         )
+        if change > -LEAST_DROP and outcome == "named":
+            outcome = "NO LOSS"
         outcomes[outcome] += 1
-        print(f"{outcome:6} {name}, {change:+.1%}: {diagnoses.slowdown_line(cause)}", flush=True)
+        print(f"{outcome:7} {name}, {change:+.1%}: {diagnoses.slowdown_line(cause)}", flush=True)
     print(f"{outcomes['named']} of {len(loaded)} named first, and {outcomes['WRONG']} wrong causes")
     return int(outcomes["named"] < LEAST_SHARE_NAMED * len(loaded) or outcomes["WRONG"] > 0)
 
