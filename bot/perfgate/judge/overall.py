@@ -58,7 +58,7 @@ class _Member:
 def judge_overall(
     results: RunnerResults, rows: Sequence[CaseResult], acceptances: Sequence[Acceptance]
 ) -> list[Overall]:
-    """All of a runner's cases; then each zoo that is slower alone, which the rest would hide."""
+    """All of a runner's cases; then each zoo that is not green alone, which the rest may hide."""
     by_zoo: dict[str, list[_Member]] = {}
     for case, row in zip(results.cases, rows, strict=True):
         run, speed = results.sources[case.id], row.speed
@@ -81,7 +81,7 @@ def judge_overall(
 
     whole = judged([member for members in by_zoo.values() for member in members])
     zoos = [judged(members, zoo) for zoo, members in by_zoo.items() if len(by_zoo) > 1]
-    return [whole, *(each for each in zoos if severity(each.verdict) > severity(whole.verdict))]
+    return [whole, *(each for each in zoos if each.verdict is not Verdict.PASS)]
 
 
 def worst_overall(overalls: Sequence[Overall]) -> Overall | None:

@@ -180,7 +180,7 @@ class Overall:
 class RunnerResult:
     """The verdict of one kind of runner alone. `run_ids` is empty if it did not report.
 
-    `worse_zoos` are those whose own cases give a worse verdict than `overall` does.
+    Where it has several zoos, `worse_zoos` are those whose own cases are not green as a whole.
     """
 
     name: str

@@ -5,14 +5,14 @@ from xml.etree import ElementTree
 
 import pytest
 
-from perfgate.judge import condense, judge_runs
+from perfgate.judge import accept, condense, judge_runs
 from perfgate.judge.overall import pairs_for_suite
 from perfgate.records import BaselineMode, Failure, RunKind, Shard
 from perfgate.render import render_markdown, render_summary
 from perfgate.render.junit import render_junit
 from perfgate.zoo import parse_zoo
 from tests.bot.render.examples import PINNED
-from tests.bot.runs import RULES, acceptance_of, case, observed, pairs, run, side, suite
+from tests.bot.runs import HEAD, NOON, RULES, acceptance_of, case, observed, pairs, run, side, suite
 
 SAME = side(fingerprint="f" * 64)
 
@@ -189,6 +189,19 @@ def test_an_acceptance_covers_that_drop_on_that_runner(change, runner, verdict):
     report = judge_runs([run(*suite(change), runner=runner)], acceptances=[acceptance])
 
     assert (report.verdict, bool(report.acceptances)) == (verdict, verdict == "review")
+
+
+@pytest.mark.parametrize(
+    ("later", "verdict"), [((-0.02, -0.02), "review"), ((0, -0.029), "fail")], ids=["same", "moved"]
+)
+def test_one_acceptance_covers_the_drop_of_each_zoo(later, verdict):
+    def zoos(*changes):
+        return [run(*suite(change), zoo=f"{n}.yaml") for n, change in enumerate(changes)]
+
+    shown = judge_runs(zoos(-0.02, -0.02))
+    acceptance = accept(shown, pull_request=7, commit=HEAD, author="ada", reason="safer", at=NOON)
+
+    assert judge_runs(zoos(*later), acceptances=[acceptance]).verdict == verdict
 
 
 def test_an_accepted_suite_covers_no_row():
