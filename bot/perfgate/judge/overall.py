@@ -149,11 +149,8 @@ def _judge(members: Sequence[_Member], results: RunnerResults, zoo: str | None) 
     samples, threshold = _samples(members), _threshold(members)
     found = Geomean(samples)
     status, change, interval = found.look(threshold), math.expm1(found.mean), found.interval()
-    if status is SpeedStatus.INCONCLUSIVE and results.pooled:
-        # As for a row, a lucky re-run that only adds doubt does not clear what was proved.
-        earlier = (Geomean(samples, most_pairs=n) for n in SUITE_LOOKS if n <= found.pairs)
-        if any(each.look(threshold) is SpeedStatus.SLOWER for each in earlier):
-            status = SpeedStatus.SLOWER
+    if status is SpeedStatus.INCONCLUSIVE and results.pooled and _was_proved(members, threshold):
+        status = SpeedStatus.SLOWER
     same_code = all(each.is_same_code for each in members) and not found.pairs
     overall = Overall(
         change=change,
@@ -174,10 +171,23 @@ def _judge(members: Sequence[_Member], results: RunnerResults, zoo: str | None) 
     return replace(overall, verdict=Verdict.REVIEW if is_likely else Verdict.PASS)
 
 
-def _samples(members: Sequence[_Member]) -> list[Sample]:
+def _was_proved(members: Sequence[_Member], threshold: float) -> bool:
+    """As for a row, a lucky re-run that only adds doubt does not clear what was proved.
+
+    The same code's single pairs add up over attempts, and would then cut all cases down to as few.
+    """
+    return any(
+        Geomean(samples, most_pairs=count).look(threshold) is SpeedStatus.SLOWER
+        for samples in (_samples(members), _samples(members, trusts_same_code=True))
+        for count in SUITE_LOOKS
+        if count <= Geomean(samples).pairs
+    )
+
+
+def _samples(members: Sequence[_Member], *, trusts_same_code: bool = False) -> list[Sample]:
     """The same code has the same rate, whatever its one pair shows, unless all were followed up."""
     same = [each.speed.pairs for each in members if each.is_same_code]
-    is_trusted = min(same, default=0) < SUITE_LOOKS[0]
+    is_trusted = trusts_same_code or min(same, default=0) < SUITE_LOOKS[0]
 
     def sample(member: _Member) -> Sample:
         case = member.case

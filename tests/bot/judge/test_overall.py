@@ -173,6 +173,12 @@ def test_a_re_run_clears_it_only_if_all_pairs_together_do(count, verdict):
     assert ("an earlier attempt proved" in render_summary(report)) == (verdict == "fail")
 
 
+def test_re_runs_that_add_up_the_same_codes_single_pairs_do_not_clear_it():
+    attempts = [run(*noisy(-0.016, 12, noise=0.02), *glanced(0), minutes=n) for n in range(3)]
+
+    assert [judge_runs(attempts[:n]).verdict for n in (1, 2, 3)] == ["fail"] * 3
+
+
 def test_a_re_run_whose_base_crashes_does_not_clear_it():
     crashed = run(*suite(base=side(failure=Failure(cause="crash"))), minutes=1)
 
