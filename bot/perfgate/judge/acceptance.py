@@ -15,6 +15,7 @@ from perfgate.records import (
     BudgetResult,
     BudgetStatus,
     CaseResult,
+    Cost,
     CostChange,
     CostStatus,
     MetricResult,
@@ -170,8 +171,13 @@ def _is_costlier(row: CaseResult) -> bool:
 
 
 def _is_no_costlier(change: CostChange, accepted: Iterable[CostChange]) -> bool:
+    olds = (old for old in accepted if old.cost is change.cost)
+    if change.cost in (Cost.SOAK_MEMORY, Cost.SOAK_TIME):
+        # A soak's `base` is its own start, which is another in each process.
+        growth = change.head - change.base
+        return any(growth <= (1 + BIAS_ALLOWANCE) * (old.head - old.base) for old in olds)
     allowance = 1 + BIAS_ALLOWANCE * (change.limit or 0)
-    return any(old.cost is change.cost and change.head <= allowance * old.head for old in accepted)
+    return any(change.head <= allowance * old.head for old in olds)
 
 
 def _wrong(row: CaseResult) -> tuple[OutputError, ...]:

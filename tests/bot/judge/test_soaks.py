@@ -7,7 +7,7 @@ import pytest
 from perfgate.judge import condense, judge_runs, sweep_changes
 from perfgate.judge.soaks import judge_soaks, wants_another_soak
 from perfgate.records import Cost, CostLimit, Soak
-from tests.bot.runs import RULES, case, observed, run, side
+from tests.bot.runs import RULES, acceptance_of, case, observed, run, side
 
 MIB = 1 << 20
 
@@ -71,3 +71,19 @@ def test_a_check_blames_head_only_for_well_more_than_the_base_leaks(base_mib, fa
     head = side(soaks=[soak((100, 104, 108, 112, 117))] * 3)
 
     assert bool(judge_soaks(case(base=side(soaks=[soak(base_mib)]), head=head), RULES)) == fails
+
+
+def leaking(start_mib=100, step_mib=4):
+    """A check's case, in which only head grows."""
+    grown = soak([start_mib + n * step_mib for n in range(5)])
+    return case(base=side(soaks=(soak(),)), head=side(soaks=(grown,) * 3))
+
+
+@pytest.mark.parametrize(
+    ("start_mib", "step_mib", "verdict"),
+    [(101, 4.2, "review"), (900, 4, "review"), (50, 8, "fail")],
+)
+def test_an_accepted_leak_is_held_to_its_growth_with_a_margin(start_mib, step_mib, verdict):
+    later = run(leaking(start_mib, step_mib))
+
+    assert judge_runs([later], acceptances=[acceptance_of(leaking())]).verdict == verdict
