@@ -163,6 +163,7 @@ def _pool(case: CaseRun, earlier: Sequence[tuple[Run, CaseRun]]) -> CaseRun:
         base=case.base and with_earlier_crashes(case.base, [a.base for a in sound if a.base]),
         head=case.head and with_earlier_crashes(case.head, [a.head for a in sound if a.head]),
     )
+    case = _with_earlier_soaks(case, sound)
     newest_first = (case, *reversed(before))
     return replace(
         case,
@@ -172,6 +173,15 @@ def _pool(case: CaseRun, earlier: Sequence[tuple[Run, CaseRun]]) -> CaseRun:
         slowdown=next(filter(None, (each.slowdown for each in newest_first)), None),
         fault_search=next(filter(None, (each.fault_search for each in newest_first)), None),
     )
+
+
+def _with_earlier_soaks(case: CaseRun, before: Sequence[CaseRun]) -> CaseRun:
+    """A check soaks only on a suspicion, so an attempt without one disproves no leak."""
+    soaked = next((old for old in reversed(before) if old.head and old.head.soaks), None)
+    if not (case.head and soaked and soaked.head) or case.head.soaks:
+        return case
+    base = case.base and replace(case.base, soaks=soaked.base.soaks if soaked.base else ())
+    return replace(case, base=base, head=replace(case.head, soaks=soaked.head.soaks))
 
 
 def _pool_accuracy(side: SideRun | None, before: Sequence[SideRun | None]) -> SideRun | None:

@@ -87,3 +87,10 @@ def test_an_accepted_leak_is_held_to_its_growth_with_a_margin(start_mib, step_mi
     later = run(leaking(start_mib, step_mib))
 
     assert judge_runs([later], acceptances=[acceptance_of(leaking())]).verdict == verdict
+
+
+@pytest.mark.parametrize(("soaks", "verdict"), [((), "fail"), ((soak(),), "pass")])
+def test_a_re_run_clears_a_leak_only_by_a_soak_of_its_own(soaks, verdict):
+    again = run(case(head=side(soaks=soaks)), minutes=1)
+
+    assert judge_runs([condense(run(leaking())), again]).verdict == verdict
