@@ -16,15 +16,22 @@ _OVER_THE_BASES = 2
 def judge_soaks(case: CaseRun, rules: Rules) -> tuple[CostChange, ...]:
     """Where the base was soaked too, head's growth counts only if it is well beyond the base's."""
     own = soak_changes(case.head.soaks if case.head and not case.head.failure else (), rules)
-    old = soak_changes(case.base.soaks if case.base else (), rules)
-    allowed = {each.cost: _OVER_THE_BASES * (each.head - each.base) for each in old}
-    return tuple(each for each in own if each.head - each.base > allowed.get(each.cost, 0))
+    old = _spans(case.base.soaks if case.base else ())
+    return tuple(
+        each
+        for each in own
+        if all(
+            each.head - each.base > _OVER_THE_BASES * (late - early)
+            for early, late in old[each.cost]
+        )
+    )
 
 
 def soak_changes(soaks: Sequence[Soak], rules: Rules) -> tuple[CostChange, ...]:
+    spans = _spans(soaks)
     changes = (
-        _judge(Cost.SOAK_MEMORY, [_memory(soak) for soak in soaks], rules, _LEAST_LEAK_BYTES),
-        _judge(Cost.SOAK_TIME, [(soak.fresh_ms, soak.aged_ms) for soak in soaks], rules, 0),
+        _judge(Cost.SOAK_MEMORY, spans[Cost.SOAK_MEMORY], rules, _LEAST_LEAK_BYTES),
+        _judge(Cost.SOAK_TIME, spans[Cost.SOAK_TIME], rules, 0),
     )
     return tuple(filter(None, changes))
 
@@ -45,10 +52,17 @@ def wants_base_soaked(case: CaseRun) -> bool:
     return bool(case.base and not case.base.soaks and judge_soaks(case, governing_rules(case)))
 
 
+def _spans(soaks: Sequence[Soak]) -> dict[Cost, list[tuple[float, float]]]:
+    """Each soak's early and late value."""
+    return {
+        Cost.SOAK_MEMORY: [_memory(soak) for soak in soaks],
+        Cost.SOAK_TIME: [(soak.fresh_ms, soak.aged_ms) for soak in soaks],
+    }
+
+
 def _judge(
     cost: Cost, spans: Sequence[tuple[float, float]], rules: Rules, floor: float
 ) -> CostChange | None:
-    """`spans` has each soak's early and late value."""
     limit = allowed_growth(rules, cost)
     if not (spans and all(late - early > max(limit * early, floor) for early, late in spans)):
         return None

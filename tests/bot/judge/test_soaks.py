@@ -94,3 +94,9 @@ def test_a_re_run_clears_a_leak_only_by_a_soak_of_its_own(soaks, verdict):
     again = run(case(head=side(soaks=soaks)), minutes=1)
 
     assert judge_runs([condense(run(leaking())), again]).verdict == verdict
+
+
+def test_growth_of_the_base_counts_even_just_under_the_limit():
+    base, head = side(soaks=[soak(aged_ms=1.24)]), side(soaks=[soak(aged_ms=1.26)] * 3)
+
+    assert judge_soaks(case(base=base, head=head), RULES) == ()
