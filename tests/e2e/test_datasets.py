@@ -160,22 +160,6 @@ print(json.dumps({{"value": os.path.getsize(sys.argv[1])}}))
     assert checked.gate == ("fail", 1)
 
 
-def test_a_metrics_command_reads_data_that_git_ignores_unless_it_tests_the_sides_code(project):
-    project.write(".gitignore", "data/\nreports/\n")
-    project.write("data/score.json", '{"value": 0.7}')
-    project.write("m.onnx", models.dense())
-    read = ["sh", "-c", "cat data/score.json"]
-    metrics = {"a": {"command": [*read, "{model}"]}, "b": {"command": [*read, "{folder}"]}}
-    project.zoo(entry("m", backend="onnxruntime", metrics=metrics))
-    project.branch()
-    project.write("README.md", "Words.")
-
-    checked = project.check("--budget", "0")
-
-    assert values(checked.row("m")) == [(0.7, 0.7, "pass"), (None, None, "error")]
-    assert (project.root / "data/score.json").exists()
-
-
 def test_verify_shows_metrics_and_names_labels_that_are_missing(folder):
     folder.write("m.onnx", classifier(0.1))
     folder.write("val.npz", npz(x=X, labels=LABELS))

@@ -5,12 +5,10 @@ import math
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 from perfgate.records import MetricValue, Role
-from perfgate.sides.ignored import lent_ignored_files
 from perfgate.sides.own_code import as_own
 from perfgate.sides.sides import Side
 from perfgate.sides.subjects import Subject
@@ -88,9 +86,8 @@ def _measure(
     if not kept.exists():
         workspace.progress.note(f"Computing {name} for the {subject.side.role} of {case.id}")
         environ = {**workspace.environ, **place.case.entry.env}
-        data = lent_ignored_files(place.side, environ) if _tests_no_code(metric) else nullcontext()
         try:
-            with data, as_own(place.side, metric.command, environ, workspace) as (argv, own):
+            with as_own(place.side, metric.command, environ, workspace) as (argv, own):
                 argv = [str(owner.side.checkout.folder / x) if x in files else x for x in argv]
                 printed = run_program(
                     fill_placeholders(argv, values),
@@ -134,10 +131,6 @@ def _edits_in_reach(metric: Metric, owner: Subject, head: Subject) -> list[str]:
 
 def _names_the_side(metric: Metric) -> bool:
     return not placeholders_in(metric.command or ()).isdisjoint({"model", "folder"})
-
-
-def _tests_no_code(metric: Metric) -> bool:
-    return _names_the_side(metric) and "folder" not in placeholders_in(metric.command or ())
 
 
 def _shared_files(metric: Metric, side: Side) -> Sequence[str]:

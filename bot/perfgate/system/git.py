@@ -126,11 +126,6 @@ class Repository:
                 files.append(name)
         return files
 
-    def ignored_paths(self) -> list[str]:
-        """What git ignores in the working tree. A folder stands for all that it holds."""
-        options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
-        return sorted(filter(None, self._run("ls-files", *options).split("\0")))
-
     def read_file(self, commit_hash: str, file: str | Path) -> bytes | None:
         """What the commit has there, or None. A relative path starts at the root."""
         if not (path := self.root / file).is_relative_to(self.root):
