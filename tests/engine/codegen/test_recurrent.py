@@ -63,14 +63,16 @@ LAYERS = {
 LARGER = {
     "streamed-fp16": (("LSTM", 3, 9, 400), BOTH),
     "streamed-fp32": (("GRU", 3, 70, 301, True), {}),
-    "many_rows-fp16": (("GRU", 9, 700, 24, True), {}),
+    "many_rows-fp16": (("GRU", 3, 70, 24, True), {}),
     "one_step-fp16": (("LSTM", 1, 1, 128, True), {}),
     "one_unit-fp32": (("LSTM", 9, 1, 1), {}),
 }
+TOO_LARGE_TO_EMULATE = {"more_rows_than_sms-fp16": (("GRU", 9, 700, 24, True), {})}
+ON_A_GPU = LAYERS | LARGER | TOO_LARGE_TO_EMULATE
 
 
 def check_kernels(name, build, choose, hardware, tuning=Tuning.EXHAUSTIVE):
-    (sizes, settings), precision = (LAYERS | LARGER)[name], name.partition("-")[2]
+    (sizes, settings), precision = ON_A_GPU[name], name.partition("-")[2]
     model, feeds = layer(*sizes, **settings)
     options = options_for("cuda", precision, tuning=tuning)
 
@@ -101,7 +103,7 @@ def test_every_likely_team_under_emulation(name):
 @pytest.mark.gpu
 @pytest.mark.parametrize("tuning", [Tuning.QUICK, Tuning.EXHAUSTIVE])
 @pytest.mark.parametrize("processors", [4, 100])
-@pytest.mark.parametrize("name", LAYERS | LARGER)
+@pytest.mark.parametrize("name", ON_A_GPU)
 def test_every_candidate_kernel_on_the_gpu(name, processors, tuning):
     from perfgate_engine.cuda.device import open_device
 
