@@ -164,7 +164,7 @@ def test_a_broken_backend_costs_its_own_row_and_gives_the_cause(folder):
         folder.write(f"{name}.py", f"{ENGINE}\nPrepared.run = lambda self, inputs: {body}")
         return {"backend": {"module": name}}
 
-    answer = """while read _; do echo '{"runs": %s, "outputs": %s}'; done"""
+    answer = """while read _; do echo '{"error": "", "runs": %s, "outputs": %s}'; done"""
     short = json.dumps([{"type": "float32", "shape": [4], "file": "/dev/null"}])
     broken = {
         "run gave None": module("nothing", "None"),
@@ -172,7 +172,13 @@ def test_a_broken_backend_costs_its_own_row_and_gives_the_cause(folder):
         "cannot import the backend": {"backend": {"module": "absent"}},
         "nothing tells toy to compute in fp16": {"backend": MODULE, "precision": "fp16"},
         "cannot start ./absent": {"backend": {"serve": ["./absent"]}},
-        "timed out after 3 s": served("sleep 600") | {"timeout": 3},
+        "timed out after 3 s; end each answer with a newline, and flush stdout": (
+            served("while read _; do printf {}; done") | {"timeout": 3}
+        ),
+        "status 1: no licence": module("exits", "__import__('sys').exit('no licence')"),
+        "status 2 during `version`: bad opset": served("echo bad opset >&2; exit 2"),
+        "'absent'; install what the backend imports": {"backend": {"module": "needy"}},
+        "data type 'FP32' not understood": served(answer % (1, short.replace("float32", "FP32"))),
         "crashed": served("kill -s SEGV $$"),
         "answered `version` with 'Welcome'": served("echo Welcome; cat"),
         "could not `version`: no licence": served("""echo '{"error": "no licence"}'; cat"""),
@@ -181,6 +187,7 @@ def test_a_broken_backend_costs_its_own_row_and_gives_the_cause(folder):
     }
     folder.write("m.onnx", chain("Tanh"))
     folder.write("toy.py", ENGINE)
+    folder.write("needy.py", "import absent")
     rows = [{"name": f"row{i}", **keys} for i, keys in enumerate(broken.values())]
     folder.zoo(*rows, {"name": "sound", "backend": MODULE}, defaults={"source": "m.onnx"})
 
@@ -189,6 +196,20 @@ def test_a_broken_backend_costs_its_own_row_and_gives_the_cause(folder):
     for row, cause in zip(rows, broken, strict=True):
         assert cause in result.measured(row["name"])["head"]["failure"]["cause"]
     assert result.accuracies["sound"] == "pass"
+
+
+@pytest.mark.integration
+def test_the_log_of_a_module_that_hangs_shows_where(folder):
+    hang = "def stuck_kernel(x):\n    while True: pass\nOPERATORS['Tanh'] = stuck_kernel"
+    folder.write("m.onnx", chain("Tanh"))
+    folder.write("toy.py", f"{ENGINE}\n{hang}\ndef version(): pass")
+    folder.zoo({"name": "m", "source": "m.onnx", "backend": MODULE, "timeout": 8})
+
+    result = folder.check("--budget", 0)
+
+    head = result.measured("m")["head"]
+    assert (head["failure"]["cause"], head["runtime"]) == ("timed out after 8 s", "toy 1.0")
+    assert "in stuck_kernel" in result.markdown
 
 
 @pytest.mark.integration

@@ -10,6 +10,7 @@ from perfgate.backends.launch import Launch
 from perfgate.backends.project_code import project_code
 from perfgate.backends.protocol import Code
 from perfgate.sides.own_code import as_own
+from perfgate.system.failure import SideError, TimedOutError
 from perfgate.zoo.placeholders import fill_placeholders
 
 
@@ -24,7 +25,12 @@ class ServeBackend(WorkerBackend):
             task = replace(task, program=tuple(self._argv), inputs=inputs, outputs=outputs)
             super().__init__(launch, task, own_python=False)
             undo.callback(self.close)
-            self._open()
+            try:
+                self._open()
+            except TimedOutError as error:
+                fix = "end each answer with a newline, and flush stdout"
+                cause = f"the program did not answer `version`, and {error}; {fix}"
+                raise SideError(cause, log=error.failure.log) from error
             undo.pop_all()
 
     def code(self) -> Code:

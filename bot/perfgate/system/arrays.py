@@ -56,11 +56,9 @@ def flatten_outputs(outputs: Mapping[str, Any]) -> Arrays:
 
 def dtype_named(name: str) -> np.dtype[Any]:
     """NumPy's type of that name, or else one such as bfloat16."""
-    is_numpys = name in np.sctypeDict
-    dtype: np.dtype[Any] = np.dtype(
-        name if is_numpys else getattr(importlib.import_module("ml_dtypes"), name)
-    )
-    return dtype
+    if name not in np.sctypeDict:
+        importlib.import_module("ml_dtypes")  # which teaches NumPy their names
+    return np.dtype(name)
 
 
 def _storable(array: Array) -> Array:

@@ -3,6 +3,7 @@
 import json
 import os
 import selectors
+import signal
 import sys
 import time
 from collections.abc import Callable, Mapping
@@ -10,7 +11,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
-from perfgate.system.failure import SideError
+from perfgate.logs import find_cause
+from perfgate.system.failure import SideError, TimedOutError
 from perfgate.system.process import Child, describe_exit, was_killed
 from perfgate.system.sharing import NO_COMPANY, Company
 from perfgate.system.threads import notice_interruption
@@ -107,13 +109,8 @@ class Channel:
         match self._next.pop():
             case {"result": result}:
                 return result
-            case {
-                "error": {
-                    "exception": str(exception),
-                    "message": str(message),
-                } as error
-            }:
-                self._fail(message, exception, killed=bool(error.get("killed")))
+            case {"error": {"exception": str(exception), "message": str(message)} as error}:
+                self._fail(message, exception, error.get("status"))
         return self._fail("the worker's reply was garbled")
 
     def call(self, call: str, **arguments: object) -> Any:
@@ -141,17 +138,26 @@ class Channel:
     def _read_some(self) -> bytes:
         notice_interruption()
         if self._timeout_s is not None and self._waited_s > self._timeout_s:
-            self._fail(f"timed out after {self._timeout_s:g} s")
+            self._child.send_signal(signal.SIGUSR1)  # it logs where it hangs, and ends
+            self._child.wait(_POLL_S)
+            self.close()
+            raise TimedOutError(f"timed out after {self._timeout_s:g} s", log=self.log())
         started = time.monotonic()
         ready = self._selector.select(_POLL_S)
         chunk = os.read(self._replies, 1 << 16) if ready else b""
         if not chunk:
             status = self._child.wait(_POLL_S if ready else 0)
             if status is not None:
-                self._fail(f"the worker {describe_exit(status)}", killed=was_killed(status))
+                self._fail(f"the worker {describe_exit(status)}", status=status)
         self._waited_s += (time.monotonic() - started) / self._company.count()
         return chunk
 
-    def _fail(self, cause: str, exception: str | None = None, *, killed: bool = False) -> NoReturn:
+    def _fail(
+        self, cause: str, exception: str | None = None, status: int | None = None
+    ) -> NoReturn:
+        """`status` is that of the process which held the model, if it has ended."""
         self.close()
-        raise SideError(cause, log=self.log(), exception=exception, killed=killed)
+        log, killed = self.log(), status is not None and was_killed(status)
+        if status and not killed and (said := find_cause(log)):
+            cause += f": {said}"
+        raise SideError(cause, log=log, exception=exception, killed=killed)

@@ -61,6 +61,10 @@ class SideError(Exception):
         return self.failure.trouble is Trouble.OUT_OF_MEMORY
 
 
+class TimedOutError(SideError):
+    """A worker gave no answer in time."""
+
+
 def failure_of(error: Exception) -> Failure:
     """An exception of this process as a record. Only an unforeseen one logs its traceback."""
     if isinstance(error, SideError):

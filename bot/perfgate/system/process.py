@@ -138,6 +138,10 @@ class Child:
         except subprocess.TimeoutExpired:
             return None
 
+    def send_signal(self, number: int) -> None:
+        """To the process alone, and not to its group."""
+        self._process.send_signal(number)
+
     def kill(self) -> None:
         self._end_group()
         self._process.kill()  # it may have moved to a group of its own

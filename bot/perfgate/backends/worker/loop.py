@@ -6,9 +6,11 @@ A request is `{"call": NAME, "arguments": {...}}`, naming a method of `Session`.
 `{"pauses": true}`, once for a request, and waits for an empty line: it then has the device alone.
 """
 
+import faulthandler
 import importlib
 import json
 import os
+import signal
 import sys
 import time
 import traceback
@@ -202,6 +204,7 @@ class _Pipes:
 
 
 def serve(request_fd: int, reply_fd: int) -> None:
+    faulthandler.register(signal.SIGUSR1, chain=True)
     for fd in (request_fd, reply_fd):
         os.set_inheritable(fd, False)
     with os.fdopen(request_fd, "rb") as requests, os.fdopen(reply_fd, "wb") as replies:
@@ -213,7 +216,7 @@ def _answer(session: Session, request: Message) -> Message:
     try:
         return {"result": getattr(session, request["call"])(**request["arguments"])}
     except BackendError as error:
-        return {"error": {"exception": "", "message": str(error), "killed": error.killed}}
+        return {"error": {"exception": "", "message": str(error), "status": error.status}}
     except Exception as error:
         traceback.print_exc()
         sys.stderr.flush()

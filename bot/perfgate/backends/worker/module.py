@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -93,7 +94,7 @@ class ModuleRuntime(Runtime):
         is_able = getattr(module, "supports_device", lambda device: True)
         self._device = str(self._options.pop("device", usual if is_able(usual) else "CPU"))
         self.device = None if self._device == usual else self._device
-        self.version = str(module.version()) if _has(module, "version") else _version_of(name)
+        self.version = str((_has(module, "version") and module.version()) or _version_of(name))
         if _has(module, "default_options"):
             defaults = module.default_options(self._device, task.precision, task.threads)
             self._options = {**defaults, **self._options}
@@ -138,12 +139,12 @@ def _import(name: str) -> Any:
     try:
         module = pkgutil.resolve_name(name)
     except ModuleNotFoundError as error:
-        is_bundled = name.startswith("perfgate.")
-        fix = (
-            f"install perfgate's `{name.rpartition('.')[2]}` extra"
-            if is_bundled
-            else "put it in the zoo's folder, or name its own in `env: {PYTHONPATH: src}`"
-        )
+        if name.startswith("perfgate."):
+            fix = f"install perfgate's `{name.rpartition('.')[2]}` extra"
+        elif re.split("[.:]", name)[0] == (error.name or "").partition(".")[0]:
+            fix = "put it in the zoo's folder, or name its own in `env: {PYTHONPATH: src}`"
+        else:
+            fix = "install what the backend imports"
         other = "or set `python` to an interpreter that has it"
         raise BackendError(f"cannot import the backend: {error}; {fix}, {other}") from error
     if not (_has(module, "prepare") or _has(module, "prepare_file")):

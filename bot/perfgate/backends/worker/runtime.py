@@ -26,11 +26,11 @@ class Host(Protocol):
 
 
 class BackendError(Exception):
-    """Its message is the whole cause. `killed` says that a signal ended the runtime's process."""
+    """Its message is the whole cause. `status` is that of the runtime's process, if it ended."""
 
-    def __init__(self, message: str, *, killed: bool = False) -> None:
+    def __init__(self, message: str, *, status: int | None = None) -> None:
         super().__init__(message)
-        self.killed = killed
+        self.status = status
 
 
 @dataclass(frozen=True, kw_only=True)

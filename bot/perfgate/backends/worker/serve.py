@@ -26,7 +26,7 @@ from perfgate.backends.worker.runtime import (
     timed_step,
 )
 from perfgate.system.arrays import Arrays, dtype_named
-from perfgate.system.process import describe_exit, was_killed
+from perfgate.system.process import describe_exit
 
 _MAX_ANSWER_BYTES = 16 << 20
 _EXIT_S = 5.0
@@ -59,7 +59,7 @@ class Program:
             printed = line.decode(errors="replace").strip()[:80]
             fix = "stdout is for one JSON object a request, so print all else to stderr"
             raise BackendError(f"the program answered `{call}` with {printed!r}; {fix}")
-        if answer.get("error") is not None:
+        if answer.get("error"):
             raise BackendError(f"the program could not `{call}`: {answer['error']}")
         return answer
 
@@ -68,8 +68,7 @@ class Program:
             status = self._process.wait(_EXIT_S)
         except subprocess.TimeoutExpired:
             raise BackendError(f"the program closed its stdout during `{call}`") from None
-        cause = f"the program {describe_exit(status)} during `{call}`"
-        raise BackendError(cause, killed=was_killed(status))
+        raise BackendError(f"the program {describe_exit(status)} during `{call}`", status=status)
 
 
 class ServedInstance:
