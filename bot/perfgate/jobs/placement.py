@@ -1,8 +1,8 @@
 """Where cases really run, and on which runtime, where that is not what the runner suggests."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from perfgate.grouping import names_by
 from perfgate.measure.recorder import Recorder
 from perfgate.packages import engine_version
 from perfgate.records import Environment
@@ -23,13 +23,12 @@ def placement_notes(
     recorders: Sequence[Recorder], target: Target, environment: Environment
 ) -> list[str]:
     """A sentence for each device or runtime that the runner's own facts do not show."""
-    models: dict[str, dict[str, None]] = defaultdict(dict)
-    for recorder in recorders:
-        for phrase in _placement(recorder, target, environment):
-            models[phrase][recorder.record.model] = None
-    return [
-        f"{phrase}: {format_names(list(names), _NAMES_SHOWN)}." for phrase, names in models.items()
-    ]
+    models = names_by(
+        (phrase, recorder.record.model)
+        for recorder in recorders
+        for phrase in _placement(recorder, target, environment)
+    )
+    return [f"{phrase}: {format_names(names, _NAMES_SHOWN)}." for phrase, names in models.items()]
 
 
 def _placement(recorder: Recorder, target: Target, environment: Environment) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from perfgate.grouping import grouped
 from perfgate.judge.distances import REFERENCE_NOISE
 from perfgate.judge.limits import is_violation, size_of
 from perfgate.records import (
@@ -35,18 +36,16 @@ def missing_evidence(checks: Sequence[AccuracyCheck], rules: Rules) -> Iterator[
 
 
 def _gaps(checks: Sequence[AccuracyCheck], rules: Rules) -> Iterator[tuple[str, str]]:
-    by_name: dict[str, list[OutputError]] = {}
     for check in checks:
         if check.reference_failure:
             advice = "Make the model run on ONNX Runtime, or name one that does as its `reference`."
             yield f"the reference failed: {check.reference_failure.cause}", advice
         elif not check.errors:
             yield "the outputs were not compared", f"{_WRITE_OUTPUTS}."
-        for error in check.errors:
-            if rules.comparison(error.name) is not Comparison.IGNORE:
-                by_name.setdefault(error.name, []).append(error)
-    for name, errors in by_name.items():
-        yield from _uncompared(errors, rules.comparison(name))
+    found = (error for check in checks for error in check.errors)
+    for name, errors in grouped(found, lambda error: error.name).items():
+        if rules.comparison(name) is not Comparison.IGNORE:
+            yield from _uncompared(errors, rules.comparison(name))
     for check in checks:
         for part in check.unreached:
             yield f"no input reached {part}", f"{_REAL_INPUTS}, with rows that reach it."

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from perfgate.grouping import grouped
 from perfgate.judge.rules import L2_LIMITS, WORST_OVER_L2
 from perfgate.records import Comparison, OutputError, Rules
 from perfgate.zoo import Precision
@@ -67,9 +68,7 @@ def worst_errors(errors: Iterable[OutputError], rules: Rules) -> tuple[OutputErr
         broken = error.problem is not None
         return broken, is_violation(error, rules), size_of(error), error.mismatch or 0
 
-    by_name: dict[str, list[OutputError]] = {}
-    for error in errors:
-        by_name.setdefault(error.name, []).append(error)
+    by_name = grouped(errors, lambda error: error.name)
     return tuple(max(own, key=severity) for own in by_name.values())
 
 

@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 from perfgate.errors import UsageError
+from perfgate.grouping import grouped
 from perfgate.judge.crashes import with_earlier_crashes
 from perfgate.records import CaseRun, Revision, Run, RunState, SideRun
 from perfgate.records.row_ids import shared_ids, zoo_id
@@ -35,9 +37,7 @@ class RunnerResults:
 def merge(runs: Sequence[Run]) -> list[RunnerResults]:
     """Group runs by runner, whatever their order. Earlier attempts only add their observations."""
     _refuse_mixture(runs)
-    groups: dict[tuple[str, str], list[Run]] = defaultdict(list)
-    for run in distinct(runs):
-        groups[run.runner, run.target].append(run)
+    groups = grouped(distinct(runs), attrgetter("runner", "target"))
     shared = shared_ids(runs)
     labels = [runner for runner, _ in groups]
     return [
@@ -91,10 +91,8 @@ def _gap(results: RunnerResults, shards: Sequence[Run], trusted: Zoo | None) -> 
 
 def _by_selection(runs: Iterable[Run]) -> list[list[Run]]:
     """Runs that were asked for the same cases, oldest first. Only these can replace each other."""
-    groups: dict[object, list[Run]] = defaultdict(list)
-    for run in distinct(runs):
-        groups[run.zoo, run.suite, run.patterns, run.compared].append(run)
-    return list(groups.values())
+    selection = attrgetter("zoo", "suite", "patterns", "compared")
+    return list(grouped(distinct(runs), selection).values())
 
 
 def _refuse_mixture(runs: Sequence[Run]) -> None:

@@ -1,8 +1,8 @@
 """Remarks for a report's reader, which leave the verdict alone."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+from perfgate.grouping import names_by
 from perfgate.judge.drift import environment_cost
 from perfgate.judge.merge import RunnerResults
 from perfgate.judge.rules import governing_rules, loosenings, rounding_of, widened
@@ -47,11 +47,12 @@ def _interface_notes(cases: Iterable[CaseRun]) -> list[str]:
 
 
 def _limit_notes(cases: Iterable[CaseRun], trusted: Mapping[str, Rules]) -> list[str]:
-    models: dict[tuple[str, float, float], dict[str, None]] = defaultdict(dict)
-    for case in cases:
+    def wider(case: CaseRun) -> tuple[str, float, float] | None:
         rules, checks = governing_rules(case, trusted), case.head.accuracy if case.head else ()
-        if (wide := widened(rules, checks)).l2 != rules.l2:
-            models[rounding_of(checks), wide.l2, wide.worst][case.model] = None
+        wide = widened(rules, checks)
+        return (rounding_of(checks), wide.l2, wide.worst) if wide.l2 != rules.l2 else None
+
+    models = names_by((limits, case.model) for case in cases if (limits := wider(case)))
     return [
         f"The limits for a {rounding} file apply to {', '.join(names)}: {l2:g} in L2 and "
         f"{worst:g} in the worst element. Set its tolerance in the zoo for others."
@@ -60,10 +61,11 @@ def _limit_notes(cases: Iterable[CaseRun], trusted: Mapping[str, Rules]) -> list
 
 
 def _loosening_notes(cases: Iterable[CaseRun], trusted: Mapping[str, Rules]) -> list[str]:
-    models: dict[str, dict[str, None]] = defaultdict(dict)
-    for case in cases:
-        if case.head and (attempts := loosenings(governing_rules(case, trusted), case.head.rules)):
-            models[", ".join(attempts)][case.model] = None
+    models = names_by(
+        (", ".join(attempts), case.model)
+        for case in cases
+        if case.head and (attempts := loosenings(governing_rules(case, trusted), case.head.rules))
+    )
     return [
         f"This change loosens the rules for {', '.join(names)} ({attempts}). "
         "The base's rules were applied; the new ones count once it is merged."

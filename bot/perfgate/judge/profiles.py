@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from statistics import median
 
+from perfgate.grouping import grouped
+
 
 @dataclass(frozen=True, kw_only=True)
 class ProfiledStep:
@@ -93,13 +95,10 @@ def _join_by_nodes(before: Sequence[ProfiledStep], after: Sequence[ProfiledStep]
     for index, step in enumerate(steps):
         for node in step.nodes:
             leaders[leader(index)] = leader(first_with.setdefault(node, index))
-    groups: dict[int, list[int]] = defaultdict(list)
-    for index in range(len(steps)):
-        groups[leader(index)].append(index)
     return [
         Place(
             tuple(steps[index] for index in group if index < len(before)),
             tuple(steps[index] for index in group if index >= len(before)),
         )
-        for group in groups.values()
+        for group in grouped(range(len(steps)), leader).values()
     ]

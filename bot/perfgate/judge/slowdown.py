@@ -1,11 +1,12 @@
 """From both sides' profiles to the few changes that explain a loss of speed (docs/causes.md)."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import median_low
 
+from perfgate.grouping import grouped
 from perfgate.judge.profiles import Place, Profile, ProfiledStep, match_steps
 from perfgate.records import Slowdown, StepChange, Suspect
 
@@ -143,10 +144,7 @@ def _slower(kind: Sequence[_Loss]) -> list[_Loss]:
 
 
 def _alike(losses: Iterable[_Loss]) -> list[list[_Loss]]:
-    groups: dict[tuple[StepChange, str], list[_Loss]] = defaultdict(list)
-    for loss in losses:
-        groups[loss.change, _kind(loss.place)].append(loss)
-    return list(groups.values())
+    return list(grouped(losses, lambda loss: (loss.change, _kind(loss.place))).values())
 
 
 def _overhead_ms(profile: Profile) -> float:

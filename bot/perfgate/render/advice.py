@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from perfgate.grouping import names_by
 from perfgate.records import AccuracyStatus, BudgetStatus, CaseResult, RunKind, SpeedStatus, Verdict
 from perfgate.render import budgets, costs, escape
 
@@ -37,11 +38,11 @@ _RUN_AGAIN = "Run the check again, to have these outputs explained."
 
 def next_steps(rows: Iterable[CaseResult], kind: RunKind) -> dict[str, list[str]]:
     """The ids of the rows that each sentence is for."""
-    steps: dict[str, dict[str, None]] = {}
-    for row in rows:
-        if row.verdict is not Verdict.PASS or row.accuracy.status is AccuracyStatus.KNOWN_FAILURE:
-            steps.setdefault(next_step(row, kind), {})[row.id] = None
-    return {sentence: list(ids) for sentence, ids in steps.items()}
+    return names_by(
+        (next_step(row, kind), row.id)
+        for row in rows
+        if row.verdict is not Verdict.PASS or row.accuracy.status is AccuracyStatus.KNOWN_FAILURE
+    )
 
 
 def next_step(row: CaseResult, kind: RunKind) -> str:

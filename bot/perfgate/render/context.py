@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 from datetime import timedelta
 
+from perfgate.grouping import names_by
 from perfgate.records import CaseResult, HostStep, Overall, Report, Revision, Run, RunKind, Verdict
 from perfgate.records.row_ids import cases_by_row
 from perfgate.render import figures
@@ -101,11 +102,8 @@ def places(run: Run) -> list[str]:
 
 def environment_facts(runs: Sequence[Run]) -> dict[str, list[str]]:
     """Each fact's distinct values over a runner's shards."""
-    facts: dict[str, dict[str, None]] = {}
-    for run in runs:
-        for label, values in _facts(run).items():
-            facts.setdefault(label, {}).update(dict.fromkeys(filter(None, values)))
-    return {label: list(values) for label, values in facts.items() if values}
+    facts = (fact for run in runs for fact in _facts(run).items())
+    return names_by((label, value) for label, values in facts for value in values if value)
 
 
 def host_steps(report: Report) -> dict[str, list[HostStep]]:

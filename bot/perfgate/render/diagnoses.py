@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
+from perfgate.grouping import grouped
 from perfgate.records import (
     CaseResult,
     Fault,
@@ -186,11 +187,8 @@ def _slowdown_key(row: CaseResult) -> Hashable:
 def _group(
     rows: Iterable[CaseResult], key: Callable[[CaseResult], Hashable]
 ) -> list[list[CaseResult]]:
-    groups: dict[Hashable, list[CaseResult]] = {}
-    for row in rows:
-        if shared := key(row):
-            groups.setdefault(shared, []).append(row)
-    return list(groups.values())
+    """Rows without a key are left out."""
+    return [own for shared, own in grouped(rows, key).items() if shared]
 
 
 def _listed(items: Sequence[str], limit: int, name: Quote) -> str:

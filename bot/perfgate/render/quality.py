@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from perfgate.grouping import names_by
 from perfgate.judge.limits import size_of
 from perfgate.records import CaseResult, MetricResult, MetricStatus, OutputError
 from perfgate.render import budgets, variants
@@ -64,11 +65,7 @@ def likeness(error: OutputError) -> str:
 
 def remarks(rows: Iterable[CaseResult]) -> dict[str, list[str]]:
     """The ids of the rows that each phrase is about."""
-    found: dict[str, list[str]] = {}
-    for row in rows:
-        for phrase in _remarks(row):
-            found.setdefault(phrase, []).append(row.id)
-    return found
+    return names_by((phrase, row.id) for row in rows for phrase in _remarks(row))
 
 
 def lines(rows: Sequence[CaseResult]) -> list[str]:

@@ -1,13 +1,13 @@
 """What a change does to the zoo or beside it, which no rate or output would show."""
 
 import json
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
 
 from perfgate.errors import UsageError
+from perfgate.grouping import names_by
 from perfgate.records import CaseRun, Role
 from perfgate.sides.renames import source_path
 from perfgate.sides.requirements import RUNTIMES, is_pin_file, runtime_pins
@@ -25,18 +25,16 @@ def changed_settings(old: Entry, new: Entry) -> list[str]:
 
 def change_notes(cases: Mapping[str, Mapping[Role, Case]]) -> list[str]:
     """A sentence for each renamed model, and for each change of settings."""
-    renamed = []
-    models: dict[str, dict[str, None]] = defaultdict(dict)
+    renamed, changed = [], []
     for pair in (pair for pair in cases.values() if len(pair) == len(Role)):
         old, new = pair[Role.BASE].entry, pair[Role.HEAD].entry
         if old.name != new.name:
             renamed.append(f"{new.name} is compared with {old.name}, its name on the base.")
         if phrases := [each for key in changed_settings(old, new) for each in _say(key, old, new)]:
-            models[", ".join(phrases)][new.name] = None
-    return [
-        *dict.fromkeys(renamed),
-        *(f"For {format_names([*names])}, this changes {what}." for what, names in models.items()),
-    ]
+            changed.append((", ".join(phrases), new.name))
+    models = names_by(changed).items()
+    notes = [f"For {format_names(names)}, this changes {what}." for what, names in models]
+    return [*dict.fromkeys(renamed), *notes]
 
 
 def _say(key: str, old: Entry, new: Entry) -> list[str]:

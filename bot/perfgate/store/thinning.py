@@ -1,12 +1,12 @@
 """Which old runs a store can do without, and still tell the same history."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 import numpy as np
 
 from perfgate.errors import UsageError
+from perfgate.grouping import grouped
 from perfgate.judge.change_points import SHORTEST_LEVEL, ChangePoint, find_change_points
 from perfgate.judge.faults import find_faults
 from perfgate.judge.lineage import Lineage
@@ -22,11 +22,8 @@ def surplus_runs(store: Store, lineage: Lineage, before: datetime) -> list[Store
         raise UsageError("thinning needs the whole history; run `git fetch --unshallow`")
     history, index = read_history(store, lineage), store.index()
     recent = {entry.run_id for entry in index if entry.moment >= moment_of(before)}
-    by_machine: dict[Timeline, list[Series]] = defaultdict(list)
-    for series in history:
-        by_machine[series.timeline].append(series)
     surplus: set[str] = set()
-    for timeline, cases in by_machine.items():
+    for timeline, cases in grouped(history, lambda series: series.timeline).items():
         kept = _kept_places(timeline, cases, recent)
         for point in (point for place, point in enumerate(timeline.points) if place not in kept):
             surplus.update(point.run_ids)

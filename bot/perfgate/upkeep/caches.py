@@ -4,7 +4,6 @@ import os
 import secrets
 import stat
 import time
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from perfgate.cache import cache_dir
 from perfgate.files import remove_tree
+from perfgate.grouping import grouped
 from perfgate.upkeep.lock import cache_if_idle
 
 # Files that belong to the entry whose name they extend.
@@ -45,11 +45,9 @@ class CacheEntry:
 
 
 def list_entries(cache: Cache) -> list[CacheEntry]:
-    groups = defaultdict(list)
-    for path in sorted(cache.folder.iterdir()):
-        if path.name != ".gitignore":
-            groups[path.stem if path.suffix in _COMPANIONS else path.name].append(path)
-    return [_entry(paths) for paths in groups.values()]
+    paths = (path for path in sorted(cache.folder.iterdir()) if path.name != ".gitignore")
+    groups = grouped(paths, lambda path: path.stem if path.suffix in _COMPANIONS else path.name)
+    return list(map(_entry, groups.values()))
 
 
 def choose_surplus(
