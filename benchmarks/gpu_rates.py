@@ -1,7 +1,8 @@
 """The engine beside PyTorch and ONNX Runtime on a GPU, on the `bench` suite.
 
-Each case has a process of its own. All of them export and compile at once; then they
-take the card one at a time. Results are kept by case, so that short runs add up to the table.
+Each case has a process of its own. They export and compile side by side, and lock the card to time
+anything. Results are kept by case, so that short runs add up to the table. max-autotune takes
+minutes for some cases, so each case's result is first written without it.
 """
 
 import argparse
@@ -9,10 +10,8 @@ import json
 import multiprocessing
 import os
 import sys
-import time
 from collections.abc import MutableSequence
 from concurrent.futures import ThreadPoolExecutor
-from multiprocessing.synchronize import Event
 from pathlib import Path
 
 import onnxruntime
@@ -28,79 +27,76 @@ from perfgate.zoo.recipes import torch_module
 
 TRANSFORMERS = {"bert-base": "bert", "vit-base": "vit", "distilgpt2": "gpt2"}
 """What ONNX Runtime's offline optimiser calls them."""
+LOCK_POLL_S = 0.005
 
 
-def measure(
-    case_id: str,
-    results: Path,
-    autotunes: bool,
-    ready: Event,
-    turn: Event,
-    ceilings: MutableSequence[float],
-) -> None:
+def measure(case_id: str, results: Path, autotunes: bool, ceilings: MutableSequence[float]) -> None:
+    # Priority belongs to a thread, and is inherited. Only the thread that times keeps its own,
+    # so that the other cases' compilers do not hold up its launches.
+    timer = ThreadPoolExecutor(1)
+    timer.submit(perfgate_engine.check_device, "cuda").result()
+    os.nice(19)
     import torch
 
     from benchmarks import peers
 
     torch.set_num_threads(2)
+    card = FileLock(results / "card.lock", thread_local=False, poll_interval=LOCK_POLL_S)
     (case,) = cases_of("bench", [case_id])
     assert isinstance(case.entry.source, RecipeSource)
-    with ThreadPoolExecutor() as background:
-        prepared = background.submit(prepare, case)
-        module = torch_module(case.entry.source.name)
-        path, feeds = prepared.result()
-        reference = background.submit(session(path, 2).run, None, feeds)
-        ort_peers = OrtPeers(path, feeds, TRANSFORMERS.get(case.entry.name))
-        seconds: dict[str, float] = {}
+    path, feeds = prepare(case)
+    module = torch_module(case.entry.source.name)
+    reference = session(path, 2).run(None, feeds)
+    ort_peers = OrtPeers(path, feeds, TRANSFORMERS.get(case.entry.name))
 
-        def wait_for_the_card() -> None:
-            seconds[COMPILED] = time.perf_counter() - started
-            perfgate_engine.check_device("cuda")
-            reference.result()
-            ready.set()
-            turn.wait()
+    network, inputs = peers.on_gpu(module, feeds, case.precision)
+    peers.tune_alone(card)
+    with card:  # cuDNN times its algorithms in this first run, and torch keeps the choices.
+        network(*inputs)
+    function = peers.compiled(network, lambda: None)
+    function(*inputs)
 
-        network, inputs = peers.on_gpu(module, feeds, case.precision)
-        if autotunes:
-            tuned = peers.autotuned(network, FileLock(results / "card.lock"))
-            tuned(*inputs)
-        function, started = peers.compiled(network, wait_for_the_card), time.perf_counter()
-        function(*inputs)
+    def load() -> perfgate_engine.Instance:
+        program = perfgate_engine.compile(path, "cuda", case.precision, before_timing=card.acquire)
+        return program.load(feeds)
 
-    contenders = {COMPILED: peers.captured(function, inputs)}
-    torch.cuda.empty_cache()
-    mebibytes = {COMPILED: torch.cuda.memory_reserved() / 2**20}
+    instance = timer.submit(load).result()
+    card.acquire()
+    contenders = {ENGINE: Contender.of(instance), COMPILED: peers.captured(function, inputs)}
     contenders[EAGER] = peers.captured(*peers.on_gpu(module, feeds, case.precision))
-    if autotunes:
-        contenders[AUTOTUNED] = peers.captured(tuned, inputs)
-
-    free, started = torch.cuda.mem_get_info()[0], time.perf_counter()
-    instance = perfgate_engine.compile(path, target="cuda", precision=case.precision).load(feeds)
-    seconds[ENGINE] = time.perf_counter() - started
-    mebibytes[ENGINE] = (free - torch.cuda.mem_get_info()[0]) / 2**20
-    contenders[ENGINE] = Contender.of(instance)
-    providers, left_out = ort_peers.start()
+    providers, left_out = timer.submit(ort_peers.start).result()
     contenders |= providers
-
-    ms, plan = race(contenders), instance.plan
     if not ceilings[0]:
-        ceilings[:] = peers.ceilings()
-    least_bytes = plan.weight_bytes + sum(x.nbytes for x in (*feeds.values(), *reference.result()))
+        ceilings[:] = timer.submit(peers.ceilings).result()
+    plan, steps = instance.plan, timer.submit(instance.profile).result()
+    least_bytes = plan.weight_bytes + sum(x.nbytes for x in (*feeds.values(), *reference))
     floor_s = max(sum(step.flops for step in plan.steps) / ceilings[0], least_bytes / ceilings[1])
     record = {
         "card": torch.cuda.get_device_name(),
         "torch": torch.__version__,
         "onnxruntime": onnxruntime.__version__,
         "left_out": left_out,
-        "ms": ms,
         "floor_ms": floor_s * 1e3,
-        "error": {name: x.error(reference.result()) for name, x in contenders.items()},
-        "compile_seconds": seconds,
-        "mebibytes": mebibytes,
         "arena_over_live": plan.arena_bytes / plan.peak_live_bytes,
+        "steps": [[x.step.description, x.kernel, x.ms] for x in steps],
     }
-    (results / f"{case_id}.json").write_text(json.dumps(record, indent=1))
-    os._exit(0)  # The next case waits for this one, and torch takes seconds to shut down.
+
+    def time_all() -> None:
+        ms = race(contenders)
+        error = {name: x.error(reference) for name, x in contenders.items()}
+        card.release(force=True)
+        result = json.dumps(record | {"ms": ms, "error": error}, indent=1)
+        (results / f"{case_id}.json").write_text(result)
+        print(f"{case_id} is timed with {', '.join(contenders)}", file=sys.stderr, flush=True)
+
+    timer.submit(time_all).result()
+    if autotunes:
+        tuned = peers.autotuned(network)
+        tuned(*inputs)
+        card.acquire()
+        contenders[AUTOTUNED] = peers.captured(tuned, inputs)
+        timer.submit(time_all).result()
+    os._exit(0)  # torch takes seconds to shut down.
 
 
 def run(case_ids: list[str], results: Path, autotunes: bool) -> bool:
@@ -108,20 +104,12 @@ def run(case_ids: list[str], results: Path, autotunes: bool) -> bool:
     ceilings, workers = context.Array("d", 2), []
     for case_id in case_ids:
         (results / f"{case_id}.json").unlink(missing_ok=True)
-        ready, turn = context.Event(), context.Event()
-        arguments = (case_id, results, autotunes, ready, turn, ceilings)
-        process = context.Process(target=measure, args=arguments)
-        process.start()
-        workers.append((process, ready, turn))
-    for process, ready, _ in workers:
-        while process.is_alive() and not ready.wait(0.5):
-            pass
-    print("All cases are compiled, and now take the card in turn.", file=sys.stderr, flush=True)
-    for case_id, (process, _, turn) in zip(case_ids, workers, strict=True):
-        print(f"Timing {case_id}", file=sys.stderr, flush=True)
-        turn.set()
+        arguments = (case_id, results, autotunes, ceilings)
+        workers.append(context.Process(target=measure, args=arguments))
+        workers[-1].start()
+    for process in workers:
         process.join()
-    return not any(process.exitcode for process, _, _ in workers)
+    return not any(process.exitcode for process in workers)
 
 
 def report(patterns: list[str], results: Path, autotunes: bool) -> bool:

@@ -41,17 +41,22 @@ def compiled(module: Any, before_first_run: Callable[[], None]) -> Any:
     return torch.compile(module, backend=backend, fullgraph=True, dynamic=False)
 
 
-def autotuned(module: Any, card: FileLock) -> Any:
-    """torch.compile at its most thorough. It holds `card` for each kernel that it times."""
-    time_kernel = benchmarker.benchmark_gpu
-
-    def time_alone(*arguments: Any, **options: Any) -> Any:
-        with card:
-            return time_kernel(*arguments, **options)
-
-    benchmarker.benchmark_gpu = time_alone
+def autotuned(module: Any) -> Any:
+    """torch.compile at its most thorough."""
     torch._inductor.config.freezing = True
     return torch.compile(module, mode="max-autotune-no-cudagraphs", fullgraph=True, dynamic=False)
+
+
+def tune_alone(card: FileLock) -> None:
+    """From now on, torch.compile holds `card` for each kernel that it times."""
+    time_kernel = benchmarker.benchmark_gpu
+
+    def time_alone(kernel: Callable[[], object], *arguments: Any, **options: Any) -> Any:
+        kernel()  # A first call may compile, which the others need not wait for.
+        with card:
+            return time_kernel(kernel, *arguments, **options)
+
+    benchmarker.benchmark_gpu = time_alone
 
 
 def int4_products(layers: Sequence[tuple[Array, Array]], x: Array, block: int) -> Contender:

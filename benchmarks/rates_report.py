@@ -44,7 +44,7 @@ def table(records: Mapping[str, Record]) -> str:
     providers = sorted(timed - {ENGINE, EAGER, COMPILED})
     heads = ["Case", "Engine, ms", "x eager", "x torch.compile"]
     heads += [f"x {name} (its error)" for name in providers]
-    heads += ["Roofline", "Error (torch's)", "Compile, s (torch's)", "Memory, MiB (torch's)"]
+    heads += ["Roofline", "Error (torch's)"]
     rows = [heads, ["---"] * len(heads)]
     rows += [[case_id, *_cells(record, providers)] for case_id, record in records.items()]
     return "\n".join([*(f"| {' | '.join(row)} |" for row in rows), "", *_notes(records), ""])
@@ -90,8 +90,7 @@ def _cells(record: Record, providers: list[str]) -> list[str]:
     cells = [f"{ms[ENGINE]:.3f}", *(f"{ms[peer] / ms[ENGINE]:.2f}" for peer in (EAGER, COMPILED))]
     cells += [_provider_cell(record, name) if name in ms else "" for name in providers]
     cells.append(f"{record['floor_ms'] / ms[ENGINE]:.0%}")
-    for key, form in (("error", ".1e"), ("compile_seconds", ".0f"), ("mebibytes", ".0f")):
-        cells.append(f"{record[key][ENGINE]:{form}} ({record[key][COMPILED]:{form}})")
+    cells.append(f"{record['error'][ENGINE]:.1e} ({record['error'][COMPILED]:.1e})")
     return cells
 
 

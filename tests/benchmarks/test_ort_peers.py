@@ -23,15 +23,12 @@ def path(tmp_path):
 def record(*, left_out=None, **providers):
     """Each provider is given as its time and its error."""
     sides = {"engine": (1, 1e-3), "eager": (3, 1e-3), "compiled": (2, 1e-3)} | providers
-    costs = {"engine": 1, "compiled": 1}
     return {
         "card": "Card",
         "torch": "2.11",
         "ms": {name: ms for name, (ms, _) in sides.items()},
         "error": {name: error for name, (_, error) in sides.items()},
         "floor_ms": 0.5,
-        "compile_seconds": costs,
-        "mebibytes": costs,
     } | ({"left_out": left_out} if left_out else {})
 
 
