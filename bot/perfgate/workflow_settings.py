@@ -1,4 +1,7 @@
-"""`.github/perfgate.yml`: where the workflows run models, and which changes they leave out."""
+"""`.github/perfgate.yml`: where the workflows run models, and which changes they leave out.
+
+These settings are in a file because GitHub gives a fork's run no repository variables.
+"""
 
 import re
 from collections.abc import Callable

@@ -1,6 +1,10 @@
 """The commit status that a branch rule can require, and the turns that calls take at setting it.
 
 A turn starts by making the gate pending, so a call that dies leaves no older green in place.
+
+The gate is no check run, because GitHub files one from GITHUB_TOKEN under any workflow of the
+commit, and drops it when that workflow runs again (G-Research/fasttrackml#458). Posting both would
+not help, since a branch rule requires both where they share a name.
 """
 
 import logging

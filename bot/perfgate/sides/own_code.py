@@ -53,6 +53,7 @@ def own_environ(
         own["PERFGATE_SIDE_COPIES"] = str(side.checkout.root.parent)
         own["PERFGATE_SIDE_BUILT_AT"] = str(side.built_at)
     if not building:
+        # Both sides compile afresh, so the working tree's bytecode gives head no advantage.
         own["PYTHONDONTWRITEBYTECODE"] = ""
         own["PYTHONPYCACHEPREFIX"] = str(workspace.scratch / f"{side.role}-bytecode")
         if side.must_be_told_apart:

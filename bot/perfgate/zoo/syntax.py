@@ -33,6 +33,7 @@ def compose(data: bytes) -> tuple[str, list[Node]]:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UnreadableError(line, "this is not UTF-8; save it as UTF-8") from None
+    # libyaml refuses parts of YAML 1.2 that zoos use: the anchor &v1.5, a URL's query in braces.
     yaml = YAML(typ="base", pure=True)
     yaml.Scanner, yaml.Composer = _Scanner, _Composer
     composer = yaml.composer
