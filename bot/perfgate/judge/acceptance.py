@@ -1,10 +1,10 @@
 """Acceptances: they cover the regressions that a report showed, and no worse one."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from perfgate.errors import UsageError
+from perfgate.grouping import grouped
 from perfgate.judge import budgets
 from perfgate.judge.limits import is_no_worse, is_violation
 from perfgate.judge.metrics import is_no_lower
@@ -20,7 +20,6 @@ from perfgate.records import (
     CostStatus,
     MetricResult,
     MetricStatus,
-    OutputError,
     Overall,
     Regression,
     Report,
@@ -39,26 +38,10 @@ def regressions(report: Report) -> tuple[Regression, ...]:
         if each.status is SpeedStatus.SLOWER and each.interval
     )
     rows = (
-        Regression(
-            id=row.id,
-            runner=row.runner,
-            change=_lowest_change(row),
-            errors=_wrong(row),
-            costs=_exceeded(row),
-            budgets=_over_budget(row),
-            breaks=row.breaks,
-            metrics=_missed(row),
-        )
+        shown
         for row in report.cases
-        if row.rules.gate
-        and row.speed.status is not SpeedStatus.ERROR
-        and (
-            row.speed.status is SpeedStatus.SLOWER
-            or _wrong(row)
-            or _is_costlier(row)
-            or row.breaks
-            or _missed(row)
-        )
+        if row.rules.gate and row.speed.status is not SpeedStatus.ERROR
+        if (shown := _regression(row)) != Regression(id=row.id, runner=row.runner)
     )
     return (*rows, *suites)
 
@@ -91,10 +74,8 @@ def covered_rows(
     rows: Iterable[CaseResult], acceptances: Iterable[Acceptance]
 ) -> set[tuple[str, str]]:
     """The runner and id of each row that was accepted, and shows nothing worse than it did then."""
-    accepted: dict[tuple[str, str], list[Regression]] = defaultdict(list)
-    for acceptance in acceptances:
-        for regression in acceptance.regressions:
-            accepted[regression.runner, regression.id].append(regression)
+    shown = (regression for acceptance in acceptances for regression in acceptance.regressions)
+    accepted = grouped(shown, lambda regression: (regression.runner, regression.id))
     return {
         (row.runner, row.id)
         for row in rows
@@ -114,26 +95,32 @@ def is_overall_covered(overall: Overall, acceptances: Iterable[Acceptance]) -> b
     )
 
 
+def _regression(row: CaseResult) -> Regression:
+    """All that is red in the row."""
+    is_wrong = row.accuracy.status is AccuracyStatus.FAIL
+    return Regression(
+        id=row.id,
+        runner=row.runner,
+        change=_lowest_change(row),
+        errors=tuple(e for e in row.accuracy.errors if is_wrong and is_violation(e, row.rules)),
+        costs=tuple(each for each in row.costs if each.status is CostStatus.EXCEEDED),
+        budgets=tuple(each for each in row.budgets if each.status is BudgetStatus.OVER),
+        breaks=row.breaks,
+        metrics=_missed(row),
+    )
+
+
 def _is_covered(row: CaseResult, accepted: Sequence[Regression]) -> bool:
-    if row.speed.status is SpeedStatus.ERROR:
+    now = _regression(row)
+    for_each_finding = (
+        *(any(is_no_worse(e, old.errors, row.rules) for old in accepted) for e in now.errors),
+        *(any(is_no_lower(each, old.metrics) for old in accepted) for each in now.metrics),
+        *(any(each in old.breaks for old in accepted) for each in now.breaks),
+        *(any(_is_no_costlier(each, old.costs) for old in accepted) for each in now.costs),
+        *(any(_is_no_higher(each, old.budgets) for old in accepted) for each in now.budgets),
+    )
+    if row.speed.status is SpeedStatus.ERROR or not all(for_each_finding):
         return False
-    known = [error for regression in accepted for error in regression.errors]
-    if not all(is_no_worse(error, known, row.rules) for error in _wrong(row)):
-        return False
-    metrics = [result for regression in accepted for result in regression.metrics]
-    if not all(is_no_lower(result, metrics) for result in _missed(row)):
-        return False
-    if not set(row.breaks) <= {change for each in accepted for change in each.breaks}:
-        return False
-    costs = [change for regression in accepted for change in regression.costs]
-    if not all(_is_no_costlier(change, costs) for change in _exceeded(row)):
-        return False
-    spent = [result for regression in accepted for result in regression.budgets]
-    for result in _over_budget(row):
-        if not any(
-            old.name is result.name and budgets.is_no_worse(result, old.head) for old in spent
-        ):
-            return False
     if row.speed.status is not SpeedStatus.SLOWER or row.speed.change is None:
         return True
     # The merge queue measures the same code again, and must not turn red on noise alone.
@@ -158,16 +145,8 @@ def _missed(row: CaseResult) -> tuple[MetricResult, ...]:
     )
 
 
-def _exceeded(row: CaseResult) -> tuple[CostChange, ...]:
-    return tuple(change for change in row.costs if change.status is CostStatus.EXCEEDED)
-
-
-def _over_budget(row: CaseResult) -> tuple[BudgetResult, ...]:
-    return tuple(result for result in row.budgets if result.status is BudgetStatus.OVER)
-
-
-def _is_costlier(row: CaseResult) -> bool:
-    return bool(_exceeded(row) or _over_budget(row))
+def _is_no_higher(result: BudgetResult, accepted: Iterable[BudgetResult]) -> bool:
+    return any(budgets.is_no_worse(result, old.head) for old in accepted if old.name is result.name)
 
 
 def _is_no_costlier(change: CostChange, accepted: Iterable[CostChange]) -> bool:
@@ -178,9 +157,3 @@ def _is_no_costlier(change: CostChange, accepted: Iterable[CostChange]) -> bool:
         return any(growth <= (1 + BIAS_ALLOWANCE) * (old.head - old.base) for old in olds)
     allowance = 1 + BIAS_ALLOWANCE * (change.limit or 0)
     return any(change.head <= allowance * old.head for old in olds)
-
-
-def _wrong(row: CaseResult) -> tuple[OutputError, ...]:
-    if row.accuracy.status is not AccuracyStatus.FAIL:
-        return ()
-    return tuple(error for error in row.accuracy.errors if is_violation(error, row.rules))
