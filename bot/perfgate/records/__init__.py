@@ -49,7 +49,6 @@ from perfgate.records.report import (
 )
 from perfgate.records.rules import Comparison, OutputRule, Rules
 from perfgate.records.run import (
-    FORMAT_VERSION,
     BaselineMode,
     Environment,
     LastSweep,

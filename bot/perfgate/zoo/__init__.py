@@ -13,13 +13,6 @@ from perfgate.zoo.inputs import input_shapes, make_inputs
 from perfgate.zoo.loading import load_zoo, parse_zoo
 from perfgate.zoo.precision import Precision
 from perfgate.zoo.schema import Entry, Zoo
-from perfgate.zoo.sections import InputSpec, OutputSpec, Tolerance
+from perfgate.zoo.sections import InputSpec
 from perfgate.zoo.single import find_case, other_backends, parse_input_dim
-from perfgate.zoo.sources import (
-    CommandSource,
-    FileSource,
-    HubSource,
-    RecipeSource,
-    Source,
-    UrlSource,
-)
+from perfgate.zoo.sources import CommandSource, FileSource, HubSource, RecipeSource, UrlSource
