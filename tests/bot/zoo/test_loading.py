@@ -318,7 +318,8 @@ def test_the_manual_has_a_sound_example_and_explains_every_key():
     assert "encoder-b32-fp16-sequence_length128" in [
         case.id for case in select_cases(zoo_of(example))
     ]
-    assert not [key for key in Entry.model_fields if f"| `{key}` |" not in manual]
+    first_cells = "".join(line.split("|")[1] for line in manual.splitlines() if line[:1] == "|")
+    assert not [key for key in Entry.model_fields if f"`{key}`" not in first_cells]
 
 
 @pytest.mark.parametrize(
