@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -64,10 +64,13 @@ class LinedList(list[object]):
         self.lines: list[int] = []
 
 
-def read_document(data: bytes) -> tuple[object, list[Mistake]]:
-    """Return a file's value, with text for scalars, and the mistakes that did not stop reading."""
+def read_document(data: bytes, limits: Container[str] = ()) -> tuple[object, list[Mistake]]:
+    """Return a file's value, with text for scalars, and the mistakes that did not stop reading.
+
+    Under the keys in `limits`, a value that was left blank is a mistake.
+    """
     text, roots = compose(data)
-    reader = _Reader(text)
+    reader = _Reader(text, limits)
     documents = [(root, value) for root in roots if (value := reader.read(root, 0)) is not None]
     if len(documents) > 1:
         raise UnreadableError(
@@ -92,9 +95,9 @@ def check_expansion(values: int, line: int) -> None:
 class _Reader:
     """Turns nodes into values. An alias counts in full at each use."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, limits: Container[str]) -> None:
         self.mistakes: list[Mistake] = []
-        self._text = text
+        self._text, self._limits = text, limits
         self._expanded = 0
         self._read_before: dict[tuple[Node, int], tuple[object, int]] = {}
 
@@ -153,7 +156,20 @@ class _Reader:
                     self.mistakes.append(
                         LikelyMistake(line, f"{key!r} stands alone in braces; {fix}")
                     )
+                if key in self._limits:
+                    self.mistakes += self._blanks(value_node)
         return mapping.over(inherited)
+
+    def _blanks(self, node: Node) -> Iterator[LikelyMistake]:
+        for key, value in node.value if isinstance(node, MappingNode) else ():
+            if (
+                _is_plain(value)
+                and not value.value
+                and _COLON.match(self._text, key.end_mark.index)
+            ):
+                fix = "give it one, remove the key, or write null to lift a default"
+                yield LikelyMistake(_line(key), f"{key.value!r} has no value; {fix}")
+            yield from self._blanks(value)
 
     def _merged(self, value: object, line: int) -> LinedDict:
         merged = LinedDict()

@@ -26,17 +26,8 @@ from perfgate.zoo.schema import ANCHOR_KEYS, Entry, Zoo
 from perfgate.zoo.spelling import suggest
 from perfgate.zoo.syntax import UnreadableError
 
-_MERGED_BY_KEY = (
-    "metrics",
-    "dims",
-    "inputs",
-    "outputs",
-    "options",
-    "env",
-    "tolerance",
-    "thresholds",
-    "budgets",
-)
+_LIMITS = ("metrics", "tolerance", "thresholds", "budgets")
+_MERGED_BY_KEY = ("dims", "inputs", "outputs", "options", "env", *_LIMITS)
 _EXAMPLE = "models: [{name: my-model, source: model.onnx}]"
 
 
@@ -58,7 +49,7 @@ def parse_zoo(data: bytes, origin: str | Path, *, is_merged: bool = False) -> Zo
     corrects it must still be compared with it.
     """
     try:
-        document, mistakes = read_document(data)
+        document, mistakes = read_document(data, _LIMITS)
         zoo = _build_zoo(document, mistakes, is_merged)
     except UnreadableError as error:
         raise refusal(origin, [Mistake(error.line, str(error))]) from None

@@ -45,3 +45,24 @@ def test_what_is_in_doubt_is_refused(key, text, fix):
 def test_a_budget_that_a_command_cannot_show_is_refused(key, text):
     with pytest.raises(UsageError, match=f"budgets.{key} would do nothing"):
         budgets(key, text, "backend: {command: [./bench.sh]}")
+
+
+@pytest.mark.parametrize(
+    "blank",
+    [
+        "budgets:\n      p99:",
+        "thresholds:\n      steps:",
+        "tolerance:\n      l2:  # to do",
+        "metrics:\n      wer: {command: [x], max: , min: 0}",
+    ],
+)
+def test_a_limit_that_was_left_blank_is_refused(blank):
+    zoo = f"models:\n  - name: m\n    source: m.onnx\n    {blank}\n".encode()
+
+    with pytest.raises(UsageError, match=r"zoo:5: '\w+' has no value; give it one"):
+        parse_zoo(zoo, "zoo")
+    assert parse_zoo(zoo, "zoo", is_merged=True).models
+
+
+def test_null_lifts_a_default_budget():
+    assert budgets("p99", "20 ms", "source: m.onnx, budgets: {p99: null}").p99 is None
