@@ -76,6 +76,34 @@ def test_an_engine_that_slows_with_age_fails_the_sweep(engine):
     assert (swept.gate, past_limits(swept)) == (("fail", 1), ["soak_time"])
 
 
+@pytest.mark.integration
+def test_an_engine_that_slows_with_age_fails_the_check(engine):
+    before(engine, "write", "kept.append(0)\nif len(kept) > 1500: time.sleep(0.005)")
+
+    checked = engine.check()
+
+    assert (checked.gate, past_limits(checked)) == (("fail", 1), ["soak_time"])
+
+
+def test_changed_code_is_soaked_on_its_quickest_case_alone(engine):
+    batches = {"long": 16384, "short": 1}
+    same = {"source": "m.onnx", "threshold": "90%"}
+    engine.zoo(*({"name": name, "batch": batch, **same} for name, batch in batches.items()))
+    before(engine, "write", "pass")
+
+    checked = engine.check()
+
+    assert checked.report["verdict"] != "fail"
+    assert checked.measured("short")["head"]["soaks"][0]["calls"] > 1000
+    assert not checked.measured("long")["head"].get("soaks")
+
+
+def test_a_changed_model_on_the_same_code_is_not_soaked(engine):
+    engine.write("m.onnx", dense(seed=1))
+
+    assert not engine.check().measured("m")["head"].get("soaks")
+
+
 def test_the_real_engine_grows_in_neither(engine):
     swept = sweep(engine)
 

@@ -17,11 +17,13 @@ class Identity:
     """`changed_code` names the files and functions that differ, and may set the rate.
 
     Unless it `is_verbatim`, equal fingerprints leave out code that this model's inputs never met.
+    `is_other_code` unless the sides are known to differ in nothing but the model and its inputs.
     """
 
     fingerprints: Mapping[Role, str] = field(default_factory=dict)
     changed_code: tuple[str, ...] = ()
     is_verbatim: bool = True
+    is_other_code: bool = False
 
 
 def identify(sides: Mapping[Role, tuple[Subject, Code]], target: Target) -> Identity:
@@ -42,7 +44,12 @@ def identify(sides: Mapping[Role, tuple[Subject, Code]], target: Target) -> Iden
         sources = (live_parts(code.source, []) for _, code in sides.values())
         changed = list(dict.fromkeys([*changed, *changed_parts(*sources)]))
     is_verbatim = not any(code.source for _, code in sides.values())
-    return Identity(fingerprints, tuple(changed), is_verbatim)
+    runs = [
+        (code.rest, code.files, code.source, subject.case.entry.options, subject.case.entry.env)
+        for subject, code in sides.values()
+    ]
+    is_other_code = len(runs) == len(Role) and (len(fingerprints) < len(Role) or runs[0] != runs[1])
+    return Identity(fingerprints, tuple(changed), is_verbatim, is_other_code)
 
 
 def _fingerprint(subject: Subject, code: Code, parts: Mapping[str, str], target: Target) -> str:

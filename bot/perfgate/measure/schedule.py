@@ -9,6 +9,7 @@ from statistics import fmean
 from perfgate.judge import head_observations
 from perfgate.judge.sequential import LOOKS
 from perfgate.measure.lanes import Lanes, open_lanes
+from perfgate.measure.soak_choice import quickest_with_changed_code
 from perfgate.measure.trial import Trial
 from perfgate.system.environment import Monitor
 from perfgate.system.progress import Activity, Progress, Stage
@@ -60,7 +61,10 @@ class Schedule:
                 stage = Stage(Activity.CHECKING, account.trial.record.id, number, len(accounts))
                 self._start(lanes, account, stage, self._check)
             self._time_undecided(lanes)
-        self._soak([each.trial for each in self._accounts if each.trial.soaker.wants_more()])
+        trials = [each.trial for each in self._accounts]
+        for trial in quickest_with_changed_code(trials):
+            trial.soaker.suspect()
+        self._soak([trial for trial in trials if trial.soaker.wants_more()])
 
     def time_undecided(self) -> None:
         """Until no case wants more, or the budget is spent. It may be called again after `run`."""
@@ -106,7 +110,7 @@ class Schedule:
 
     def _soak(self, trials: Sequence[Trial]) -> None:
         for done, trial in enumerate(trials):
-            left_s = (len(trials) - done) * trial.soaker.seconds
+            left_s = (len(trials) - done) * trial.soaker.length.seconds
             stage = Stage(Activity.SOAKING, trial.record.id)
             self._progress.advance(stage, done / len(trials), left_s)
             while trial.soaker.wants_more():

@@ -13,6 +13,7 @@ from perfgate.judge import latency_ms
 from perfgate.judge.soaks import wants_another_soak, wants_base_soaked
 from perfgate.judge.speed import is_identical
 from perfgate.judge.stalls import time_ratio
+from perfgate.measure.approach import Approach
 from perfgate.measure.bursts import MIN_BURSTS, runs_in_burst, take_turns
 from perfgate.measure.crew import Crew
 from perfgate.measure.recorder import Recorder
@@ -27,8 +28,21 @@ _STRETCHES = 5
 # Under half of the default limit, since the machine's own speed wanders during a soak.
 _LOOKS_SLOWER = 1.1
 _LOOKS_LEAKED_BYTES = 1 << 20
-# A leak that showed in a pair's few seconds needs no longer.
-_SUSPECTS_SOAK_S = 5.0
+
+
+@dataclass(frozen=True)
+class _Length:
+    """A soak ends when it has either."""
+
+    seconds: float
+    calls: float
+
+    @property
+    def most_in_burst(self) -> int:
+        return math.ceil(self.calls / _BURSTS)
+
+
+_IN_A_CHECK = _Length(seconds=10, calls=2500)
 
 
 @dataclass(frozen=True)
@@ -45,18 +59,26 @@ class _Calls:
 class Soaker:
     """A command starts anew for each call, so it has no age and is not soaked.
 
-    Without `seconds`, a case is soaked only if `watching` finds a reason.
+    A job that weighs costs soaks only the cases that it suspects, and holds them against the base.
     """
 
-    def __init__(self, crew: Crew, recorder: Recorder, seconds: float) -> None:
-        self._crew, self._recorder, self.seconds = crew, recorder, seconds
-        self._compares = False
+    def __init__(self, crew: Crew, recorder: Recorder, approach: Approach) -> None:
+        self._crew, self._recorder, self._approach = crew, recorder, approach
+        self._is_suspect = False
+
+    @property
+    def length(self) -> _Length:
+        seconds = self._approach.soak_s()
+        return _IN_A_CHECK if self._is_suspect else _Length(seconds, _CALLS_PER_SECOND * seconds)
+
+    def suspect(self) -> None:
+        self._is_suspect = self._approach.weighs_costs()
 
     @contextmanager
     def watching(self, loaded: Sequence[Resident]) -> Iterator[None]:
-        """Plan a soak if head's memory outgrows the base's in the first pair, and goes on."""
+        """Suspect the case if head's memory outgrows the base's in the first pair, and goes on."""
         record, sides = self._recorder.record, {each.role: each for each in loaded}
-        if self.seconds or len(sides) < len(Role) or record.pairs or is_identical(record):
+        if len(sides) < len(Role) or record.pairs or is_identical(record):
             yield
             return
         base, head = sides[Role.BASE], sides[Role.HEAD]
@@ -66,7 +88,7 @@ class Soaker:
         if held_bytes - base.held_bytes() - lead_bytes > _LOOKS_LEAKED_BYTES:
             take_turns([head], threshold=math.inf)
             if head.held_bytes() > held_bytes:
-                self.seconds, self._compares = _SUSPECTS_SOAK_S, True
+                self.suspect()
 
     def wants_more(self) -> bool:
         return self._next() is not None
@@ -79,15 +101,15 @@ class Soaker:
         subject = None
         if wants_another_soak(record):
             subject = subjects.get(Role.HEAD)
-        elif self._compares and wants_base_soaked(record):
+        elif self._is_suspect and wants_base_soaked(record):
             subject = subjects.get(Role.BASE)
-        return subject if self.seconds and subject and subject.backend.stays_loaded else None
+        return subject if self.length.seconds and subject and subject.backend.stays_loaded else None
 
     def _soak(self) -> None:
         if (subject := self._next()) is None:
             return
         with loading(subject, self._crew.workspace) as worker:
-            calls, latencies, held = _call_for(worker, self.seconds)
+            calls, latencies, held = _call_for(worker, self.length)
             fresh_ms = median(latencies[:MIN_BURSTS])
             aged_ms = time_ratio(_stretches(latencies)[-1])
             if aged_ms > _LOOKS_SLOWER * fresh_ms and self._crew.together:
@@ -102,27 +124,24 @@ class Soaker:
     def _beside_a_fresh_one(self, aged: Resident) -> list[Observation]:
         """Turns with a new process cancel whatever has slowed the machine meanwhile."""
         with loading(aged.subject, self._crew.workspace) as fresh:
-            both = [_Calls(worker, _most_in_burst(self.seconds)) for worker in (fresh, aged)]
-            return take_turns(both, threshold=_LOOKS_SLOWER - 1, limit_s=0, patience_s=self.seconds)
+            both = [_Calls(worker, self.length.most_in_burst) for worker in (fresh, aged)]
+            patience_s = self.length.seconds
+            return take_turns(both, threshold=_LOOKS_SLOWER - 1, limit_s=0, patience_s=patience_s)
 
 
-def _call_for(worker: Resident, seconds: float) -> tuple[int, list[float], list[float]]:
+def _call_for(worker: Resident, length: _Length) -> tuple[int, list[float], list[float]]:
     """The number of calls, a call's time in each burst, and the memory held after each."""
     calls, spent_s = 0, 0.0
     latencies: list[float] = []
     held: list[float] = []
     last_ms = worker.calls(1)
-    while len(held) < MIN_BURSTS or (spent_s < seconds and calls < _CALLS_PER_SECOND * seconds):
-        count = min(runs_in_burst(last_ms), _most_in_burst(seconds))
+    while len(held) < MIN_BURSTS or (spent_s < length.seconds and calls < length.calls):
+        count = min(runs_in_burst(last_ms), length.most_in_burst)
         worker.restart_timeout()
         latencies.append(last_ms := worker.calls(count))
         held.append(worker.held_bytes())
         calls, spent_s = calls + count, spent_s + count * last_ms / 1e3
     return calls, latencies, held
-
-
-def _most_in_burst(seconds: float) -> int:
-    return math.ceil(_CALLS_PER_SECOND * seconds / _BURSTS)
 
 
 def _stretches(values: list[float]) -> list[list[float]]:

@@ -103,9 +103,9 @@ class Thresholds(Section):
     whole_call: Percentage | None = None
     """The time of a call from the caller's arrays and back, with the copies."""
     soak_memory: Percentage | None = None
-    """The memory of one instance, from early to late in a sweep's soak. By default 0%."""
+    """The memory of one instance, from early to late in a soak. By default 0%."""
     soak_time: Percentage | None = None
-    """The time of a call at the end of a sweep's soak, over a fresh instance's. By default 25%."""
+    """The time of a call at the end of a soak, over a fresh instance's. By default 25%."""
 
 
 class Budgets(Section):
