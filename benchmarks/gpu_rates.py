@@ -50,7 +50,7 @@ def measure(case_id: str, results: Path, autotunes: bool, ceilings: MutableSeque
     ort_peers = OrtPeers(path, feeds, TRANSFORMERS.get(case.entry.name))
 
     network, inputs = peers.on_gpu(module, feeds, case.precision)
-    peers.tune_alone(card)
+    peers.give_way(card)
     with card:  # cuDNN times its algorithms in this first run, and torch keeps the choices.
         network(*inputs)
     function = peers.compiled(network, lambda: None)

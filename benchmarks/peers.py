@@ -47,16 +47,19 @@ def autotuned(module: Any) -> Any:
     return torch.compile(module, mode="max-autotune-no-cudagraphs", fullgraph=True, dynamic=False)
 
 
-def tune_alone(card: FileLock) -> None:
-    """From now on, torch.compile holds `card` for each kernel that it times."""
+def give_way(card: FileLock) -> None:
+    """From now on, torch.compile times no kernel while another process holds `card`.
+
+    It keeps the least of many timings, so several processes may tune side by side.
+    """
     time_kernel = benchmarker.benchmark_gpu
 
-    def time_alone(kernel: Callable[[], object], *arguments: Any, **options: Any) -> Any:
-        kernel()  # A first call may compile, which the others need not wait for.
-        with card:
-            return time_kernel(kernel, *arguments, **options)
+    def time_when_free(*arguments: Any, **options: Any) -> Any:
+        card.acquire()
+        card.release()
+        return time_kernel(*arguments, **options)
 
-    benchmarker.benchmark_gpu = time_alone
+    benchmarker.benchmark_gpu = time_when_free
 
 
 def int4_products(layers: Sequence[tuple[Array, Array]], x: Array, block: int) -> Contender:
