@@ -2,7 +2,8 @@
 
 Buffers are placed from the largest to the smallest, each in the tightest gap that is free for its
 whole life: "greedy by size" in Pisarchyk and Lee, Efficient Memory Management for Deep Neural Net
-Inference (2020). A second order, by size times length of life, is tried where that leaves holes.
+Inference (2020). Where that leaves holes, a second order is tried, by size times length of life.
+Then the buffers that stick out go first.
 """
 
 from collections import defaultdict
@@ -16,6 +17,9 @@ from perfgate_engine.plan.views import Buffer
 
 ALIGNMENT_BYTES = 256
 """cuBLASLt assumes this much of its operands unless told otherwise."""
+
+RETRIES = 3
+WASTE_TO_RETRY = 1.05
 
 PERIOD_STEPS = 64
 """Placed buffers are listed by period, so that a new one is compared with those near it alone."""
@@ -47,11 +51,16 @@ def aligned(nbytes: int) -> int:
 
 def plan_arena(lifetimes: Sequence[Lifetime]) -> Arena:
     peak = _peak_live_bytes(lifetimes)
-    by_size = _place(sorted(lifetimes, key=lambda life: -life.nbytes), peak)
-    if by_size.nbytes == peak:
-        return by_size
-    by_area = _place(sorted(lifetimes, key=lambda x: -x.nbytes * (x.last - x.first + 1)), peak)
-    return min(by_size, by_area, key=lambda arena: arena.nbytes)
+    order = sorted(lifetimes, key=lambda life: -life.nbytes)
+    arenas = [latest := _place(order, peak)]
+    if latest.nbytes > peak:
+        arenas.append(_place(sorted(order, key=lambda x: -x.nbytes * (x.last - x.first + 1)), peak))
+    for _ in range(RETRIES):
+        if min(arena.nbytes for arena in arenas) <= WASTE_TO_RETRY * peak:
+            break
+        order.sort(key=lambda life: latest.offsets[life.buffer] + life.nbytes <= peak)
+        arenas.append(latest := _place(order, peak))
+    return min(arenas, key=lambda arena: arena.nbytes)
 
 
 def _place(lifetimes: Sequence[Lifetime], peak_live_bytes: int) -> Arena:

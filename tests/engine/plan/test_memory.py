@@ -29,3 +29,9 @@ def test_buffers_that_live_together_never_overlap(seed):
 def test_a_chain_needs_two_buffers():
     arena = plan_arena([Lifetime(Buffer(UINT8, 1024), step, step + 1) for step in range(10)])
     assert arena.nbytes == arena.peak_live_bytes == 2048
+
+
+def test_a_small_buffer_between_two_large_ones_leaves_no_hole():
+    sizes = [2, 4, 4, 2, 3]
+    lives = [Lifetime(Buffer(UINT8, size << 10), step, step + 1) for step, size in enumerate(sizes)]
+    assert plan_arena(lives).nbytes == 8 << 10
