@@ -33,7 +33,7 @@ def regressions(report: Report) -> tuple[Regression, ...]:
     A crash cannot.
     """
     suites = (
-        Regression(id=each.id, runner=each.runner, change=each.interval[0])
+        Regression(id=each.id, runner=each.runner, change=each.interval[0], rest=each.lowest_rest)
         for each in report.overalls
         if each.status is SpeedStatus.SLOWER and each.interval
     )
@@ -84,12 +84,16 @@ def covered_rows(
 
 
 def is_overall_covered(overall: Overall, acceptances: Iterable[Acceptance]) -> bool:
-    """Whether the suite's drop was accepted, and is no worse now. The margin is that of a row."""
-    change = overall.change + BIAS_ALLOWANCE * overall.threshold
+    """Whether the suite's drop was accepted, and is no worse now, with or without its slow rows.
+
+    The margin is that of a row.
+    """
+    margin = BIAS_ALLOWANCE * overall.threshold
     return any(
         (each.runner, each.id) == (overall.runner, overall.id)
         and each.change is not None
-        and change >= each.change
+        and overall.change + margin >= each.change
+        and (each.rest is None or (overall.rest or 0) + margin >= each.rest)
         for acceptance in acceptances
         for each in acceptance.regressions
     )

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
@@ -69,13 +69,20 @@ def judge_overall(
             by_zoo.setdefault(run.zoo, []).append(_Member(case, speed, row.rules, run.id))
     if not by_zoo:
         return []
+    slower = {row.id for row in rows if row.speed.status is SpeedStatus.SLOWER}
+    accepted = slower & {row.id for row in rows if row.accepted}
+    known = (each for one in acceptances for each in one.regressions if each.change is not None)
+    slower |= {each.id for each in known if each.runner == results.name}
 
     def judged(members: Sequence[_Member], zoo: str | None = None) -> Overall:
         overall = _judge(members, results, zoo)
         if overall.verdict is Verdict.PASS:
             return overall
+        rest = _judge(_without(members, slower), results, zoo)
+        lowest = rest.interval[0] if rest.interval else rest.change
+        overall = replace(overall, rest=rest.change, lowest_rest=lowest)
         is_accepted = is_overall_covered(overall, acceptances) or (
-            _judge(_less_accepted(members, rows), results, zoo).verdict is Verdict.PASS
+            _judge(_without(members, accepted), results, zoo).verdict is Verdict.PASS
         )
         return replace(overall, verdict=Verdict.REVIEW, accepted=True) if is_accepted else overall
 
@@ -214,13 +221,12 @@ def _suggest_drop(glanced: Sequence[_Member], threshold: float) -> bool:
     return found.change < -threshold and found.mean + found.margin(_NEEDLESS_FOLLOW_UPS) < 0
 
 
-def _less_accepted(members: Sequence[_Member], rows: Sequence[CaseResult]) -> list[_Member]:
-    """As if the rows whose slowdown was accepted had not changed, so that none is blamed twice."""
-    accepted = {row.id for row in rows if row.accepted and row.speed.status is SpeedStatus.SLOWER}
+def _without(members: Sequence[_Member], ids: Collection[str]) -> list[_Member]:
+    """As if these rows had not changed, so that none is blamed or excused twice."""
     unmoved = Speed(status=SpeedStatus.UNCHANGED, change=0)
     return [
         replace(each, case=replace(each.case, pairs=()), speed=unmoved)
-        if each.case.id in accepted
+        if each.case.id in ids
         else each
         for each in members
     ]

@@ -149,7 +149,8 @@ class Overall:
 
     `interval` is its two-sided 95% interval. `same_code` says that every case has the same
     fingerprint on both sides. `zoo` is set if the cases are only that zoo's. `verdict` and
-    `accepted` are as for a row.
+    `accepted` are as for a row. Where it is not green, `rest` is its change without the rows that
+    are slower or were accepted as slower, and `lowest_rest` the low end of that one's interval.
     """
 
     LEAST_CASES: ClassVar[int] = 5
@@ -164,6 +165,8 @@ class Overall:
     zoo: str | None = None
     verdict: Verdict = Verdict.PASS
     accepted: bool = False
+    rest: float | None = None
+    lowest_rest: float | None = None
 
     @property
     def id(self) -> str:
@@ -196,11 +199,13 @@ class Regression:
 
     `change` is the low end of its interval if it was slower; `errors` are set if it was wrong.
     `costs`, `budgets` and `metrics` are those past their limits; `breaks` what callers must follow.
+    `rest` is the suite's `lowest_rest`.
     """
 
     id: str
     runner: str
     change: Annotated[float, Field(ge=-1)] | None = None
+    rest: Annotated[float, Field(ge=-1)] | None = None
     errors: tuple[OutputError, ...] = ()
     costs: tuple[CostChange, ...] = ()
     budgets: tuple[BudgetResult, ...] = ()

@@ -225,6 +225,23 @@ def test_rows_that_were_accepted_one_by_one_are_not_blamed_again(rest, verdict):
     assert (report.overall.status, report.verdict) == ("slower", verdict)
 
 
+@pytest.mark.parametrize("count", [6, 20])
+def test_a_drop_that_one_row_earned_covers_no_even_drop_of_the_same_mean(count):
+    shown = [case("m0", 0.985**count - 1), *suite(0, count)[1:]]
+    acceptances = [acceptance_of(*shown)]
+
+    again, even = (judged(*each, acceptances=acceptances) for each in (shown, suite(-0.015, count)))
+
+    assert even.overall.change == pytest.approx(again.overall.change, abs=1e-4)
+    assert (again.verdict, even.verdict) == ("review", "fail")
+
+
+def test_an_accepted_row_that_falls_within_its_threshold_leaves_the_suite_covered():
+    acceptance = acceptance_of(*suite(-0.04, 10)[:5], *suite(-0.025, 10)[5:])
+
+    assert judged(*suite(-0.027, 10), acceptances=[acceptance]).verdict == "review"
+
+
 def test_the_same_code_counts_as_no_change_whatever_its_one_pair_shows():
     alone = judged(*glanced(-0.029, 0.01, -0.02, -0.025, 0))
     mixed = judged(*glanced(0.029, 0.029, 0.029), *suite(-0.024))
