@@ -21,9 +21,11 @@ class Failure:
     """Why something gave no result: one line of `cause`, and the end of its raw `log`.
 
     `foreign_code` says that the side was stopped, since it would have run code that is not its own.
+    `detail` is the cause without the name of an exception.
     """
 
     cause: str
     log: str = ""
     foreign_code: bool = False
     trouble: Annotated[Trouble | None, NOT_STORED] = field(default=None, compare=False)
+    detail: Annotated[str, NOT_STORED] = field(default="", compare=False)

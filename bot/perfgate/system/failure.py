@@ -48,12 +48,13 @@ class SideError(Exception):
         cause = ": ".join(filter(None, (exception, self.detail)))
         said = (trouble for words, trouble in _OF_WORDS.items() if re.search(words, cause))
         trouble = next(said, _OF_EXCEPTION.get(exception or ""))
-        self.failure = Failure(cause=cause, log=log, trouble=trouble)
+        self.failure = Failure(cause=cause, log=log, trouble=trouble, detail=self.detail)
         super().__init__(cause)
 
     def during(self, occasion: str) -> "SideError":
         """The same error, with a cause that starts with the occasion."""
-        self.failure = replace(self.failure, cause=f"{occasion}: {self.failure.cause}")
+        cause, detail = (f"{occasion}: {x}" for x in (self.failure.cause, self.failure.detail))
+        self.failure = replace(self.failure, cause=cause, detail=detail)
         return self
 
     @property
