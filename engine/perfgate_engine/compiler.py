@@ -102,6 +102,14 @@ def load_plan(
     return executable
 
 
+def prepare_plan(plan: Plan, options: Options, threads: int) -> int:
+    if options.target is not Target.CUDA:
+        return 0
+    with _needs_cuda_extra():
+        from perfgate_engine.cuda.executable import prepare_kernels
+    return prepare_kernels(plan, options, threads)
+
+
 def check_device(target: Target) -> None:
     """Raise DeviceError unless a kernel runs on the target."""
     if target is Target.CUDA:

@@ -44,6 +44,15 @@ class Program:
         """The steps for the `shapes` that it was compiled with, if those alone decide them."""
         return self._plan
 
+    def prepare(self, threads: int = 0) -> int:
+        """Write the GPU's kernels for `shapes` ahead, and count the steps that are not tuned yet.
+
+        With `threads`, the kernels that tuning will try are compiled on so many. After
+        `check_device`, none of this gives the device any work.
+        """
+        stages = self._specialiser.remembered()
+        return sum(compiler.prepare_plan(each.plan, each.options, threads) for each in stages)
+
     def run(self, feeds: Feeds) -> Outputs:
         """The outputs by name, in the graph's order."""
         with self._running:

@@ -126,7 +126,7 @@ def test_each_case_keeps_both_sides_on_one_of_the_idle_cards_that_are_alike(
     folder.zoo(*map(entry, "abc"))
 
     with locked.lock:
-        checked = folder.check(target="cuda")
+        checked = folder.check("--no-shortcut", target="cuda")
 
     used = {(use.case, use.card) for use in diary() if use.case}
     assert used == {("a", first.id), ("b", spare.id), ("c", first.id)}
@@ -191,7 +191,7 @@ def test_a_case_that_finds_the_card_full_gets_all_of_it_and_still_interleaves(
     once = f"if not os.path.exists({mark!r}): open({mark!r}, 'w'); raise MemoryError('full')"
     folder.zoo(entry("a", ON_LOAD=once), entry("b"))
 
-    checked = folder.check(target="cuda")
+    checked = folder.check("--no-shortcut", target="cuda")
 
     assert Path(mark).exists()
     assert checked.gate == ("pass", 0)

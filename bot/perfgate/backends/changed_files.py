@@ -3,14 +3,16 @@
 import json
 import re
 import sys
-from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from perfgate.backends.engine_code import read_source
-from perfgate.records import Role
 from perfgate.sides.sides import Side
 from perfgate.sides.subjects import Subject
 
+PROSE = re.compile(
+    r"(?i).*\.(md|rst|adoc|png|jpe?g|gif|svg|pdf)|(.*/)?(LICEN[CS]E|NOTICE|README|models\.yaml)"
+    r"|\.github/.*"
+)
 _LOADS_CODE = ("PATH", "PRELOAD")
 _STARTUP_MODULES = ("sitecustomize", "usercustomize")
 _WORD = re.compile(r"[\w-]+(?:\.[\w-]+)*")
@@ -23,40 +25,44 @@ def brings_other_code(subject: Subject) -> bool:
     return bool(entry.setup or entry.python) or any(n.endswith(_LOADS_CODE) for n in entry.env)
 
 
+def differ_only_in_prose(base: Subject, head: Subject) -> bool:
+    """Head must hold each changed file, or it could not be seen to open it."""
+    root, changed = head.side.checkout.root, head.side.changed
+    return (
+        all(PROSE.fullmatch(name) and (root / name).is_file() for name in changed)
+        and not (brings_other_code(base) or brings_other_code(head))
+        and base.side.engine_digest == head.side.engine_digest
+    )
+
+
 def may_use_changed_files(subject: Subject) -> bool:
     """Whether Python starts with one, or the zoo's settings name one."""
-    entry, changed = subject.case.entry, _changed(subject)
+    entry, changed = subject.case.entry, _changed(subject.side)
     words = set(_WORD.findall(json.dumps([entry.options, entry.env], ensure_ascii=False)))
     return any(path.stem in _STARTUP_MODULES or words.intersection(path.parts) for path in changed)
 
 
-def engine_may_use_changed_files(subject: Subject, engine: Path) -> bool:
+def engine_may_use_changed_files(side: Side, engine: Path) -> bool:
     """Whether the engine's source names a changed file outside itself."""
-    root, changed = subject.side.checkout.root, _changed(subject)
+    root, changed = side.checkout.root, _changed(side)
     if not changed:
         return False
     if any(path.is_symlink() and path.is_dir() for path in engine.rglob("*")):
         return True
-    mentioned, imported = _names_in(b"\n".join(read_source(engine, engine).values()))
+    text = b"\n".join(read_source(engine, engine).values()).decode(errors="replace")
+    mentioned = set(_WORD.findall(text))
+    imported = set(re.findall(r"\w+", " ".join(_IMPORTED.findall(text))))
     outside = [path for path in changed if not (root / path).is_relative_to(engine)]
-    if imported & _project_modules(subject.side, engine):
+    if imported & _project_modules(side, engine):
         # What that module imports in turn is unknown.
         return any(path.suffix != ".md" for path in outside)
     return any(path.name in mentioned and path.name != "__init__.py" for path in outside)
 
 
-@lru_cache(maxsize=len(Role))
-def _names_in(source: bytes) -> tuple[set[str], set[str]]:
-    """Every word of it, and the modules that it imports."""
-    text = source.decode(errors="replace")
-    return set(_WORD.findall(text)), set(re.findall(r"\w+", " ".join(_IMPORTED.findall(text))))
+def _changed(side: Side) -> list[PurePosixPath]:
+    return [PurePosixPath(name) for name in side.changed]
 
 
-def _changed(subject: Subject) -> list[PurePosixPath]:
-    return [PurePosixPath(name) for name in subject.side.changed]
-
-
-@lru_cache(maxsize=len(Role))
 def _project_modules(side: Side, engine: Path) -> set[str]:
     """The names by which the project's Python outside the engine can be imported."""
     names = {*(side.checkout.tracked or ()), *side.changed}

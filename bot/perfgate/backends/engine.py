@@ -20,7 +20,6 @@ from perfgate.backends.protocol import About, Code
 from perfgate.backends.worker.runtime import Message
 from perfgate.packages import engine_version
 from perfgate.sides.subjects import Subject
-from perfgate.system.digests import digest_source
 from perfgate.system.failure import SideError, blaming
 from perfgate.system.target import Target
 
@@ -44,17 +43,17 @@ class EngineBackend(WorkerBackend):
 
     def code(self) -> Code:
         subject, package = self.subject, Path(self._open()["origin"]).resolve()
-        root = self._root or package
+        side, root = subject.side, self._root or package
         is_whole = not (
             brings_other_code(subject)
             or may_use_changed_files(subject)
-            or engine_may_use_changed_files(subject, root)
+            or side.once(root, lambda: engine_may_use_changed_files(side, root))
         )
         if not self._is_traced:
-            return Code(is_whole=is_whole, rest=digest_source(root))
+            return Code(is_whole=is_whole, rest=side.engine_digest or str(package))
         message = self._call("footprint")
         footprint = TypeAdapter(Footprint).validate_python(message) if message else None
-        source = read_source(root.resolve(), package)
+        source = side.once("engine's source", lambda: read_source(root.resolve(), package))
         return Code(is_whole=is_whole, source=source, footprint=footprint)
 
     def dry_run(self, shapes: Mapping[str, tuple[int, ...]]) -> CompiledPlan:

@@ -81,7 +81,7 @@ class WorkerBackend(ABC):
             python=self._python,
             company=launch.company,
         )
-        self._channel.send("open", task=asdict(task))
+        self._channel.send("open", task=asdict(task), notes_files=launch.for_both)
 
     @abstractmethod
     def code(self) -> Code: ...
@@ -95,26 +95,22 @@ class WorkerBackend(ABC):
         self._outputs_file.unlink(missing_ok=True)
 
     def start_planning(self) -> None:
-        self._open()
-        self._channel.send("plan", shapes={x.name: x.shape for x in self.subject.inputs.shapes})
-
-    def finish_planning(self) -> int | None:
-        card_bytes: int | None = self._receive()
-        return card_bytes
+        self._send("plan", shapes={x.name: x.shape for x in self.subject.inputs.shapes})
 
     def start_device(self) -> None:
-        self._open()
-        self._channel.send("start_device")
+        self._send("start_device")
 
-    def finish_device(self) -> None:
-        self._receive()
+    def start_preparing(self, threads: int) -> None:
+        self._send("prepare", threads=threads)
+
+    def finish(self) -> int:
+        return int(self._receive() or 0)
 
     def start_loading(self) -> None:
         if self.instances:
             self._call("unload")
             self.restart_timeout()
-        self._open()
-        self._channel.send("load", inputs=str(self.subject.inputs.path))
+        self._send("load", inputs=str(self.subject.inputs.path))
 
     def pauses(self) -> bool:
         with blaming(self.role), own_imports(self.subject.side, self._workspace):
@@ -193,6 +189,11 @@ class WorkerBackend(ABC):
         held: int = self._call("held_bytes")
         return held
 
+    def has_opened_changes(self) -> bool:
+        side = self.subject.side
+        files = [str(side.checkout.root / name) for name in side.changed]
+        return bool(self._call("has_opened", files=files))
+
     def restart_timeout(self) -> None:
         self._channel.restart_timeout()
 
@@ -241,7 +242,10 @@ class WorkerBackend(ABC):
         with blaming(self.role), own_imports(self.subject.side, self._workspace):
             return self._channel.receive()
 
-    def _call(self, call: str, **arguments: object) -> Any:
+    def _send(self, call: str, **arguments: object) -> None:
         self._open()
         self._channel.send(call, **arguments)
+
+    def _call(self, call: str, **arguments: object) -> Any:
+        self._send(call, **arguments)
         return self._receive()

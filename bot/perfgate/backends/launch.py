@@ -15,7 +15,8 @@ class Launch:
     """`timeout_s` can only shorten the zoo's. `on_tuning` gets the runtime's progress lines.
 
     `other` is the other side, where this process will be asked for its code to compare with that.
-    A process that `profiles` may give up speed for truer times of its steps.
+    A process that `profiles` may give up speed for truer times of its steps. One that runs
+    `for_both` sides notes the files that it opens.
     """
 
     subject: Subject
@@ -25,6 +26,7 @@ class Launch:
     company: Company = NO_COMPANY
     other: Subject | None = None
     profiles: bool = False
+    for_both: bool = False
 
     @property
     def limit_s(self) -> float:

@@ -5,15 +5,11 @@ import re
 from collections.abc import Collection, Mapping
 from pathlib import Path, PurePosixPath
 
-from perfgate.backends.changed_files import may_use_changed_files
+from perfgate.backends.changed_files import PROSE, may_use_changed_files
 from perfgate.backends.protocol import Code
 from perfgate.sides.subjects import Subject
 from perfgate.system.digests import digest_values, file_sha256
 
-_PROSE = re.compile(
-    r"(?i).*\.(md|rst|adoc|png|jpe?g|gif|svg|pdf)|(.*/)?(LICEN[CS]E|NOTICE|README|models\.yaml)"
-    r"|\.github/.*"
-)
 _BESIDE_THE_PRODUCT = re.compile(r"(docs?|tests?|examples?)/.*|.*\.(py|onnx)")
 _STARTS_PROGRAMS = (b"subprocess", b"os.system", b"multiprocessing")
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
@@ -64,7 +60,7 @@ def _is_harmless(
 ) -> bool:
     """Prose is, and so is Python that was not imported, unless the loaded code names the file."""
     path = PurePosixPath(name)
-    if _PROSE.fullmatch(name):
+    if PROSE.fullmatch(name):
         return os.fsencode(path.name) not in code
     if not (is_traceable and _BESIDE_THE_PRODUCT.fullmatch(name)):
         return False

@@ -107,15 +107,16 @@ class Resident(Backend, Protocol):
     compile_s: float | None
 
     def start_planning(self) -> None:
-        """Do ahead whatever loading can without the card. It returns at once."""
-
-    def finish_planning(self) -> int | None:
-        """The memory that it will need on the card, if it can tell."""
+        """Do ahead what needs no card. Gives the memory that it will need there, if it can tell."""
 
     def start_device(self) -> None:
-        """Do ahead what only a process's first load needs of the card. It returns at once."""
+        """Do ahead what only a process's first load needs of the card."""
 
-    def finish_device(self) -> None: ...
+    def start_preparing(self, threads: int) -> None:
+        """Write kernels, and compile those to be tuned on any `threads`. Counts untuned steps."""
+
+    def finish(self) -> int:
+        """Wait for one of those three, which return at once, and take the number that it gives."""
 
     def start_loading(self) -> None:
         """Replace the instance with a fresh one. It returns at once, so two can load together."""
@@ -143,5 +144,8 @@ class Resident(Backend, Protocol):
     def peak_bytes(self) -> int | None: ...
 
     def held_bytes(self) -> int: ...
+
+    def has_opened_changes(self) -> bool:
+        """Whether a process that runs for both sides has read a file in which they differ."""
 
     def restart_timeout(self) -> None: ...

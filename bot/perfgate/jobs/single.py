@@ -38,7 +38,7 @@ class WorkingTree:
         recorder = Recorder({self.side: subject.case})
         recorder.prepared(subject)
         examiner = Examiner(self.preparer, self.workspace)
-        trial = Trial(recorder, {Role.HEAD: subject}, HeadAlone(), examiner, Seat())
+        trial = Trial(HeadAlone(), examiner, recorder, {Role.HEAD: subject}, Seat())
         self.workspace.resources.callback(trial.crew.dismiss)
         return trial
 
@@ -79,6 +79,6 @@ def require_working(trial: Trial) -> None:
 
 def _explain(failure: Failure, case_id: str) -> PerfgateError:
     speaks_for_itself = failure.trouble in (Trouble.DEVICE, Trouble.MODEL)
-    cause = failure.cause.split("Error: ", 1)[-1] if speaks_for_itself else failure.cause
+    cause = failure.detail if speaks_for_itself else failure.cause
     kind = UsageError if failure.trouble in (None, Trouble.MODEL) else RunError
     return kind(f"{case_id}: {cause}", log=failure.log)

@@ -26,6 +26,7 @@ from perfgate.records import (
     OutputError,
     Rules,
 )
+from perfgate.zoo.backends import is_timed_from_outside
 
 # An error past its limit may grow by no more than two runs of one kernel differ. Any real
 # allowance would be taken anew from each base, and so compound.
@@ -71,7 +72,7 @@ def _judge_outputs(case: CaseRun, rules: Rules, *, is_vouched_for: bool) -> Accu
         return Accuracy(status=AccuracyStatus.SKIPPED)
     if not head.accuracy:
         was_timed = bool(case.pairs or head.observations)
-        if was_timed and head.failure is None and not head.is_timed_from_outside:
+        if was_timed and head.failure is None and not is_timed_from_outside(head.backend):
             return next(missing_evidence([AccuracyCheck()], rules))
         return Accuracy(status=AccuracyStatus.SKIPPED)
     changes = case.output_changes

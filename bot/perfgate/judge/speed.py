@@ -18,7 +18,9 @@ _LEAST_REAL_CHANGE = 0.0075
 def wants_another_pair(case: CaseRun, total_cases: int) -> bool:
     """Whether to measure one more pair. Ask before each, the first included."""
     rules = governing_rules(case)
-    if obstacle(case) or (not case.pairs and passes_screen(case, rules)):
+    if obstacle(case) or (
+        not case.pairs and (case.ran_head_for_both or passes_screen(case, rules))
+    ):
         return False
     values = [sequential.log_ratio(pair) for pair in case.pairs]
     identical = is_identical(case)
@@ -76,6 +78,10 @@ def judge_speed(case: CaseRun, rules: Rules, total_cases: int, *, screened: bool
         return blocked
     if case.pairs:
         return judge_pairs(case, rules, total_cases)
+    if case.ran_head_for_both and is_identical(case):
+        reason = "only prose changed, and the sides run the same code, so head ran for both"
+        speed = unpaired(case, SpeedStatus.UNCHANGED, reason)
+        return replace(speed, rate_base=speed.rate_head, change=0, identical=True)
     if passes_screen(case, rules):
         return against_stored(case, SpeedStatus.UNCHANGED, "within the threshold of the stored run")
     if screened and case.stored is None:

@@ -79,4 +79,4 @@ def in_pairs(case: CaseRun, total_cases: int) -> list[Role]:
     """Pairs until the case is settled. A head that has no partner still gets a rate."""
     if wants_another_pair(case, total_cases):
         return [Role.BASE, Role.HEAD]
-    return [] if case.pairs else HeadAlone().next_sides(case)
+    return [] if case.pairs or case.ran_head_for_both else HeadAlone().next_sides(case)

@@ -76,7 +76,8 @@ def take_turns(
 
     After the minimum, bursts go on until the result is steady to a third of `threshold`, or has
     taken `limit_s`. That depends on the scatter alone, so it favours neither side. Two
-    instances that are `identical` also stop as soon as they agree to within the threshold.
+    instances that are `identical` also stop as soon as they agree to within the threshold, and
+    one that runs for both such sides stops after two bursts.
 
     The last instance then runs alone for the rest of `watch`, to show stalls that are further
     apart. After any stall that would matter, the turns go on until it is clear whether it recurs,
@@ -124,6 +125,8 @@ class _Turns:
             self._latencies[index].append(self._instances[index].burst(self._runs))
 
     def is_steady(self, limit_s: float, *, identical: bool) -> bool:
+        if identical and self._other is None:
+            return bool(self.count)
         if self.count < MIN_BURSTS:
             may_stop = identical and self.count >= _BURSTS_TO_AGREE
             limit = math.log1p(self._threshold)

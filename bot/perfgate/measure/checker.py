@@ -1,21 +1,24 @@
 """A trial's accuracy: each side's outputs go to its exam, before, during and after timing."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
 from perfgate.backends.protocol import Backend, Code
+from perfgate.judge.budgets import needs_usages
 from perfgate.judge.speed import is_identical
 from perfgate.measure.accuracy.exam import Exam
 from perfgate.measure.approach import Approach
 from perfgate.measure.crew import Crew
-from perfgate.measure.fingerprint import Identity, identify
+from perfgate.measure.fingerprint import Identity, identify, look_alike
 from perfgate.measure.metric_commands import command_metrics
 from perfgate.measure.recorder import Recorder
 from perfgate.records import Role
 from perfgate.sides.subjects import Subject
 from perfgate.system.arrays import Arrays
 from perfgate.system.failure import SideError, failure_of
+from perfgate.system.threads import meanwhile
 
 
 class Checker:
@@ -26,38 +29,59 @@ class Checker:
     ) -> None:
         self._crew, self._recorder, self._approach, self._exam = crew, recorder, approach, exam
         self.identity = Identity()
+        self._reads_changes = False
 
     @property
     def same_code(self) -> bool:
         """Whether the sides are equal in everything, and not only in what this model met."""
         return is_identical(self._recorder.record) and self.identity.is_verbatim
 
+    def head_may_run_for_both(self) -> bool:
+        """On a shared card, where starting the base would be half of such a case's time."""
+        crew = self._crew
+        if not (self._approach.trusts_fingerprints() and crew.seat.overlaps and crew.together):
+            return False
+        base, head = map(crew.subjects.get, (Role.BASE, Role.HEAD))
+        if not (base and head) or needs_usages(self._recorder.rules):
+            return False
+        return look_alike(base, head, crew.workspace.target)
+
     def check_first(self) -> Mapping[Role, Arrays]:
         """Run each side once, and give its outputs. The instances stay, for the first pair."""
-        crew, recorder = self._crew, self._recorder
+        crew, recorder, exam = self._crew, self._recorder, self._exam
         outputs: dict[Role, Arrays] = {}
         codes: dict[Role, tuple[Subject, Code]] = {}
 
+        def pending() -> list[Subject]:
+            done = {*outputs, *([Role.BASE] if crew.for_both else [])}
+            left = (each for each in crew.subjects.values() if each.role not in done)
+            return list(filter(self._runs_untimed, left))
+
         def run_each() -> None:
-            pending = [each for each in crew.subjects.values() if each.role not in outputs]
-            for backends in crew.turns(list(filter(self._runs_untimed, pending))):
+            for backends in crew.turns(pending()):
                 for backend in backends:
                     own = backend.outputs()
                     codes[backend.role] = backend.subject, backend.code()
                     self._describe(backend)
                     outputs[backend.role] = own
 
-        if self._exam and crew.seat.overlaps:
-            self._exam.compute_references()  # before it holds up the card
-        crew.survive(run_each)
-        crew.seat.step_off()
+        with ExitStack() as references:
+            if exam and crew.seat.overlaps:
+                # Kernels get the cores first, since the card waits for those.
+                crew.survive(lambda: crew.start(pending()))
+                ahead = partial(exam.compute_references, stress=not crew.for_both)
+                references.enter_context(meanwhile(ahead))
+            crew.survive(run_each)
+            crew.seat.step_off()
         working = {role: own for role, own in outputs.items() if role in crew.subjects}
-        self.identity = identify({role: codes[role] for role in working}, crew.workspace.target)
-        if self._approach.trusts_fingerprints():
-            for role, fingerprint in self.identity.fingerprints.items():
-                recorder.fingerprinted(role, fingerprint)
-        if self._exam and Role.HEAD in crew.subjects:
-            self._examine(self._exam, partial(self._exam.first_run, working))
+        sides = {role: codes[role] for role in working}
+        if crew.for_both and working:
+            sides[Role.BASE] = crew.subjects[Role.BASE], codes[Role.HEAD][1]
+        self.identity = identify(sides, crew.workspace.target)
+        if self._approach.trusts_fingerprints() and not (crew.for_both or self._reads_changes):
+            recorder.fingerprinted(self.identity.fingerprints)
+        if exam and Role.HEAD in crew.subjects:
+            self._examine(exam, partial(exam.first_run, working, spares_base=crew.for_both))
         elif self._ends_outputs(outputs):
             recorder.lacks_outputs()
         return working
@@ -85,6 +109,17 @@ class Checker:
                 called = backend.resident.call_outputs(unseen or exam.timed(role))
                 exam.later_run(role, called, "in a whole call")
         recorder.examined(exam)
+
+    def vouch_for_base(self) -> None:
+        """Once head has been timed and checked for both, unless anything calls for the base."""
+        exam, fingerprints = self._exam, self.identity.fingerprints
+        for head in self._crew.loaded:
+            self._reads_changes = head.has_opened_changes()
+            is_sound = self._recorder.side(Role.HEAD).observations and not (
+                self._reads_changes or (exam and exam.suspects_head())
+            )
+            if is_sound and fingerprints:
+                self._recorder.fingerprinted(fingerprints, by_head=True)
 
     def check_further(self) -> None:
         """Check head on all other inputs, in its instance if it has one. Call it last in a turn."""

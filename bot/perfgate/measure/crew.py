@@ -33,11 +33,18 @@ def residents(backends: Iterable[Backend]) -> list[Resident]:
     return [backend.resident for backend in backends if backend.resident]
 
 
+def _at_once(workers: Sequence[Resident], start: Callable[[Resident], None]) -> list[int]:
+    for each in workers:
+        start(each)
+    return [each.finish() for each in workers]
+
+
 class Crew:
     """Keeps backends alive from `turns` until `dismiss`. `subjects` are the sides that work.
 
     While `together`, the sides are in memory at the same time. `first_loads` has what each side's
     first instance showed. `host_bytes` is roughly what the workers need of the host's memory.
+    While it runs head `for_both`, no base is started unless its outputs are asked for.
     """
 
     def __init__(
@@ -48,6 +55,7 @@ class Crew:
             workspace = replace(workspace, environ=environ)
         self.workspace, self.seat = workspace, seat
         self.first_loads: dict[Role, Loaded] = {}
+        self.for_both = False
         self._subjects = dict(subjects)
         self._recorder = recorder
         self._backends: dict[Role, Backend] = {}
@@ -87,6 +95,11 @@ class Crew:
                 else:
                     self._subjects = {r: s for r, s in self._subjects.items() if r is not role}
                     self._recorder.fail(role, error.failure)
+
+    def start(self, subjects: Sequence[Subject]) -> None:
+        """Bring them to where they can load together, if they fit."""
+        if self.together:
+            self._start_missing(subjects)
 
     def turns(self, subjects: Sequence[Subject]) -> Iterator[list[Backend]]:
         """Backends with fresh instances: all at once, or else one by one in random order."""
@@ -132,9 +145,12 @@ class Crew:
         roles = [subject.role for subject in subjects]
         for role in self._backends.keys() - roles:
             self._close(role)
-        if missing := [each for each in subjects if each.role not in self._backends]:
-            self._start_all(missing)
+        self._start_missing(subjects)
         self.seat.step_on()
+        if len(subjects) > 1 and not any(each.instances for each in self.loaded):
+            # Lets others' contexts get made first: the driver holds up all loads for them.
+            with self.seat.alone():
+                pass
         stale = [each for each in self.loaded if not each.is_fresh]
         # A runtime that does not pause to tune must not meet the other side while it does.
         in_turn = self.workspace.target is Target.CUDA and not (self.first_loads or self._can_pause)
@@ -155,27 +171,34 @@ class Crew:
             self.first_loads.setdefault(each.role, replace(load, load_s=load.load_s - common_s))
             each.compile_s = each.compile_s and each.compile_s - common_s
 
-    def _start_all(self, subjects: Sequence[Subject]) -> None:
-        """On a GPU, they import and plan while other cases are timed, and then take the seat."""
-        if self.workspace.target is Target.CPU:
-            for subject in subjects:
+    def _start_missing(self, subjects: Sequence[Subject]) -> None:
+        """On a GPU, only their contexts keep other cases from being timed meanwhile."""
+        missing = [each for each in subjects if each.role not in self._backends]
+        if self.workspace.target is Target.CPU or not missing:
+            for subject in missing:
                 self._start(subject)
             return
         self.seat.step_off()
         were_alive = bool(self._backends)
-        with self.workspace.cores.lending(len(subjects)):
-            started = residents([self._start(subject) for subject in subjects])
-            for each in started:
-                each.start_planning()
-            sizes = [each.finish_planning() or math.inf for each in started]
+        with self.workspace.cores.lending(len(missing)):
+            started = residents([self._start(subject) for subject in missing])
+            sizes = [x or math.inf for x in _at_once(started, lambda each: each.start_planning())]
         self._can_pause = math.inf not in sizes
         self.seat.sit(sum(sizes) if self.together and not were_alive else math.inf)
-        for each in started:
-            each.start_device()
-        for each in started:
-            each.finish_device()
-        with self.seat.alone():
-            pass  # Lets others' contexts get made first: the driver holds up all loads for them.
+        _at_once(started, lambda each: each.start_device())
+        if self.seat.is_shared:
+            self.seat.step_off()
+            self._prepare(started)
+
+    def _prepare(self, started: Sequence[Resident]) -> None:
+        """The sides mostly need the same kernels, so one compiles them."""
+        cores = self.workspace.cores
+        with cores.lending(len(started)):
+            untuned = _at_once(started, lambda each: each.start_preparing(0))
+        if any(untuned):
+            neediest, threads = started[untuned.index(max(untuned))], max(int(cores.total) // 2, 1)
+            with cores.lending(threads):
+                _at_once([neediest], lambda each: each.start_preparing(threads))
 
     def _start(self, subject: Subject) -> Backend:
         others = (each for each in self._subjects.values() if each.role is not subject.role)
@@ -186,6 +209,7 @@ class Crew:
             on_tuning=self._show_tuning,
             company=self.seat.company,
             other=other,
+            for_both=self.for_both,
         )
         backend = self._backends[subject.role] = start_backend(launch)
         return backend

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from perfgate.backends.changed_files import differ_only_in_prose
 from perfgate.backends.engine_code import changed_parts, live_parts
 from perfgate.backends.protocol import Code
 from perfgate.records import Role
@@ -24,6 +25,12 @@ class Identity:
     changed_code: tuple[str, ...] = ()
     is_verbatim: bool = True
     is_other_code: bool = False
+
+
+def look_alike(base: Subject, head: Subject, target: Target) -> bool:
+    """Whether the sides are the same in all that can be told before either runs."""
+    old, new = (_fingerprint(each, Code(is_whole=True), {}, target) for each in (base, head))
+    return old == new and differ_only_in_prose(base, head)
 
 
 def identify(sides: Mapping[Role, tuple[Subject, Code]], target: Target) -> Identity:

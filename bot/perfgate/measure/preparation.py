@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import starmap
 
 from perfgate.backends.device import Claim
 from perfgate.measure.accuracy.examiner import Examiner
 from perfgate.measure.approach import Approach
 from perfgate.measure.recorder import Recorder
-from perfgate.measure.seats import Seat, assign_seats
+from perfgate.measure.seats import assign_seats
 from perfgate.measure.trial import Trial
 from perfgate.records import Role
 from perfgate.sides.preparing import Preparer
@@ -22,7 +24,7 @@ from perfgate.system.workspace import Workspace
 # For a card's timed worker, and for the thread that drives it.
 _TIMING_CORES = 2
 # Each holds a few copies of one case's inputs.
-_EXAM_SETTERS = 4
+_PREPARERS = 8
 
 
 def prepare_trials(
@@ -32,18 +34,21 @@ def prepare_trials(
     planned = (each for one in recorders if one.record.head for each in one.cases.items())
     preparer = Preparer(workspace, planned)
     workspace.progress.advance(Stage(Activity.PREPARING), 0.0, None)
-    sides = [_prepare_sides(each, preparer, claim) for each in recorders]
-    claim.confirm()
-    seats = assign_seats(([*each.cases.values()] for each in recorders), claim)
-    if cards := {seat.cards[0] for seat in seats if seat.overlaps}:
-        spare = Quota(max(usable_cores() - _TIMING_CORES * len(cards), 1))
-        workspace = replace(workspace, cores=spare, overlaps=True)
-    examiner = Examiner(preparer, workspace)
-
-    def trial(recorder: Recorder, subjects: dict[Role, Subject], seat: Seat) -> Trial:
-        return Trial(recorder, subjects, approach, examiner, seat)
-
-    with open_threads(_EXAM_SETTERS) as threads:
+    with open_threads(min(_PREPARERS, usable_cores())) as threads:
+        prepare = partial(_prepare_sides, preparer=preparer, claim=claim)
+        ahead = {
+            each: threads.submit(prepare, each)
+            for each in (recorders if claim.overlaps and claim.default else ())
+            if each.record.head and all(starmap(preparer.obtain, each.cases.items()))
+        }
+        sides = [ahead[each].result() if each in ahead else prepare(each) for each in recorders]
+        claim.confirm()
+        seats = assign_seats(([*each.cases.values()] for each in recorders), claim)
+        if cards := {seat.cards[0] for seat in seats if seat.overlaps}:
+            spare = Quota(max(usable_cores() - _TIMING_CORES * len(cards), 1))
+            workspace = replace(workspace, cores=spare, overlaps=True)
+        examiner = Examiner(preparer, workspace)
+        trial = partial(Trial, approach, examiner)
         trials = list((threads.map if cards else map)(trial, recorders, sides, seats))
     alone = (each for each in trials if not each.crew.seat.overlaps)
     examiner.references.compute([each.exam.wanted for each in alone if each.exam])

@@ -109,8 +109,10 @@ class Recorder:
     def loaded(self, role: Role, compile_s: float, plan: Plan | None) -> None:
         self._set(role, replace(self.side(role), compile_s=compile_s, plan=plan))
 
-    def fingerprinted(self, role: Role, fingerprint: str) -> None:
-        self._set(role, replace(self.side(role), fingerprint=fingerprint))
+    def fingerprinted(self, fingerprints: Mapping[Role, str], *, by_head: bool = False) -> None:
+        for role, fingerprint in fingerprints.items():
+            self._set(role, replace(self.side(role), fingerprint=fingerprint))
+        self._record = replace(self._record, ran_head_for_both=by_head)
 
     def fail(self, role: Role, failure: Failure, *, prepared: bool = True) -> None:
         failure = self._as_shown(role, failure)
@@ -178,8 +180,9 @@ class Recorder:
     def _as_shown(self, role: Role, failure: Failure) -> Failure:
         """Paths inside the side's checkout become relative, as users know them."""
         root = next(f"{side.checkout.root}/" for side in self.cases if side.role is role)
-        cause, log = (text.replace(root, "") for text in (failure.cause, failure.log))
-        return replace(failure, cause=cause, log=log)
+        texts = (failure.cause, failure.detail, failure.log)
+        cause, detail, log = (text.replace(root, "") for text in texts)
+        return replace(failure, cause=cause, detail=detail, log=log)
 
 
 def _blank_side(side: Side, case: Case) -> SideRun:

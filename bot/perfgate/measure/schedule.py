@@ -102,11 +102,24 @@ class Schedule:
         lanes.run(account.trial.crew, turn)
 
     def _check(self, account: _Account) -> None:
-        checker = account.trial.checker
-        checker.check_first()
-        account.verified = True
+        trial = account.trial
+        if trial.checker.head_may_run_for_both():
+            self._run_head_for_both(account)
+        if not trial.record.ran_head_for_both:
+            trial.checker.check_first()
+            self._use_loaded_instances(account)
+        trial.checker.check_further()
+
+    def _run_head_for_both(self, account: _Account) -> None:
+        """What it finds stays in the record, also where the case then starts anew with its base."""
+        trial = account.trial
+        trial.crew.for_both = True
+        trial.checker.check_first()
         self._use_loaded_instances(account)
-        checker.check_further()
+        trial.crew.survive(trial.checker.vouch_for_base)
+        trial.crew.for_both = False
+        if not trial.record.ran_head_for_both:
+            trial.crew.dismiss()
 
     def _soak(self, trials: Sequence[Trial]) -> None:
         for done, trial in enumerate(trials):
@@ -118,6 +131,7 @@ class Schedule:
 
     def _use_loaded_instances(self, account: _Account) -> None:
         """Time the instances that accuracy loaded, if that takes no more than this case's share."""
+        account.verified = True
         cost_s = account.trial.timer.loaded_timing_s()
         fits = cost_s is not None and cost_s <= self._share_left_s(account)
         if fits and account.trial.timer.wants_more():

@@ -74,6 +74,9 @@ class Timer:
 
     def _roles(self) -> list[Role]:
         recorder, subjects = self._recorder, self._crew.subjects
+        if self._crew.for_both:
+            is_due = Role.HEAD in subjects and not recorder.side(Role.HEAD).observations
+            return [Role.HEAD] if is_due else []
         if Role.HEAD in subjects:
             return self._approach.next_sides(recorder.record)
         # Only a timed call can tell whether the base's command shares head's failure.
@@ -116,7 +119,7 @@ class Timer:
             head_last,
             threshold=self._recorder.rules.threshold,
             limit_s=limit_s,
-            identical=len(loaded) > 1 and is_identical(record),
+            identical=self._crew.for_both or (len(loaded) > 1 and is_identical(record)),
             least_bursts=bursts_to_meet_stalls(record),
             watch=self._approach.watch().within(timeout_s / 8) if wants_watch(record) else None,
             patience_s=min(PATIENCE_S, timeout_s / 4),
@@ -135,7 +138,8 @@ class Timer:
         roles = {role for role, each in self._crew.subjects.items() if each.backend.stays_loaded}
         if not (self._approach.weighs_costs() and Role.HEAD in roles):
             return False
-        is_compared = Role.BASE in roles and wants_another_usage(record)
+        is_spared = self._crew.for_both or record.ran_head_for_both
+        is_compared = Role.BASE in roles and not is_spared and wants_another_usage(record)
         return is_compared or wants_usage_for_budget(record)
 
     def _weigh_again(self) -> None:

@@ -21,10 +21,10 @@ class Trial:
 
     def __init__(
         self,
-        recorder: Recorder,
-        subjects: Mapping[Role, Subject],
         approach: Approach,
         examiner: Examiner,
+        recorder: Recorder,
+        subjects: Mapping[Role, Subject],
         seat: Seat,
     ) -> None:
         if recorder.record.head:

@@ -116,11 +116,6 @@ class SideRun:
     soaks: tuple[Soak, ...] = ()
     metrics: tuple[MetricValue, ...] = ()
 
-    @property
-    def is_timed_from_outside(self) -> bool:
-        """Whether a command or a results table gave its times, and so need give nothing else."""
-        return self.backend == "command"
-
 
 @record
 class StoredLatency:
@@ -158,7 +153,8 @@ class CaseRun:
     `slowdown` and `fault_search` are set where the case was found slower, or wrong.
     `recent_rates` are the newest stored rates of a case that needs a look, the oldest first.
     `renamed_from` is the base's id, if that is another. `ignored_pin` names a file in which the
-    change pins another runtime, which the case did not run on.
+    change pins another runtime, which the case did not run on. With `ran_head_for_both`, the sides
+    were shown to be the same without starting the base.
     """
 
     id: str
@@ -179,6 +175,7 @@ class CaseRun:
     recent_rates: tuple[Rate, ...] = ()
     renamed_from: str | None = None
     ignored_pin: str | None = None
+    ran_head_for_both: bool = False
 
     def __post_init__(self) -> None:
         if self.base is None and self.head is None:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from perfgate.errors import UsageError
 from perfgate.records import CaseRun, Environment, Revision, Run, SideRun
 from perfgate.results.reading import Results
+from perfgate.zoo.backends import is_timed_from_outside
 
 _UNKNOWN = "unknown"
 
@@ -56,7 +57,7 @@ def _join(case: CaseRun, base: SideRun | None, head: SideRun | None) -> CaseRun:
     if base and head and not head.accuracy:
         # Neither a table nor a baseline has outputs, and that is no loosening of the rules.
         base, head = (replace(s, rules=replace(s.rules, accuracy=False)) for s in (base, head))
-    if base and head and (base.is_timed_from_outside or head.is_timed_from_outside):
+    if base and head and any(map(is_timed_from_outside, (base.backend, head.backend))):
         # A table does not say what ran it, or with how many threads.
         base = replace(base, backend=head.backend, threads=head.threads)
     return replace(case, base=base, head=head)

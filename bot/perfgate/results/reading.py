@@ -131,7 +131,7 @@ def _table_case(model: str, batch: int, times_ms: Sequence[float | None]) -> Cas
     named = _NAMED_PRECISION.search(model.lower())
     entry = Entry(name=model, backend=_TABLE_BACKEND, accuracy=False)
     case = Case(entry, batch, Precision(named[1]) if named else Precision.FP32)
-    side = SideRun(backend="command", rules=rules_of(case))
+    side = SideRun(backend=_TABLE_BACKEND.name, rules=rules_of(case))
     given = [ms for ms in times_ms if ms is not None]
     if len(given) < len(times_ms):
         side = replace(side, failure=Failure(cause="the file has no time for this model"))

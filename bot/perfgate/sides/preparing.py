@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from perfgate.sides.sides import Side
 from perfgate.sides.subjects import NO_MODEL, Inputs, ModelFile, Subject, write_inputs
 from perfgate.system.arrays import Arrays
 from perfgate.system.digests import digest_values, file_sha256
+from perfgate.system.threads import Once
 from perfgate.system.workspace import Workspace
 from perfgate.zoo import Case, CommandSource, FileSource, UrlSource, fetch_model, model_digest
 from perfgate.zoo.datasets import Dataset
@@ -33,11 +35,19 @@ class Preparer:
     def __init__(self, workspace: Workspace, planned: Iterable[tuple[Side, Case]] = ()) -> None:
         self._workspace = workspace
         self._builder = Builder(workspace, ((side, case.entry) for side, case in planned))
-        self._models: dict[tuple[object, ...], ModelFile] = {}
         self._downloads: dict[object, ModelFile] = {}
-        self._datasets: dict[object, Dataset | None] = {}
-        self._makers: dict[str, InputMaker] = {}
-        self._seeded: dict[tuple[InputMaker, int], Inputs] = {}
+        self._once = Once()
+
+    def obtain(self, side: Side, case: Case) -> bool:
+        """Build and download ahead, in the main thread, where a signal can stop that.
+
+        True if `prepare` has only files left to read and write, which any thread may do.
+        """
+        entry = case.entry
+        with suppress(Exception):  # `prepare` raises it again
+            if entry.backend.reads_only_onnx and not (entry.dataset or entry.reference_entry):
+                return bool(self._files(*self._build(side, case)))
+        return False
 
     def prepare(self, side: Side, case: Case) -> Subject:
         found = self.find(side, case)
@@ -75,10 +85,9 @@ class Preparer:
         folder = found.side.checkout.folder
         data = case.entry.dataset and (str(case.entry.dataset), str(folder))
         key = digest_values(model.sha256, case.batch, dict(case.dims), specs, data)
-        if key not in self._makers:
-            dataset = self._dataset(found.side, case)
-            self._makers[key] = InputMaker(case, model.path, folder, dataset)
-        return self._makers[key]
+        return self._once(
+            key, lambda: InputMaker(case, model.path, folder, self._dataset(found.side, case))
+        )
 
     def version_notes(self, case: Case) -> list[str]:
         """A sentence that names the version of each of the case's files that nothing pins."""
@@ -90,10 +99,8 @@ class Preparer:
         ]
 
     def inputs(self, found: Subject, seed: int) -> Inputs:
-        key = self.maker(found), seed
-        if key not in self._seeded:
-            self._seeded[key] = self.write(f"seed {seed}", key[0].make(seed))
-        return self._seeded[key]
+        maker = self.maker(found)
+        return self._once((maker, seed), lambda: self.write(f"seed {seed}", maker.make(seed)))
 
     def filled_inputs(self, subject: Subject, value: int) -> Inputs:
         feeds = {name: np.full_like(array, value) for name, array in subject.inputs.read().items()}
@@ -110,14 +117,10 @@ class Preparer:
         if isinstance(source, CommandDataset):
             path = self._builder.write_dataset(side, case.entry, source)
             return Dataset(path, f"that `{shlex.join(source.command)}` wrote")
-        if source not in self._datasets:
-            self._datasets[source] = open_dataset(
-                case.entry,
-                side.checkout.folder,
-                tokens=workspace.tokens,
-                on_progress=workspace.progress.note,
-            )
-        return self._datasets[source]
+        folder, tokens, note = side.checkout.folder, workspace.tokens, workspace.progress.note
+        return self._once(
+            source, lambda: open_dataset(case.entry, folder, tokens=tokens, on_progress=note)
+        )
 
     def _build(self, side: Side, case: Case) -> tuple[Side, Case]:
         """The side after its `setup`, and the case with a full path for each of its files."""
@@ -170,12 +173,17 @@ class Preparer:
         )
 
     def _model(self, side: Side, case: Case) -> ModelFile:
-        key = (case.entry.source, case.entry.sha256, side.checkout.folder)
-        if key not in self._models:
+        source, path = self._files(side, case)
+        return ModelFile(path, self._once(path, lambda: model_digest(path)), source)
+
+    def _files(self, side: Side, case: Case) -> tuple[Path, Path]:
+        """The model as its source has it, and as ONNX."""
+
+        def fetch() -> tuple[Path, Path]:
             source = self._fetch(side, case)
-            path = self._builder.as_onnx(side, case.entry, source)
-            self._models[key] = ModelFile(path, model_digest(path), source)
-        return self._models[key]
+            return source, self._builder.as_onnx(side, case.entry, source)
+
+        return self._once((case.entry.source, case.entry.sha256, side.checkout.folder), fetch)
 
 
 def _is_onnx(file: Path) -> bool:

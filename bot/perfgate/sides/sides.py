@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 
 from perfgate.errors import UsageError
@@ -10,6 +9,7 @@ from perfgate.records import Revision, Role
 from perfgate.sides.revisions import Refs, find_base, resolve_ref
 from perfgate.system.digests import digest_source
 from perfgate.system.git import Repository, find_repository
+from perfgate.system.threads import Once
 from perfgate.zoo.datasets import DATASET_SUFFIXES
 from perfgate.zoo.tensorflow_files import SAVED_MODEL
 
@@ -62,7 +62,8 @@ class Side:
 
     `changed` has the paths, from the root, in which the two sides differ. A side in a kept copy has
     `built_at`: when the run's first build ended, after which nothing that both use may change.
-    A side that `is_merged` is history, whose zoo nobody can correct any more.
+    A side that `is_merged` is history, whose zoo nobody can correct any more. `once` keeps what all
+    of its cases would read alike.
     """
 
     role: Role
@@ -72,6 +73,7 @@ class Side:
     changed: frozenset[str] = frozenset()
     built_at: float | None = None
     is_merged: bool = False
+    once: Once = field(default_factory=Once, init=False, compare=False, repr=False)
 
     @property
     def engine_root(self) -> Path | None:
@@ -79,9 +81,10 @@ class Side:
         project = self.checkout.find_above("engine/perfgate_engine")
         return project / "engine" if project else None
 
-    @cached_property
+    @property
     def engine_digest(self) -> str | None:
-        return digest_source(root) if (root := self.engine_root) else None
+        root = self.engine_root
+        return self.once("engine's digest", lambda: digest_source(root)) if root else None
 
     @property
     def must_be_told_apart(self) -> bool:

@@ -7,6 +7,8 @@ from functools import wraps
 from pathlib import Path
 from typing import TypeVar
 
+from perfgate.system.threads import Once
+
 # Reading this much outlasts a tick of the file system's clock, so a later write changes the times.
 MIN_REMEMBERED_BYTES = 64 * 1024**2
 
@@ -15,7 +17,7 @@ _ResultT = TypeVar("_ResultT")
 
 def once_for_large_files(read: Callable[[Path], _ResultT]) -> Callable[[Path], _ResultT]:
     """Remember what `read` makes of a file's content, which must be small and immutable."""
-    results: dict[tuple[int, ...], _ResultT] = {}
+    once = Once()
 
     @wraps(read)
     def read_once(path: Path) -> _ResultT:
@@ -23,9 +25,7 @@ def once_for_large_files(read: Callable[[Path], _ResultT]) -> Callable[[Path], _
         if file.st_size < MIN_REMEMBERED_BYTES:
             return read(path)
         version = (file.st_dev, file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns)
-        if version not in results:
-            results[version] = read(path)
-        return results[version]
+        return once(version, lambda: read(path))
 
     return read_once
 

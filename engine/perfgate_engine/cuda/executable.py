@@ -43,12 +43,8 @@ class CudaExecutable:
     ) -> None:
         self._plan, self._device = plan, open_device()
         modules, tuner = open_modules(options.cache_dir), Tuner(options, _machine())
-        on_device = (step for step in plan.steps if not step.on_host)
-        problems = {each.problem: each for step in on_device for each in (*step.chain, step)}
-        families = {problem: families_of(step, options) for problem, step in problems.items()}
         calls: dict[str, Call] = {}
-        for problem, step in problems.items():
-            families[problem] += [in_turn(step, families, calls)] if step.chain else []
+        problems, families = _candidates(plan, options, calls)
         self._sources = [family.code for each in families.values() for family in each]
         # Kernels compile in the background while the weights go up.
         for problem, step in problems.items():
@@ -228,6 +224,30 @@ class CudaExecutable:
         self._replay, self._works = [], []
         self._buffers.free()
         self._workspace.free()
+
+
+@exclusive
+def prepare_kernels(plan: Plan, options: Options, threads: int) -> int:
+    """See `Program.prepare`."""
+    tuner, (problems, families) = Tuner(options, _machine()), _candidates(plan, options, {})
+    untuned = [each for each, step in problems.items() if tuner.must_search(step, families[each])]
+    if threads:
+        with open_modules(options.cache_dir).compiling(threads):
+            for problem in untuned:
+                tuner.prepare(problems[problem], families[problem])
+    return len(untuned)
+
+
+def _candidates(
+    plan: Plan, options: Options, calls: Mapping[str, Call]
+) -> tuple[dict[str, Step], dict[str, list[Family]]]:
+    """A step for each problem, and its families. Those of a chain wait for their parts' `calls`."""
+    on_device = (step for step in plan.steps if not step.on_host)
+    problems = {each.problem: each for step in on_device for each in (*step.chain, step)}
+    families = {problem: families_of(step, options) for problem, step in problems.items()}
+    for problem, step in problems.items():
+        families[problem] += [in_turn(step, families, calls)] if step.chain else []
+    return problems, families
 
 
 @exclusive

@@ -30,8 +30,18 @@ class Modules:
         self._compilers = ThreadPoolExecutor(os.cpu_count(), "nvrtc")
         self._compiled: dict[Kernel, Future[bytes]] = {}
         self._loaded: dict[Kernel, Launch] = {}
-        self._unheard = Memory(ALARM_BYTES)
+        self._unheard = _unheard_alarm()
         self._alarm = self._unheard.address
+
+    @contextmanager
+    def compiling(self, threads: int) -> Iterator[None]:
+        """Kernels that are prepared in here take so many threads, and are ready afterwards."""
+        usual = self._compilers
+        try:
+            with ThreadPoolExecutor(threads, "nvrtc") as self._compilers:
+                yield
+        finally:
+            self._compilers = usual
 
     @contextmanager
     def sounding(self, alarm: Memory) -> Iterator[None]:
@@ -99,6 +109,11 @@ class Modules:
                 then(arguments)
 
         return launch
+
+
+@cache
+def _unheard_alarm() -> Memory:
+    return Memory(ALARM_BYTES)
 
 
 @cache

@@ -56,17 +56,20 @@ class Tuner:
         self._options, self._machine = options, machine
         self._results = Cache(options.cache_dir, "tuning")
 
+    def must_search(self, step: Step, families: Sequence[Family]) -> bool:
+        return self._searches(families) and self._results.get(self._key(step, families)) is None
+
     def prepare(self, step: Step, families: Sequence[Family]) -> None:
         """Start compiling what `choose` will need."""
         if not self._searches(families):
             families[0].prepare(1)
-        elif self._results.get(self._key(step, families)) is None:
+        elif self.must_search(step, families):
             for family in families:
                 family.prepare(family.quota)
 
     def build(self, step: Step, families: Sequence[Family]) -> None:
         """Build the candidates that `choose` will time, which need not wait for an idle device."""
-        if self._searches(families) and self._results.get(self._key(step, families)) is None:
+        if self.must_search(step, families):
             for family in families:
                 list(islice(_built(family, lambda name, error: None), family.quota))
 

@@ -42,6 +42,10 @@ class EngineRuntime(Runtime):
             self._engine.check_device(self._task.target)
             self._starts_device = False
 
+    def prepare(self, threads: int) -> int:
+        with self._tracer.watching():
+            return int(self._program.prepare(threads)) if hasattr(self._program, "prepare") else 0
+
     def load(self, feeds: Arrays) -> Instance:
         self._compile({name: feed.shape for name, feed in feeds.items()})
         with self._tracer.watching():

@@ -46,9 +46,12 @@ class Session:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._planning_s = 0.0
+        self._opened: set[str] = set()
 
-    def open(self, task: Message) -> Message:
+    def open(self, task: Message, notes_files: bool = False) -> Message:
         """Import the task's runtime, and say what it is."""
+        if notes_files:
+            sys.addaudithook(self._note_file)
         self._task = Task(**task)
         self._runtime = runtime = open_runtime(self._task, self._host)
         return {"origin": runtime.origin, "version": runtime.version, "device": runtime.device}
@@ -62,6 +65,13 @@ class Session:
 
     def start_device(self) -> None:
         self._runtime.start_device()
+
+    def prepare(self, threads: int) -> int:
+        """See `Runtime.prepare`. Without threads, its time counts as the next load's."""
+        started = time.perf_counter()
+        untuned = self._runtime.prepare(threads)
+        self._planning_s += 0 if threads else time.perf_counter() - started
+        return untuned
 
     def load(self, inputs: str) -> Message:
         self._feeds = feeds = read_arrays(Path(inputs))
@@ -150,6 +160,11 @@ class Session:
     def code_files(self) -> list[str]:
         return sorted(self._runtime.code_files())
 
+    def has_opened(self, files: list[str]) -> bool:
+        """Whether Python opened any of them, by whatever path, since `open` with `notes_files`."""
+        opened = {os.path.realpath(path) for path in list(self._opened)}
+        return not opened.isdisjoint(map(os.path.realpath, files))
+
     def dry_run(self, shapes: dict[str, list[int]]) -> Message:
         return self._engine().dry_run({name: tuple(shape) for name, shape in shapes.items()})
 
@@ -168,6 +183,10 @@ class Session:
 
     def check_engine(self, target: str) -> None:
         importlib.import_module("perfgate_engine").check_device(target)
+
+    def _note_file(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and not isinstance(arguments[0], int):
+            self._opened.add(str(Path(os.fsdecode(arguments[0])).absolute()))
 
     def _engine(self) -> EngineRuntime:
         if not isinstance(self._runtime, EngineRuntime):

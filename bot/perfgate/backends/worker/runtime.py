@@ -89,6 +89,13 @@ class Runtime(ABC):
     def start_device(self) -> None:  # noqa: B027 (most runtimes do this as they load)
         """What only a process's first load needs. It can be repeated."""
 
+    def prepare(self, threads: int) -> int:
+        """More of loading that leaves the card alone. Gives the number of steps still to be tuned.
+
+        With any `threads`, it also compiles what tuning will try.
+        """
+        return 0
+
     @abstractmethod
     def load(self, feeds: Arrays) -> Instance: ...
 

@@ -33,6 +33,7 @@ from perfgate.records import Role, Rules
 from perfgate.sides.subjects import Inputs, Subject
 from perfgate.system.arrays import Arrays
 from perfgate.system.failure import SideError
+from perfgate.system.threads import Once
 from perfgate.zoo.model_file import read_model
 
 
@@ -68,13 +69,16 @@ class Exam:
         self._unseen = held.sets[1] if held.sets[1] in self._further else None
         self._first_outputs: Mapping[Role, Arrays] = {}
         self._random: set[str] = set()
+        self._once = Once()
 
     @property
     def wanted(self) -> Wanted:
         return Wanted(self.head, tuple(_batches([self._first, *self._further])))
 
-    def compute_references(self) -> None:
-        self._examiner.references.compute([self.wanted])
+    def compute_references(self, *, stress: bool = False) -> None:
+        """With `stress`, also those that `finish` needs unless the sides run the same code."""
+        sets = [self._first, *self._further, *(self._stress_sets() if stress else ())]
+        self._examiner.references.compute([Wanted(self.head, tuple(_batches(sets)))])
 
     def examines(self, role: Role) -> bool:
         return role in self._first_outputs
@@ -82,10 +86,10 @@ class Exam:
     def suspects_head(self) -> bool:
         return any(map(self._is_suspect, self.findings.counted()))
 
-    def first_run(self, outputs: Mapping[Role, Arrays]) -> None:
-        """Those of each side that works."""
+    def first_run(self, outputs: Mapping[Role, Arrays], *, spares_base: bool = False) -> None:
+        """Those of each side that works. A base that is spared runs only if head is wrong."""
         self.compute_references()
-        self._base = self._base if Role.BASE in outputs else None
+        self._base = self._base if Role.BASE in outputs or spares_base else None
         self._first_outputs = outputs if self._base else {Role.HEAD: outputs[Role.HEAD]}
         if not all(self._has_reference(each) for each in (self._first, self._unseen) if each):
             self._unseen = None
@@ -122,8 +126,7 @@ class Exam:
         limits = self._examiner.preparer.maker(self.head).limits
         rows = edited_rows(self.head.inputs.read(), limits, edits) if edits else {}
         sets += written(rows, InputsOrigin.PROBE, self._examiner.preparer)
-        if self._base and not same_code:
-            sets += large_values(self.head, self._examiner.preparer)
+        sets += [] if same_code else self._stress_sets()
         for each in distinct(sets):
             if self._has_reference(each) and Role.HEAD not in self.findings.on(each).errors:
                 self._ask_head(each, run)
@@ -137,6 +140,10 @@ class Exam:
                 self.findings.unreached += (f"the edited values of weight {edits[0].weight}",)
         for finding in self.findings.counted():
             self._excuse_magnified_rounding(finding)
+
+    def _stress_sets(self) -> list[InputSet]:
+        preparer = self._examiner.preparer
+        return self._once("stress", lambda: large_values(self.head, preparer)) if self._base else []
 
     def _ask_all(self, rows: Rows, run: Run, *, same_code: bool) -> None:
         """Each model goes through the rows once at most, and only if something depends on it."""
@@ -240,7 +247,8 @@ class Exam:
 
     def _is_suspect(self, finding: InputsFinding) -> bool:
         errors, rules = self.findings.judged(finding, Role.HEAD), self._zoo_rules
-        return bool(violations(errors, rules)) or any(may_be_a_leap(e, rules) for e in errors)
+        may_leap = self.examines(Role.BASE) and any(may_be_a_leap(e, rules) for e in errors)
+        return may_leap or bool(violations(errors, rules))
 
     def _compare_sides(self, base: Subject, sets: Iterable[InputSet]) -> Changes:
         if self._is_new_file:
@@ -256,7 +264,7 @@ class Exam:
         now = {e.name: e.l2 or 0 for e in errors.get(Role.HEAD, ())}
         old = {
             name: values
-            for name, values in self._first_outputs[Role.BASE].items()
+            for name, values in self._first_outputs.get(Role.BASE, {}).items()
             if name in was and 2 * now.get(name, 0) > (was[name].l2 or 0)
         }
         moved = compare_outputs(

@@ -139,7 +139,7 @@ class RowCheck:
 
     def _renamed_outputs(self, source: Role, role: Role) -> Mapping[str, str]:
         """`role`'s name for each output of `source`."""
-        own = self._first_outputs[role]
+        own = self._first_outputs.get(role, self._first_outputs[Role.HEAD])
         return partners(self._first_outputs.get(source, own), own)
 
     def _outputs(self, subject: Subject, inputs: Inputs, run: Run) -> Arrays:

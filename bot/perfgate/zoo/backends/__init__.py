@@ -33,6 +33,11 @@ BackendWord = StrEnum("BackendWord", list(BY_WORD))  # type: ignore[misc]
 BackendWord.__doc__ = "A backend that comes with perfgate."
 
 
+def is_timed_from_outside(name: str) -> bool:
+    """Whether a backend of this name in a record tells its own times, and need give no more."""
+    return not BY_KEY.get(name, BackendSpec).stays_loaded
+
+
 def spec_type(written: object) -> type[BackendSpec]:
     """The kind that a mapping is meant as, also if its key is misspelt."""
     keys = list(map(str, written)) if isinstance(written, dict) else []
