@@ -23,8 +23,6 @@ from perfgate.system.workspace import Workspace
 
 # For a card's timed worker, and for the thread that drives it.
 _TIMING_CORES = 2
-# Each holds a few copies of one case's inputs.
-_PREPARERS = 8
 
 
 def prepare_trials(
@@ -34,7 +32,7 @@ def prepare_trials(
     planned = (each for one in recorders if one.record.head for each in one.cases.items())
     preparer = Preparer(workspace, planned)
     workspace.progress.advance(Stage(Activity.PREPARING), 0.0, None)
-    with open_threads(min(_PREPARERS, usable_cores())) as threads:
+    with open_threads(usable_cores()) as threads:
         prepare = partial(_prepare_sides, preparer=preparer, claim=claim)
         ahead = {
             each: threads.submit(prepare, each)

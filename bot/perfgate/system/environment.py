@@ -2,6 +2,7 @@
 
 import os
 import platform
+import sys
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -92,10 +93,12 @@ class Monitor:
 def installed_libraries(target: Target) -> tuple[Library, ...]:
     """The libraries whose version can change a rate on `target`."""
     versions = {name: version for name in _CORE_LIBRARIES if (version := package_version(name))}
-    for distribution in metadata.distributions() if target is Target.CUDA else ():
-        name = (distribution.name or "").lower().replace("_", "-")
+    # Reading every distribution's name would take a third of a second.
+    found = (info for folder in sys.path for info in Path(folder).glob("*.dist-info"))
+    for info in found if target is Target.CUDA else ():
+        name = info.name.partition("-")[0].lower().replace("_", "-")
         if name.startswith(_CUDA_LIBRARIES):
-            versions.setdefault(name, distribution.version)
+            versions.setdefault(name, metadata.Distribution.at(info).version)
     return tuple(Library(name=name, version=versions[name]) for name in sorted(versions))
 
 

@@ -22,3 +22,10 @@ def test_each_library_has_its_words_for_a_lack_of_memory(detail):
 
 def test_a_bad_access_is_no_lack_of_memory():
     assert not SideError("an illegal memory access was encountered").out_of_memory
+
+
+def test_a_failures_detail_has_the_occasion_and_not_the_exceptions_name():
+    failure = SideError("too wide", exception="ModelError").during("on seed 1").failure
+
+    assert failure.cause == "on seed 1: ModelError: too wide"
+    assert failure.detail == "on seed 1: too wide"

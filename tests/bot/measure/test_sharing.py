@@ -12,6 +12,7 @@ import pytest
 from perfgate.system.channel import Channel
 from perfgate.system.failure import SideError
 from perfgate.system.sharing import Company, PhasedLock, Quota
+from perfgate.system.threads import Once, meanwhile, notice_interruption, open_threads
 
 
 def in_threads(work, count=8):
@@ -76,3 +77,31 @@ def test_a_wait_in_company_counts_in_part_towards_the_timeout(tmp_path):
         ask(1)
     with pytest.raises(SideError, match="no_such_call"):
         ask(1000)
+
+
+def test_threads_that_miss_a_result_together_make_it_once():
+    once, made = Once(), []
+
+    in_threads(lambda n: once(n % 2, lambda: (time.sleep(0.02), made.append(n % 2))))
+
+    assert sorted(made) == [0, 1]
+
+
+def test_work_done_meanwhile_stops_with_the_thread_that_waits_for_it():
+    started = threading.Event()
+
+    def work():
+        started.set()
+        for _ in range(1000):
+            notice_interruption()
+            time.sleep(0.01)
+
+    def lane():
+        with meanwhile(work):
+            pass
+
+    with open_threads(1) as threads:
+        ended = threads.submit(lane)
+        started.wait()
+
+    assert isinstance(ended.exception(), KeyboardInterrupt)
