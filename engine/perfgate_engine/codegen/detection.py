@@ -2,7 +2,8 @@
 
 import math
 
-from perfgate_engine.codegen.source import Kernel, specialised
+from perfgate_engine.codegen.schedule import power_of_two
+from perfgate_engine.codegen.source import MAX_THREADS, WARP, Kernel, specialised
 from perfgate_engine.ir.types import compute_dtype
 from perfgate_engine.ops.indexing import LastWriters
 from perfgate_engine.ops.pointwise import ADD
@@ -12,8 +13,6 @@ from perfgate_engine.plan.placement import Detection
 from perfgate_engine.plan.steps import Step
 from perfgate_engine.plan.views import VECTOR_BYTES
 
-WARP = 32
-MAX_THREADS = 1024
 SAMPLING_THREADS = 256
 MAX_LISTING_BLOCKS = 48
 """Each of them reads the whole input, so more would wait for the L2 cache."""
@@ -82,4 +81,4 @@ def _roi_align(step: Step, op: RoiAlign) -> Kernel:
 
 def _threads_for(items: int) -> int:
     """A power of two, with a thread for each item if a block has that many."""
-    return min(max(1 << (items - 1).bit_length(), WARP), MAX_THREADS)
+    return min(max(power_of_two(items), WARP), MAX_THREADS)

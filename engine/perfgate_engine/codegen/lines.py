@@ -9,7 +9,7 @@ import numpy as np
 
 from perfgate_engine.codegen.emitter import INT_LIMIT
 from perfgate_engine.codegen.schedule import power_of_two
-from perfgate_engine.codegen.source import Kernel, specialised
+from perfgate_engine.codegen.source import MAX_THREADS, WARP, Kernel, specialised
 from perfgate_engine.ir.index import dot, unflatten, variable
 from perfgate_engine.ir.types import DType, compute_dtype
 from perfgate_engine.ops.indexing import Accumulate, Scatter, TopIndices
@@ -18,8 +18,6 @@ from perfgate_engine.plan.placement import AlongLines
 from perfgate_engine.plan.steps import Step
 
 THREADS = 128
-WARP = 32
-MAX_THREADS = 1024
 BUSY_BLOCKS = 128
 
 SCATTER_THREADS = 1 << 16

@@ -10,6 +10,10 @@ from perfgate_engine.ir.types import DType, Shape, compute_dtype, is_float
 
 ENTRY = "kernel"
 
+WARP = 32
+MAX_THREADS = 1024
+"""In a block."""
+
 C_TYPES = {
     "bool": "bool",
     "int8": "signed char",
