@@ -7,7 +7,7 @@ import numpy as np
 from perfgate_engine.compiler import Executable, load_plan
 from perfgate_engine.fingerprint import fingerprint_of
 from perfgate_engine.frontend.feeds import Feeds, Outputs, check_feeds
-from perfgate_engine.frontend.stages import read_outputs
+from perfgate_engine.frontend.host import read_outputs
 from perfgate_engine.ir.types import Array, is_float
 from perfgate_engine.specialise import PlannedStage, Route, Specialiser, blaming_feeds, summarise
 from perfgate_engine.summary import Fingerprint, PlanSummary, StepTime

@@ -7,16 +7,9 @@ from dataclasses import dataclass, replace
 from perfgate_engine.compiler import plan_graph, unfit_nodes
 from perfgate_engine.errors import ModelError
 from perfgate_engine.frontend.feeds import feed_types
+from perfgate_engine.frontend.host import cut_to_counts, run_on_host
 from perfgate_engine.frontend.model import Model, Operation
-from perfgate_engine.frontend.stages import (
-    Arrivals,
-    Remainder,
-    Stage,
-    cut_to_counts,
-    next_stage,
-    run_on_host,
-    whole,
-)
+from perfgate_engine.frontend.stages import Arrivals, Remainder, Stage, next_stage, whole
 from perfgate_engine.garbage import collection_paused
 from perfgate_engine.ir.evaluate import evaluate
 from perfgate_engine.ir.types import Array, TensorType
@@ -127,9 +120,9 @@ class Specialiser:
     def _find(
         self, start: Remainder, arrivals: Arrivals, arrays: Mapping[str, Array]
     ) -> PlannedStage:
-        for planned in reversed(self.remembered()):
-            if planned.start is start and planned.stage.fits(arrivals, arrays):
-                return planned
+        known = reversed(self.remembered())
+        if fitting := [x for x in known if x.start is start and x.stage.fits(arrivals, arrays)]:
+            return min(fitting, key=lambda planned: planned.stage.assumptions.room)
         return self._compile(start, arrivals, arrays.__getitem__)
 
     @collection_paused()

@@ -29,8 +29,10 @@ class BodyReader:
         inputs = tuple(value.name for value in graph.input)
         outputs = tuple(value.name for value in graph.output)
         operations, captures = self._read_nodes(graph.node, inputs, constants, outputs, scope)
-        declared = tuple(read_declaration(value.type) for value in graph.output)
-        return Body(inputs, outputs, constants, operations, captures, declared)
+        declared = (
+            tuple(read_declaration(x.type) for x in xs) for xs in (graph.output, graph.input)
+        )
+        return Body(inputs, outputs, constants, operations, captures, *declared)
 
     def read_function(self, function: onnx.FunctionProto, nodes: Sequence[onnx.NodeProto]) -> Body:
         """`nodes` are the function's own, with its caller's attributes filled in."""

@@ -7,9 +7,17 @@ from typing import Any
 import numpy as np
 
 from perfgate_engine.builder import Builder, axis_of
+from perfgate_engine.frontend.assumptions import Assumptions
 from perfgate_engine.frontend.bounds import check_operands, check_table, check_tensor
 from perfgate_engine.frontend.model import Body, Library
-from perfgate_engine.frontend.sizes import SHAPE_ARITHMETIC_SIZE, Size, Sizes, is_small_and_whole
+from perfgate_engine.frontend.sizes import (
+    SHAPE_ARITHMETIC_SIZE,
+    Size,
+    Sizes,
+    Sum,
+    high,
+    is_small_and_whole,
+)
 from perfgate_engine.frontend.tensors import is_coded
 from perfgate_engine.ir.graph import Constant, Input, Node, Op, upstream
 from perfgate_engine.ir.types import (
@@ -18,6 +26,7 @@ from perfgate_engine.ir.types import (
     INT64,
     Array,
     DType,
+    TensorType,
     compute_dtype,
     is_float,
     widen,
@@ -33,7 +42,7 @@ Float = Node | float
 
 @dataclass(frozen=True)
 class NodeList:
-    """An ONNX sequence. Its length is always known while compiling."""
+    """An ONNX sequence whose length is known while compiling."""
 
     items: tuple[Node, ...]
 
@@ -50,8 +59,23 @@ class Counted:
     extents: tuple[Size, ...]
 
 
+class CountedList(Counted):
+    """A sequence whose length depends on data. Its items are rows, and some may be spare."""
+
+    @property
+    def item_type(self) -> TensorType:
+        return TensorType(self.data.dtype, self.data.shape[1:])
+
+
 Tensor = Node | Counted
 Value = Tensor | NodeList
+
+
+def nodes_of(value: Value) -> Sequence[Node]:
+    """Its data, and then whatever its counts are made of."""
+    if isinstance(value, Counted):
+        return [value.data, *(x.node for n in value.extents if isinstance(n, Sum) for x in n.terms)]
+    return value.items if isinstance(value, NodeList) else [value]
 
 
 @dataclass(frozen=True)
@@ -79,12 +103,12 @@ class Context(Builder):
         self.opset = 0
         self.output_count = 0
         """Of the operation that is being converted, like `opset`."""
-        self.pinned: dict[str, Array] = {}
-        """The inputs whose values were looked at. The graph holds for these values only."""
+        self.converted = 0
+        """How many operations, with each pass of an unrolled loop."""
+        self.assumptions = Assumptions()
         self.sizes = Sizes(self)
         self._look_up = look_up
         self._is_cheap: dict[Node, bool] = {}
-        self._values: dict[Node, Array] = {}
 
     @property
     def on_host(self) -> bool:
@@ -108,10 +132,14 @@ class Context(Builder):
             raise NeedsHost
         if not (self.on_host or self.is_bookkeeping(setting)):
             raise NotKnownYet
-        for node in upstream([setting], stop=self._values):
-            if node not in self._values:
-                self._values[node] = self._evaluate(node)
-        return self._values[setting]
+        return self.assumptions.value(setting, self._input)
+
+    def ceiling(self, size: Size) -> float:
+        """Its bound. If that is an input's to give, the graph holds only up to it."""
+        # The constant stays out of the node: an input may be the largest number, for "no limit".
+        if isinstance(size, Sum) and self.is_bookkeeping(node := self.sizes.node(Sum(size.terms))):
+            return min(self.assumptions.ceiling(node, self._input) + size.constant, high(size))
+        return high(size)
 
     def data(self, x: Node) -> Array:
         """The contents of a tensor that the host must see on each run."""
@@ -131,14 +159,6 @@ class Context(Builder):
         if is_float((numbers := self.known(setting)).dtype) and numbers.size:
             raise NotKnownYet
         return [int(number) for number in numbers.flat]
-
-    def size_of(self, setting: Int) -> Size:
-        """Like `integer`, and a constant wherever that gives one."""
-        try:
-            return self.integer(setting)
-        except NotKnownYet:
-            (size,) = self.sizes_of(setting)
-            return size
 
     def is_bookkeeping(self, x: Node) -> bool:
         """Whether `known` would give its value by compiling for the values of inputs."""
@@ -241,9 +261,6 @@ class Context(Builder):
                 )
         return self._is_cheap[root]
 
-    def _evaluate(self, node: Node) -> Array:
-        if isinstance(node.op, Input) and self._look_up:
-            self.pinned[node.op.name] = np.array(self._look_up(node.op.name))
-            return widen(self.pinned[node.op.name])
-        with np.errstate(all="ignore"):
-            return node.evaluate(*(self._values[source] for source in node.inputs))
+    def _input(self, name: str) -> Array:
+        assert self._look_up, "the host has only constants"
+        return self._look_up(name)

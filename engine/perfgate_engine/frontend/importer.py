@@ -10,10 +10,12 @@ from perfgate_engine.frontend.context import (
     Closure,
     Context,
     Counted,
+    CountedList,
     NeedsHost,
     NodeList,
     NotKnownYet,
     Value,
+    nodes_of,
 )
 from perfgate_engine.frontend.functions import function_body, local_function
 from perfgate_engine.frontend.model import Body, Operation
@@ -57,9 +59,29 @@ def convert_all(b: Context, operations: Sequence[Operation], values: dict[str, V
         except NeedsHost:
             left.for_host.append(operation)
         except NotKnownYet:
-            left.undecided.append(operation)
-            left.waiting.append(operation)
+            if fixed := _with_counts_assumed(b, operation, values):
+                values.update(fixed)
+                stack.append(operation)
+            else:
+                left.undecided.append(operation)
+                left.waiting.append(operation)
     return left
+
+
+def _with_counts_assumed(
+    b: Context, operation: Operation, values: Mapping[str, Value]
+) -> dict[str, Value]:
+    """What it reads, cut to the counts that inputs give. That spares a host step."""
+    fixed: dict[str, Value] = {}
+    for name in operation.reads:
+        x = values[name]
+        if isinstance(x, Counted) and all(map(b.is_bookkeeping, nodes_of(x)[1:])):
+            data = x.data
+            for axis, extent in enumerate(x.extents):
+                data = b.slice(data, axis, 0, b.integer(b.sizes.node(extent)))
+            rows = (b.pick(data, 0, number) for number in range(data.shape[0]))
+            fixed[name] = NodeList(tuple(rows)) if isinstance(x, CountedList) else data
+    return fixed
 
 
 def call(b: Context, closure: Closure, inputs: Iterable[Value]) -> list[Value]:
@@ -89,6 +111,7 @@ def _settle(b: Context, value: Value) -> Value:
 
 def _convert(b: Context, operation: Operation, values: Mapping[str, Value]) -> Result:
     b.origins, b.opset, b.output_count = (operation.name,), operation.opset, len(operation.outputs)
+    b.converted += 1
     inputs = [values[name] if name else None for name in operation.inputs]
     for x in inputs:
         if isinstance(x, Node):

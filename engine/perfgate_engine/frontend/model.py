@@ -52,6 +52,8 @@ class Body:
     """The names that it reads without defining them."""
     declared_outputs: tuple["Declaration | None", ...] = ()
     """All there is to go by for the outputs of a loop that never runs."""
+    declared_inputs: tuple["Declaration | None", ...] = ()
+    """They say whether a loop's pass number and condition are scalars, or vectors of one."""
 
     def all_operations(self) -> Iterator[Operation]:
         """Those of its subgraphs too."""

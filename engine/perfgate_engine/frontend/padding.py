@@ -43,7 +43,9 @@ def capacity_of(extents: Sequence[Size]) -> tuple[int, ...]:
 
 def counted(b: Context, data: Node, extents: Iterable[Size]) -> Tensor:
     """The front of `data`. A capacity is its count's bound, so equal counts mean equal shapes."""
-    sizes = [b.sizes.clip(size, 0, n) for size, n in zip(extents, data.shape, strict=True)]
+    wanted = list(extents)
+    data = checked(b, data, b.sizes.product(b.sizes.less(-1, size) for size in wanted))
+    sizes = [b.sizes.clip(size, 0, n) for size, n in zip(wanted, data.shape, strict=True)]
     for axis, size in enumerate(sizes):
         data = b.slice(data, axis, 0, int(high(size)))
     if not any(isinstance(size, Sum) for size in sizes):

@@ -7,7 +7,7 @@ by element shows which extents are constants after all, which are equal, and how
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 
 import numpy as np
@@ -30,6 +30,9 @@ class Unknown:
     node: Node
     low: float
     high: float
+    op: pw.Pointwise | None = field(default=None, compare=False)
+    operands: tuple["Size", ...] = field(default=(), compare=False, repr=False)
+    """What `op` made it from, if it follows from other sizes."""
 
 
 @dataclass(frozen=True)
@@ -177,7 +180,8 @@ class Sizes:
         if not isinstance(truth, Sum) or x == y:
             return x if truth else y
         chosen = self._b.where(self.truth(truth), self.node(x), self.node(y))
-        return self.unknown(chosen, min(low(x), low(y)), max(high(x), high(y)))
+        least, most = min(low(x), low(y)), max(high(x), high(y))
+        return Sum({Unknown(chosen, least, most, pw.WHERE, (truth, x, y)): 1})
 
     def truth(self, size: Size) -> Node:
         return self._b.cast(self.node(size), BOOL)
@@ -185,7 +189,8 @@ class Sizes:
     def _apply(self, op: pw.Pointwise, x: Size, y: Size, least: float, most: float) -> Size:
         if least == most:
             return int(least)
-        return self.unknown(self._b.map(op, self.node(x), self.node(y)), least + 0, most + 0)
+        node = self._b.cast(self._b.map(op, self.node(x), self.node(y)), INT64)
+        return Sum({Unknown(node, least + 0, most + 0, op, (x, y)): 1})
 
     # Following tensors
 

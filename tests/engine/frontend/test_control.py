@@ -55,8 +55,8 @@ def test_a_branch_on_data_runs_only_the_side_that_is_taken(target):
 
 
 @pytest.mark.parametrize("count", [0, 3])
-def test_a_loop_of_known_length_is_unrolled(target, count):
-    graph = """g (float[3, 4] x, int64 n) => (float[3, 4] last, float[?, 4] rows) {
+def test_a_loop_of_constant_length_is_unrolled(target, count):
+    graph = """g (float[3, 4] x) => (float[3, 4] last, float[?, 4] rows) <int64 n = {COUNT}> {
         last, rows = Loop (n, "", x) <body = b (int64 i, bool go, float[3, 4] old)
             => (bool again, float[3, 4] new, float[4] row) {
             again = Identity (go)
@@ -64,7 +64,7 @@ def test_a_loop_of_known_length_is_unrolled(target, count):
             new = Add (old, row)
         }>
     }"""
-    assert host_steps(target, graph, {"x": X, "n": np.array(count)}) == []
+    assert host_steps(target, graph.replace("COUNT", str(count)), {"x": X}) == []
 
 
 def test_a_loop_that_stacks_rows_without_a_bound_is_one_host_step(target):

@@ -5,7 +5,8 @@ import pytest
 
 import perfgate_engine as pe
 from perfgate_engine import specialise
-from perfgate_engine.frontend import padding
+from perfgate_engine.frontend import importer, padding
+from perfgate_engine.frontend.context import Counted
 from tests.engine.frontend.harness import (
     assert_same,
     draws,
@@ -80,6 +81,10 @@ CASES = {
     "padded": "p = Concat <axis = 0> (c0, c1, c0, c2) y = Pad (rows, p)",
     "padded_to_a_fixed_length": "k = Sub (c4, n) p = Concat <axis = 0> (c1, c0, k, c1)"
     " y = Pad (rows, p, never)",
+    "padded_from_nothing": "e = Slice (v, c0, c0) p = Concat <axis = 0> (c0, n) y = Pad (e, p)",
+    "nearest_of_each": "t = Transpose (rows) g = MatMul (rows, t) y = ArgMax <axis = 1> (g)",
+    "sized_by_a_branch": "k = Less (c2, n) s = If (k) <then_branch = a () => (p) {"
+    " p = Identity (c2) }, else_branch = b () => (q) { q = Neg (m1) }> y = ConstantOfShape (s)",
     "expanded": "s = Concat <axis = 0> (n, c1) y = Expand (v, s)",
     "filled": "s = Shape (rows) y = ConstantOfShape (s)",
     "numbered": "end = Squeeze (n) i = Range (s0, end, s1) j = Sub (i, end) y = Gather (rows, j)",
@@ -91,6 +96,13 @@ CASES = {
     ' y = ScatterND <reduction = "add"> (z, j, rows)',
     "put_back_by_elements": "i = Transpose (found) s = Shape (rows) j = Expand (i, s)"
     " y = ScatterElements (z, j, rows)",
+    "mirrored": 'p = Concat <axis = 0> (c0, c1, c0, c2) y = Pad <mode = "reflect"> (rows, p)',
+    "batch_norm": "a = Abs (v) y = BatchNormalization (rows, v, v, v, a)",
+    "unit_rows": "y = LpNormalization (rows)",
+    "on_a_grid": "a = Abs (v) q = QuantizeLinear (rows, a) y = DequantizeLinear (q, a)",
+    "convolved": "a = Unsqueeze (rows, c1) k = Unsqueeze (w, c1) y = Conv (a, k)",
+    "stretched": "s = Constant <value_floats = [1.0, 2.0]> ()"
+    ' y = Resize <mode = "cubic"> (rows, "", s)',
     "images": "s = Concat <axis = 0> (m1, c1, c2, c2) a = Reshape (rows, s)"
     " t = Concat <axis = 0> (n, c1, c4, c4) " + 'y = Resize (a, "", "", t)',
 }
@@ -121,6 +133,31 @@ def test_some_rows_all_and_none_need_no_host_step(target, name):
     assert pe.dry_run(model, "cuda").host_steps == 0
 
 
+@pytest.fixture
+def spoilt_padding(monkeypatch):
+    """Most padding repeats real rows, which would hide a maximum or an index that reads it."""
+    convert = importer.convert
+
+    def spoilt(b, x):
+        if type(x) is not Counted:
+            return x
+        junk = {"f": np.nan, "i": 99}.get(x.data.dtype.kind, 1)
+        return Counted(padding.filled(b, x, junk), x.extents)
+
+    def spoiling(b, *arguments):
+        result = convert(b, *arguments)
+        return [spoilt(b, x) for x in result] if isinstance(result, list) else spoilt(b, result)
+
+    monkeypatch.setattr(importer, "convert", spoiling)
+
+
+@pytest.mark.usefixtures("spoilt_padding")
+@pytest.mark.parametrize("name", [*CASES, *OF_AT_LEAST_ONE_ROW])
+def test_no_result_depends_on_the_padding(name):
+    model, feeds = model_of((CASES | OF_AT_LEAST_ONE_ROW)[name]), feeds_for(SOME[0])
+    assert_same(pe.compile(model, tuning="off").run(feeds), reference(model, feeds))
+
+
 @on_each_target
 @pytest.mark.parametrize(
     "case",
@@ -130,6 +167,8 @@ def test_some_rows_all_and_none_need_no_host_step(target, name):
         "y = Add (rows, z)",
         "y = Concat <axis = 1> (rows, z)",
         "y = Squeeze (rows, c0)",
+        "k = Sub (n, c4) y = ConstantOfShape (k)",
+        "k = Sub (n, c4) y = Tile (v, k)",
         "s = Concat <axis = 0> (c2, c4) y = Reshape (rows, s)",
         "i = Transpose (found) y = ScatterND (rows, i, rows)",
     ],
@@ -181,6 +220,10 @@ def test_fifty_runs_compile_once(target, monkeypatch):
     ("case", "step"),
     [
         ("y = EyeLike (rows)", "read the values that decide EyeLike"),
+        (
+            "e = Slice (z, c0, c0) k = Less (at, c0) i = Compress (at, k) y = Gather (e, i)",
+            "read the values that decide Gather",
+        ),
         ("u = Unique (rows) y = Concat <axis = 0> (u, v)", "read the values that decide Unique"),
         ("a = Unsqueeze (rows, c1) y = Sub (a, rows)", "read the values that decide Sub"),
     ],

@@ -51,10 +51,21 @@ PIECES = [
     "t_ = Size (B) n_ = Min (t_, s3) Y, o_ = Loop (n_, yes, A, B) <body = b (int64 i_, bool go_,"
     " float[?, ?] p_, float[?, ?] q_) => (bool again_, float[?, ?] u_, float[?, ?] v_) {"
     " again_ = Identity (go_) u_ = Identity (q_) v_ = Transpose (p_) }>",
+    "t_ = ReduceSum <keepdims = 0> (B) m_ = Less (zero, t_) Y = If (m_) <then_branch = a () =>"
+    " (p_) { r_ = Slice (A, START, END, cAXIS) p_ = Concat <axis = AXIS> (A, r_) },"
+    " else_branch = b () => (q_) { q_ = Slice (A, START, END, cOTHER, STEP) }>",
+    "Y, j_ = Loop (forever, yes, A, s0) <body = b (int64 i_, bool go_, float[?, ?] old_, int64 k_)"
+    " => (bool again_, float[?, ?] new_, int64 next_) { r_ = Slice (old_, m1, forever1, cAXIS)"
+    " new_ = Concat <axis = AXIS> (old_, r_) next_ = Add (k_, s1) u_ = Less (next_, s3)"
+    " t_ = ReduceSum <keepdims = 0> (new_) m_ = Less (low, t_) again_ = And (u_, m_) }>",
+    "Y = Loop (forever, yes, A) <body = b (int64 i_, bool go_, float[?, ?] old_) => (bool again_,"
+    " float[?, ?] new_) { r_ = ReduceSum (old_, cAXIS) new_ = Concat <axis = AXIS> (old_, r_)"
+    " s_ = Shape (new_) n_ = Gather (s_, sAXIS) again_ = Less (n_, s6) }>",
 ]
 HEAD = """g (float[5, 3] v0) => (OUTPUTS) <int64[1] c0 = {0}, int64[1] c1 = {1}, int64[1] c2 = {2},
     int64[1] c9 = {9}, int64[1] m1 = {-1}, int64[1] m2 = {-2}, int64[1] m9 = {-9}, int64 s0 = {0},
     int64 s1 = {1}, int64 s3 = {3}, int64[2] swap = {1, 0}, float zero = {0}, float low = {-9},
+    int64 s6 = {6}, int64 forever = {9223372036854775807}, int64[1] forever1 = {999999},
     bool yes = {1}> {
     sums = ReduceSum <keepdims = 0> (v0, c1)
     mask = Less (zero, sums)

@@ -5,9 +5,11 @@ import pytest
 from onnx import numpy_helper
 
 import perfgate_engine as pe
+from perfgate_engine.frontend.load import load_model
 from perfgate_engine.ir.types import FLOAT32
 from perfgate_engine.plan.views import Buffer
 from perfgate_engine.plan.weights import SharedWeights
+from perfgate_engine.specialise import Specialiser
 from tests.engine.frontend.harness import (
     assert_same,
     draws,
@@ -16,6 +18,7 @@ from tests.engine.frontend.harness import (
     parse,
     reference,
 )
+from tests.engine.graphs import options_for
 
 WIDTH = 2048
 
@@ -36,6 +39,39 @@ def test_weights_are_shared_by_their_bits_for_as_long_as_they_are_held():
     del held
     new, _held = newly_loaded(weights, x)
     assert new == newly_loaded(weights, other)[0] == [0]
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_folded_and_merged_weights_and_those_in_bodies_are_shared_by_plans_for_cuda(precision):
+    model = parse("""g (float[N, 64, 8, 8] x, int64 n) => (y) <int64[2] rows = {-1, 64}> {
+        a = Conv (x, filters)
+        b = BatchNormalization (a, scale, scale, scale, variance)
+        start = Reshape (b, rows)
+        y = Loop (n, "") <body = c (int64 i, bool go) => (bool again, row) {
+            again = Identity (go)
+            number = Cast <to = 1> (i)
+            shifted = Add (start, number)
+            p = MatMul (shifted, left)
+            q = MatMul (shifted, right)
+            row = Mul (p, q)
+        }>
+    }""")
+    (random,) = draws(1)
+    shapes = {"filters": (64, 64, 3, 3), "left": (64, 256), "right": (64, 256)}
+    for name, shape in (shapes | {"scale": (64,), "variance": (64,)}).items():
+        model.graph.initializer.append(numpy_helper.from_array(abs(normal(random, *shape)), name))
+    specialiser, held = Specialiser(load_model(model), options_for("cuda", precision)), []
+
+    def new_bytes(batch, passes):
+        feeds, new = {"x": normal(random, batch, 64, 8, 8), "n": np.array(passes)}, []
+        buffers = specialiser.first(feeds).plan.buffers
+        held.append(specialiser.weights.load(buffers, lambda x: new.extend(x) or dict.fromkeys(x)))
+        return sum(buffer.nbytes for buffer in new)
+
+    assert new_bytes(1, 3) > 2 * sum(map(np.prod, shapes.values()))
+    assert new_bytes(1, 3) == 0
+    # What is new is a list of row numbers for the larger capacity.
+    assert new_bytes(4, 3) + new_bytes(4, 30) <= 32 * 4
 
 
 @pytest.fixture

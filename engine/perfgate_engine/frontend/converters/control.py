@@ -1,15 +1,14 @@
 """Branches and loops.
 
 A branch whose condition is known while compiling is replaced by the side that is taken, and a short
-loop whose course is known is unrolled. The device decides the others. Where shapes have no bound,
-the host reads a branch's condition, or runs a whole loop through the same code on constants.
+loop whose course is constant is unrolled. The device decides the others. Where shapes have no
+bound, the host reads a branch's condition, or runs a whole loop through the same code on constants.
 """
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
-from perfgate_engine.builder import axis_of
 from perfgate_engine.errors import UnsupportedError
 from perfgate_engine.frontend.context import (
     Closure,
@@ -20,14 +19,16 @@ from perfgate_engine.frontend.context import (
     Tensor,
     Value,
 )
-from perfgate_engine.frontend.counted.shapes import stretch
+from perfgate_engine.frontend.counted.shapes import moved, stretch
 from perfgate_engine.frontend.importer import call
+from perfgate_engine.frontend.loops import OnePass, Pass, loop_on_device
 from perfgate_engine.frontend.model import Body, Declaration
 from perfgate_engine.frontend.padding import counted, data_of, extents_of
 from perfgate_engine.frontend.registry import converts
-from perfgate_engine.frontend.subgraphs import Pass, branch_on_device, loop_on_device
+from perfgate_engine.frontend.sizes import high
+from perfgate_engine.frontend.subgraphs import branch_on_device
 from perfgate_engine.ir.graph import Input, Node, upstream
-from perfgate_engine.ir.types import BOOL, INT64, is_float
+from perfgate_engine.ir.types import BOOL, INT64, Shape, is_float
 
 SHORT_LOOP_NODES = 4_000
 """Unrolled, a pass fuses with the next and needs no test. This many compile within seconds."""
@@ -35,7 +36,7 @@ SHORT_LOOP_NODES = 4_000
 MAX_UNROLLED_NODES = 50_000
 """For a loop that the device cannot decide. One that would unroll into more runs on the host."""
 
-_NOT_ON_DEVICE = (NeedsHost, NotKnownYet, UnsupportedError, ValueError, LookupError)
+_NOT_ON_DEVICE = (NeedsHost, NotKnownYet, UnsupportedError, ValueError, LookupError, OverflowError)
 """A body need not be valid for shapes with which it never runs, so its errors are among these."""
 
 
@@ -54,48 +55,37 @@ def branch(
 
 @converts("Loop", takes_counts=True)
 def loop(b: Context, *inputs: Value | None, body: Closure) -> Sequence[Value]:
+    """As in ONNX Runtime, the body's condition ends it even if it was given none to start with."""
     limit, condition = (_tensor(x) if x else None for x in inputs[:2])
     initial = [value for value in inputs[2:] if value]
     starts = condition or b.constant(True, BOOL)
-    # With only a trip count, the condition that the body computes is just passed along.
-    is_counted = limit is not None and condition is None
+    number_shape, flag_shape = map(_one_element, body.body.declared_inputs[:2])
 
-    def unrolled(max_nodes: int, decide: Callable[[Node], object]) -> list[Value]:
-        going, latest, carried = decide(starts), starts, initial
+    def one_pass(number: Node, carried: Sequence[Value]) -> Pass:
+        yes = b.full(flag_shape, True, BOOL)
+        verdict, *results = call(b, body, [b.reshape(number, number_shape), yes, *carried])
+        return Pass(_tensor(verdict), results[: len(initial)], results[len(initial) :])
+
+    def unrolled(max_nodes: int, value_of: Callable[[Node], int]) -> list[Value]:
+        going = value_of(starts)
         if going and not limit and _keeps_condition(body.body):
             raise ValueError("it never ends: it has no trip count, and its condition stays true")
-        rows: list[list[Value]] = []
-        for number in range(b.integer(limit)) if limit else itertools.count():
-            if not going:
-                break
-            _check_length(b, body, number, max_nodes)
-            verdict, *results = call(b, body, [b.constant(number, INT64), latest, *carried])
-            latest, carried = _tensor(verdict), results[: len(carried)]
-            rows.append(results[len(carried) :])
-            try:
-                going = is_counted or decide(latest)
-            except NotKnownYet:
-                raise NeedsHost from None
-        return [*carried, *_stack_rows(b, rows, body.body.declared_outputs[1 + len(carried) :])]
-
-    def one_pass(number: Node, carried: Sequence[Tensor]) -> Pass:
-        yes = b.full(starts.shape, True, BOOL)
-        verdict, *results = call(b, body, [number, carried[0] if is_counted else yes, *carried[1:]])
-        latest = b.reshape(_tensor(verdict), starts.shape)
-        news, rows = results[: len(initial)], results[len(initial) :]
-        return (
-            Pass(yes, [latest, *news], rows)
-            if is_counted
-            else Pass(latest, [carried[0], *news], rows)
-        )
+        numbers = (range(value_of(limit)) if limit else itertools.count()) if going else ()
+        declared = body.body.declared_outputs[1 + len(initial) :]
+        return _unrolled(b, numbers, initial, one_pass, value_of, declared, max_nodes)
 
     with suppress(NeedsHost, NotKnownYet):
-        return unrolled(SHORT_LOOP_NODES, lambda x: _decided(b, x))
+        return unrolled(SHORT_LOOP_NODES, b.integer if b.on_host else _constant)
+    outer = body.values.values()
     with suppress(*_NOT_ON_DEVICE):
-        passes = b.size_of(limit) if limit else None
-        outer = body.values.values()
-        return loop_on_device(b, passes, starts, [starts, *initial], one_pass, outer)[1:]
-    return unrolled(MAX_UNROLLED_NODES, lambda x: b.known(x).item())
+        (passes,) = b.sizes_of(limit) if limit else (None,)
+        with suppress(*_NOT_ON_DEVICE):
+            return loop_on_device(b, passes, starts, initial, one_pass, outer)
+        # A shape that follows from the pass number needs a bound on that.
+        if passes is not None and (most := b.ceiling(passes)) < high(passes):
+            bounded = b.sizes.minimum(passes, int(most))
+            return loop_on_device(b, bounded, starts, initial, one_pass, outer)
+    return unrolled(MAX_UNROLLED_NODES, b.integer)
 
 
 @converts("Scan", since=9, takes_counts=True)
@@ -111,7 +101,7 @@ def scan(
 ) -> list[Value]:
     initial, yes = inputs[:-num_scan_inputs], b.constant(True, BOOL)
     sources = [
-        _directed(b, _moved(b, x, axis or 0, 0), backwards)
+        _directed(b, moved(b, x, axis or 0, 0), backwards)
         for x, axis, backwards in itertools.zip_longest(
             inputs[-num_scan_inputs:], scan_input_axes, scan_input_directions
         )
@@ -125,14 +115,8 @@ def scan(
     def unrolled(max_nodes: int) -> list[Value]:
         if not isinstance(passes, int):
             raise NotKnownYet
-        _check_length(b, body, passes, max_nodes)
-        carried: Sequence[Value] = initial
-        rows = []
-        for number in range(passes):
-            done = one_pass(b.constant(number, INT64), carried)
-            carried = done.carried
-            rows.append(done.rows)
-        return [*carried, *_stack_rows(b, rows, body.body.declared_outputs[len(initial) :])]
+        declared = body.body.declared_outputs[len(initial) :]
+        return _unrolled(b, range(passes), initial, one_pass, _constant, declared, max_nodes)
 
     def converted() -> Sequence[Value]:
         with suppress(NeedsHost, NotKnownYet):
@@ -148,7 +132,7 @@ def scan(
     settings = itertools.zip_longest(stacks, scan_output_axes, scan_output_directions)
     return [
         *results[: len(initial)],
-        *(_moved(b, _directed(b, y, back), 0, axis or 0) for y, axis, back in settings),
+        *(moved(b, _directed(b, y, back), 0, axis or 0) for y, axis, back in settings),
     ]
 
 
@@ -167,12 +151,6 @@ def _row(b: Context, x: Tensor, number: Node) -> Tensor:
     return counted(b, row, extents_of(x)[1:])
 
 
-def _moved(b: Context, x: Tensor, source: int, destination: int) -> Tensor:
-    extents = list(extents_of(x))
-    extents.insert(axis_of(data_of(x), destination), extents.pop(source))
-    return counted(b, b.move_axis(data_of(x), source, destination), extents)
-
-
 def _keeps_condition(body: Body) -> bool:
     """Whether a loop's body hands back the condition that it was given."""
     copies = set(body.inputs[1:2])
@@ -187,9 +165,40 @@ def _directed(b: Context, x: Tensor, backwards: int | None) -> Tensor:
     return stretch(b, x, 0, length - 1, length, -1) if backwards else x
 
 
-def _check_length(b: Context, body: Closure, passes: int, max_nodes: int) -> None:
-    if not b.on_host and passes * (len(body.body.operations) + 1) > max_nodes:
-        raise NeedsHost
+def _one_element(declared: Declaration | None) -> Shape:
+    return (1,) * len(declared.shape or ()) if declared else ()
+
+
+def _constant(x: Node) -> int:
+    if x.scalar is None:
+        raise NotKnownYet
+    return int(x.scalar)
+
+
+def _unrolled(
+    b: Context,
+    numbers: Iterable[int],
+    carried: Sequence[Value],
+    one_pass: OnePass,
+    value_of: Callable[[Node], int],
+    declared: Sequence[Declaration | None],
+    max_nodes: int,
+) -> list[Value]:
+    """Raises NeedsHost if it is too long, with the loops inside it, or if only a run can end it."""
+    before, rows = b.converted, []
+    try:
+        for number in numbers:
+            if b.converted - before + number > max_nodes and not b.on_host:
+                raise NeedsHost
+            done = one_pass(b.constant(number, INT64), carried)
+            carried = done.carried
+            rows.append(done.rows)
+            if not value_of(done.goes_on):
+                break
+        return [*carried, *_stack_rows(b, rows, declared)]
+    except (NeedsHost, NotKnownYet):
+        b.converted = before
+        raise NeedsHost from None
 
 
 def _stack_rows(

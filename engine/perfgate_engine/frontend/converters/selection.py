@@ -7,7 +7,7 @@ import numpy as np
 from perfgate_engine.builder import axis_of
 from perfgate_engine.frontend.context import Context, NeedsHost, NotKnownYet, Tensor
 from perfgate_engine.frontend.counted.indexing import rows_at
-from perfgate_engine.frontend.counted.shapes import reshaped
+from perfgate_engine.frontend.counted.reshapes import reshaped
 from perfgate_engine.frontend.padding import (
     MAX_CAPACITY,
     conformed,

@@ -1,4 +1,4 @@
-"""Sequences of tensors, and optionals. What they hold is always known while compiling."""
+"""Optionals, and sequences of a length that is known while compiling."""
 
 from perfgate_engine.frontend.context import (
     NOTHING,

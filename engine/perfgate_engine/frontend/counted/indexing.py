@@ -113,6 +113,9 @@ def scatter_nd(
 
 def _to_read(b: Context, indices: Tensor, *extents: Size) -> Node:
     """Indices for the data at its capacity. None comes from the padding."""
+    if isinstance(indices, Counted) and 0 in extents:
+        # The padding would have no row to name.
+        raise NotKnownYet
     places = repeated(b, indices) if isinstance(indices, Counted) else indices
     if not any(isinstance(extent, Sum) for extent in extents):
         return places

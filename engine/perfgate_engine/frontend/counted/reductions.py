@@ -14,6 +14,7 @@ from perfgate_engine.frontend.padding import (
     data_of,
     extents_of,
     filled,
+    has_elements,
     repeated,
 )
 from perfgate_engine.frontend.registry import Plain, counts
@@ -65,7 +66,10 @@ def arg_reduction(
     found = plain.one(filled(b, x, identity(combine, data_of(x).dtype), [axis]))
     # Padding wins only as the last of a tie among all.
     found = b.map(pw.MIN, found, b.sizes.node(count - 1))
-    return counted(b, checked(b, found, b.sizes.less(0, count)), _reduced(x, [axis], given))
+    extents = _reduced(x, [axis], given)
+    has_no_result = 1 - has_elements(b, counted(b, found, extents))
+    fits = b.sizes.maximum(b.sizes.less(0, count), has_no_result)
+    return counted(b, checked(b, found, fits), extents)
 
 
 for _combine, _operators in COMBINED_BY.items():
