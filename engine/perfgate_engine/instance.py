@@ -37,7 +37,7 @@ class Instance:
     def write(self, feeds: Feeds) -> None:
         """Replace the inputs. New shapes are compiled for."""
         arrays = check_feeds(self._specialiser.model, feeds)
-        first = self._write(self._specialiser.first(arrays), arrays)
+        first = self._write(self._specialiser.first(arrays, self._executables), arrays)
         # Later stages and outputs may read these after the caller has reused its arrays.
         self._feeds = {
             name: x.copy() for name, x in arrays.items() if name in first.stage.handed_on
@@ -130,7 +130,8 @@ class Instance:
             executable.synchronize()
             start = time.perf_counter()
             arrays.update(executable.read())
-            route.append(self._write(self._specialiser.after(route[-1], arrays), arrays))
+            following = self._specialiser.after(route[-1], arrays, self._executables)
+            route.append(self._write(following, arrays))
             executable = self._executables[route[-1]]
             pauses_ms.append((time.perf_counter() - start) * 1e3)
             executable.launch()

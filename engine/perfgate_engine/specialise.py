@@ -1,6 +1,6 @@
 """Compile a model's stages for the shapes and values that it meets, and remember the latest."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Reversible, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -68,15 +68,20 @@ class Specialiser:
         self.remember((first,))
         return first
 
-    def first(self, feeds: Mapping[str, Array]) -> PlannedStage:
-        return self._find(self._whole, feed_types(self.model, feeds), feeds)
+    def first(
+        self, feeds: Mapping[str, Array], loaded: Reversible[PlannedStage] = ()
+    ) -> PlannedStage:
+        """`loaded` are an instance's own stages, which others' shapes may have pushed out."""
+        return self._find(self._whole, feed_types(self.model, feeds), feeds, loaded)
 
-    def after(self, current: PlannedStage, arrays: dict[str, Array]) -> PlannedStage:
+    def after(
+        self, current: PlannedStage, arrays: dict[str, Array], loaded: Reversible[PlannedStage] = ()
+    ) -> PlannedStage:
         """Run the host steps that follow a stage, whose results are in `arrays`, and go on."""
         arrivals = dict(cut_to_counts(current.stage.remainder, arrays))
         for operation in current.stage.host_operations:
             arrivals.update(run_on_host(operation, current.stage, self.model.library, arrays))
-        return self._find(current.stage.remainder, arrivals, arrays)
+        return self._find(current.stage.remainder, arrivals, arrays, loaded)
 
     def widened(self, planned: PlannedStage, feeds: Mapping[str, Array]) -> PlannedStage | None:
         """The stage planned anew, if its plan narrows a value that these feeds do not allow."""
@@ -118,9 +123,14 @@ class Specialiser:
         return [planned for route in self._routes for planned in route]
 
     def _find(
-        self, start: Remainder, arrivals: Arrivals, arrays: Mapping[str, Array]
+        self,
+        start: Remainder,
+        arrivals: Arrivals,
+        arrays: Mapping[str, Array],
+        loaded: Reversible[PlannedStage],
     ) -> PlannedStage:
-        known = reversed(self.remembered())
+        # Newest first, since a widened plan replaces an older one.
+        known = dict.fromkeys([*reversed(self.remembered()), *reversed(loaded)])
         if fitting := [x for x in known if x.start is start and x.stage.fits(arrivals, arrays)]:
             return min(fitting, key=lambda planned: planned.stage.assumptions.room)
         return self._compile(start, arrivals, arrays.__getitem__)

@@ -265,3 +265,14 @@ def test_a_detector_with_some_detections_none_and_a_full_capacity(target, size, 
     assert len(outputs["kept"]) in count
     assert_same(outputs, reference(DETECTOR, feeds))
     assert pe.dry_run(DETECTOR, "cuda").host_steps == 0
+
+
+def test_an_instance_keeps_its_later_stages_however_many_other_shapes_run(monkeypatch):
+    monkeypatch.setattr(specialise, "MAX_ROUTES", 1)
+    model, feeds = model_of("y = EyeLike (rows)"), feeds_for(SOME[0])
+    program = pe.compile(model, tuning="off")
+    timed = program.load(feeds)
+    program.run(feeds_for(SOME[1]))
+    monkeypatch.setattr(specialise, "plan_graph", lambda *_: pytest.fail("it compiled again"))
+    timed.launch()
+    assert_same(timed.outputs(), reference(model, feeds))
