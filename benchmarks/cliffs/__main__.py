@@ -1,79 +1,69 @@
 """Run architectures from outside the zoo on a GPU, and rank their steps by the time they lose.
 
 Cases export and compile side by side, and take the card one at a time. Exports and results are
-kept by case, so that short runs add up to the table.
+kept by case as soon as they are known, so that short runs add up to the table.
 """
 
 import argparse
-import multiprocessing
+import math
 import os
 import sys
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+import time
 from fnmatch import fnmatchcase
-from multiprocessing import forkserver
+from functools import partial
 from pathlib import Path
-from unittest.mock import patch
 
-from benchmarks.cliffs.cases import Exported
-from benchmarks.cliffs.catalog import CASES, prepare
 from benchmarks.cliffs.files import Files
-from benchmarks.cliffs.measure import measure
-from benchmarks.cliffs.report import meets_targets, tables
+from benchmarks.cliffs.report import meets_targets, row, tables
 from benchmarks.cliffs.results import Result
+from benchmarks.cliffs.side_by_side import side_by_side
 from benchmarks.models import ROOT
 
 
-def run(cases: list[Files], with_peer: bool, tuning: str, jobs: int) -> list[str]:
-    """Returns the names of those that failed."""
-    # Exports share one import of torch. That would start CUDA, which no forked process can use.
-    forkserver.set_forkserver_preload(["benchmarks.cliffs.catalog", "torch._dynamo"])
-    with patch.dict(os.environ, CUDA_VISIBLE_DEVICES=""):
-        forkserver.ensure_running()
-
-    def works(files: Files) -> bool:
-        files.result.unlink(missing_ok=True)
-        if not (files.is_prepared or _in_process("forkserver", prepare, files)):
-            return False
-        has_peer = with_peer and isinstance(CASES[files.name], Exported)
-        is_timed = _in_process("spawn", measure, files, has_peer, tuning)
-        print(f"{files.name} {'is timed' if is_timed else 'failed'}", file=sys.stderr, flush=True)
-        return is_timed
-
-    with ThreadPoolExecutor(jobs) as pool:
-        return [x.name for x, ok in zip(cases, pool.map(works, cases), strict=True) if not ok]
-
-
-def _in_process(method: str, function: Callable[..., None], *arguments: object) -> bool:
-    process = multiprocessing.get_context(method).Process(target=function, args=arguments)
-    process.start()
-    process.join()
-    return not process.exitcode
-
-
 def main() -> int:
+    start, cores = time.monotonic(), len(os.sched_getaffinity(0))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=["*"], help="globs over names; default: all")
     parser.add_argument("--results", type=Path, default=ROOT / "reports/latest/cliffs")
     parser.add_argument("--no-peer", action="store_true", help="torch.compile takes minutes")
     parser.add_argument("--tuning", choices=["off", "quick", "exhaustive"], default="quick")
-    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="cases at once")
+    parser.add_argument("--jobs", type=int, default=cores, help="cases at once")
+    parser.add_argument("--seconds", type=float, default=math.inf, help="then stop, and report")
+    parser.add_argument("--resume", action="store_true", help="leave out the finished cases")
     arguments = parser.parse_args()
+
+    # Otherwise importing would start CUDA, which no forked process can use after that.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    from benchmarks.cliffs.cases import Exported
+    from benchmarks.cliffs.catalog import CASES
+    from benchmarks.cliffs.measure import measure
+
     for glob in arguments.cases:
         if not any(fnmatchcase(name, glob) for name in CASES):
             parser.error(f"no case matches {glob!r}; the cases are {', '.join(CASES)}")
-    names = [name for glob in arguments.cases for name in CASES if fnmatchcase(name, glob)]
-
+    names = {name: None for glob in arguments.cases for name in CASES if fnmatchcase(name, glob)}
     arguments.results.mkdir(parents=True, exist_ok=True)
     files = {name: Files(arguments.results, name) for name in CASES}
-    chosen = [files[name] for name in dict.fromkeys(names)]
-    failed = run(chosen, not arguments.no_peer, arguments.tuning, arguments.jobs)
+    has_peer = {x: isinstance(CASES[x], Exported) and not arguments.no_peer for x in names}
+    works = {
+        name: partial(measure, files[name], has_peer[name], arguments.tuning)
+        for name in names
+        if not (arguments.resume and files[name].is_finished(has_peer[name]))
+    }
+    left = dict.fromkeys(works)
+    seconds = arguments.seconds - (time.monotonic() - start)
+    for name, has_worked in side_by_side(works, arguments.jobs, seconds):
+        outcome = row(Result.load(files[name].result)) if has_worked else ["failed"]
+        print(f"{time.monotonic() - start:.0f} s", name, *outcome, sep=" | ", flush=True)
+        if has_worked:
+            del left[name]
+
     results = {name: Result.load(x.result) for name, x in files.items() if x.result.exists()}
     if results:
-        print(tables(results, {name: case.field for name, case in CASES.items()}), end="\n\n")
-    if failed:
-        print(f"MISSED these cases did not run: {', '.join(failed)}")
-    return int(not (results and meets_targets(results)) or bool(failed))
+        print("", tables(results, {name: x.field for name, x in CASES.items()}), "", sep="\n")
+    if left:
+        print(f"MISSED these cases did not finish, and --resume tries again: {', '.join(left)}")
+    return int(not (results and meets_targets(results)) or bool(left))
 
 
 if __name__ == "__main__":

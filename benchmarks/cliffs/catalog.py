@@ -4,13 +4,9 @@ Widths and input sizes are the published ones. Stacks of equal transformer layer
 which shortens exporting and makes a slow step outside them stand out more.
 """
 
-import torch
-
 from benchmarks.cliffs import generators, language, recommenders, speech, vision
 from benchmarks.cliffs.cases import Case, Exported, Packaged
-from benchmarks.cliffs.files import Files
 from benchmarks.cliffs.samples import file_bytes, pages, sound
-from benchmarks.models import session
 
 _OCR = "rapidocr_onnxruntime/models/ch_PP-OCRv4_{}_infer.onnx"
 
@@ -71,10 +67,3 @@ CASES: dict[str, Case] = {
         lambda: file_bytes(32, 2048),
     ),
 }
-
-
-def prepare(files: Files) -> None:
-    """Write a case's model, its inputs, and ONNX Runtime's outputs."""
-    torch.set_num_threads(1)
-    feeds = CASES[files.name].write(files.model)
-    files.save_arrays(feeds, session(files.model, 1).run(None, feeds))

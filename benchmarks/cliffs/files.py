@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.cliffs.results import Result
 from perfgate_engine.ir.types import Array
 
 Feeds = dict[str, Array]
@@ -26,6 +27,9 @@ class Files:
     @property
     def is_prepared(self) -> bool:
         return self._arrays("outputs").exists()
+
+    def is_finished(self, with_peer: bool) -> bool:
+        return self.result.exists() and not (with_peer and Result.load(self.result).peer is None)
 
     def save_arrays(self, feeds: Feeds, outputs: list[Array]) -> None:
         np.savez(self._arrays("inputs"), **feeds)

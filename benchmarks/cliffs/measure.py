@@ -1,15 +1,18 @@
-"""One case, in a process of its own: compile it, then take the card and time it."""
+"""One case, in a process of its own. It has the card only while it tunes and times."""
 
 import os
-from collections.abc import Callable
-from functools import cache
-from typing import Any
+from dataclasses import replace
 
-from filelock import FileLock
+import torch
 
 import perfgate_engine
+from benchmarks import peers
+from benchmarks.cliffs.card import Card
+from benchmarks.cliffs.cases import Exported
+from benchmarks.cliffs.catalog import CASES
 from benchmarks.cliffs.files import Feeds, Files
 from benchmarks.cliffs.results import Peer, Result, StepResult
+from benchmarks.models import session
 from benchmarks.timing import Contender, race
 
 PRECISION = "fp16"
@@ -17,50 +20,55 @@ ROUNDS = 7
 
 
 def measure(files: Files, with_peer: bool, tuning: str) -> None:
+    """The engine's result is saved first, and stands if the peer fails or the run is killed."""
     from perfgate_engine.cuda.device import open_device
 
+    # The other cores have cases of their own.
+    torch.set_num_threads(1)
+    torch._inductor.config.compile_threads = 1
+    case, card = CASES[files.name], Card(files.folder)
+    files.result.unlink(missing_ok=True)
+    if not files.is_prepared:
+        feeds = case.write(files.model)
+        files.save_arrays(feeds, session(files.model, 1).run(None, feeds))
     feeds, reference = files.load_arrays()
-    card = FileLock(files.folder / "card.lock")
 
-    @cache
-    def loaded() -> perfgate_engine.Instance:
-        # Kernels compile in the background while tuning's first line waits for the card.
-        program = perfgate_engine.compile(
-            files.model, "cuda", PRECISION, tuning=tuning, on_tuning=lambda _: card.acquire()
-        )
-        instance = program.load(feeds)
-        card.acquire()
-        return instance
-
-    peers = peer_of(files.name, feeds, loaded) if with_peer else {}
-    engine = Contender.of(loaded())
-    ms = race({"engine": engine, **peers}, ROUNDS)
-    Result(
+    options = {"tuning": tuning, "before_timing": card.take}
+    instance = perfgate_engine.compile(files.model, "cuda", PRECISION, **options).load(feeds)
+    card.take()
+    engine = Contender.of(instance)
+    result = Result(
         card=open_device().name,
-        ms=ms["engine"],
+        ms=race({"engine": engine}, ROUNDS)["engine"],
         error=engine.error(reference),
         steps=[
             StepResult(x.step.description, x.kernel, x.ms, perfgate_engine.floor_ms(x.step, "cuda"))
-            for x in loaded().profile()
+            for x in instance.profile()
         ],
-        peer=next((Peer(name, ms[name], x.error(reference)) for name, x in peers.items()), None),
-    ).save(files.result)
+        peer=None,
+    )
+    result.save(files.result)
+    if with_peer and isinstance(case, Exported):
+        card.give_back()
+        name, peer = peer_of(files.name, case, feeds, card)
+        ms = race({"engine": engine, name: peer}, ROUNDS)
+        timed = Peer(name, ms[name], peer.error(reference))
+        replace(result, ms=ms["engine"], peer=timed).save(files.result)
     os._exit(0)  # The next case waits for the card, and torch takes seconds to shut down.
 
 
-def peer_of(name: str, feeds: Feeds, take_card: Callable[[], Any]) -> dict[str, Contender]:
-    """torch.compile under a CUDA graph, or eager under one where that fails."""
-    from benchmarks import peers
-    from benchmarks.cliffs.catalog import CASES
-
-    module, _ = CASES[name].build()
+def peer_of(name: str, case: Exported, feeds: Feeds, card: Card) -> tuple[str, Contender]:
+    """torch.compile under a CUDA graph, or eager under one where that fails. Takes the card."""
+    module, _ = case.build()
     network, inputs = peers.on_gpu(module, feeds, PRECISION)
     # Some models install hooks in their first run, which torch.compile cannot trace.
     for _ in range(2):
         try:
-            return {"torch.compile": peers.captured(peers.compiled(network, take_card), inputs)}
+            return "torch.compile", peers.captured(peers.compiled(network, card.take), inputs)
         except Exception as error:
             print(f"torch.compile fails on {name}: {error!s:.300}", flush=True)
-        take_card()
+        card.take()
         network(*inputs)
-    return {"eager": peers.captured(network, inputs)}
+        card.give_back()
+    card.take()
+    return "eager", peers.captured(network, inputs)

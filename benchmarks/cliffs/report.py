@@ -51,11 +51,12 @@ def losses(results: Mapping[str, Result]) -> list[Loss]:
     return sorted(found, key=lambda loss: -loss.lost_share)
 
 
+def row(x: Result) -> list[str]:
+    return [str(len(x.steps)), f"{x.ms:.3f}", _of_floor(x), f"{x.error:.1e}", _ratio(x)]
+
+
 def tables(results: Mapping[str, Result], fields: Mapping[str, str]) -> str:
-    cases = [
-        (name, fields[name], len(x.steps), f"{x.ms:.3f}", _of_floor(x), f"{x.error:.1e}", _ratio(x))
-        for name, x in results.items()
-    ]
+    cases = [(name, fields[name], *row(result)) for name, result in results.items()]
     steps = [
         (x.case, f"{x.lost_share:.0%}", f"{x.ms:.3f}", f"{x.floor_ms / x.ms:.0%}", x.count, x.step)
         for x in losses(results)[:LISTED]

@@ -32,7 +32,9 @@ class Result:
     peer: Peer | None
 
     def save(self, path: Path) -> None:
-        path.write_bytes(TypeAdapter(Result).dump_json(self))
+        """Whole or not at all."""
+        path.with_suffix(".part").write_bytes(TypeAdapter(Result).dump_json(self))
+        path.with_suffix(".part").replace(path)
 
     @staticmethod
     def load(path: Path) -> "Result":

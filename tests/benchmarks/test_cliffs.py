@@ -1,8 +1,14 @@
 import math
+import os
+import time
 from dataclasses import replace
+from functools import partial
 
+from benchmarks.cliffs import card
+from benchmarks.cliffs.files import Files
 from benchmarks.cliffs.report import losses, meets_targets, tables
 from benchmarks.cliffs.results import Peer, Result, StepResult
+from benchmarks.cliffs.side_by_side import side_by_side
 
 PRODUCT = StepResult("matmul", "cuBLASLt", ms=1.0, floor_ms=0.7)
 SLOW = StepResult("gather", "generated", ms=0.1, floor_ms=0.01)
@@ -29,3 +35,37 @@ def test_a_result_of_nan_is_kept_and_misses_the_targets(tmp_path):
     replace(GOOD, error=math.nan).save(tmp_path / "wrong.json")
 
     assert not meets_targets({"good": GOOD, "wrong": Result.load(tmp_path / "wrong.json")})
+
+
+def test_what_was_saved_outlasts_a_crash_and_the_time_limit(tmp_path):
+    def saves(name, result, then):
+        result.save(Files(tmp_path, name).result)
+        then()
+
+    works = {
+        "whole": partial(saves, "whole", GOOD, list),
+        "crashes": partial(saves, "crashes", replace(GOOD, peer=None), partial(os._exit, 3)),
+        "hangs": partial(saves, "hangs", replace(GOOD, peer=None), partial(time.sleep, 600)),
+        "late": partial(saves, "late", GOOD, list),
+    }
+
+    assert list(side_by_side(works, 1, seconds=2)) == [("whole", True), ("crashes", False)]
+    assert [name for name in works if Files(tmp_path, name).is_finished(True)] == ["whole"]
+    assert [name for name in works if not Files(tmp_path, name).is_finished(False)] == ["late"]
+
+
+def test_a_case_that_hangs_with_the_card_loses_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(card, "LONGEST_TURN_SECONDS", 1)
+
+    def hangs():
+        card.Card(tmp_path).take()
+        (tmp_path / "taken").touch()
+        time.sleep(600)
+
+    def waits():
+        while not (tmp_path / "taken").exists():
+            time.sleep(0.01)
+        card.Card(tmp_path).take()
+
+    ends = side_by_side({"hangs": hangs, "waits": waits}, 2, seconds=30)
+    assert dict(ends) == {"hangs": False, "waits": True}
