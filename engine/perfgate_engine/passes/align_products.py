@@ -3,6 +3,7 @@
     conv(x[3], w[10, 3])       ->  conv(pad(x)[4], pad(w)[16, 4])[:10]
     a @ w[768, 50257]          ->  (a @ pad(w)[768, 50264])[:, :50257]
     conv(x), padded unevenly   ->  conv(pad(x))
+    attention(q, k, v[30])     ->  attention(pad(q), pad(k), pad(v))[..., :30]
 
 Sound because zero weights add nothing, and the added columns are cut off again. Small matrix
 products are left alone, unless they are of 8 bits, which have no other kernels.
@@ -11,7 +12,7 @@ products are left alone, unless they are of 8 bits, which have no other kernels.
 from dataclasses import replace
 
 from perfgate_engine.ir.graph import Node
-from perfgate_engine.ops.linalg import MatMul
+from perfgate_engine.ops.linalg import Attention, MatMul
 from perfgate_engine.ops.window import Conv
 from perfgate_engine.passes.rewrite import Rewriter
 from perfgate_engine.plan.placement import is_narrow_product
@@ -24,6 +25,9 @@ MIN_MULTIPLY_ADDS = 1 << 24
 def align_products(b: Rewriter, node: Node) -> Node | None:
     if isinstance(node.op, Conv):
         return _align_conv(b, node, node.op)
+    if isinstance(node.op, Attention):
+        heads = (_pad(b, x, -1, VECTOR_HALVES) for x in node.inputs[:3])
+        return b.slice(b.apply(node.op, *heads, *node.inputs[3:]), -1, 0, node.shape[-1])
     if isinstance(node.op, MatMul):
         x, w = node.inputs
         large = w.value is not None and node.size * x.shape[-1] >= MIN_MULTIPLY_ADDS

@@ -24,10 +24,12 @@ from perfgate_engine.ops.movement import Reindex, Reshape
 from perfgate_engine.ops.reduce import Reduce
 from perfgate_engine.passes.match import scaled
 from perfgate_engine.passes.rewrite import Rewriter
+from perfgate_engine.plan.layout import FEW_ROWS
 from perfgate_engine.plan.placement import is_narrow_product
+from perfgate_engine.plan.views import VECTOR_HALVES
 
-HEAD_WIDTHS = range(8, 257, 8)
-"""Rows of whole 16-byte vectors, short enough for a warp to hold in registers."""
+HEAD_WIDTHS = range(8, 257)
+"""Short enough for a warp to hold in registers."""
 
 MASKING = -1e4
 """The mildest fill that exports mask with. Its exponential is zero for any sane score."""
@@ -64,7 +66,10 @@ def fuse_attention(b: Rewriter, node: Node) -> Node | None:
     scores = _scores(b, softmax[0], MAX_SCORE_STEPS)
     if not scores or b.uses[softmax[0]] > 2 or scores.product.type != weights.type:
         return None
-    if not {scores.product.inputs[0].shape[-1], v.shape[-1]} <= set(HEAD_WIDTHS):
+    widths = {scores.product.inputs[0].shape[-1], v.shape[-1]}
+    # Kernels take whole vectors. For few queries, padding the keys would cost more than it saves.
+    is_worth_it = node.shape[-2] > FEW_ROWS or not any(n % VECTOR_HALVES for n in widths)
+    if not (is_worth_it and widths <= set(HEAD_WIDTHS)):
         return None
     b.absorb(*scores.parts, *softmax[1:])
     (q, q_scale), (keys, k_scale) = (_unscaled(b, x) for x in scores.product.inputs)

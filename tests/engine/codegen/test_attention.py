@@ -125,6 +125,7 @@ CASES = EVERY_CHANGE | {
     "windows with a bias": shifted_windows,
     "a causal bias": attention(70, 70, 16, learned_and_causal, group=2),
     "a soft cap": capped,
+    "heads of 30 and 36": attention(70, 90, 30, banded(-999, 21), group=2, value_width=36),
     "heads of 128": attention(130, 260, 128, banded(-999, 131)),
     "heads of 160": attention(70, 140, 160),
     "heads of 256": attention(70, 170, 256, banded(-999, 101)),
@@ -180,7 +181,7 @@ def test_the_likeliest_kernel_fits_and_compiles_for_a_small_ampere(build):
     (step,) = (step for step in plan_of(build, "cuda", "fp16").steps if step.anchor)
     make, *_ = kernel_choices(step, options_for(), SMALL_AMPERE).values()
     assert make().shared_bytes <= SMALL_AMPERE.shared_bytes
-    for kernel in filter(None, [make(), make().then]):
+    for kernel in make().launches:
         assert compile_source(kernel.source(), SMALL_AMPERE.architecture).startswith(b"\x7fELF")
 
 

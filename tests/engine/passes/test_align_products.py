@@ -1,3 +1,4 @@
+from perfgate_engine.ops.linalg import Attention
 from perfgate_engine.passes.align_products import align_products
 from tests.engine.passes.expect import assert_becomes, assert_stays
 
@@ -24,6 +25,14 @@ def test_a_large_matrix_product_gets_whole_vectors_of_columns():
         lambda b: b.matmul(b.x(128, 128), b.w(128, 1027)),
         lambda b: b.slice(b.matmul(b.x(128, 128), b.w(128, 1032)), 1, 0, 1027),
     )
+
+
+def test_attention_gets_whole_vectors_in_each_head():
+    def attention(b, margin):
+        heads = (b.pad(b.x(1, 2, 5, 30), (0,) * 4, (0, 0, 0, margin)) for _ in "qkv")
+        return b.slice(b.apply(Attention(0.2), *heads), 3, 0, 30)
+
+    assert_becomes(align_products, lambda b: attention(b, 0), lambda b: attention(b, 2))
 
 
 def test_small_or_aligned_products_stay():

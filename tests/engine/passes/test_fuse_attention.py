@@ -165,7 +165,7 @@ def values_of_another_type(b):
         scale_after_the_bias,
         cap_after_the_bias,
         pytest.param(lambda b: masked(b, -5), id="a fill that does not mask"),
-        pytest.param(lambda b: b.attend(*qkv(b, width=12)), id="heads of no whole vectors"),
+        pytest.param(lambda b: b.attend(*qkv(b, width=12)), id="few queries, odd heads"),
     ],
 )
 def test_it_leaves_alone(build):
