@@ -7,7 +7,7 @@ from perfgate_engine.compiler import plan_graph
 from perfgate_engine.ir.evaluate import evaluate
 from perfgate_engine.ir.types import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT8, INT64, UINT8
 from perfgate_engine.ops import pointwise as pw
-from perfgate_engine.ops.indexing import Accumulate, Scatter, TopIndices
+from perfgate_engine.ops.indexing import Accumulate, Append, Scatter, TopIndices
 from perfgate_engine.ops.reduce import ArgReduce
 from tests.engine.emulator import build_for_gpu, emulate
 from tests.engine.graphs import assert_agrees, assert_runs, options_for, sketch
@@ -47,16 +47,41 @@ def running(combine, *shape, dtype=FLOAT32):
     return lambda b: b.apply(Accumulate(combine, 1), b.x(*shape, dtype=dtype))
 
 
-def scattered(combine, extent, inner):
+def scattered(combine, extent, inner, count=150, dtype=FLOAT32, batch=2):
     def build(b):
-        places = b.x(2, 150, 1, dtype=INT64, low=-extent, high=extent)
-        return b.apply(Scatter(combine, 1), b.x(2, extent, inner), places, b.x(2, 150, inner))
+        places = b.x(batch, count, 1, dtype=INT64, low=-extent, high=extent)
+        data, updates = (b.x(batch, n, inner, dtype=dtype) for n in (extent, count))
+        return b.apply(Scatter(combine, 1), data, places, updates)
 
     return build
 
 
+def appended(past, new, capacity, dtype=FLOAT32):
+    """The first cache is extended in place. The second has another reader, and is copied."""
+
+    def build(b):
+        firsts = b.given(lambda rng: rng.permutation([-1, past - new, past, rng.integers(past)]))
+        own, shared = (b.x(4, 2, past, 24, dtype=dtype) for _ in range(2))
+        rows = b.heads(b.x(4, new, 48, dtype=dtype), 2)
+        return [
+            *(b.apply(Append(capacity), x, rows, firsts) for x in (own, shared)),
+            b.relu(shared),
+        ]
+
+    return build
+
+
+def scattered_extremes(b):
+    data, updates = b.given(awkward(40, 3)), b.given(awkward(99, 3))
+    places = b.x(99, 3, dtype=INT64, low=-40, high=40)
+    return [b.apply(Scatter(combine, 0), data, places, updates) for combine in (pw.MAX, pw.MIN)]
+
+
 CASES = {
     "many_updates": scattered(None, 70, 3),
+    "growing_cache": appended(40, 3, 43),
+    "many_extremes": scattered_extremes,
+    "many_added_numbers": scattered(pw.ADD, 9, 1, 20_000),
     "top_of_floats": top(40, lambda b: b.given(awkward(1, 1500, 2))),
     "top_of_halves": top(130, lambda b: b.given(awkward(1, 1100, dtype=FLOAT16))),
     "top_of_a_short_line": top(5, lambda b: b.given(awkward(3, 21))),
@@ -85,6 +110,13 @@ SLOW_CASES = {
     "large_depthwise": lambda b: b.conv(channels_last(b, 2, 64, 61, 35), 64, 9, 64, pad=4),
     "long_depthwise": lambda b: b.conv(channels_last(b, 1, 64, 4201), 64, 40, 64, pad=7),
     "many_added_rows": scattered(pw.ADD, 20, 37),
+    "cache_of_a_fixed_size": appended(800, 1, 800, FLOAT16),
+    "many_added_integers": scattered(pw.ADD, 20, 3, dtype=INT64),
+    "many_smallest_bytes": scattered(pw.MIN, 99, 3, dtype=INT8),
+    "many_replaced_in_each_line": scattered(None, 200, 3, 300),
+    "many_replaced_rows": scattered(None, 30_000, 2, 40_000, batch=1),
+    "running_sum_after_totals": running(pw.ADD, 1, 70_001),
+    "running_sums_side_by_side_after_totals": running(pw.ADD, 1, 2100, 35, dtype=INT64),
     "running_product": running(pw.MUL, 3, 70, 3, dtype=INT64),
     "running_sum_in_several_tiles": running(pw.ADD, 70, 2500, dtype=INT64),
 }

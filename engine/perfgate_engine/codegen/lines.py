@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,17 +11,31 @@ from perfgate_engine.codegen.emitter import INT_LIMIT
 from perfgate_engine.codegen.schedule import power_of_two
 from perfgate_engine.codegen.source import MAX_THREADS, WARP, Kernel, specialised
 from perfgate_engine.ir.index import dot, unflatten, variable
-from perfgate_engine.ir.types import DType, compute_dtype
-from perfgate_engine.ops.indexing import Accumulate, Scatter, TopIndices
+from perfgate_engine.ir.types import FLOAT64, INT64, DType, compute_dtype
+from perfgate_engine.ops import pointwise as pw
+from perfgate_engine.ops.indexing import MANY_UPDATES, Accumulate, Append, Scatter, TopIndices
 from perfgate_engine.ops.reduce import identity
 from perfgate_engine.plan.placement import AlongLines
 from perfgate_engine.plan.steps import Step
+from perfgate_engine.plan.views import VECTOR_BYTES
 
 THREADS = 128
 BUSY_BLOCKS = 128
 
 SCATTER_THREADS = 1 << 16
 """Each of them reads all indices of its line, so more would only repeat that."""
+MAX_UPDATES_IN_TURN = 1 << 14
+"""With more, it is not worth timing a kernel that goes through them one by one."""
+ATOMIC_ELEMENTS = 4
+"""Of a thread."""
+SPARE_PLACES = 1 << 25
+"""Atomic updates hold each place in 8 bytes. Few updates justify no more places than these."""
+
+APPENDED_VECTORS = 16
+"""Of a thread. Most have nothing to do, and should not be many."""
+
+LONG_SCAN = 1 << 16
+"""From here on, reading all that comes before a stretch takes longer than a launch."""
 
 MAX_COUNTED_EXTENT = 128
 """Counting ranks takes the square of a line's length at worst."""
@@ -35,6 +49,15 @@ class _Lines:
     outer: int
     extent: int
     inner: int
+
+    @property
+    def columns(self) -> int:
+        """The neighbouring lines that one warp takes."""
+        return min(power_of_two(self.inner), WARP)
+
+    @property
+    def bands(self) -> int:
+        return self.outer * -(-self.inner // self.columns)
 
     def kernel(
         self,
@@ -67,17 +90,40 @@ def line_kernels(step: Step, op: AlongLines) -> dict[str, Callable[[], Kernel]]:
                 return selections
             return {**selections, "counting ranks": partial(_count, lines, op)}
         case Accumulate():
-            return {
-                f"runs of {run}, {most} threads at most": partial(_scan, lines, op, run, most)
-                for run, most in ((4, MAX_THREADS), (8, 256))
-            }
+            return _scans(lines, op)
         case Scatter():
-            by_threads = {"by threads": partial(_scatter, lines, op, step, False)}
-            indices = step.inputs[1]
-            is_shared = math.prod(indices.shape[op.axis + 1 :]) == 1 and lines.extent < INT_LIMIT
-            if not is_shared or indices.shape[op.axis] <= WARP:
-                return dict(by_threads)
-            return {"by warps": partial(_scatter, lines, op, step, True), **by_threads}
+            return _scatters(lines, op, step)
+        case Append():
+            return {"by vectors": partial(_append, replace(lines, extent=op.capacity), step)}
+
+
+def _scans(lines: _Lines, op: Accumulate) -> dict[str, Callable[[], Kernel]]:
+    is_long = lines.extent * min(lines.inner, WARP) >= LONG_SCAN and lines.bands < BUSY_BLOCKS
+    return {
+        f"runs of {run}, {most} threads at most" + ", after their totals" * (launches > 1): partial(
+            _scan, lines, op, run, most, launches
+        )
+        for launches in ((2, 1) if is_long else (1,))
+        for run, most in ((4, MAX_THREADS), (8, 256))
+    }
+
+
+def _scatters(lines: _Lines, op: Scatter, step: Step) -> dict[str, Callable[[], Kernel]]:
+    data, indices, updates = step.inputs
+    count = updates.shape[op.axis]
+    in_turn: dict[str, Callable[[], Kernel]] = {}
+    if count > WARP and math.prod(indices.shape[op.axis + 1 :]) == 1 and lines.extent < INT_LIMIT:
+        in_turn["by warps"] = partial(_scatter, lines, op, step, True)
+    in_turn["by threads"] = partial(_scatter, lines, op, step, False)
+    is_many = count > MAX_UPDATES_IN_TURN
+    has_room = is_many or math.prod(data.shape) <= SPARE_PLACES
+    fits = lines.dtype.itemsize < FLOAT64.itemsize or lines.dtype == INT64
+    if op.combine not in (pw.ADD, pw.MAX, pw.MIN) or not (count > WARP and has_room and fits):
+        return in_turn
+    at_once = {"atomically": partial(_scatter_atomically, lines, op, step)}
+    if is_many:
+        return dict(at_once)
+    return {**at_once, **in_turn} if count >= MANY_UPDATES else {**in_turn, **at_once}
 
 
 def _count(lines: _Lines, op: TopIndices) -> Kernel:
@@ -100,34 +146,79 @@ def _select(lines: _Lines, op: TopIndices, threads: int) -> Kernel:
     return lines.kernel("top_select", blocks, threads, numbers, Bits=bits)
 
 
-def _scan(lines: _Lines, op: Accumulate, run: int, most_threads: int) -> Kernel:
-    columns = min(power_of_two(lines.inner), WARP)
+def _scan(lines: _Lines, op: Accumulate, run: int, most_threads: int, launches: int) -> Kernel:
+    columns, bands = lines.columns, lines.bands
     threads = min(max(columns * power_of_two(lines.extent / run), WARP), most_threads)
-    tile, bands = threads // columns * run, lines.outer * -(-lines.inner // columns)
-    stretch = tile * -(-lines.extent // (tile * max(BUSY_BLOCKS // bands, 1)))
+    blocks = BUSY_BLOCKS * (2 * MAX_THREADS // most_threads if launches > 1 else 1)
+    tile = threads // columns * run
+    stretch = tile * -(-lines.extent // (tile * max(blocks // bands, 1)))
     stretches = -(-lines.extent // stretch)
     numbers = {"Columns": columns, "Run": run, "Stretch": stretch, "Stretches": stretches}
-    numbers["Identity"] = int(identity(op.combine, lines.dtype))
-    macros = {"COMBINE(a, b)": op.combine.c.format("a", "b")}
-    return lines.kernel("accumulate", bands * stretches, threads, numbers, macros)
+    numbers |= {"Identity": int(identity(op.combine, lines.dtype)), "Launches": launches}
+    macros = {
+        "COMBINE(a, b)": op.combine.c.format("a", "b"),
+        "SUMS_PARAMETER": ", Wide* workspace" * (launches > 1),
+        "SUMS": "workspace" if launches > 1 else "(Wide*)nullptr",
+    }
+    first, *later = (
+        lines.kernel("accumulate", bands * stretches, threads, {**numbers, "Launch": n}, macros)
+        for n in range(launches)
+    )
+    sum_bytes = bands * stretches * columns * compute_dtype(lines.dtype).itemsize
+    return replace(first, then=later[0], workspace_bytes=sum_bytes) if later else first
 
 
 def _scatter(lines: _Lines, op: Scatter, step: Step, by_warps: bool) -> Kernel:
-    data, indices, updates = step.inputs
-    columns = min(power_of_two(lines.inner), WARP)
+    _, indices, updates = step.inputs
     # The threads of one owner, and the places that it takes in a turn.
-    threads = -(-lines.inner // columns) * WARP if by_warps else lines.inner
-    places = WARP // columns if by_warps else 1
+    threads = -(-lines.inner // lines.columns) * WARP if by_warps else lines.inner
+    places = WARP // lines.columns if by_warps else 1
     owners = max(1, min(-(-lines.extent // places), SCATTER_THREADS // (lines.outer * threads)))
+    macros = {
+        "COMBINE(a, b)": op.combine.c.format("a", "b") if op.combine else "b",
+        "INDEX_OFFSET": _index_offset(lines, op, step),
+    }
+    numbers = {"Owners": owners, "Updates": updates.shape[op.axis], "Columns": lines.columns}
+    name, blocks = "scatter" + "_warps" * by_warps, -(-lines.outer * threads * owners // THREADS)
+    return lines.kernel(name, blocks, THREADS, numbers, macros, I=indices.dtype)
+
+
+def _scatter_atomically(lines: _Lines, op: Scatter, step: Step) -> Kernel:
+    data, indices, updates = step.inputs
+    numbers = {"Adds": op.combine is pw.ADD, "Smallest": op.combine is pw.MIN}
+    sizes = {"Updates": updates.shape[op.axis], "Each": ATOMIC_ELEMENTS}
+    take_in, update, hand_out = (
+        lines.kernel(
+            "scatter_atomics",
+            -(-math.prod(view.shape) // (THREADS * ATOMIC_ELEMENTS)),
+            THREADS,
+            {**numbers, **sizes, "Launch": launch},
+            {"INDEX_OFFSET": _index_offset(lines, op, step)},
+            I=indices.dtype,
+        )
+        for launch, view in enumerate((data, updates, data))
+    )
+    held_bytes = math.prod(data.shape) * INT64.itemsize
+    return replace(take_in, workspace_bytes=held_bytes, then=replace(update, then=hand_out))
+
+
+def _append(lines: _Lines, step: Step) -> Kernel:
+    past, added, firsts = step.inputs
+    vectors = lines.extent * lines.inner * lines.dtype.itemsize // VECTOR_BYTES
+    pieces = -(-vectors // (THREADS * APPENDED_VECTORS))
+    numbers = {"Heads": past.shape[1], "Pieces": pieces, "Each": APPENDED_VECTORS}
+    numbers["FirstBatch"] = int(firsts.shape[0] > 1)
+    for name, view in ("Past", past), ("Added", added):
+        strides = zip(("Batch", "Head", "Line"), view.strides, strict=False)
+        numbers |= {name: view.shape[2], **{name + axis: stride for axis, stride in strides}}
+    return lines.kernel("append", lines.outer * pieces, THREADS, numbers)
+
+
+def _index_offset(lines: _Lines, op: Scatter, step: Step) -> str:
+    data, indices, updates = step.inputs
     position = (
         *unflatten(variable("outer", lines.outer), data.shape[: op.axis]),
         variable("update", updates.shape[op.axis]),
         *unflatten(variable("inner", lines.inner), data.shape[op.axis + 1 :]),
     )
-    macros = {
-        "COMBINE(a, b)": op.combine.c.format("a", "b") if op.combine else "b",
-        "INDEX_OFFSET": dot(position, indices.strides).text,
-    }
-    numbers = {"Owners": owners, "Updates": updates.shape[op.axis], "Columns": columns}
-    name, blocks = "scatter" + "_warps" * by_warps, -(-lines.outer * threads * owners // THREADS)
-    return lines.kernel(name, blocks, THREADS, numbers, macros, I=indices.dtype)
+    return dot(position, indices.strides).text

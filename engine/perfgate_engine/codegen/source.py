@@ -82,6 +82,10 @@ class Kernel:
     is_cooperative: bool = False
     """Whether its blocks wait for each other, through a workspace that starts as all ones."""
 
+    @property
+    def launches(self) -> list["Kernel"]:
+        return [self, *(self.then.launches if self.then else ())]
+
     def source(self, intrinsics: str | None = None) -> str:
         flag = f"constexpr bool approximate = {str(self.approximate).lower()};"
         parts = [intrinsics or template("intrinsics"), flag, template("prelude"), self.body]

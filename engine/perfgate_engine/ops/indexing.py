@@ -1,6 +1,7 @@
 """Primitives that order, accumulate or overwrite elements along one axis."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -8,6 +9,9 @@ from perfgate_engine.ir.graph import Op
 from perfgate_engine.ir.types import INT32, INT64, Array, TensorType
 from perfgate_engine.ops.movement import with_extent
 from perfgate_engine.ops.pointwise import Pointwise
+
+MANY_UPDATES = 256
+"""Of one line of a scatter. So many, one by one, take longer than three launches."""
 
 
 @dataclass(frozen=True)
@@ -97,4 +101,34 @@ class Scatter(Op):
         else:
             assert isinstance(self.combine.numpy, np.ufunc)
             self.combine.numpy.at(result, tuple(places), updates)
+        return result
+
+
+@dataclass(frozen=True)
+class Append(Op):
+    """A cache of `capacity` rows: the past up to the first new row, the new rows, and zeros.
+
+    Both are [batch, heads, rows, width], and the places of the first new rows are [batch or 1].
+    Doing it twice changes nothing, so the result may lie where the past does.
+    """
+
+    capacity: int
+    axis: ClassVar[int] = 2
+
+    def infer(self, *inputs: TensorType) -> TensorType:
+        past, new, firsts = inputs
+        if new != TensorType(past.dtype, with_extent(past.shape, 2, new.shape[2])):
+            raise ValueError(f"cannot append {new} to {past}")
+        if firsts.dtype != INT64 or firsts.shape not in ((1,), past.shape[:1]):
+            raise ValueError(f"{firsts} are not places in {past}")
+        return TensorType(past.dtype, with_extent(past.shape, 2, self.capacity))
+
+    def evaluate(self, *inputs: Array) -> Array:
+        past, new, firsts = inputs
+        result = np.zeros(with_extent(past.shape, 2, self.capacity), past.dtype)
+        for row, first in enumerate(np.broadcast_to(firsts, len(past)).tolist()):
+            start, end = (min(max(n, 0), self.capacity) for n in (first, first + new.shape[2]))
+            kept = min(start, past.shape[2])
+            result[row, :, :kept] = past[row, :, :kept]
+            result[row, :, start:end] = new[row, :, start - first :][:, : end - start]
         return result

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from perfgate_engine.ir.graph import Graph, Input, Node
 from perfgate_engine.ir.types import DType
+from perfgate_engine.ops.indexing import Append
 from perfgate_engine.ops.movement import Concat, Reshape, Transpose
 from perfgate_engine.plan.fusion import Fusion
 from perfgate_engine.plan.layout import OUTPUT, takes
@@ -59,15 +60,22 @@ def choose_homes(
     return homes
 
 
-def input_homes(outputs: dict[Node, View]) -> dict[Node, View]:
+def input_homes(graph: Graph, outputs: dict[Node, View]) -> dict[Node, View]:
     """The inputs that are written straight into an output that extends them, as a cache grows."""
-    grown = ((node, view) for node, view in outputs.items() if isinstance(node.op, Concat))
     return {
         part: section
-        for node, view in grown
-        for part, section in sections(node, view)
+        for node, view in outputs.items()
+        for part, section in _extended(graph, node, view)
         if isinstance(part.op, Input) and part not in outputs and _suits_the_host(section)
     }
+
+
+def _extended(graph: Graph, node: Node, view: View) -> Iterator[tuple[Node, View]]:
+    if isinstance(node.op, Concat):
+        yield from sections(node, view)
+    # New rows overwrite the past's unused ones, which another reader might want.
+    elif isinstance(node.op, Append) and graph.uses[past := node.inputs[0]] == 1:
+        yield past, view.section(node.op.axis, 0, past.shape[node.op.axis])
 
 
 def _suits_the_host(section: View) -> bool:

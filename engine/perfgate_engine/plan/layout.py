@@ -9,6 +9,7 @@ from collections.abc import Mapping
 
 from perfgate_engine.ir.graph import Graph, Node
 from perfgate_engine.ir.types import FLOAT32, Shape
+from perfgate_engine.ops.indexing import Append
 from perfgate_engine.ops.linalg import Attention, MatMul
 from perfgate_engine.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from perfgate_engine.ops.pointwise import Elementwise
@@ -131,6 +132,8 @@ def takes(node: Node, number: int, view: View) -> bool:
             return by_columns or leading_dimension(matrices, 2) is not None
         case Attention():
             return number >= 3 or _has_aligned_rows(view, 3)
+        case Append() if number in (0, 1):
+            return _has_aligned_rows(view, 3)
     return _is_packed(node, number, view)
 
 

@@ -72,7 +72,7 @@ class _Lowering:
         inputs = {name: x for name, x in graph.inputs.items() if x.size and x in graph.uses}
         self.views.update({x: new_view(x.dtype, x.shape) for x in inputs.values()})
         outputs = {node: self._output_view(node) for node in graph.outputs.values()}
-        self.views.update(input_homes(outputs))
+        self.views.update(input_homes(graph, outputs))
         steps = self._lower(outputs)
         input_views = {name: self.views[node] for name, node in inputs.items()}
         output_views = {name: outputs[node] for name, node in graph.outputs.items()}

@@ -4,7 +4,7 @@ import numpy as np
 
 from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.types import BOOL, FLOAT8, FLOAT32, FLOAT64, HALVES, UINT4
-from perfgate_engine.ops.indexing import Accumulate, LastWriters, Scatter, TopIndices
+from perfgate_engine.ops.indexing import Accumulate, Append, LastWriters, Scatter, TopIndices
 from perfgate_engine.ops.linalg import NARROW_SUMS, Attention, MatMul
 from perfgate_engine.ops.movement import Concat, Gather, GatherElements, Pad, Reindex
 from perfgate_engine.ops.pointwise import Elementwise
@@ -17,7 +17,7 @@ from perfgate_engine.ops.window import Conv, Pool
 from perfgate_engine.plan.views import VECTOR_BYTES, VECTOR_HALVES
 
 Fusible = Elementwise | Reindex | Pad | Concat | Gather | GatherElements | Reduction
-AlongLines = TopIndices | Accumulate | Scatter
+AlongLines = TopIndices | Accumulate | Scatter | Append
 Detection = Places | Suppress | RoiAlign | LastWriters
 Product = Conv | MatMul
 

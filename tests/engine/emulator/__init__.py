@@ -40,9 +40,7 @@ def build_for_host(kernels):
     if not shutil.which("g++"):
         pytest.skip("emulating kernels needs g++")
     parts = [f'#include "{INTRINSICS}"']
-    launches = [
-        (x, count) for kernel, count in kernels for x in filter(None, [kernel, kernel.then])
-    ]
+    launches = [(x, count) for kernel, count in kernels for x in kernel.launches]
     for number, (kernel, count) in enumerate(launches):
         source = kernel.source(
             intrinsics="using ::widen, ::maximum, ::minimum, ::pack, ::pack_bytes, ::multiply_add;"
@@ -72,7 +70,7 @@ def build_for_host(kernels):
         library = ctypes.CDLL(str(Path(folder, "kernels.so")))
     functions = {entry: library[f"launch{number}"] for number, entry in enumerate(launches)}
     return [
-        partial(_call_on_host, kernel, [functions[x, count] for x in (kernel, kernel.then) if x])
+        partial(_call_on_host, kernel, [functions[x, count] for x in kernel.launches])
         for kernel, count in kernels
     ]
 
