@@ -244,6 +244,26 @@ def large_table(m):
     return m.dense(m.Gather(m.normal(9, 8) * 1e6, m.fed([1, 5, 2], np.int64)), 8, 4)
 
 
+@case
+def moving_sums_from_a_running_sum(m):
+    sums = m.CumSum(m.x(2, 3000), m.fixed(1, np.int64))
+    sums = m.Concat(np.zeros((2, 1)), m.Mul(sums, 0.5), axis=1)
+    late, early = ([m.fixed([n], np.int64) for n in ends] for ends in [(2, 3001, 1), (0, -2, 1)])
+    return m.Sub(m.Slice(sums, *late), m.Slice(sums, *early))
+
+
+@case
+def product_of_many_factors_near_one(m):
+    factors = m.MatMul(m.x(4, 16, scale=1e-4, offset=1.0002), 1 / 16 + m.normal(16, 2000) / 1000)
+    return m.ReduceProd(factors, m.fixed([1], np.int64))
+
+
+@case
+def scattered_factors_near_one(m):
+    places, factors = m.fed(np.arange(2000) % 2, np.int64), m.x(2000, scale=1e-5, offset=1.0002)
+    return m.ScatterElements(m.x(2), places, factors, reduction="mul")
+
+
 # Data
 
 
@@ -258,6 +278,26 @@ def power_spectrum(m):
 def logarithm_of_quiet_and_loud_rows(m):
     power = m.fed(m.rng.random((8, 16)) * np.logspace(-10, 0, 8)[:, None])
     return m.Log(m.Max(m.MatMul(power, m.rng.random((16, 8))), 1e-12))
+
+
+def gated(m, scale, gain):
+    """A decoding step's product, whose kernel may compute the gate and never store it."""
+    return m.dense(m.Mul(m.x(2, 64, scale=scale), m.x(2, 64, scale=scale)), 64, 32, scale=gain)
+
+
+@case
+def overflow_in_a_gate(m):
+    return m.LeakyRelu(gated(m, 400, 1e-3))
+
+
+@case
+def underflow_in_a_gate(m):
+    return m.LeakyRelu(gated(m, 1e-3, 1))
+
+
+@case
+def underflow_in_a_gate_that_large_weights_hide(m):
+    return m.LeakyRelu(gated(m, 1e-3, 1000))
 
 
 @case

@@ -5,11 +5,13 @@ import onnx
 import pytest
 
 import perfgate_engine as pe
+from perfgate_engine.cpu.executable import CpuExecutable
 from perfgate_engine.frontend.load import load_model
+from perfgate_engine.plan.weights import SharedWeights
 from perfgate_engine.reasons import Reason
 from perfgate_engine.specialise import Specialiser
 from tests.engine.emulator import emulate
-from tests.engine.frontend.harness import on_each_target, reference
+from tests.engine.frontend.harness import on_each_target, one_node, reference
 from tests.engine.graphs import assert_agrees, options_for
 from tests.engine.hard_in_16_bits import CASES, LOWEST, Model, built
 
@@ -54,6 +56,8 @@ def test_the_attention_kernel_attends_evenly_where_all_is_masked(name):
         ("distances_between_positions", Reason.CANCELLED),
         ("angles_from_a_running_sum", Reason.ANGLE),
         ("scores_that_the_model_casts", Reason.CAST),
+        ("moving_sums_from_a_running_sum", Reason.CANCELLED),
+        ("product_of_many_factors_near_one", Reason.FACTOR),
         ("large_constants", Reason.LARGE),
         ("one_tiny_factor", Reason.SMALL),
         ("logarithm_of_quiet_and_loud_rows", Reason.NEAR_ZERO),
@@ -82,6 +86,30 @@ def test_an_overflow_on_later_inputs_is_noticed_too(target):
     instance.write(feeds)
     assert_agrees(instance.outputs(), reference(model, feeds), "fp16")
     assert Reason.OVERFLOWS in reasons(instance.plan)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if "in_a_gate" in name])
+def test_a_survey_notices_what_a_kernel_rounds_and_never_stores(name):
+    (model, feeds), options = built(CASES[name]), options_for("cuda", "fp16")
+    plan = Specialiser(load_model(model), options).first(feeds).plan
+    executable = CpuExecutable(plan, SharedWeights())
+    executable.write(feeds)
+    if "overflow" in name:
+        # Only a kernel makes an infinity of it.
+        assert plan.outputs["LeakyRelu2"].buffer in [each.buffer for each in plan.narrowed]
+    else:
+        assert any(spread.is_suspect(x.dtype, x.need) for x, spread in executable.survey())
+
+
+def test_a_scatter_adds_up_in_float32():
+    """A kernel stores a place after each term, and NumPy only once."""
+    ones = np.ones(5000, np.float32)
+    for dtype in (np.float32, np.float16):
+        operands = (ones[:2].astype(dtype), np.zeros(5000, np.int64), ones.astype(dtype))
+        model, feeds = one_node("ScatterElements", *operands, reduction="add")
+        options = options_for("cuda", "fp16")
+        plan = Specialiser(load_model(model), options).first(feeds).plan
+        assert emulate(plan, feeds, options)["y0"].tolist() == [dtype(5001), 1]
 
 
 def test_inputs_that_are_not_finite_widen_nothing():

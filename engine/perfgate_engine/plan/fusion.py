@@ -40,6 +40,9 @@ from perfgate_engine.plan.library import library_calls
 from perfgate_engine.plan.placement import Product, has_device_code, is_fusible, is_narrow_product
 from perfgate_engine.plan.widths.analysis import Widths
 
+MAX_HIDDEN_GAIN = 16
+"""Behind larger weights, a product's result would not show that its operand has underflowed."""
+
 # Bounds on a region, so that generating and compiling its kernel stays quick.
 MAX_NODES = 160
 MAX_DEPTH = 48
@@ -171,6 +174,7 @@ def _only_before_few_rows(graph: Graph, x: Node, widths: Widths) -> set[Node]:
                 and value.shape[1] == x.shape[-1]
                 and all(widths.storage(each) in HALVES for each in (value, reader))
                 and widths.may_hide([value], reader)
+                and widths.needs[value].gain <= MAX_HIDDEN_GAIN
             ):
                 return set()
     return set(values)

@@ -30,8 +30,12 @@ def narrowed_buffers(
     graphs: Iterable[tuple[Places, Widths]], steps: Sequence[Step]
 ) -> tuple[Narrowed, ...]:
     needs: defaultdict[tuple[Buffer, DType], Need] = defaultdict(Need)
+    from_halves = {y for step in steps if step.operand_dtype in HALVES for y in step.outputs}
     for places, widths in graphs:
-        for node, view in narrowed_places(places, steps):
+        # A kernel may round values that it never stores. Its result must show what they do, even
+        # if it is float32 for being an output.
+        shown = [(x, y) for x, y in places if y in from_halves and widths.storage(x) != x.dtype]
+        for node, view in (*narrowed_places(places, steps), *shown):
             dtype = view.dtype if view.dtype in HALVES else widths.narrow
             needs[view.buffer, dtype] |= widths.needs[node]
     last = {x.buffer: n for n, step in enumerate(steps) for x in (*step.outputs, *step.rounded)}

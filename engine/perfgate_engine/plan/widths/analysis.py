@@ -14,7 +14,7 @@ from perfgate_engine.ir.graph import Graph, Node, origins_of
 from perfgate_engine.ir.types import FLOAT16, FLOAT32, HALVES, Array, DType
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.control import Outcome
-from perfgate_engine.ops.indexing import Scatter, TopIndices
+from perfgate_engine.ops.indexing import Append, Scatter, TopIndices
 from perfgate_engine.ops.linalg import Attention
 from perfgate_engine.ops.movement import Reindex, Reshape
 from perfgate_engine.ops.reduce import Reduction
@@ -30,6 +30,7 @@ from perfgate_engine.plan.widths.needs import (
     Need,
     Product,
     is_exact_product,
+    multiplies_many,
     needs_of,
 )
 from perfgate_engine.plan.widths.ranges import Movement, Ranges, floats_read, held
@@ -145,6 +146,12 @@ class _Analysis:
         return self.wide.get(source) is Reason.CAST
 
     def _reasons_of_call(self, call: Node) -> Iterator[Reason]:
+        if isinstance(call.op, Append):
+            yield Reason.CACHE
+        if multiplies_many(call):
+            yield Reason.FACTOR
+        if isinstance(call.op, Scatter) and call.op.combine is pw.ADD:
+            yield Reason.SCATTERED
         for number, source in enumerate(call.inputs):
             if _takes_any_width(call, number) or _keeps_its_type(call, number):
                 continue
@@ -159,7 +166,8 @@ class _Analysis:
             return is_exact_product(node, need, self._ranges)
         is_large = peak > need.limit or (need.centred and peak * need.gain > OFFSET_LIMIT)
         if node.value is None:
-            return need.exact or is_large or node in self._ranges.counted
+            is_position = node in self._ranges.counted or node in self._ranges.running
+            return need.exact or is_large or is_position
         return (need.exact or is_large) and not _fits_exactly(held(node), self._narrow)
 
     def _underflows(self, constant: Node, peak: float) -> bool:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from perfgate_engine.ir.graph import Control, Graph, Node
 from perfgate_engine.ir.types import FLOAT32, is_float
 from perfgate_engine.ops import pointwise as pw
-from perfgate_engine.ops.indexing import TopIndices
+from perfgate_engine.ops.indexing import Accumulate, Scatter, TopIndices
 from perfgate_engine.ops.linalg import Attention, MatMul
 from perfgate_engine.ops.reduce import ArgReduce, Reduce
 from perfgate_engine.ops.sampling import RoiAlign
@@ -128,6 +128,10 @@ def before_steps(graph: Graph) -> set[Node]:
     return found
 
 
+def multiplies_many(node: Node) -> bool:
+    return isinstance(node.op, Reduce | Accumulate | Scatter) and node.op.combine is pw.MUL
+
+
 def _need_of_operation(node: Node) -> Need | None:
     if isinstance(node.op, pw.Cast) and node.dtype.kind in "iu":
         return _ROUNDED
@@ -144,6 +148,8 @@ def _own_needs(node: Node, number: int, need: Need, ranges: Ranges) -> Iterator[
         yield own
     elif isinstance(op, ArgReduce | TopIndices | Suppress):
         yield _COMPARED
+    elif multiplies_many(node):
+        yield Need(Reason.FACTOR, exact=True)
     elif isinstance(op, RoiAlign) and number == 1:
         yield _ROUNDED
     elif op is pw.DIV and number == 1:

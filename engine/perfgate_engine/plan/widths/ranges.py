@@ -7,12 +7,12 @@ import numpy as np
 from perfgate_engine.ir.graph import Constant, Graph, Input, Node
 from perfgate_engine.ir.types import Array, is_float, widen, without_repeats
 from perfgate_engine.ops import pointwise as pw
-from perfgate_engine.ops.indexing import Accumulate, Scatter
+from perfgate_engine.ops.indexing import Accumulate, Append, Scatter
 from perfgate_engine.ops.movement import Concat, Gather, GatherElements, Pad, Reindex
 from perfgate_engine.ops.reduce import Reduce
 from perfgate_engine.ops.window import Pool
 
-Movement = Reindex | Pad | Concat | Gather | GatherElements
+Movement = Reindex | Pad | Concat | Gather | GatherElements | Append
 """Each element of the result is an element of an input."""
 
 _KEEPING_SCALE = frozenset({pw.ADD, pw.SUB, pw.NEG, pw.ABS, pw.MAX, pw.MIN, pw.WHERE})
@@ -39,9 +39,13 @@ class Ranges:
         self._peaks: dict[Node, float] = {}
         self.counted: set[Node] = set()
         """Values made from integer inputs and constants alone, as positions are."""
+        self.running: set[Node] = set()
+        """Running sums, moved or scaled. They grow far beyond the differences between them."""
         for node in graph.nodes:
             if _is_counted(node, self.counted):
                 self.counted.add(node)
+            if _is_running(node, self.running):
+                self.running.add(node)
             if node.value is None:
                 self._peaks[node] = self._estimate(node) if is_float(node.dtype) else 1.0
 
@@ -74,6 +78,14 @@ class Ranges:
         """A floor below zero, or a ceiling above it, makes nothing larger."""
         bound = source.scalar
         return 0.0 if bound is not None and (bound < 0) == is_floor else self.peak(source)
+
+
+def _is_running(node: Node, running: set[Node]) -> bool:
+    if isinstance(node.op, Accumulate):
+        return True
+    sources = [source for source in floats_read(node) if source.value is None]
+    is_scaled = node.op in (pw.MUL, pw.DIV, pw.ADD, pw.NEG) and len(sources) == 1
+    return (is_scaled or isinstance(node.op, Movement)) and not running.isdisjoint(sources)
 
 
 def _is_counted(node: Node, counted: set[Node]) -> bool:
