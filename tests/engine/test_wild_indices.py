@@ -9,7 +9,7 @@ from perfgate_engine.cpu.step import stored_contents
 from perfgate_engine.frontend.load import load_model
 from perfgate_engine.specialise import Specialiser
 from tests.engine.emulator import build_for_host, emulate
-from tests.engine.frontend.harness import on_each_target, reference
+from tests.engine.frontend.harness import on_each_target, one_node, reference
 from tests.engine.graphs import assert_agrees, options_for
 from tests.engine.hard_in_16_bits import built
 
@@ -40,6 +40,44 @@ def test_it_raises_and_leaves_the_program_usable(target, name, wild):
             program.run({"x0": np.array([[0, wild, 0]])})
         assert_agrees(program.run(feeds), reference(model, feeds))
     assert_agrees(bystander.outputs(), reference(model, feeds))
+
+
+def attend_to_a_cache(lasts):
+    operands = [*ones(3, 2, 1, 16), *ones(2, 2, 1, 5, 16), lasts.astype(np.int32), np.int32(6)]
+    settings = {"num_heads": 1, "kv_num_heads": 1, "outputs": 3, "domain": "com.microsoft"}
+    return one_node("GroupQueryAttention", *operands, **settings)
+
+
+def recur(lengths):
+    operands = [ones(5, 2, 3), ones(1, 4, 3), ones(1, 4, 4), None, lengths.astype(np.int32)]
+    return one_node("RNN", *operands, hidden_size=4)
+
+
+def ones(*shape):
+    return np.ones(shape, np.float32)
+
+
+UP_TO_FIVE = {
+    "a tuple's last index": lambda i: one_node("GatherND", ones(4, 6), i[None]),
+    "an index in a batch": lambda i: one_node("GatherND", ones(2, 6), i[:, None], batch_dims=1),
+    "a tuple to scatter at": lambda i: one_node("ScatterND", ones(4, 6), i[None], ones(1)),
+    "a place in a cache": lambda i: one_node(
+        "TensorScatter", ones(2, 7, 3), ones(2, 2, 3), i, opset=24
+    ),
+    "a cache's last position": attend_to_a_cache,
+    "a sequence's length": recur,
+}
+
+
+@on_each_target
+@pytest.mark.parametrize("name", UP_TO_FIVE)
+@pytest.mark.parametrize("wild", [6, -7])
+def test_so_does_one_that_would_land_elsewhere_in_its_tensor(target, name, wild):
+    model, feeds = UP_TO_FIVE[name](np.array([1, 5]))
+    program = pe.compile(model, target, tuning="off")
+    assert_agrees(program.run(feeds), reference(model, feeds))
+    with pytest.raises(pe.ModelError, match="out of range"):
+        program.run(UP_TO_FIVE[name](np.array([1, wild]))[1])
 
 
 @each_reader

@@ -32,7 +32,7 @@ from perfgate_engine.ir.types import (
     widen,
 )
 from perfgate_engine.ops.movement import Concat, Gather, Reindex
-from perfgate_engine.ops.pointwise import LESS, MAX, MIN, MUL, Cast, Pointwise
+from perfgate_engine.ops.pointwise import LESS, LESS_EQUAL, MAX, MIN, MUL, OR, Cast, Pointwise
 
 # Most settings were attributes in early opsets and became inputs later.
 Int = Node | int
@@ -241,6 +241,14 @@ class Context(Builder):
         """In int64, with those that count from the end counted from the front."""
         indices = self.cast(indices, INT64)
         return self.where(self.less(indices, 0), self.add(indices, extent), indices)
+
+    def is_outside(self, x: Node, end: Node | int) -> Node:
+        return self.map(OR, self.less(x, 0), self.map(LESS_EQUAL, end, x))
+
+    def below(self, x: Node, end: int) -> Node:
+        """Whole numbers as they are. One that is negative or not below `end` is a wild index."""
+        is_wild = self.cast(self.is_outside(x, end), INT64)
+        return self.add(x, self.take(self.constant([0], x.dtype), is_wild, 0))
 
     def take(self, x: Node, indices: Node | Array, axis: int) -> Node:
         """`np.take`."""

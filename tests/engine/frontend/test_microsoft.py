@@ -115,6 +115,31 @@ def test_group_query_attention(target, phase):
         check(target, "GroupQueryAttention", *operands, **settings)
 
 
+@pytest.mark.parametrize("settings", [{}, {"local_window_size": 2}, {"smooth_softmax": 1}])
+def test_the_padding_of_a_prompt_attends_only_to_the_prompt(target, settings):
+    (random,) = draws(1)
+    operands = [normal(random, BATCH, LENGTH, heads * WIDTH) for heads in (HEADS, 2, 2)]
+    operands += [None, None, np.array([LENGTH - 1, 0, 2], np.int32), np.int32(LENGTH)]
+    heads = {"num_heads": HEADS, "kv_num_heads": 2, "outputs": 3}
+    check(target, "GroupQueryAttention", *operands, **heads, **settings)
+
+
+@pytest.mark.parametrize("capacity", [4095, 4100])
+def test_a_long_cache_is_extended_where_it_lies(target, capacity):
+    (random,) = draws(1)
+    operands = [*normal(random, 3, 2, 1, 256), *normal(random, 2, 2, 4, capacity + 1, 64)]
+    operands += [np.array([4096, 700], np.int32), np.int32(4097)]
+    settings = {"num_heads": 4, "kv_num_heads": 4, "outputs": 3, "domain": "com.microsoft"}
+    model, feeds = one_node("GroupQueryAttention", *operands, **settings)
+    instance = pe.compile(model, target, "fp16", tuning="off").load(feeds)
+    instance.launch()
+    instance.launch()
+
+    harness.assert_same(instance.outputs(), harness.reference(model, feeds), tolerance=1e-3)
+    assert [step.kind for step in instance.plan.steps].count("append") == 2
+    assert instance.plan.arena_bytes < feeds["x3"].nbytes / 4
+
+
 def test_rotary_embedding(target):
     for random in draws(8):
         x = normal(random, *pick(random, (BATCH, LENGTH, HIDDEN), (BATCH, HEADS, LENGTH, WIDTH)))

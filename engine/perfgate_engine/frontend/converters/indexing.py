@@ -10,11 +10,14 @@ from perfgate_engine.frontend.model import INTERNAL
 from perfgate_engine.frontend.registry import choose, converts, require
 from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.index import row_major
-from perfgate_engine.ir.types import BOOL, INT64, Shape, is_float
+from perfgate_engine.ir.types import BOOL, HALVES, INT64, Shape, is_float
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.indexing import Accumulate, Scatter, TopIndices
 from perfgate_engine.ops.movement import GatherElements
 from perfgate_engine.ops.reduce import identity
+
+WILD = 1 << 40
+"""An index beyond any tensor."""
 
 SCATTER_REDUCTIONS = {
     "none": None,
@@ -93,6 +96,9 @@ def fill_where(b: Context, x: Node, mask: Node, number: Node) -> Node:
 
 def _scatter(b: Context, x: Node, indices: Node, updates: Node, axis: int, reduction: str) -> Node:
     combine = choose("reduction", reduction, **SCATTER_REDUCTIONS)
+    if combine in (pw.ADD, pw.MUL) and x.dtype in HALVES:
+        # A kernel stores each place after each term, and in bfloat16 would count only to 256.
+        return b.cast(_scatter(b, b.widen(x), indices, b.widen(updates), axis, reduction), x.dtype)
     y = b.apply(Scatter(combine, axis), x, indices, updates)
     if reduction != "mean":
         return y
@@ -103,8 +109,10 @@ def _scatter(b: Context, x: Node, indices: Node, updates: Node, axis: int, reduc
 
 def _flat_indices(b: Context, indices: Node, extents: Shape) -> Node:
     """Tuples of indices, along the last axis, as positions in row-major order."""
-    wrapped = b.from_front(indices, b.constant(extents, INT64))
-    offsets = b.mul(wrapped, b.constant(row_major(extents), INT64))
+    ends, strides = b.constant(extents, INT64), b.constant(row_major(extents), INT64)
+    wrapped = b.from_front(indices, ends)
+    # One that is too large for its own axis would otherwise reach the next row.
+    offsets = b.where(b.is_outside(wrapped, ends), WILD, b.mul(wrapped, strides))
     return b.squeeze(b.reduce(pw.ADD, offsets, [-1]), [-1])
 
 
@@ -121,6 +129,8 @@ def tensor_scatter(
     require("mode", mode, "linear", "circular")
     axis = axis_of(cache, axis)
     source = b.positions(cache.shape[axis], axis, cache.rank)
+    if write_indices and mode == "linear":
+        write_indices = b.below(write_indices, cache.shape[axis] - update.shape[axis] + 1)
     if write_indices:
         source = b.sub(source, b.along(write_indices, 0, cache.rank))
     if mode == "circular":

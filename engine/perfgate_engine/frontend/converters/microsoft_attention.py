@@ -20,10 +20,14 @@ from perfgate_engine.frontend.registry import MICROSOFT, converts, refuse_attrib
 from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.types import INT64
 from perfgate_engine.ops import pointwise as pw
+from perfgate_engine.ops.indexing import Append
 from perfgate_engine.ops.movement import GatherElements
 
 MASK_FILTER_VALUE = -10000.0
 """The operators' default for what a masked score is lowered by."""
+
+LONG_CACHE = 1 << 21
+"""Copying fewer elements, in a kernel that has other work too, is quicker than a launch."""
 
 
 @converts("MultiHeadAttention", domain=MICROSOFT)
@@ -177,13 +181,14 @@ def group_query_attention(
 ) -> list[Node]:
     if not (last_positions and total_length):
         raise ValueError("its sequence lengths are missing")
+    require("an empty local window", local_window_size == 0, False)
     counts = [num_heads, kv_num_heads, kv_num_heads]
     if key and value:
         q, k, v = (split_heads(b, x, n) for x, n in zip((query, key, value), counts, strict=True))
     else:
         q, k, v = b.split(split_heads(b, query, sum(counts)), 1, counts)
     new, total = q.shape[2], b.integer(total_length)
-    lengths = b.add(b.cast(b.reshape(last_positions, (-1,)), INT64), 1)
+    lengths = b.add(b.below(b.cast(b.reshape(last_positions, (-1,)), INT64), total), 1)
     # A first prompt starts at zero and is padded on the right. Later tokens end their rows.
     firsts = b.constant([0], INT64) if new == total else b.sub(lengths, new)
     if do_rotary and cos and sin:
@@ -196,6 +201,8 @@ def group_query_attention(
         edge = [0, 0, 0, k.shape[2] - attention_bias.shape[3]]
         scores = b.add(scores, b.pad(attention_bias, [0] * 4, edge))
     allowed = within_reach(b, scores, firsts, local_window_size - 1, 0)
+    if new == total:
+        allowed.append(before_length(b, scores, lengths))
     scores = b.add(scores, as_bias(b, all_of(b, allowed), scores))
     if head_sink or smooth_softmax > 0:
         sink = b.along(head_sink, 1, 4) if head_sink else b.constant(0, scores.dtype)
@@ -203,12 +210,17 @@ def group_query_attention(
         weights = b.slice(b.softmax(with_sink, -1), 3, 0, -1)
     else:
         weights = b.softmax(scores, -1)
+    if new == total and local_window_size > 0:
+        # A window that holds only padding gives zeros.
+        weights = b.where(b.map(pw.IS_NAN, weights), 0, weights)
     return [join_heads(b, weigh(b, weights, v)), k, v]
 
 
 def _cached(b: Context, past: Node | None, new: Node, firsts: Node, total: int) -> Node:
     """Each row's past up to its first new position, then what is new, then zeros."""
     capacity = max(total, past.shape[2] if past else 0)
+    if past and past.size >= LONG_CACHE and past.shape[3] % 8 == 0:
+        return b.apply(Append(capacity), past, new, firsts)
     offsets = b.sub(b.positions(capacity, 2, 4), b.along(firsts, 0, 4))
     written = b.apply(GatherElements(2), new, b.clip(offsets, 0, new.shape[2] - 1))
     present = b.where(b.less(offsets, new.shape[2]), written, 0)

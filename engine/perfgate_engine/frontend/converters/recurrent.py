@@ -178,7 +178,7 @@ def _layer(
     operands = [
         b.reshape(projected, (steps, batch, count, gates, hidden)),
         b.reshape(r, (count, gates, hidden, hidden)),
-        lengths or b.full([batch], steps, INT32),
+        b.below(lengths, steps + 1) if lengths else b.full([batch], steps, INT32),
         *(b.move_axis(state, 1 - layout, 0) if state else zeros for state in cell.initial),
         *(b.unsqueeze(state, 0) for state in cell.others),
     ]

@@ -6,7 +6,7 @@ from typing import Any
 
 from perfgate_engine.builder import axis_of
 from perfgate_engine.frontend.context import Context, Counted, NotKnownYet, Tensor
-from perfgate_engine.frontend.converters.indexing import gather_elements
+from perfgate_engine.frontend.converters.indexing import WILD, gather_elements
 from perfgate_engine.frontend.padding import (
     capacity_of,
     checked,
@@ -26,9 +26,6 @@ from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.index import row_major
 from perfgate_engine.ir.types import INT64, is_float
 from perfgate_engine.ops import pointwise as pw
-
-WILD = 1 << 40
-"""An index beyond any tensor."""
 
 MAX_SERIAL_UPDATES = 1 << 14
 """A scatter that combines its updates takes them one by one, and so would take all the padding."""
