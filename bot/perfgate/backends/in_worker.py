@@ -141,9 +141,13 @@ class WorkerBackend(ABC):
         self._call("write_outputs", path=str(self._outputs_file))
         return self._read_outputs()
 
-    def call_outputs(self, next_inputs: Inputs) -> Arrays:
-        files = {"path": str(self._outputs_file), "next_inputs": str(next_inputs.path)}
-        self._call("write_call_outputs", **files)
+    def call_outputs(self, inputs: Inputs, next_inputs: Inputs) -> Arrays:
+        files = {"inputs": str(inputs.path), "next_inputs": str(next_inputs.path)}
+        self._call("write_call_outputs", path=str(self._outputs_file), **files)
+        return self._read_outputs()
+
+    def farthest_outputs(self) -> Arrays:
+        self._call("write_farthest_outputs", path=str(self._outputs_file))
         return self._read_outputs()
 
     def run_other(self, model: Path, inputs: Inputs) -> tuple[Arrays, CompiledPlan | None]:
@@ -169,9 +173,12 @@ class WorkerBackend(ABC):
         latencies_ms: list[float] = self._call("single_runs", runs=runs)
         return latencies_ms
 
-    def calls(self, count: int) -> float:
+    def vary_calls(self, other: Inputs) -> None:
+        self._call("vary_calls", inputs=str(other.path))
+
+    def calls(self, count: int, *, watched: bool = False) -> float:
         self.is_fresh = False
-        latency_ms: float = self._call("calls", count=count)
+        latency_ms: float = self._call("calls", count=count, watched=watched)
         return latency_ms
 
     def profile(self, *, floors: bool = False) -> list[TimedStep]:

@@ -132,11 +132,17 @@ class Resident(Backend, Protocol):
     def single_runs(self, runs: int) -> list[float]:
         """Milliseconds for each of `runs` runs, one at a time."""
 
-    def calls(self, count: int) -> float:
+    def vary_calls(self, other: Inputs) -> None:
+        """From now on each call gets new inputs: the subject's, with a few of `other`'s values."""
+
+    def calls(self, count: int, *, watched: bool = False) -> float:
         """Milliseconds for one of `count` whole calls in a row, with their copies in and out."""
 
-    def call_outputs(self, next_inputs: Inputs) -> Arrays:
-        """Those of a whole call on the subject's inputs, as they are after one more call."""
+    def farthest_outputs(self) -> Arrays:
+        """Of all `watched` calls on the subject's inputs, those that were least like the first."""
+
+    def call_outputs(self, inputs: Inputs, next_inputs: Inputs) -> Arrays:
+        """Those of a whole call, as they are after one more call."""
 
     def profile(self, *, floors: bool = False) -> list[TimedStep]:
         """Empty if the runtime has no profiler. Only the engine knows `floors`."""

@@ -43,6 +43,10 @@ _SCALES = {
     Cost.WHOLE_CALL: _Scale(notable=0.5, floor=0, felt=0.1, is_noisy=True),
 }
 _HOLD_A_RUN = (Cost.P99, Cost.WHOLE_CALL)
+# A rate that leaps may have left its work to a cache, or to the reading of outputs. The whole call
+# is then the only measure of that work, and gets a limit just clear of its noise.
+_LEAP_IN_RATE = 2
+_CALL_GROWTH_AFTER_A_LEAP = 0.25
 
 
 @dataclass(frozen=True)
@@ -154,8 +158,11 @@ def _limit(case: CaseRun, rules: Rules, cost: Cost) -> _Bar | None:
     instances = _TO_GATE_BY_DEFAULT if scale.is_noisy else 1
     bar = _Bar(DEFAULT_GROWTH[cost], scale.felt, instances, counts_pairs=scale.is_noisy)
     if cost in _HOLD_A_RUN and case.pairs:
+        gain = math.exp(fmean(map(log_ratio, case.pairs)))
+        if cost is Cost.WHOLE_CALL and gain > _LEAP_IN_RATE:
+            return replace(bar, growth=_CALL_GROWTH_AFTER_A_LEAP)
         # What the run itself lost is judged once, as the rate.
-        slowdown = max(round(math.exp(-fmean(map(log_ratio, case.pairs))), 1), 1)
+        slowdown = max(round(1 / gain, 1), 1)
         return replace(bar, growth=slowdown * (1 + bar.growth) - 1)
     return bar
 

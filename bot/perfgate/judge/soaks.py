@@ -48,8 +48,10 @@ def wants_another_soak(case: CaseRun) -> bool:
     return not case.head.soaks or any(each.status is CostStatus.UNDECIDED for each in changes)
 
 
-def wants_base_soaked(case: CaseRun) -> bool:
-    return bool(case.base and not case.base.soaks and judge_soaks(case, governing_rules(case)))
+def wants_base_soaked(case: CaseRun, head_went_wrong: bool) -> bool:
+    """Whatever head's soak showed, the base may do the same at that age."""
+    is_due = head_went_wrong or judge_soaks(case, governing_rules(case))
+    return bool(case.base and not case.base.soaks and is_due)
 
 
 def _spans(soaks: Sequence[Soak]) -> dict[Cost, list[tuple[float, float]]]:

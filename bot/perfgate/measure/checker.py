@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
-from perfgate.backends.protocol import Backend, Code
+from perfgate.backends.protocol import Backend, Code, Resident
 from perfgate.judge.budgets import needs_usages
 from perfgate.judge.speed import is_identical
 from perfgate.measure.accuracy.exam import Exam
@@ -106,17 +106,36 @@ class Checker:
             if unseen := exam.unseen(role):
                 exam.unseen_run(role, backend.outputs(unseen))
             if not (recorder.record.pairs or recorder.side(role).observations):
-                called = backend.resident.call_outputs(unseen or exam.timed(role))
+                timed = exam.timed(role)
+                called = backend.resident.call_outputs(timed, unseen or timed)
                 exam.later_run(role, called, "in a whole call")
         recorder.examined(exam)
 
+    def vary_calls(self, worker: Resident) -> None:
+        """Keep a cache of results from answering its whole calls."""
+        exam, role = self._exam, worker.role
+        if exam and exam.examines(role) and (other := exam.alike(role)):
+            worker.vary_calls(other)
+
+    def check_soaked(self, worker: Resident) -> None:
+        """Check the oddest outputs of its soak, and then whether it still follows its inputs."""
+        exam, role = self._exam, worker.role
+        if exam and exam.examines(role):
+            exam.later_run(role, worker.farthest_outputs(), "in a soak")
+            if unseen := exam.unseen(role):
+                exam.unseen_run(role, worker.call_outputs(unseen, exam.timed(role)), "after a soak")
+            self._recorder.examined(exam)
+
+    def suspects_head(self) -> bool:
+        return bool(self._exam and self._exam.suspects_head())
+
     def vouch_for_base(self) -> None:
         """Once head has been timed and checked for both, unless anything calls for the base."""
-        exam, fingerprints = self._exam, self.identity.fingerprints
+        fingerprints = self.identity.fingerprints
         for head in self._crew.loaded:
             self._reads_changes = head.has_opened_changes()
             is_sound = self._recorder.side(Role.HEAD).observations and not (
-                self._reads_changes or (exam and exam.suspects_head())
+                self._reads_changes or self.suspects_head()
             )
             if is_sound and fingerprints:
                 self._recorder.fingerprinted(fingerprints, by_head=True)

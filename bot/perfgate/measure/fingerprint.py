@@ -51,21 +51,22 @@ def identify(sides: Mapping[Role, tuple[Subject, Code]], target: Target) -> Iden
         sources = (live_parts(code.source, []) for _, code in sides.values())
         changed = list(dict.fromkeys([*changed, *changed_parts(*sources)]))
     is_verbatim = not any(code.source for _, code in sides.values())
-    runs = [
-        (code.rest, code.files, code.source, subject.case.entry.options, subject.case.entry.env)
-        for subject, code in sides.values()
-    ]
+    runs = [(code.rest, code.files, code.source, _settings(each)) for each, code in sides.values()]
     is_other_code = len(runs) == len(Role) and (len(fingerprints) < len(Role) or runs[0] != runs[1])
     return Identity(fingerprints, tuple(changed), is_verbatim, is_other_code)
 
 
-def _fingerprint(subject: Subject, code: Code, parts: Mapping[str, str], target: Target) -> str:
+def _settings(subject: Subject) -> list[object]:
     entry = subject.case.entry
+    return [entry.backend.written(), subject.case.threads, entry.options, entry.env]
+
+
+def _fingerprint(subject: Subject, code: Code, parts: Mapping[str, str], target: Target) -> str:
     return digest_values(
         subject.model.sha256,
         subject.inputs.sha256,
         [parts, code.rest, code.footprint and code.footprint.plan],
-        [entry.backend.written(), subject.case.threads, entry.options, entry.env],
+        _settings(subject),
         [target, subject.case.precision],
         {library.name: library.version for library in installed_libraries(target)},
     )

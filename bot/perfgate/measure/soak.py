@@ -1,4 +1,4 @@
-"""A job's last part: one instance is called for a long time, to see what grows."""
+"""A job's last part: one instance is called for a long time, to see what grows or goes wrong."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,6 +15,7 @@ from perfgate.judge.speed import is_identical
 from perfgate.judge.stalls import time_ratio
 from perfgate.measure.approach import Approach
 from perfgate.measure.bursts import MIN_BURSTS, runs_in_burst, take_turns
+from perfgate.measure.checker import Checker
 from perfgate.measure.crew import Crew
 from perfgate.measure.recorder import Recorder
 from perfgate.records import Observation, Role, Soak
@@ -41,8 +42,13 @@ class _Length:
     def most_in_burst(self) -> int:
         return math.ceil(self.calls / _BURSTS)
 
+    def is_over(self, calls: int, seconds: float) -> bool:
+        return calls >= self.calls or seconds >= self.seconds
+
 
 _IN_A_CHECK = _Length(seconds=10, calls=2500)
+# As long as a sweep's: a cache or a heap of garbage fills up meanwhile, and a leak does not.
+_WHILE_MEMORY_GROWS = _Length(seconds=20, calls=10_000)
 
 
 @dataclass(frozen=True)
@@ -62,14 +68,19 @@ class Soaker:
     A job that weighs costs soaks only the cases that it suspects, and holds them against the base.
     """
 
-    def __init__(self, crew: Crew, recorder: Recorder, approach: Approach) -> None:
-        self._crew, self._recorder, self._approach = crew, recorder, approach
-        self._is_suspect = False
+    def __init__(
+        self, crew: Crew, recorder: Recorder, approach: Approach, checker: Checker
+    ) -> None:
+        self._crew, self._recorder = crew, recorder
+        self._approach, self._checker = approach, checker
+        self._is_suspect = self._has_begun = self._has_grown = False
 
     @property
     def length(self) -> _Length:
+        if self._is_suspect:
+            return _WHILE_MEMORY_GROWS if self._has_grown else _IN_A_CHECK
         seconds = self._approach.soak_s()
-        return _IN_A_CHECK if self._is_suspect else _Length(seconds, _CALLS_PER_SECOND * seconds)
+        return _Length(seconds, _CALLS_PER_SECOND * seconds)
 
     def suspect(self) -> None:
         self._is_suspect = self._approach.weighs_costs()
@@ -101,15 +112,21 @@ class Soaker:
         subject = None
         if wants_another_soak(record):
             subject = subjects.get(Role.HEAD)
-        elif self._is_suspect and wants_base_soaked(record):
+        elif self._is_suspect and wants_base_soaked(record, self._has_gone_wrong()):
             subject = subjects.get(Role.BASE)
         return subject if self.length.seconds and subject and subject.backend.stays_loaded else None
+
+    def _has_gone_wrong(self) -> bool:
+        has_failed = Role.HEAD not in self._crew.subjects
+        return self._has_begun and (has_failed or self._checker.suspects_head())
 
     def _soak(self) -> None:
         if (subject := self._next()) is None:
             return
+        self._has_begun = True
         with loading(subject, self._crew.workspace) as worker:
-            calls, latencies, held = _call_for(worker, self.length)
+            calls, latencies, held = self._age(worker)
+            self._checker.check_soaked(worker)
             fresh_ms = median(latencies[:MIN_BURSTS])
             aged_ms = time_ratio(_stretches(latencies)[-1])
             if aged_ms > _LOOKS_SLOWER * fresh_ms and self._crew.together:
@@ -121,27 +138,35 @@ class Soaker:
         soak = Soak(calls=calls, held_bytes=least, fresh_ms=fresh_ms, aged_ms=aged_ms)
         self._recorder.add_soak(subject.role, soak)
 
+    def _age(self, worker: Resident) -> tuple[int, list[float], list[float]]:
+        """The number of calls, a call's time in each burst, and the memory held after each."""
+        calls, spent_s = 0, 0.0
+        latencies: list[float] = []
+        held: list[float] = []
+        self._checker.vary_calls(worker)
+        last_ms, most = worker.calls(1, watched=True), self.length.most_in_burst
+        while len(held) < MIN_BURSTS or not self._is_over(calls, spent_s, held):
+            count = min(runs_in_burst(last_ms), most)
+            worker.restart_timeout()
+            latencies.append(last_ms := worker.calls(count, watched=True))
+            held.append(worker.held_bytes())
+            calls, spent_s = calls + count, spent_s + count * last_ms / 1e3
+        return calls, latencies, held
+
+    def _is_over(self, calls: int, seconds: float, held: list[float]) -> bool:
+        """Once one soak has gone on for its memory, all are as long, so that they compare."""
+        if self.length.is_over(calls, seconds):
+            warm = held[len(held) // _STRETCHES :]
+            self._has_grown |= max(warm) - min(warm) > _LOOKS_LEAKED_BYTES
+        return self.length.is_over(calls, seconds)
+
     def _beside_a_fresh_one(self, aged: Resident) -> list[Observation]:
         """Turns with a new process cancel whatever has slowed the machine meanwhile."""
         with loading(aged.subject, self._crew.workspace) as fresh:
+            self._checker.vary_calls(fresh)
             both = [_Calls(worker, self.length.most_in_burst) for worker in (fresh, aged)]
             patience_s = self.length.seconds
             return take_turns(both, threshold=_LOOKS_SLOWER - 1, limit_s=0, patience_s=patience_s)
-
-
-def _call_for(worker: Resident, length: _Length) -> tuple[int, list[float], list[float]]:
-    """The number of calls, a call's time in each burst, and the memory held after each."""
-    calls, spent_s = 0, 0.0
-    latencies: list[float] = []
-    held: list[float] = []
-    last_ms = worker.calls(1)
-    while len(held) < MIN_BURSTS or (spent_s < length.seconds and calls < length.calls):
-        count = min(runs_in_burst(last_ms), length.most_in_burst)
-        worker.restart_timeout()
-        latencies.append(last_ms := worker.calls(count))
-        held.append(worker.held_bytes())
-        calls, spent_s = calls + count, spent_s + count * last_ms / 1e3
-    return calls, latencies, held
 
 
 def _stretches(values: list[float]) -> list[list[float]]:

@@ -94,7 +94,7 @@ class Timer:
         for backends in crew.turns([crew.subjects[r] for r in random.sample(roles, len(roles))]):
             if loaded := residents(backends):
                 if weighs:
-                    self._warm_calls(loaded)
+                    self._prepare_calls(loaded)
                 with crew.seat.alone():
                     with self._soaker.watching(loaded if weighs else ()):
                         seen |= self._time_bursts(loaded, limit_s)
@@ -144,16 +144,17 @@ class Timer:
 
     def _weigh_again(self) -> None:
         for backends in self._crew.turns(list(self._crew.subjects.values())):
+            self._prepare_calls(residents(backends))
             with self._crew.seat.alone():
                 self._weigh(residents(backends))
 
-    def _warm_calls(self, loaded: Sequence[Resident]) -> None:
+    def _prepare_calls(self, loaded: Sequence[Resident]) -> None:
         """The first whole call may load, for which other cases need not wait."""
-        if self._crew.seat.is_shared and times_calls(
-            self._recorder.record, self._checker.same_code
-        ):
+        if times_calls(self._recorder.record, self._checker.same_code):
             for each in loaded:
-                each.calls(1)
+                self._checker.vary_calls(each)
+                if self._crew.seat.is_shared:
+                    each.calls(1)
 
     def _weigh(self, loaded: Sequence[Resident]) -> None:
         record, same_code = self._recorder.record, self._checker.same_code

@@ -43,7 +43,7 @@ class Trial:
         self.recorder = recorder
         self.crew = Crew(working, recorder, examiner.workspace, seat)
         self.checker = Checker(self.crew, recorder, approach, self.exam)
-        self.soaker = Soaker(self.crew, recorder, approach)
+        self.soaker = Soaker(self.crew, recorder, approach, self.checker)
         self.timer = Timer(self.crew, recorder, approach, self.checker, self.soaker)
 
     @property

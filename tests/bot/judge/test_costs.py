@@ -79,6 +79,15 @@ def test_a_slower_run_is_not_counted_again_in_the_call_that_holds_it():
     assert (status(4), status(9)) == ([CostStatus.MOVED], [CostStatus.EXCEEDED])
 
 
+@pytest.mark.parametrize(
+    ("change", "call_ms", "verdict"), [(9, 1.4, "fail"), (9, 1.2, "pass"), (0.5, 1.4, "pass")]
+)
+def test_a_rate_that_leaps_cannot_hide_a_slower_call(change, call_ms, verdict):
+    measured = costing("call_ms", [1] * 12, [call_ms] * 12)
+
+    assert judged(replace(measured, pairs=pairs(change)))[1] == verdict
+
+
 @pytest.mark.parametrize("disturbed", [0.3, 0.55, 0.8])
 def test_the_default_limits_hold_where_a_cost_flips_tenfold_by_chance(disturbed):
     draw = random.Random(0)

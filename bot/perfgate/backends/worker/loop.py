@@ -19,6 +19,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+from perfgate.backends.worker.calls import Caller
 from perfgate.backends.worker.driver import list_cards, used_card_bytes
 from perfgate.backends.worker.engine import EngineRuntime
 from perfgate.backends.worker.processes import status_bytes
@@ -31,7 +32,7 @@ from perfgate.backends.worker.runtime import (
     Task,
     open_runtime,
 )
-from perfgate.system.arrays import Arrays, flatten_outputs, read_arrays, write_arrays
+from perfgate.system.arrays import flatten_outputs, read_arrays, write_arrays
 from perfgate.system.stacks import run_each
 
 
@@ -41,7 +42,7 @@ class Session:
     _task: Task
     _runtime: Runtime
     _instance: Instance
-    _feeds: Arrays
+    _caller: Caller
 
     def __init__(self, host: Host) -> None:
         self._host = host
@@ -74,18 +75,19 @@ class Session:
         return untuned
 
     def load(self, inputs: str) -> Message:
-        self._feeds = feeds = read_arrays(Path(inputs))
+        feeds = read_arrays(Path(inputs))
         self.start_device()
         started, busy = time.perf_counter() - self._host.paused_s, time.thread_time()
         self._instance = self._runtime.load(feeds)
         own_s = time.perf_counter() - self._host.paused_s - started
         idle_s = max(own_s - (time.thread_time() - busy), 0.0)
+        self._caller = Caller(partial(self._runtime.call, self._instance), feeds)
         load_s, self._planning_s = own_s + self._planning_s, 0.0
         return {"load_s": load_s, "idle_s": idle_s, "plan": self._runtime.describe(self._instance)}
 
     def unload(self) -> None:
         self._instance.close()
-        del self._instance
+        del self._instance, self._caller
 
     def write(self, inputs: str) -> None:
         self._instance.write(read_arrays(Path(inputs)))
@@ -102,9 +104,9 @@ class Session:
         """Those of the latest run."""
         write_arrays(Path(path), flatten_outputs(self._instance.outputs()))
 
-    def write_call_outputs(self, path: str, next_inputs: str) -> None:
+    def write_call_outputs(self, path: str, inputs: str, next_inputs: str) -> None:
         """A caller keeps them while it makes its next call."""
-        outputs = self._runtime.call(self._instance, self._feeds)
+        outputs = self._runtime.call(self._instance, read_arrays(Path(inputs)))
         self._runtime.call(self._instance, read_arrays(Path(next_inputs)))
         write_arrays(Path(path), flatten_outputs(outputs))
 
@@ -132,12 +134,15 @@ class Session:
         self._instance.synchronize()
         return (time.perf_counter() - started) * 1e3 / runs
 
-    def calls(self, count: int) -> float:
+    def vary_calls(self, inputs: str) -> None:
+        self._caller.vary(Path(inputs))
+
+    def calls(self, count: int, watched: bool) -> float:
         """Milliseconds for one whole call, with its copies in and out."""
-        started = time.perf_counter()
-        for _ in range(count):
-            self._runtime.call(self._instance, self._feeds)
-        return (time.perf_counter() - started) * 1e3 / count
+        return self._caller.time_and_watch(count) if watched else self._caller.time(count)
+
+    def write_farthest_outputs(self, path: str) -> None:
+        write_arrays(Path(path), self._caller.farthest)
 
     def single_runs(self, runs: int) -> list[float]:
         """Milliseconds for each run, with a wait for the device after each."""

@@ -95,8 +95,7 @@ class Exam:
             self._unseen = None
         with suppress(SideError):
             self._random = random_outputs(self.head, self.head.inputs, self._examiner.references)
-            is_alike = self._unseen and self._unseen.origin is InputsOrigin.ZOO
-            other = self.unseen(Role.HEAD) if is_alike else None
+            other = self.alike(Role.HEAD)
             spoiled = self._examiner.spoiled(self.head, other, self._rules, self._random)
             self.findings.spoiled = spoiled
         for role, own in self._first_outputs.items():
@@ -114,9 +113,18 @@ class Exam:
         """Inputs like the timed ones, for an instance that has been timed."""
         return self._for(role, self._unseen.batch) if self._unseen else None
 
-    def unseen_run(self, role: Role, outputs: Arrays) -> None:
+    def alike(self, role: Role) -> Inputs | None:
+        """The unseen inputs, if they are the zoo's own."""
+        is_alike = self._unseen and self._unseen.origin is InputsOrigin.ZOO
+        return self.unseen(role) if is_alike else None
+
+    def unseen_run(self, role: Role, outputs: Arrays, occasion: str | None = None) -> None:
         assert self._unseen is not None
-        self._mark(role, self._unseen, outputs)
+        asked = self._unseen
+        if occasion:
+            asked = replace(asked, label=f"{asked.label}, {occasion}")
+            self.findings.on(asked).excused = self.findings.on(self._unseen).excused
+        self._mark(role, asked, outputs)
 
     def finish(self, run: Run, *, same_code: bool) -> None:
         """All other inputs, and whatever the errors so far call for. It can be repeated."""
