@@ -122,6 +122,16 @@ SLOW_CASES = {
 }
 
 
+def test_long_sums_of_halves_may_pass_their_range_on_the_way():
+    def build(b):
+        x = b.map(pw.ABS, b.x(2, 140_009, dtype=FLOAT16))
+        length = b.map(pw.SQRT, b.reduce(pw.ADD, b.mul(x, x), [1]))
+        mean = b.cast(b.div(b.cast(b.reduce(pw.ADD, x, [1]), FLOAT32), 140_009), FLOAT16)
+        return [length, mean, b.mul(b.softmax(b.mul(x, 0.01), 1), 4096)]
+
+    check(build, choose=lambda kernels: [])
+
+
 def check(case, **how):
     (graph, b), options = sketch(case), options_for()
     outputs = emulate(plan_graph(graph, options), b.feeds(), options, **how)

@@ -59,7 +59,7 @@ def families_of(step: Step, options: Options) -> list[Family]:
                     Family("cuDNN", _code(cudnn.__name__), numbered(4), plans.call, 2),
                     *generated,
                 ]
-        case Recurrence() if options.tuning is not Tuning.OFF:
+        case Recurrence() if options.tuning is not Tuning.OFF or not generated:
             return [*stepwise_families(step, options), *generated]
         case Pool():
             call = cudnn_pooling.pooling_call(op, step.inputs[0], step.output)

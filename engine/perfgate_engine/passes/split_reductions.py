@@ -115,8 +115,21 @@ def split_reductions(graph: Graph) -> Graph:
     if not any(isinstance(x.op, Reduce | ArgReduce) for x in graph.nodes):
         return graph
     orders = natural_orders(graph)
+    # One kernel would hold a sum of 16-bit numbers in float32 while it makes a mean of it.
+    unrounded: dict[Node, Node] = {}
+
+    def rounded(b: Rewriter, wide: Node, like: Node) -> Node:
+        narrow = b.cast(wide, like.dtype)
+        if narrow is not wide:
+            unrounded[narrow] = wide
+        return narrow
 
     def rule(b: Rewriter, node: Node) -> Node | None:
+        sums = [x for x in node.inputs if x in unrounded]
+        if sums and isinstance(node.op, pw.Pointwise | pw.Cast) and is_float(node.dtype):
+            wide = (unrounded.get(x) or b.cast(x, compute_dtype(x.dtype)) for x in node.inputs)
+            y = b.apply(node.op, *wide)
+            return rounded(b, y, node) if node.size == sums[0].size else b.cast(y, node.dtype)
         if isinstance(node.op, ArgReduce):
             return _split_search(b, node, node.op)
         if not isinstance(node.op, Reduce) or node.inputs[0].size < MIN_FLATTENED_SIZE:
@@ -124,7 +137,7 @@ def split_reductions(graph: Graph) -> Graph:
         if by_lines := _extreme_of_lines(b, node, node.op):
             return by_lines
         rows = _slow_rows(b.original.inputs[0], node.op.axes, orders)
-        return _split(b, node, node.op, rows) if rows else None
+        return rounded(b, _split(b, node, node.op, rows), node) if rows else None
 
     return rewrite(graph, rule)
 
@@ -177,6 +190,7 @@ def _rows_of(shape: Shape, axes: Shape, stored: Shape, order: Order) -> _Rows | 
 
 
 def _split(b: Rewriter, node: Node, op: Reduce, rows: _Rows) -> Node:
+    """In its compute type."""
     x = b.cast(node.inputs[0], compute_dtype(node.dtype))
     is_square = x.op is pw.MUL and len(set(x.inputs)) == 1
     if op.combine is pw.ADD and (is_square or x.op is pw.EXP) and _is_centred(x.inputs[0], op.axes):
@@ -186,7 +200,7 @@ def _split(b: Rewriter, node: Node, op: Reduce, rows: _Rows) -> Node:
     else:
         chunks = rows.chunks(b, x, identity(op.combine, x.dtype))
         partial = b.reduce(op.combine, chunks, [rows.axis + 1])
-    return b.cast(rows.finish(b, op.combine, partial, node.shape), node.dtype)
+    return rows.finish(b, op.combine, partial, node.shape)
 
 
 def _is_centred(x: Node, axes: Shape) -> bool:
