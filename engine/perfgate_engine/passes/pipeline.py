@@ -25,6 +25,7 @@ from perfgate_engine.passes.group_heads import group_heads
 from perfgate_engine.passes.hoist_pointwise import hoist_pointwise
 from perfgate_engine.passes.join_groups import join_groups
 from perfgate_engine.passes.merge_products import merge_products
+from perfgate_engine.passes.merge_tops import merge_tops
 from perfgate_engine.passes.move_quantisation import drop_sign, move_quantisation
 from perfgate_engine.passes.pack_weights import expand_other_weights, pack_weights
 from perfgate_engine.passes.recognise_gelu import approximate_gelu, recognise_gelu
@@ -74,7 +75,7 @@ def optimise(graph: Graph, options: Options) -> Graph:
         graph = rewrite(graph, convolve_before_repeating)
         graph = rewrite(rewrite(graph, hoist_pointwise), expand_product)
         graph = rewrite(graph, expand_pool_unless_cudnn if options.cudnn_pooling else expand_pool)
-        graph = rewrite(split_reductions(graph), split_top)
+        graph = rewrite(merge_tops(split_reductions(graph)), split_top)
     graph = merge_products(graph)
     if kernels:
         graph = rewrite(graph, _where(on_tensor_cores, fold_stride))

@@ -1,7 +1,7 @@
 """Apply a rule to every node of a graph."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from perfgate_engine.builder import Builder
 from perfgate_engine.ir.graph import Graph, Node, origins_of
@@ -32,10 +32,11 @@ Rule = Callable[[Rewriter, Node], Node | None]
 """Gives a node of the same type and value, or None. The node's inputs are already rewritten."""
 
 
-def rewrite(graph: Graph, rule: Rule) -> Graph:
+def rewrite(graph: Graph, rule: Rule, order: Sequence[Node] = ()) -> Graph:
+    """`order` is another in which each node follows its inputs."""
     builder = Rewriter()
     replaced = builder.rewritten
-    for old in graph.nodes:
+    for old in order or graph.nodes:
         builder.original, builder.origins = old, old.origins
         node = builder.adopt(old, tuple(replaced[source] for source in old.inputs))
         if node.inputs and (replacement := rule(builder, node)):
