@@ -51,6 +51,10 @@ def families_of(step: Step, options: Options) -> list[Family]:
             for number, split in enumerate(splits(step)):
                 found = _libraries(step, split, options, is_fallback=number > 0)
                 (parts if split.before or split.after else whole).extend(found)
+            # Untimed, cuDNN's first plan was up to 16 times slower than our first tile on Hopper.
+            is_untimed = options.tuning is Tuning.OFF and isinstance(op, Conv)
+            if is_untimed and open_device().hardware.has_warpgroups:
+                return [*generated, *whole, *parts]
             return [*whole, *generated, *parts]
         case Attention():
             if _is_worth_cudnn(step, options) and cudnn.takes_attention(op, step.inputs):
