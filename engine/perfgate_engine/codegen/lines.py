@@ -13,7 +13,7 @@ from perfgate_engine.codegen.source import MAX_THREADS, WARP, Kernel, specialise
 from perfgate_engine.ir.index import dot, unflatten, variable
 from perfgate_engine.ir.types import FLOAT64, INT64, DType, compute_dtype
 from perfgate_engine.ops import pointwise as pw
-from perfgate_engine.ops.indexing import MANY_UPDATES, Accumulate, Append, Scatter, TopIndices
+from perfgate_engine.ops.indexing import Accumulate, Append, Scatter, TopIndices
 from perfgate_engine.ops.reduce import identity
 from perfgate_engine.plan.placement import AlongLines
 from perfgate_engine.plan.steps import Step
@@ -28,6 +28,8 @@ MAX_UPDATES_IN_TURN = 1 << 14
 """With more, it is not worth timing a kernel that goes through them one by one."""
 ATOMIC_ELEMENTS = 4
 """Of a thread."""
+BUSY_PLACES, MAX_COPIES = 1 << 16, 64
+"""Fewer places are held in several copies, since updates of one address wait for each other."""
 SPARE_PLACES = 1 << 25
 """Atomic updates hold each place in 8 bytes. Few updates justify no more places than these."""
 
@@ -112,7 +114,7 @@ def _scatters(lines: _Lines, op: Scatter, step: Step) -> dict[str, Callable[[], 
     data, indices, updates = step.inputs
     count = updates.shape[op.axis]
     in_turn: dict[str, Callable[[], Kernel]] = {}
-    if count > WARP and math.prod(indices.shape[op.axis + 1 :]) == 1 and lines.extent < INT_LIMIT:
+    if count > WARP and op.is_shared(indices.shape) and lines.extent < INT_LIMIT:
         in_turn["by warps"] = partial(_scatter, lines, op, step, True)
     in_turn["by threads"] = partial(_scatter, lines, op, step, False)
     is_many = count > MAX_UPDATES_IN_TURN
@@ -123,7 +125,7 @@ def _scatters(lines: _Lines, op: Scatter, step: Step) -> dict[str, Callable[[], 
     at_once = {"atomically": partial(_scatter_atomically, lines, op, step)}
     if is_many:
         return dict(at_once)
-    return {**at_once, **in_turn} if count >= MANY_UPDATES else {**in_turn, **at_once}
+    return {**at_once, **in_turn} if op.has_many(indices.shape) else {**in_turn, **at_once}
 
 
 def _count(lines: _Lines, op: TopIndices) -> Kernel:
@@ -185,21 +187,21 @@ def _scatter(lines: _Lines, op: Scatter, step: Step, by_warps: bool) -> Kernel:
 
 def _scatter_atomically(lines: _Lines, op: Scatter, step: Step) -> Kernel:
     data, indices, updates = step.inputs
+    places, count = math.prod(data.shape), updates.shape[op.axis]
+    copies = max(min(BUSY_PLACES // places, count // (WARP * lines.extent), MAX_COPIES), 1)
     numbers = {"Adds": op.combine is pw.ADD, "Smallest": op.combine is pw.MIN}
-    sizes = {"Updates": updates.shape[op.axis], "Each": ATOMIC_ELEMENTS}
-    take_in, update, hand_out = (
-        lines.kernel(
-            "scatter_atomics",
-            -(-math.prod(view.shape) // (THREADS * ATOMIC_ELEMENTS)),
-            THREADS,
-            {**numbers, **sizes, "Launch": launch},
-            {"INDEX_OFFSET": _index_offset(lines, op, step)},
-            I=indices.dtype,
-        )
-        for launch, view in enumerate((data, updates, data))
-    )
-    held_bytes = math.prod(data.shape) * INT64.itemsize
-    return replace(take_in, workspace_bytes=held_bytes, then=replace(update, then=hand_out))
+    sizes = {"Updates": count, "Copies": copies}
+
+    def launch(number: int, elements: int) -> Kernel:
+        each = ATOMIC_ELEMENTS if elements > BUSY_PLACES else 1
+        own = {**numbers, **sizes, "Launch": number, "Count": elements, "Each": each}
+        blocks, macros = -(-elements // (THREADS * each)), {"INDEX_OFFSET": offset}
+        return lines.kernel("scatter_atomics", blocks, THREADS, own, macros, I=indices.dtype)
+
+    offset = _index_offset(lines, op, step)
+    update = replace(launch(1, math.prod(updates.shape)), then=launch(2, places))
+    held = copies * places
+    return replace(launch(0, held), workspace_bytes=held * INT64.itemsize, then=update)
 
 
 def _append(lines: _Lines, step: Step) -> Kernel:

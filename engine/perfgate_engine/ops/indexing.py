@@ -1,16 +1,17 @@
 """Primitives that order, accumulate or overwrite elements along one axis."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
 from perfgate_engine.ir.graph import Op
-from perfgate_engine.ir.types import INT32, INT64, Array, TensorType
+from perfgate_engine.ir.types import INT32, INT64, Array, Shape, TensorType
 from perfgate_engine.ops.movement import with_extent
 from perfgate_engine.ops.pointwise import Pointwise
 
-MANY_UPDATES = 256
+MANY_UPDATES, MANY_SHARED_UPDATES = 256, 1024
 """Of one line of a scatter. So many, one by one, take longer than three launches."""
 
 
@@ -83,6 +84,14 @@ class Scatter(Op):
     combine: Pointwise | None
     """ADD, MUL, MAX or MIN. Without one, the last update of an element replaces it."""
     axis: int
+
+    def is_shared(self, indices: Shape) -> bool:
+        """Whether lines that lie side by side have the same indices."""
+        return math.prod(indices[self.axis + 1 :]) == 1
+
+    def has_many(self, indices: Shape) -> bool:
+        least = MANY_SHARED_UPDATES if self.is_shared(indices) else MANY_UPDATES
+        return indices[self.axis] >= least
 
     def infer(self, *inputs: TensorType) -> TensorType:
         data, indices, updates = inputs

@@ -14,7 +14,7 @@ import numpy as np
 from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.types import INT32
 from perfgate_engine.ops import pointwise as pw
-from perfgate_engine.ops.indexing import MANY_UPDATES, LastWriters, Scatter
+from perfgate_engine.ops.indexing import LastWriters, Scatter
 from perfgate_engine.ops.movement import Broadcast, Gather, GatherElements, with_extent
 from perfgate_engine.passes.rewrite import Rewriter
 
@@ -33,7 +33,7 @@ def gather_scattered(b: Rewriter, node: Node) -> Node | None:
     if isinstance(indices.op, Broadcast) and indices.inputs[0].shape[op.axis] == count:
         (indices,) = indices.inputs
     is_by_rows = indices.size == count
-    if op.combine or count < (MIN_UPDATES if is_by_rows else MANY_UPDATES):
+    if op.combine or not (count >= MIN_UPDATES if is_by_rows else op.has_many(indices.shape)):
         return b.apply(op, x, indices, updates)
     shape = with_extent(indices.shape, op.axis, x.shape[op.axis])
     if is_by_rows and count <= MAX_SHARED_UPDATES:
