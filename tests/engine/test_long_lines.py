@@ -56,7 +56,7 @@ def scattered(combine, extent, inner, count=150, dtype=FLOAT32, batch=2):
     return build
 
 
-def appended(past, new, capacity, dtype=FLOAT32):
+def appended(past, new, capacity, dtype=FLOAT32, clears=True):
     """The first cache is extended in place. The second has another reader, and is copied."""
 
     def build(b):
@@ -64,7 +64,7 @@ def appended(past, new, capacity, dtype=FLOAT32):
         own, shared = (b.x(4, 2, past, 24, dtype=dtype) for _ in range(2))
         rows = b.heads(b.x(4, new, 48, dtype=dtype), 2)
         return [
-            *(b.apply(Append(capacity), x, rows, firsts) for x in (own, shared)),
+            *(b.apply(Append(capacity, clears), x, rows, firsts) for x in (own, shared)),
             b.relu(shared),
         ]
 
@@ -112,6 +112,7 @@ SLOW_CASES = {
     "many_added_rows": scattered(pw.ADD, 20, 37),
     "cache_of_a_fixed_size": appended(800, 1, 800, FLOAT16),
     "many_maxima_of_few_places": scattered(pw.MAX, 2, 3, 700),
+    "cache_that_keeps_its_rest": appended(50, 4, 50, clears=False),
     "many_added_integers": scattered(pw.ADD, 2, 3, dtype=INT64),
     "many_smallest_bytes": scattered(pw.MIN, 99, 3, dtype=INT8),
     "many_replaced_in_each_line": scattered(None, 700, 3, 1100),

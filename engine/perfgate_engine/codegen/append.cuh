@@ -12,11 +12,11 @@ extern "C" __global__ void __launch_bounds__(Threads) kernel(const T* past, cons
     const int64 row = number / Vectors, column = number % Vectors * PerVector;
     if (row >= Extent) return;
     Bytes16 vector = {};
-    if (row < first && row < Past) {
+    if (row >= first && row - Added < first) {
+      vector = *(const Bytes16*)(added + batch * AddedBatch + head * AddedHead + (row - first) * AddedLine + column);
+    } else if (row < Past && (row < first || !Clears)) {
       if (past == y) continue;
       vector = *(const Bytes16*)(past + batch * PastBatch + head * PastHead + row * PastLine + column);
-    } else if (row >= first && row - Added < first) {
-      vector = *(const Bytes16*)(added + batch * AddedBatch + head * AddedHead + (row - first) * AddedLine + column);
     }
     *(Bytes16*)(y + (line * Extent + row) * Inner + column) = vector;
   }

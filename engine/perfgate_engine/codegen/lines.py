@@ -96,7 +96,7 @@ def line_kernels(step: Step, op: AlongLines) -> dict[str, Callable[[], Kernel]]:
         case Scatter():
             return _scatters(lines, op, step)
         case Append():
-            return {"by vectors": partial(_append, replace(lines, extent=op.capacity), step)}
+            return {"by vectors": partial(_append, replace(lines, extent=op.capacity), op, step)}
 
 
 def _scans(lines: _Lines, op: Accumulate) -> dict[str, Callable[[], Kernel]]:
@@ -204,12 +204,12 @@ def _scatter_atomically(lines: _Lines, op: Scatter, step: Step) -> Kernel:
     return replace(launch(0, held), workspace_bytes=held * INT64.itemsize, then=update)
 
 
-def _append(lines: _Lines, step: Step) -> Kernel:
+def _append(lines: _Lines, op: Append, step: Step) -> Kernel:
     past, added, firsts = step.inputs
     vectors = lines.extent * lines.inner * lines.dtype.itemsize // VECTOR_BYTES
     pieces = -(-vectors // (THREADS * APPENDED_VECTORS))
     numbers = {"Heads": past.shape[1], "Pieces": pieces, "Each": APPENDED_VECTORS}
-    numbers["FirstBatch"] = int(firsts.shape[0] > 1)
+    numbers |= {"FirstBatch": firsts.shape[0] > 1, "Clears": op.clears}
     for name, view in ("Past", past), ("Added", added):
         strides = zip(("Batch", "Head", "Line"), view.strides, strict=False)
         numbers |= {name: view.shape[2], **{name + axis: stride for axis, stride in strides}}

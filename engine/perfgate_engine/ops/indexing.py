@@ -14,6 +14,9 @@ from perfgate_engine.ops.pointwise import Pointwise
 MANY_UPDATES, MANY_SHARED_UPDATES = 256, 1024
 """Of one line of a scatter. So many, one by one, take longer than three launches."""
 
+LONG_CACHE = 1 << 21
+"""Copying fewer elements, in a kernel that has other work too, is quicker than a launch."""
+
 
 @dataclass(frozen=True)
 class TopIndices(Op):
@@ -113,6 +116,12 @@ class Scatter(Op):
         return result
 
 
+def is_worth_appending(past: TensorType) -> bool:
+    """Whether a cache is long, and has rows that `Append`'s kernel can take as vectors."""
+    is_long = math.prod(past.shape) >= LONG_CACHE
+    return is_long and len(past.shape) == 4 and past.shape[3] * past.dtype.itemsize % 16 == 0
+
+
 @dataclass(frozen=True)
 class Append(Op):
     """A cache of `capacity` rows: the past up to the first new row, the new rows, and zeros.
@@ -122,6 +131,8 @@ class Append(Op):
     """
 
     capacity: int
+    clears: bool = True
+    """If not, the past goes on after the new rows."""
     axis: ClassVar[int] = 2
 
     def infer(self, *inputs: TensorType) -> TensorType:
@@ -137,7 +148,7 @@ class Append(Op):
         result = np.zeros(with_extent(past.shape, 2, self.capacity), past.dtype)
         for row, first in enumerate(np.broadcast_to(firsts, len(past)).tolist()):
             start, end = (min(max(n, 0), self.capacity) for n in (first, first + new.shape[2]))
-            kept = min(start, past.shape[2])
+            kept = min(start, past.shape[2]) if self.clears else past.shape[2]
             result[row, :, :kept] = past[row, :, :kept]
             result[row, :, start:end] = new[row, :, start - first :][:, : end - start]
         return result

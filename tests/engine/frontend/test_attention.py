@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 
 import perfgate_engine as pe
-from tests.engine.frontend.harness import Fixed, normal, on_each_target, one_node, reference
+from tests.engine.frontend.harness import (
+    Fixed,
+    assert_same,
+    draws,
+    normal,
+    on_each_target,
+    one_node,
+    reference,
+)
 from tests.engine.graphs import assert_agrees
 
 LENGTH, WIDTH, HEADS = 256, 16, 4
@@ -88,3 +96,14 @@ def test_a_float32_cache_is_rounded_only_where_fp16_holds_it(target, factor, is_
     instance = pe.compile(model, target, "fp16").load(feeds)
     assert_agrees(instance.outputs(), reference(model, feeds), "fp16")
     assert bool(instance.plan.kept_wide) == is_kept_wide
+
+
+@on_each_target
+def test_a_long_cache_takes_new_rows_where_it_lies(target):
+    (random,) = draws(1)
+    operands = normal(random, 2, 4, 4096, 64), normal(random, 2, 4, 3, 64), np.array([4093, 7])
+    model, feeds = one_node("TensorScatter", *operands, opset=24)
+    instance = pe.compile(model, target, "fp16").load(feeds)
+
+    assert_same(instance.outputs(), reference(model, feeds), tolerance=0)
+    assert instance.plan.steps[-1].kind == "append"

@@ -12,7 +12,7 @@ from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.index import row_major
 from perfgate_engine.ir.types import BOOL, HALVES, INT64, Shape, is_float
 from perfgate_engine.ops import pointwise as pw
-from perfgate_engine.ops.indexing import Accumulate, Scatter, TopIndices
+from perfgate_engine.ops.indexing import Accumulate, Append, Scatter, TopIndices, is_worth_appending
 from perfgate_engine.ops.movement import GatherElements
 from perfgate_engine.ops.reduce import identity
 
@@ -131,6 +131,8 @@ def tensor_scatter(
     source = b.positions(cache.shape[axis], axis, cache.rank)
     if write_indices and mode == "linear":
         write_indices = b.below(write_indices, cache.shape[axis] - update.shape[axis] + 1)
+        if axis == Append.axis and is_worth_appending(cache.type):
+            return b.apply(Append(cache.shape[axis], clears=False), cache, update, write_indices)
     if write_indices:
         source = b.sub(source, b.along(write_indices, 0, cache.rank))
     if mode == "circular":

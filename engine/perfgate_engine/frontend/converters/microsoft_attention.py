@@ -20,14 +20,11 @@ from perfgate_engine.frontend.registry import MICROSOFT, converts, refuse_attrib
 from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.types import INT64
 from perfgate_engine.ops import pointwise as pw
-from perfgate_engine.ops.indexing import Append
+from perfgate_engine.ops.indexing import Append, is_worth_appending
 from perfgate_engine.ops.movement import GatherElements
 
 MASK_FILTER_VALUE = -10000.0
 """The operators' default for what a masked score is lowered by."""
-
-LONG_CACHE = 1 << 21
-"""Copying fewer elements, in a kernel that has other work too, is quicker than a launch."""
 
 
 @converts("MultiHeadAttention", domain=MICROSOFT)
@@ -219,7 +216,7 @@ def group_query_attention(
 def _cached(b: Context, past: Node | None, new: Node, firsts: Node, total: int) -> Node:
     """Each row's past up to its first new position, then what is new, then zeros."""
     capacity = max(total, past.shape[2] if past else 0)
-    if past and past.size >= LONG_CACHE and past.shape[3] % 8 == 0:
+    if past and is_worth_appending(past.type):
         return b.apply(Append(capacity), past, new, firsts)
     offsets = b.sub(b.positions(capacity, 2, 4), b.along(firsts, 0, 4))
     written = b.apply(GatherElements(2), new, b.clip(offsets, 0, new.shape[2] - 1))
