@@ -13,6 +13,7 @@ def fed(tmp_path, own, other, count):
     caller = Caller(lambda feeds: seen.append(feeds) or {}, own)
     caller.vary(tmp_path / "other.npz")
     caller.time(count)
+    assert seen.pop() is own, "an instance that keeps a call's inputs is left with the timed ones"
     return seen
 
 

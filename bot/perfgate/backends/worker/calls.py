@@ -34,8 +34,10 @@ class Caller:
         self._varied = _mixtures(self._feeds, other_inputs)
 
     def time(self, count: int) -> float:
-        """Milliseconds for one call."""
-        return sum(self._timed(next(self._varied))[0] for _ in range(count)) / count
+        """Milliseconds for one call. It leaves the instance with its own inputs and outputs."""
+        total_ms = sum(self._timed(next(self._varied))[0] for _ in range(count))
+        self._call(self._feeds)
+        return total_ms / count
 
     def time_and_watch(self, count: int) -> float:
         """Most calls have the same inputs. `farthest` has their outputs most unlike the first."""
