@@ -81,10 +81,14 @@ def test_an_engine_that_opens_the_prose_is_measured_in_full(project, started):
     assert (checked.speeds["m"], checked.row("m")["speed"]["identical"]) == ("slower", False)
 
 
-def test_an_engine_that_names_the_prose_is_measured_in_full(project, started):
-    plant(project, TAKES_TIME.format(seconds="os.path.getsize('notes.md') / 1000"))
+@pytest.mark.parametrize("name", ["notes.md", "my notes.md", ".notes.md"])
+def test_an_engine_that_names_the_prose_is_measured_in_full(project, started, name):
+    plant(project, TAKES_TIME.format(seconds=f"os.path.getsize({name!r}) / 1000"))
+    project.write(name, "Short.")
+    project.branch()
+    project.write(name, "Much, much longer than before.")
 
-    assert check_prose(project).speeds["m"] == "slower"
+    assert project.check(target="cuda").speeds["m"] == "slower"
 
 
 def test_a_deleted_file_gets_its_pair(project, started):
@@ -99,6 +103,7 @@ def test_a_deleted_file_gets_its_pair(project, started):
     "change",
     [
         lambda project: project.write("settings.txt", "new"),
+        lambda project: project.write(".github/tune.sh", "code that a child process may run"),
         lambda project: project.write("engine/notes.md", "inside the engine"),
         lambda project: project.write("m.onnx", models.dense().SerializeToString() + b"2\x01x"),
         lambda project: project.zoo(ENTRY | {"env": {"LEVEL": "2"}}),
@@ -106,7 +111,7 @@ def test_a_deleted_file_gets_its_pair(project, started):
         lambda project: project.zoo(ENTRY | {"threads": 2}),
         lambda project: project.zoo(ENTRY | {"setup": [["true"]]}),
     ],
-    ids=["other file", "engine", "model", "env", "options", "threads", "setup"],
+    ids=["other file", "a script of CI", "engine", "model", "env", "options", "threads", "setup"],
 )
 def test_any_other_difference_starts_the_base(project, started, change):
     project.branch()

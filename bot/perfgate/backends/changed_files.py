@@ -11,7 +11,7 @@ from perfgate.sides.subjects import Subject
 
 PROSE = re.compile(
     r"(?i).*\.(md|rst|adoc|png|jpe?g|gif|svg|pdf)|(.*/)?(LICEN[CS]E|NOTICE|README|models\.yaml)"
-    r"|\.github/.*"
+    r"|\.github/(.*\.ya?ml|CODEOWNERS)"
 )
 _LOADS_CODE = ("PATH", "PRELOAD")
 _STARTUP_MODULES = ("sitecustomize", "usercustomize")
@@ -39,7 +39,8 @@ def may_use_changed_files(subject: Subject) -> bool:
     """Whether Python starts with one, or the zoo's settings name one."""
     entry, changed = subject.case.entry, _changed(subject.side)
     words = set(_WORD.findall(json.dumps([entry.options, entry.env], ensure_ascii=False)))
-    return any(path.stem in _STARTUP_MODULES or words.intersection(path.parts) for path in changed)
+    is_named = any(_is_among(part, words) for path in changed for part in path.parts)
+    return is_named or any(path.stem in _STARTUP_MODULES for path in changed)
 
 
 def engine_may_use_changed_files(side: Side, engine: Path) -> bool:
@@ -56,7 +57,12 @@ def engine_may_use_changed_files(side: Side, engine: Path) -> bool:
     if imported & _project_modules(side, engine):
         # What that module imports in turn is unknown.
         return any(path.suffix != ".md" for path in outside)
-    return any(path.name in mentioned and path.name != "__init__.py" for path in outside)
+    return any(_is_among(path.name, mentioned) and path.name != "__init__.py" for path in outside)
+
+
+def _is_among(name: str, words: set[str]) -> bool:
+    """A name with a space or a leading dot is not one word."""
+    return words.issuperset(_WORD.findall(name))
 
 
 def _changed(side: Side) -> list[PurePosixPath]:
