@@ -161,6 +161,8 @@ class _Reader:
         return mapping.over(inherited)
 
     def _blanks(self, node: Node) -> Iterator[LikelyMistake]:
+        for item in node.value if isinstance(node, SequenceNode) else ():
+            yield from self._blanks(item)
         for key, value in node.value if isinstance(node, MappingNode) else ():
             if (
                 _is_plain(value)

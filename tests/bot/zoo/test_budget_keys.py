@@ -51,6 +51,7 @@ def test_a_budget_that_a_command_cannot_show_is_refused(key, text):
     "blank",
     [
         "budgets:\n      p99:",
+        "budgets:\n      <<: [{p99: }]",
         "thresholds:\n      steps:",
         "tolerance:\n      l2:  # to do",
         "metrics:\n      wer: {command: [x], max: , min: 0}",
