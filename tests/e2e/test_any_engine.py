@@ -58,6 +58,7 @@ np.savez(outputs, *prepared.run([np.load(inputs)[each.name] for each in prepared
 """
 
 MODULE = {"module": "toy"}
+IN_PLACE = "lambda x: np.abs(x, out=x)"
 
 
 def chain(*operators):
@@ -246,3 +247,16 @@ def test_bench_sets_a_models_backends_side_by_side(folder):
     assert first == ["m-b1-fp32", "command", "250.0", "1.00"]
     assert second[:3] == ["m-b1-fp32-toy", "toy", "1.0"]
     assert float(second[4]) == pytest.approx(float(second[3].replace(",", "")) / 250, rel=0.01)
+
+
+@pytest.mark.parametrize(("base", "status"), [("np.abs", "fail"), (IN_PLACE, "known_failure")])
+def test_a_module_may_not_overwrite_its_callers_input(toy, base, status):
+    toy.write("m.onnx", chain("Abs", "Tanh"))
+    toy.write("toy.py", f"{ENGINE}OPERATORS['Abs'] = {base}")
+    toy.branch()
+    toy.write("toy.py", f"{ENGINE}OPERATORS['Abs'] = {IN_PLACE}  # quicker")
+
+    result = toy.check()
+
+    assert result.accuracies == {"m": status}
+    assert "output y was made by overwriting input x" in result.row("m")["accuracy"]["reason"]

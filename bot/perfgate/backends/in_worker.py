@@ -11,7 +11,7 @@ from typing import Any, Self
 from perfgate.backends.launch import Launch
 from perfgate.backends.parsers import Reading
 from perfgate.backends.plans import CompiledPlan, TimedStep, read_plan, read_profile
-from perfgate.backends.protocol import About, Code, Loaded
+from perfgate.backends.protocol import About, Called, Code, Loaded
 from perfgate.backends.worker.runtime import Message, Task
 from perfgate.logs import find_cause
 from perfgate.records import MAX_LATENCY_MS, MIN_LATENCY_MS
@@ -141,10 +141,10 @@ class WorkerBackend(ABC):
         self._call("write_outputs", path=str(self._outputs_file))
         return self._read_outputs()
 
-    def call_outputs(self, inputs: Inputs, next_inputs: Inputs) -> Arrays:
+    def call_outputs(self, inputs: Inputs, next_inputs: Inputs) -> Called:
         files = {"inputs": str(inputs.path), "next_inputs": str(next_inputs.path)}
-        self._call("write_call_outputs", path=str(self._outputs_file), **files)
-        return self._read_outputs()
+        overwritten = self._call("write_call_outputs", path=str(self._outputs_file), **files)
+        return Called(self._read_outputs(), tuple(overwritten))
 
     def farthest_outputs(self) -> Arrays:
         self._call("write_farthest_outputs", path=str(self._outputs_file))

@@ -56,6 +56,14 @@ class Code:
     footprint: Footprint | None = None
 
 
+@dataclass(frozen=True)
+class Called:
+    """`overwritten` names the caller's inputs that the call changed."""
+
+    outputs: Arrays
+    overwritten: tuple[str, ...]
+
+
 class Backend(Protocol):
     """Runs one side of one case. Every method raises SideError, for that side, if it breaks."""
 
@@ -141,7 +149,7 @@ class Resident(Backend, Protocol):
     def farthest_outputs(self) -> Arrays:
         """Of all `watched` calls on the subject's inputs, those that were least like the first."""
 
-    def call_outputs(self, inputs: Inputs, next_inputs: Inputs) -> Arrays:
+    def call_outputs(self, inputs: Inputs, next_inputs: Inputs) -> Called:
         """Those of a whole call, as they are after one more call."""
 
     def profile(self, *, floors: bool = False) -> list[TimedStep]:

@@ -108,7 +108,8 @@ class Checker:
             if not (recorder.record.pairs or recorder.side(role).observations):
                 timed = exam.timed(role)
                 called = backend.resident.call_outputs(timed, unseen or timed)
-                exam.later_run(role, called, "in a whole call")
+                exam.later_run(role, called.outputs, "in a whole call")
+                exam.note_overwritten(role, called.overwritten)
         recorder.examined(exam)
 
     def vary_calls(self, worker: Resident) -> None:
@@ -123,7 +124,8 @@ class Checker:
         if exam and exam.examines(role):
             exam.later_run(role, worker.farthest_outputs(), "in a soak")
             if unseen := exam.unseen(role):
-                exam.unseen_run(role, worker.call_outputs(unseen, exam.timed(role)), "after a soak")
+                called = worker.call_outputs(unseen, exam.timed(role))
+                exam.unseen_run(role, called.outputs, "after a soak")
             self._recorder.examined(exam)
 
     def suspects_head(self) -> bool:

@@ -104,11 +104,14 @@ class Session:
         """Those of the latest run."""
         write_arrays(Path(path), flatten_outputs(self._instance.outputs()))
 
-    def write_call_outputs(self, path: str, inputs: str, next_inputs: str) -> None:
-        """A caller keeps them while it makes its next call."""
-        outputs = self._runtime.call(self._instance, read_arrays(Path(inputs)))
+    def write_call_outputs(self, path: str, inputs: str, next_inputs: str) -> list[str]:
+        """A caller keeps them while it makes its next call. Gives the inputs that were changed."""
+        feeds = read_arrays(Path(inputs))
+        given = {name: values.copy() for name, values in feeds.items()}
+        outputs = self._runtime.call(self._instance, dict(given))
         self._runtime.call(self._instance, read_arrays(Path(next_inputs)))
         write_arrays(Path(path), flatten_outputs(outputs))
+        return [name for name in feeds if given[name].tobytes() != feeds[name].tobytes()]
 
     def footprint(self) -> Message | None:
         """After one more run, since a first one may take paths of its own."""

@@ -29,7 +29,7 @@ from perfgate.measure.accuracy.randomness import random_outputs
 from perfgate.measure.accuracy.references import Wanted
 from perfgate.measure.accuracy.rounding import rounding_in
 from perfgate.measure.accuracy.rows import RowCheck, Run
-from perfgate.records import Role, Rules
+from perfgate.records import OutputError, Role, Rules
 from perfgate.sides.subjects import Inputs, Subject
 from perfgate.system.arrays import Arrays
 from perfgate.system.failure import SideError
@@ -105,6 +105,14 @@ class Exam:
         """Outputs for the timed inputs once more."""
         label = f"{self._first.label}, {occasion}"
         self._mark(role, replace(self._first, label=label, rows=0), outputs)
+
+    def note_overwritten(self, role: Role, inputs: Sequence[str]) -> None:
+        """Outputs that are right at the price of the caller's arrays are not right."""
+        if inputs:
+            asked = replace(self._first, label=f"{self._first.label}, in a caller's arrays", rows=0)
+            problem = f"was made by overwriting input {inputs[0]}"
+            errors = (OutputError(name=name, problem=problem) for name in self._first_outputs[role])
+            self.findings.add(role, asked, tuple(errors))
 
     def timed(self, role: Role) -> Inputs:
         return self._subject(role).inputs
