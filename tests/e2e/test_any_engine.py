@@ -7,6 +7,7 @@ import pytest
 from onnx import helper
 
 from tests.e2e import models
+from tests.e2e.cards import needs_compiler
 from tests.e2e.project import prints
 
 ADAPTER = Path(__file__).parents[2] / "examples/serve/adapter.c"
@@ -260,3 +261,21 @@ def test_a_module_may_not_overwrite_its_callers_input(toy, base, status):
 
     assert result.accuracies == {"m": status}
     assert "output y was made by overwriting input x" in result.row("m")["accuracy"]["reason"]
+
+
+@pytest.mark.integration
+@needs_compiler
+def test_a_served_program_whose_code_changed_harmlessly_stays_right(project):
+    source, served = ADAPTER.read_text(), {"serve": ["./adapter"]}
+    project.write("m.onnx", chain("Tanh"))
+    project.write("adapter.c", source)
+    entry = {"name": "m", "source": "m.onnx", "backend": served, "threshold": "50%"}
+    project.zoo(entry, setup=[["cc", "-O2", "adapter.c", "-o", "adapter", "-lm"]])
+    project.branch()
+    project.write("adapter.c", f"{source}\nint unused = 1;\n")
+
+    result = project.check()
+
+    checked = {each["inputs"] for each in result.measured("m")["head"]["accuracy"]}
+    assert result.accuracies == {"m": "pass"}
+    assert {"seed 0, once it was timed", "seed 0, in a soak", "seed 1, after a soak"} <= checked

@@ -39,6 +39,21 @@ def test_inputs_keep_their_shape_and_type(tmp_path, own, other):
     assert {(each["x"].shape, each["x"].dtype) for each in seen} == {(own.shape, own.dtype)}
 
 
+def test_a_model_that_refuses_mixed_inputs_is_timed_on_its_own(tmp_path):
+    own, seen = {"offsets": np.array([0, 1, 2])}, []
+    write_arrays(tmp_path / "other.npz", {"offsets": np.array([5, 6, 7])})
+
+    def call(feeds):
+        assert (np.diff(feeds["offsets"]) > 0).all()
+        return seen.append(feeds) or {}
+
+    caller = Caller(call, own)
+    caller.vary(tmp_path / "other.npz")
+    caller.time(5)
+
+    assert len(seen) >= 5 and all(each is own for each in seen)
+
+
 @pytest.mark.parametrize(
     "odd",
     [{"y": [1, 2.5]}, {"y": [1, np.nan]}, {"y": [1.0]}, {"z": [1.0, 2]}],

@@ -35,7 +35,7 @@ class Caller:
 
     def time(self, count: int) -> float:
         """Milliseconds for one call. It leaves the instance with its own inputs and outputs."""
-        total_ms = sum(self._timed(next(self._varied))[0] for _ in range(count))
+        total_ms = sum(self._timed_on_new_inputs() for _ in range(count))
         self._call(self._feeds)
         return total_ms / count
 
@@ -43,12 +43,24 @@ class Caller:
         """Most calls have the same inputs. `farthest` has their outputs most unlike the first."""
         total_ms = 0.0
         for turn in itertools.islice(self._turns, count):
-            is_watched = turn < _VARY_EVERY - 1
-            ms, outputs = self._timed(self._feeds if is_watched else next(self._varied))
-            total_ms += ms
-            if is_watched:
+            if turn == _VARY_EVERY - 1:
+                total_ms += self._timed_on_new_inputs()
+            else:
+                ms, outputs = self._timed(self._feeds)
+                total_ms += ms
                 self._watch(flatten_outputs(outputs))
         return total_ms / count
+
+    def _timed_on_new_inputs(self) -> float:
+        feeds = next(self._varied)
+        try:
+            return self._timed(feeds)[0]
+        except Exception:
+            if feeds is self._feeds:
+                raise
+        # A model may refuse a mixture of two rows, such as offsets that no longer rise.
+        self._varied = itertools.repeat(self._feeds)
+        return self._timed(self._feeds)[0]
 
     def _timed(self, feeds: Arrays) -> tuple[float, Mapping[str, Any]]:
         started = time.perf_counter()
