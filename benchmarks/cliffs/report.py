@@ -42,7 +42,8 @@ def losses(results: Mapping[str, Result]) -> list[Loss]:
     found = []
     for name, result in results.items():
         alike = defaultdict(list)
-        for step in result.steps:
+        # A branch that was not taken has steps of no time.
+        for step in (step for step in result.steps if step.ms):
             alike[f"{step.description} ({step.kernel or 'on the host'})"].append(step)
         case_ms = sum(step.ms for step in result.steps)
         for label, steps in alike.items():

@@ -69,3 +69,9 @@ def test_a_case_that_hangs_with_the_card_loses_it(tmp_path, monkeypatch):
 
     ends = side_by_side({"hangs": hangs, "waits": waits}, 2, seconds=30)
     assert dict(ends) == {"hangs": False, "waits": True}
+
+
+def test_a_step_that_never_ran_is_left_out_of_the_table():
+    untaken = replace(GOOD, steps=[PRODUCT, replace(SLOW, ms=0.0)])
+
+    assert "gather" not in tables({"branches": untaken}, {"branches": "speech"})
