@@ -170,7 +170,7 @@ def test_a_program_of_the_users_has_the_whole_machine(folder, cards, diary):
 @pytest.mark.integration
 def test_cases_that_do_not_fit_on_the_card_together_take_turns(folder, cards, diary):
     (card,) = cards("Card")
-    card.free_bytes = 4 << 30
+    card.free_bytes = 3 << 30
     folder.zoo(*map(entry, "ab"))
 
     checked = folder.check("--no-shortcut", target="cuda")

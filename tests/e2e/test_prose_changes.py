@@ -61,7 +61,10 @@ def test_head_runs_for_both_and_is_checked_after_it_was_timed(project, started):
     assert "✅ same code" in checked.markdown
 
 
-def test_no_shortcut_starts_both(project, started):
+def test_no_shortcut_starts_both_and_leaves_cuda_as_it_is(project, started, monkeypatch):
+    monkeypatch.delenv("CUDA_DEVICE_MAX_CONNECTIONS", raising=False)
+    plant(project, on_compile="assert 'CUDA_DEVICE_MAX_CONNECTIONS' not in os.environ")
+
     assert check_prose(project, "--no-shortcut").row("m")["speed"]["pairs"] >= 3
 
 

@@ -20,6 +20,8 @@ from perfgate.zoo import Case
 _LOCKS = Path("/tmp")
 _PROBE_TIMEOUT_S = 120.0
 VISIBLE = "CUDA_VISIBLE_DEVICES"
+# A context with one queue of work, in place of eight, is made and freed in under half the time.
+ONE_QUEUE = {"CUDA_DEVICE_MAX_CONNECTIONS": "1"}
 _NUMBERING = (VISIBLE, "CUDA_DEVICE_ORDER")
 
 
@@ -139,7 +141,7 @@ class Claim:
         return self._numbered[key]
 
     def _probe(self, variables: Mapping[str, str]) -> Channel:
-        environ = {**self._workspace.worker_environ, **variables}
+        environ = {**ONE_QUEUE, **self._workspace.worker_environ, **variables}
         return Channel(cwd=self._workspace.scratch, environ=environ, timeout_s=_PROBE_TIMEOUT_S)
 
 

@@ -12,6 +12,7 @@ from perfgate.backends.changed_files import (
     engine_may_use_changed_files,
     may_use_changed_files,
 )
+from perfgate.backends.device import ONE_QUEUE
 from perfgate.backends.engine_code import Footprint, read_source
 from perfgate.backends.in_worker import WorkerBackend, task_of
 from perfgate.backends.launch import Launch
@@ -37,9 +38,11 @@ class EngineBackend(WorkerBackend):
             starts_device=workspace.target is Target.CUDA and subject.is_fed,
             traced=self._is_traced,
         )
-        others = {**workspace.worker_environ, **launch.variables}.get("PYTHONPATH")
-        paths = os.pathsep.join(filter(None, (str(self._root), others)))
-        super().__init__(launch, task, {"PYTHONPATH": paths} if self._root else None)
+        # The engine has one stream. Sides that are compared get CUDA as their users do.
+        queues = ONE_QUEUE if launch.for_both else {}
+        environ = {**queues, **workspace.worker_environ, **launch.variables}
+        paths = os.pathsep.join(filter(None, (str(self._root), environ.get("PYTHONPATH"))))
+        super().__init__(launch, task, environ | ({"PYTHONPATH": paths} if self._root else {}))
 
     def code(self) -> Code:
         subject, package = self.subject, Path(self._open()["origin"]).resolve()

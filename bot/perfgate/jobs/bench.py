@@ -42,7 +42,7 @@ class Timing:
 def time_cases(tree: WorkingTree, cases: Sequence[Case]) -> list[Timing]:
     """The cases take turns, an instance at a time."""
     trials = [tree.trial(tree.prepare(case.with_keys(accuracy=False))) for case in cases]
-    Schedule(trials, tree.workspace.progress, tree.monitor).run()
+    Schedule(len(trials), tree.workspace.progress, tree.monitor).run([trials])
     for trial in trials:
         require_working(trial)
     return [Timing(trial.recorder.case, trial.recorder.side(Role.HEAD)) for trial in trials]

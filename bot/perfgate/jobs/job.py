@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -130,15 +130,17 @@ class Job:
     def measure(self, approach: Approach, recorders: Sequence[Recorder] | None = None) -> None:
         """`recorders` replace the listed ones, where the sides depend on the runner's past."""
         self._recorders = self._recorders if recorders is None else recorders
-        self._trials = prepare_trials(self._recorders, approach, self._workspace, self._claim)
         schedule = Schedule(
-            self._trials,
+            len(self._recorders),
             self._workspace.progress,
             self._monitor,
             budget_s=self._heading.budget_s,
             same_code=self._heading.same_code and approach.trusts_fingerprints(),
         )
-        schedule.run()
+        batches = prepare_trials(self._recorders, approach, self._workspace, self._claim)
+        with closing(batches):
+            schedule.run(batches)
+        self._trials = schedule.trials
         while approach.asks_for_more([each.record for each in self._recorders]):
             schedule.time_undecided()
 

@@ -38,7 +38,7 @@ class WorkingTree:
         recorder = Recorder({self.side: subject.case})
         recorder.prepared(subject)
         examiner = Examiner(self.preparer, self.workspace)
-        trial = Trial(HeadAlone(), examiner, recorder, {Role.HEAD: subject}, Seat())
+        trial = Trial(recorder, {Role.HEAD: subject}, HeadAlone(), examiner, Seat())
         self.workspace.resources.callback(trial.crew.dismiss)
         return trial
 

@@ -68,7 +68,7 @@ class Checker:
         with ExitStack() as references:
             if exam and crew.seat.overlaps:
                 # Kernels get the cores first, since the card waits for those.
-                crew.survive(lambda: crew.start(pending()))
+                crew.survive(lambda: crew.start(pending() if crew.together else []))
                 ahead = partial(exam.compute_references, stress=not crew.for_both)
                 references.enter_context(meanwhile(ahead))
             crew.survive(run_each)

@@ -23,8 +23,8 @@ from perfgate.system.workspace import Workspace
 
 # Loading holds a model's weights about this many times: the file, its parse and the arrays.
 _COPIES_WHILE_LOADING = 3
-# Python, with a runtime and CUDA's libraries.
-_WORKER_BYTES = 1 << 30
+# Python, with a runtime and a CUDA context: 190 MiB of its own on an H100, before any kernels.
+_WORKER_BYTES = 512 << 20
 # A model has hundreds of candidates. One line now and then shows that the search goes on.
 _BETWEEN_TUNING_LINES_S = 5.0
 
@@ -96,11 +96,6 @@ class Crew:
                     self._subjects = {r: s for r, s in self._subjects.items() if r is not role}
                     self._recorder.fail(role, error.failure)
 
-    def start(self, subjects: Sequence[Subject]) -> None:
-        """Bring them to where they can load together, if they fit."""
-        if self.together:
-            self._start_missing(subjects)
-
     def turns(self, subjects: Sequence[Subject]) -> Iterator[list[Backend]]:
         """Backends with fresh instances: all at once, or else one by one in random order."""
         if not self.together:
@@ -145,7 +140,7 @@ class Crew:
         roles = [subject.role for subject in subjects]
         for role in self._backends.keys() - roles:
             self._close(role)
-        self._start_missing(subjects)
+        self.start(subjects)
         self.seat.step_on()
         if len(subjects) > 1 and not any(each.instances for each in self.loaded):
             # Lets others' contexts get made first: the driver holds up all loads for them.
@@ -171,8 +166,8 @@ class Crew:
             self.first_loads.setdefault(each.role, replace(load, load_s=load.load_s - common_s))
             each.compile_s = each.compile_s and each.compile_s - common_s
 
-    def _start_missing(self, subjects: Sequence[Subject]) -> None:
-        """On a GPU, only their contexts keep other cases from being timed meanwhile."""
+    def start(self, subjects: Sequence[Subject]) -> None:
+        """Bring them to where they can load. On a GPU, only their contexts hold up timing."""
         missing = [each for each in subjects if each.role not in self._backends]
         if self.workspace.target is Target.CPU or not missing:
             for subject in missing:
@@ -184,8 +179,8 @@ class Crew:
             started = residents([self._start(subject) for subject in missing])
             sizes = [x or math.inf for x in _at_once(started, lambda each: each.start_planning())]
         self._can_pause = math.inf not in sizes
-        self.seat.sit(sum(sizes) if self.together and not were_alive else math.inf)
-        _at_once(started, lambda each: each.start_device())
+        card_bytes = sum(sizes) if self.together and not were_alive else math.inf
+        self.seat.sit(card_bytes, lambda: _at_once(started, lambda each: each.start_device()))
         if self.seat.is_shared:
             self.seat.step_off()
             self._prepare(started)

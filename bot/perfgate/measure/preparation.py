@@ -1,6 +1,7 @@
 """Makes the trials of one run: their sides, their seats and their exams."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from concurrent.futures import as_completed
 from dataclasses import replace
 from functools import partial
 from itertools import starmap
@@ -9,7 +10,7 @@ from perfgate.backends.device import Claim
 from perfgate.measure.accuracy.examiner import Examiner
 from perfgate.measure.approach import Approach
 from perfgate.measure.recorder import Recorder
-from perfgate.measure.seats import assign_seats
+from perfgate.measure.seats import Seat, assign_seats
 from perfgate.measure.trial import Trial
 from perfgate.records import Role
 from perfgate.sides.preparing import Preparer
@@ -27,8 +28,11 @@ _TIMING_CORES = 2
 
 def prepare_trials(
     recorders: Sequence[Recorder], approach: Approach, workspace: Workspace, claim: Claim
-) -> list[Trial]:
-    """Build each side once, find the models, and compute the references that cannot wait."""
+) -> Generator[Sequence[Trial], None, None]:
+    """Cases that overlap, each as soon as it is ready, and then all others with their references.
+
+    All builds and downloads have ended before the first.
+    """
     planned = (each for one in recorders if one.record.head for each in one.cases.items())
     preparer = Preparer(workspace, planned)
     workspace.progress.advance(Stage(Activity.PREPARING), 0.0, None)
@@ -39,18 +43,28 @@ def prepare_trials(
             for each in (recorders if claim.overlaps and claim.default else ())
             if each.record.head and all(starmap(preparer.obtain, each.cases.items()))
         }
-        sides = [ahead[each].result() if each in ahead else prepare(each) for each in recorders]
+        sides = {each: prepare(each) for each in recorders if each not in ahead}
         claim.confirm()
         seats = assign_seats(([*each.cases.values()] for each in recorders), claim)
         if cards := {seat.cards[0] for seat in seats if seat.overlaps}:
             spare = Quota(max(usable_cores() - _TIMING_CORES * len(cards), 1))
             workspace = replace(workspace, cores=spare, overlaps=True)
         examiner = Examiner(preparer, workspace)
-        trial = partial(Trial, approach, examiner)
-        trials = list((threads.map if cards else map)(trial, recorders, sides, seats))
-    alone = (each for each in trials if not each.crew.seat.overlaps)
+
+        def trial(recorder: Recorder, seat: Seat) -> Trial:
+            seat.step_on()  # so that nothing is timed meanwhile
+            try:
+                subjects = ahead[recorder].result() if recorder in ahead else sides[recorder]
+                return Trial(recorder, subjects, approach, examiner, seat)
+            finally:
+                seat.step_off()
+
+        placed = list(zip(recorders, seats, strict=True))
+        alone = [trial(each, seat) for each, seat in placed if not seat.overlaps]
+        coming = [threads.submit(trial, each, seat) for each, seat in placed if seat.overlaps]
+        yield from ([each.result()] for each in as_completed(coming))
     examiner.references.compute([each.exam.wanted for each in alone if each.exam])
-    return trials
+    yield alone
 
 
 def _prepare_sides(recorder: Recorder, preparer: Preparer, claim: Claim) -> dict[Role, Subject]:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -40,31 +40,38 @@ class Schedule:
 
     def __init__(
         self,
-        trials: Sequence[Trial],
+        count: int,
         progress: Progress,
         monitor: Monitor,
         *,
         budget_s: float | None = None,
         same_code: bool = False,
     ) -> None:
-        self._accounts = [_Account(trial) for trial in trials]
+        self._count = count
+        self._accounts: list[_Account] = []
         self._progress = progress
         self._monitor = monitor
         self._budget_s = math.inf if budget_s is None else budget_s
         self._first_look = 1 if same_code else LOOKS[0]
-        self._started = time.monotonic()
+        self._started = 0.0
 
-    def run(self) -> None:
-        accounts = sorted(self._accounts, key=lambda each: not each.trial.crew.seat.overlaps)
+    @property
+    def trials(self) -> list[Trial]:
+        return [each.trial for each in self._accounts]
+
+    def run(self, batches: Iterable[Sequence[Trial]]) -> None:
+        """They come in the order in which they start, `count` in all."""
         with open_lanes(self._monitor) as lanes:
-            for number, account in enumerate(accounts, 1):
-                stage = Stage(Activity.CHECKING, account.trial.record.id, number, len(accounts))
-                self._start(lanes, account, stage, self._check)
+            for batch in batches:
+                known, self._started = len(self._accounts), self._started or time.monotonic()
+                self._accounts += map(_Account, batch)
+                for number, account in enumerate(self._accounts[known:], known + 1):
+                    stage = Stage(Activity.CHECKING, account.trial.record.id, number, self._count)
+                    self._start(lanes, account, stage, self._check)
             self._time_undecided(lanes)
-        trials = [each.trial for each in self._accounts]
-        for trial in quickest_with_changed_code(trials):
+        for trial in quickest_with_changed_code(self.trials):
             trial.soaker.suspect()
-        self._soak([trial for trial in trials if trial.soaker.wants_more()])
+        self._soak([trial for trial in self.trials if trial.soaker.wants_more()])
 
     def time_undecided(self) -> None:
         """Until no case wants more, or the budget is spent. It may be called again after `run`."""
@@ -166,7 +173,8 @@ class Schedule:
         """What settled cases did not use goes to those that are still open."""
         open_accounts = [each for each in self._accounts if each is account or not each.settled]
         for_open_s = self._left_s() + sum(each.spent_s for each in open_accounts)
-        return min(for_open_s / len(open_accounts) - account.spent_s, self._left_s())
+        sharers = len(open_accounts) + self._count - len(self._accounts)
+        return min(for_open_s / sharers - account.spent_s, self._left_s())
 
     def _show(self, stage: Stage) -> None:
         known = [account.turn_s for account in self._accounts if account.turn_s]

@@ -1,10 +1,12 @@
 """Where each case runs, and how cases that overlap keep out of each other's timing."""
 
 import math
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import cycle
 
 from perfgate.backends.device import Claim, may_move
@@ -15,12 +17,17 @@ from perfgate.zoo import Case
 
 # The rest is for what the cases' own figures leave out, such as the libraries' workspaces.
 _SHARE_OF_FREE_MEMORY = 0.75
+# The driver makes contexts one at a time, but in turns, so that all would be ready only at the end.
+_STARTING_AT_ONCE = 3
 
 
 @dataclass(frozen=True)
 class _SharedCard:
     memory: Quota = field(default_factory=lambda: Quota(1))
     lock: PhasedLock = field(default_factory=PhasedLock)
+    starts: threading.Semaphore = field(
+        default_factory=partial(threading.Semaphore, _STARTING_AT_ONCE)
+    )
 
 
 class Seat:
@@ -49,13 +56,15 @@ class Seat:
     def company(self) -> Company:
         return Company(self.alone, lambda: max(self._is_on * self._shared.lock.sharers, 1))
 
-    def sit(self, card_bytes: float) -> None:
+    def sit(self, card_bytes: float, make_contexts: Callable[[], object]) -> None:
         """Wait for that much of the card's memory, in place of any that it has, and step on."""
         self.leave()
         memory, wanted = self._shared.memory, math.inf if self._wants_all else card_bytes
         self._wait(lambda: self._room.enter_context(memory.lending(wanted)))
         self._has_all = wanted >= memory.total
         self.step_on()
+        with self._shared.starts:
+            make_contexts()
 
     def leave(self) -> None:
         self.step_off()

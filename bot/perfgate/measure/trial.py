@@ -21,10 +21,10 @@ class Trial:
 
     def __init__(
         self,
-        approach: Approach,
-        examiner: Examiner,
         recorder: Recorder,
         subjects: Mapping[Role, Subject],
+        approach: Approach,
+        examiner: Examiner,
         seat: Seat,
     ) -> None:
         if recorder.record.head:

@@ -10,8 +10,8 @@ from perfgate.backends.worker.runtime import Host, Instance, Message, Runtime, T
 from perfgate.backends.worker.tracing import Tracer
 from perfgate.system.arrays import Arrays
 
-# A CUDA context with cuDNN's and cuBLAS's kernels and workspaces.
-_CONTEXT_BYTES = 1 << 30
+# A CUDA context, which is 560 MiB on an H100, with cuDNN's and cuBLAS's kernels and workspaces.
+_CONTEXT_BYTES = 768 << 20
 
 
 class EngineRuntime(Runtime):
