@@ -5,11 +5,14 @@ from collections.abc import Iterable, Sequence
 from perfgate_engine.ir.graph import Input, Node
 from perfgate_engine.ir.types import TensorType
 from perfgate_engine.ops.indexing import Scatter
+from perfgate_engine.plan.join import join_steps
 from perfgate_engine.plan.steps import Step, region_step
 from perfgate_engine.plan.views import Buffer, View
 
 
-def carry_over(steps: Sequence[Step], pairs: Iterable[tuple[View, View]]) -> list[Step]:
+def carry_over(
+    steps: Sequence[Step], pairs: Iterable[tuple[View, View]], has_kernels: bool
+) -> list[Step]:
     """The steps of a pass, which read each pair's old value and wrote its new one."""
     moved: dict[Buffer, Buffer] = {}
     copies = []
@@ -21,7 +24,10 @@ def carry_over(steps: Sequence[Step], pairs: Iterable[tuple[View, View]]) -> lis
             copies.append(copy_step(new, old, steps[first].origins))
         else:
             moved[new.buffer] = old.buffer
-    return [*(step.moved(moved) for step in steps), *copies]
+    return [
+        *(step.moved(moved) for step in steps),
+        *(join_steps(copies) if has_kernels else copies),
+    ]
 
 
 def copy_step(source: View, destination: View, origins: tuple[str, ...]) -> Step:

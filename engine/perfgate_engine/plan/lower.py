@@ -143,7 +143,7 @@ class _Lowering:
         ]
         steps = self._body(node, body, [*results, *given[len(results) :]], news)
         changed = [(old, new) for old, new in zip(results, news, strict=True) if old != new]
-        self._finish(Block(results[0], repeats=True), carry_over(steps, changed))
+        self._finish(Block(results[0], repeats=True), carry_over(steps, changed, self.has_kernels))
 
     def _body(self, node: Node, body: Graph, inputs: list[View], outputs: list[View]) -> list[Step]:
         self.bodies.append(inner := _Lowering(body, self.options, is_body=True))

@@ -154,6 +154,12 @@ def test_the_largest_number_for_a_limit_cuts_nothing_off(target):
     assert_same(pe.compile(model, target, tuning="off").run(feeds), reference(model, feeds))
 
 
+def test_one_step_hands_on_the_counters_of_a_pass():
+    steps = pe.dry_run(model_of(CASES["for_with_break"]), "cuda").steps
+    last = [x.description for x in steps if "(loop)" in x.description][-1]
+    assert last.startswith("copy") and last.count("int64[]") == 3
+
+
 def test_a_list_grows_in_place():
     plan = pe.dry_run(model_of(CASES["appended_and_stacked"]), "cuda")
     whole = [x.kind for x in plan.steps if "(loop)" in x.description and "[18x4]" in x.description]
