@@ -30,9 +30,8 @@ from perfgate.zoo.metrics import Metric
 L2_LIMITS = {Precision.FP32: 1e-4, Precision.TF32: 1e-2, Precision.FP16: 2e-2, Precision.BF16: 6e-2}
 # The worst of many elements lies several deviations out.
 WORST_OVER_L2 = 5
-# A value that rounds the other way is off by a whole step, and the next layer flips more. With and
-# without its optimisations, ONNX Runtime differs from itself in L2 by 0.014 on a static int8
-# ResNet-50, and by 0.14 (0.07 in the worst element) on a dynamic int8 MiniLM.
+# A value that rounds the other way is off by a whole step, and the next layer flips more.
+# docs/accuracy.md has how far ONNX Runtime then differs from itself.
 QUANTISED_LIMITS = {Quantisation.STATIC: (0.04, 0.06), Quantisation.DYNAMIC: (0.3, 0.2)}
 # Half the distance between two numbers of the type, relative to them.
 _EPSILONS = {

@@ -22,7 +22,7 @@ from typing import IO, Any
 from perfgate.backends.worker.calls import Caller
 from perfgate.backends.worker.driver import list_cards, used_card_bytes
 from perfgate.backends.worker.engine import EngineRuntime
-from perfgate.backends.worker.processes import status_bytes
+from perfgate.backends.worker.processes import own_clock_s, status_bytes
 from perfgate.backends.worker.runtime import (
     BackendError,
     Host,
@@ -59,9 +59,9 @@ class Session:
 
     def plan(self, shapes: dict[str, list[int]]) -> int | None:
         """See `Runtime.plan`. Its time counts as the next load's."""
-        started = time.perf_counter()
+        started = own_clock_s()
         card_bytes = self._runtime.plan({name: tuple(shape) for name, shape in shapes.items()})
-        self._planning_s = time.perf_counter() - started
+        self._planning_s = own_clock_s() - started
         return card_bytes
 
     def start_device(self) -> None:
@@ -69,17 +69,17 @@ class Session:
 
     def prepare(self, threads: int) -> int:
         """See `Runtime.prepare`. Without threads, its time counts as the next load's."""
-        started = time.perf_counter()
+        started = own_clock_s()
         untuned = self._runtime.prepare(threads)
-        self._planning_s += 0 if threads else time.perf_counter() - started
+        self._planning_s += 0 if threads else own_clock_s() - started
         return untuned
 
     def load(self, inputs: str) -> Message:
         feeds = read_arrays(Path(inputs))
         self.start_device()
-        started, busy = time.perf_counter() - self._host.paused_s, time.thread_time()
+        started, busy = own_clock_s() - self._host.paused_s, time.thread_time()
         self._instance = self._runtime.load(feeds)
-        own_s = time.perf_counter() - self._host.paused_s - started
+        own_s = own_clock_s() - self._host.paused_s - started
         idle_s = max(own_s - (time.thread_time() - busy), 0.0)
         self._caller = Caller(partial(self._runtime.call, self._instance), feeds)
         load_s, self._planning_s = own_s + self._planning_s, 0.0

@@ -1,5 +1,6 @@
 """What Linux shows of the processes that hold a model. Elsewhere they show nothing."""
 
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +25,12 @@ def status_bytes(pids: Iterable[int], key: str) -> int | None:
     lines = (line for pid in pids for line in _read(_PROC / f"{pid}/status").splitlines())
     sizes = [int(line.split()[1]) * 1024 for line in lines if line.startswith(f"{key}:")]
     return sum(sizes) if sizes else None
+
+
+def own_clock_s() -> float:
+    """A clock that stands still while this thread waits for a core that others are using."""
+    queued_ns = _read(_PROC / "thread-self/schedstat").split()[1:2]
+    return time.perf_counter() - sum(map(int, queued_ns)) / 1e9
 
 
 def mapped_code(pids: Iterable[int]) -> set[str]:
