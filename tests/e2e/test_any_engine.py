@@ -250,6 +250,7 @@ def test_bench_sets_a_models_backends_side_by_side(folder):
     assert float(second[4]) == pytest.approx(float(second[3].replace(",", "")) / 250, rel=0.01)
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(("base", "status"), [("np.abs", "fail"), (IN_PLACE, "known_failure")])
 def test_a_module_may_not_overwrite_its_callers_input(toy, base, status):
     toy.write("m.onnx", chain("Abs", "Tanh"))
