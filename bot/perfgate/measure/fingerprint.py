@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from operator import ne
 
 from perfgate.backends.changed_files import differ_only_in_prose
 from perfgate.backends.engine_code import changed_parts, live_parts
@@ -51,8 +52,8 @@ def identify(sides: Mapping[Role, tuple[Subject, Code]], target: Target) -> Iden
         sources = (live_parts(code.source, []) for _, code in sides.values())
         changed = list(dict.fromkeys([*changed, *changed_parts(*sources)]))
     is_verbatim = not any(code.source for _, code in sides.values())
-    runs = [(code.rest, code.files, code.source, _settings(each)) for each, code in sides.values()]
-    is_other_code = len(runs) == len(Role) and (len(fingerprints) < len(Role) or runs[0] != runs[1])
+    runs = ((code.rest, code.files, code.source, _settings(each)) for each, code in sides.values())
+    is_other_code = len(sides) == len(Role) and (len(fingerprints) < len(Role) or ne(*runs))
     return Identity(fingerprints, tuple(changed), is_verbatim, is_other_code)
 
 
