@@ -327,6 +327,16 @@ def residual_block(b):
     return b.relu(b.add(b.biased(b.conv(y, 16, 1)), x))
 
 
+@case("bf16", "fp16")
+def convolutions_whose_results_are_added(b):
+    x = b.relu(b.conv(b.x(2, 8, 7, 9), 16, 3, pad=1))
+    for filters, stride in (24, 1), (32, 2):
+        y = b.conv(b.relu(b.conv(x, 8, 1)), 8, 3, groups=8, stride=stride, pad=1)
+        shortcut = b.biased(b.conv(x, filters, 1, stride=stride))
+        x = b.relu(b.add(b.biased(b.conv(y, filters, 1)), shortcut))
+    return x
+
+
 @case()
 def unusual_convolutions(b):
     return [

@@ -135,7 +135,7 @@ def _libraries(step: Step, split: Split, options: Options, is_fallback: bool) ->
     elif is_fallback:
         found = [replace(_cudnn_conv(step, op, split, options), quota=_quota(options) // 2)]
     else:
-        found = [_cublas(step, split, options)] if _is_matrix_product(op) else []
+        found = [_cublas(step, split, options)] if op.is_matrix_product else []
         found.append(_cudnn_conv(step, op, split, options))
     return [_with_pieces(family, step, split, options, is_fallback) for family in found]
 
@@ -209,11 +209,6 @@ def _with_pieces(
     code = "".join(family.code for family in (library, *kernels.values()))
     name += ", then a kernel" * bool(split.after)
     return Family(name, code, library.labels, build, library.quota, prepare)
-
-
-def _is_matrix_product(conv: Conv) -> bool:
-    window = conv.window
-    return conv.groups == 1 and set(window.size + window.strides) == {1} and not window.is_padded
 
 
 def _quota(options: Options) -> int:

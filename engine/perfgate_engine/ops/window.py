@@ -123,6 +123,14 @@ class Conv(Op):
     window: Window
     groups: int = 1
 
+    @property
+    def is_matrix_product(self) -> bool:
+        """Whether each pixel is simply a row that the weights multiply."""
+        window = self.window
+        return (
+            self.groups == 1 and set(window.size + window.strides) == {1} and not window.is_padded
+        )
+
     def infer(self, *inputs: TensorType) -> TensorType:
         x, w = inputs
         fits = x.shape[1] == w.shape[1] * self.groups and w.shape[0] % self.groups == 0

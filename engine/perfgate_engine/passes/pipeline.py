@@ -25,9 +25,11 @@ from perfgate_engine.passes.group_heads import group_heads
 from perfgate_engine.passes.hoist_pointwise import hoist_pointwise
 from perfgate_engine.passes.join_groups import join_groups
 from perfgate_engine.passes.merge_products import merge_products
+from perfgate_engine.passes.merge_sums import merge_sums
 from perfgate_engine.passes.merge_tops import merge_tops
 from perfgate_engine.passes.move_quantisation import drop_sign, move_quantisation
 from perfgate_engine.passes.pack_weights import expand_other_weights, pack_weights
+from perfgate_engine.passes.pool_after_narrowing import pool_after_narrowing
 from perfgate_engine.passes.recognise_gelu import approximate_gelu, recognise_gelu
 from perfgate_engine.passes.rewrite import Rewriter, Rule, rewrite
 from perfgate_engine.passes.simplify import simplify
@@ -72,12 +74,13 @@ def optimise(graph: Graph, options: Options) -> Graph:
     graph = bound_mask(compact_mask(graph), finds_spans=kernels)
     graph = rewrite(graph, _except_at(fold_affine, before_steps(graph)))
     if kernels:
-        graph = rewrite(graph, convolve_before_repeating)
+        graph = rewrite(rewrite(graph, convolve_before_repeating), pool_after_narrowing)
         graph = rewrite(rewrite(graph, hoist_pointwise), expand_product)
         graph = rewrite(graph, expand_pool_unless_cudnn if options.cudnn_pooling else expand_pool)
         graph = rewrite(merge_tops(split_reductions(graph)), split_top)
     graph = merge_products(graph)
     if kernels:
+        graph = rewrite(graph, _where(in_16_bits, merge_sums))
         graph = rewrite(graph, _where(on_tensor_cores, fold_stride))
         graph = rewrite(graph, _where(in_16_bits, thin_convolutions))
         graph = rewrite(graph, _where(in_16_bits, join_groups))

@@ -73,7 +73,7 @@ def _is_pointwise_conv(step: Step) -> bool:
     views = step.views[x], step.views[weights], step.output
     return (
         all(v.dtype in HALVES and v.shape[1] % VECTOR_HALVES == 0 for v in views)
-        and step.output.is_packed(channels_last(4))
+        and all(v.is_packed(channels_last(4)) for v in (step.views[x], step.output))
         and step.output.buffer.size == step.root.size
         and x.shape[1] <= MAX_CHANNELS
     )

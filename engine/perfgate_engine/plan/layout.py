@@ -8,7 +8,7 @@ import math
 from collections.abc import Mapping
 
 from perfgate_engine.ir.graph import Graph, Node
-from perfgate_engine.ir.types import FLOAT32, Shape
+from perfgate_engine.ir.types import FLOAT32, HALVES, Shape
 from perfgate_engine.ops.indexing import Append
 from perfgate_engine.ops.linalg import Attention, MatMul
 from perfgate_engine.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
@@ -122,6 +122,10 @@ def takes(node: Node, number: int, view: View) -> bool:
             return _is_packed(node, number, view) or (
                 _has_aligned_rows(view, 1) and as_pixels(view) is not None
             )
+        case Conv() as conv if number == 0 and conv.is_matrix_product and view.dtype in HALVES:
+            pixels = as_pixels(view)
+            is_section = pixels and _has_aligned_rows(view, 1) and leading_dimension(pixels, 2)
+            return bool(is_section) or _is_packed(node, number, view)
         case MatMul() if is_narrow_product(node) and number != OUTPUT:
             return _has_aligned_rows(view, node.rank - 1 - number)
         case MatMul():
