@@ -161,3 +161,24 @@ def test_each_zoo_has_its_own_pins(project):
     swept = project.with_report(project.perfgate("sweep", "--target", "cpu", "--zoo", "a.yaml"))
 
     assert (swept.speeds, swept.row("m")["speed"]["rate_base"]) == ({"m": "slower"}, 1000)
+
+
+@pytest.mark.parametrize(
+    ("told", "unit", "status"),
+    [(40, "us", "no_baseline"), (0.04, "ms", "no_baseline"), (2, "ms", "faster")],
+)
+def test_a_change_of_unit_hides_no_slowdown(project, told, unit, status):
+    def zoo(told, unit):
+        parser = {"regex": r"took (\S+)", "unit": unit}
+        project.zoo(
+            {"name": "m", "backend": {"command": ["echo", f"took {told}"], "parser": parser}}
+        )
+
+    zoo(10, "ms")
+    project.branch()
+    zoo(told, unit)
+
+    checked = project.check()
+
+    assert checked.speeds == {"m": status}
+    assert ("unit may have changed" in checked.markdown) == (status == "no_baseline")

@@ -7,12 +7,15 @@ from dataclasses import replace
 from perfgate.judge import sequential, stalls
 from perfgate.judge.rules import governing_rules
 from perfgate.records import CaseRun, ModelOrigin, Observation, Rules, SideRun, Speed, SpeedStatus
+from perfgate.zoo.backends import is_timed_from_outside
 
 # The fewest instances whose median survives one disturbed instance.
 UNPAIRED_OBSERVATIONS = 3
 # Processes of the same code differ by up to 0.5% on a GPU, and a row's pairs may share them. On the
 # recorded timings, about one clean row in a hundred has its whole interval beyond this.
 _LEAST_REAL_CHANGE = 0.0075
+# Units are 1,000 apart, so a change of unit is still noticed beside a slowdown of up to 50 times.
+_UNLIKELY_GAIN = 20
 
 
 def wants_another_pair(case: CaseRun, total_cases: int) -> bool:
@@ -77,7 +80,7 @@ def judge_speed(case: CaseRun, rules: Rules, total_cases: int, *, screened: bool
     if blocked := obstacle(case):
         return blocked
     if case.pairs:
-        return judge_pairs(case, rules, total_cases)
+        return _in_another_unit(case) or judge_pairs(case, rules, total_cases)
     if case.ran_head_for_both and is_identical(case):
         reason = "only prose changed, and the sides run the same code, so head ran for both"
         speed = unpaired(case, SpeedStatus.UNCHANGED, reason)
@@ -201,6 +204,15 @@ def judge_pairs(case: CaseRun, rules: Rules, total_cases: int) -> Speed:
         identical=identical,
         cause=case.slowdown if status is SpeedStatus.SLOWER or found.change < 0 else None,
     )
+
+
+def _in_another_unit(case: CaseRun) -> Speed | None:
+    """A program that tells its own time may change the unit, which would hide any slowdown."""
+    gain = 1 + sequential.estimate([sequential.log_ratio(pair) for pair in case.pairs]).change
+    if gain < _UNLIKELY_GAIN or not (case.head and is_timed_from_outside(case.head.backend)):
+        return None
+    reason = f"the time that it tells is {gain:,.0f} times shorter, so its unit may have changed"
+    return unpaired(case, SpeedStatus.NO_BASELINE, reason)
 
 
 def _explain(
