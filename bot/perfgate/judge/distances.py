@@ -161,4 +161,6 @@ def _capped(values: Floats) -> Floats:
 
 
 def _norm(values: Floats) -> float:
-    return float(np.linalg.norm(values.ravel()))
+    """BLAS would leave a thread spinning on every core, beside another case's timed bursts."""
+    flat = values.ravel()
+    return float(np.sqrt(np.einsum("i,i", flat, flat)))
