@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 
 from perfgate.backends.protocol import Backend, Code, Resident
-from perfgate.judge.budgets import needs_usages
 from perfgate.judge.speed import is_identical
 from perfgate.measure.accuracy.exam import Exam
 from perfgate.measure.approach import Approach
@@ -42,7 +41,7 @@ class Checker:
         if not (self._approach.trusts_fingerprints() and crew.seat.overlaps and crew.together):
             return False
         base, head = map(crew.subjects.get, (Role.BASE, Role.HEAD))
-        if not (base and head) or needs_usages(self._recorder.rules):
+        if not (base and head) or self._recorder.rules.budgets:
             return False
         return look_alike(base, head, crew.workspace.target)
 

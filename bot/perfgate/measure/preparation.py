@@ -1,7 +1,7 @@
 """Makes the trials of one run: their sides, their seats and their exams."""
 
 from collections.abc import Generator, Sequence
-from concurrent.futures import as_completed
+from concurrent.futures import as_completed, wait
 from dataclasses import replace
 from functools import partial
 from itertools import starmap
@@ -33,16 +33,22 @@ def prepare_trials(
 
     All builds and downloads have ended before the first.
     """
-    planned = (each for one in recorders if one.record.head for each in one.cases.items())
+    planned = [each for one in recorders if one.record.head for each in one.cases.items()]
     preparer = Preparer(workspace, planned)
     workspace.progress.advance(Stage(Activity.PREPARING), 0.0, None)
     with open_threads(usable_cores()) as threads:
+        is_parallel = claim.overlaps and claim.default is not None
+        by_source = {case.entry.source: (side, case) for side, case in planned if is_parallel}
+        wait([threads.submit(preparer.verify_cached, *each) for each in by_source.values()])
         prepare = partial(_prepare_sides, preparer=preparer, claim=claim)
-        ahead = {
-            each: threads.submit(prepare, each)
-            for each in (recorders if claim.overlaps and claim.default else ())
-            if each.record.head and all(starmap(preparer.obtain, each.cases.items()))
-        }
+        at_hand = [
+            each
+            for each in recorders
+            if is_parallel
+            and each.record.head
+            and all(starmap(preparer.obtain, each.cases.items()))
+        ]
+        ahead = {each: threads.submit(prepare, each) for each in at_hand}
         sides = {each: prepare(each) for each in recorders if each not in ahead}
         claim.confirm()
         seats = assign_seats(([*each.cases.values()] for each in recorders), claim)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from perfgate.errors import UsageError
+from perfgate.errors import PerfgateError, UsageError
 from perfgate.records import ModelOrigin, Role
 from perfgate.sides.builds import Builder, find_python
 from perfgate.sides.own_code import own_environ
@@ -23,7 +23,7 @@ from perfgate.zoo.datasets import Dataset
 from perfgate.zoo.fetching import check_output_names, moving_address, open_dataset
 from perfgate.zoo.inputs import InputMaker
 from perfgate.zoo.model_file import read_model
-from perfgate.zoo.sources import CommandDataset
+from perfgate.zoo.sources import CommandDataset, RecipeSource
 
 
 class Preparer:
@@ -37,6 +37,17 @@ class Preparer:
         self._builder = Builder(workspace, ((side, case.entry) for side, case in planned))
         self._downloads: dict[object, ModelFile] = {}
         self._once = Once()
+
+    def verify_cached(self, side: Side, case: Case) -> None:
+        """Hash a recipe's model ahead, in any thread. One that is not built is left to `obtain`."""
+
+        def stop(line: str) -> None:
+            raise LookupError(line)
+
+        if isinstance(case.entry.source, RecipeSource):
+            with suppress(LookupError, PerfgateError):
+                checkout = side.checkout.find_above("bot/perfgate")
+                fetch_model(case.entry, side.checkout.folder, checkout=checkout, on_progress=stop)
 
     def obtain(self, side: Side, case: Case) -> bool:
         """Build and download ahead, in the main thread, where a signal can stop that.
