@@ -61,17 +61,11 @@ def test_head_runs_for_both_and_is_checked_after_it_was_timed(project, started):
     assert "✅ same code" in checked.markdown
 
 
-def test_no_shortcut_starts_both(project, started):
-    assert check_prose(project, "--no-shortcut").row("m")["speed"]["pairs"] >= 3
-
-
-def test_a_change_to_the_engine_is_measured_with_cudas_own_queues(project, started, monkeypatch):
+def test_no_shortcut_starts_both_and_leaves_cuda_as_it_is(project, started, monkeypatch):
     monkeypatch.delenv("CUDA_DEVICE_MAX_CONNECTIONS", raising=False)
     plant(project, on_compile="assert 'CUDA_DEVICE_MAX_CONNECTIONS' not in os.environ")
-    project.branch()
-    project.write("engine/notes.md", "inside the engine")
 
-    assert project.check(target="cuda").speeds["m"] == "unchanged"
+    assert check_prose(project, "--no-shortcut").row("m")["speed"]["pairs"] >= 3
 
 
 def test_a_case_with_a_budget_gets_its_pair(project, started):

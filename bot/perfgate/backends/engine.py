@@ -38,8 +38,8 @@ class EngineBackend(WorkerBackend):
             starts_device=workspace.target is Target.CUDA and subject.is_fed,
             traced=self._is_traced,
         )
-        # The engine has one stream, but a change to it might add more.
-        queues = ONE_QUEUE if launch.same_engine else {}
+        # The engine has one stream. Sides that are compared get CUDA as their users do.
+        queues = ONE_QUEUE if launch.for_both else {}
         environ = {**queues, **workspace.worker_environ, **launch.variables}
         paths = os.pathsep.join(filter(None, (str(self._root), environ.get("PYTHONPATH"))))
         super().__init__(launch, task, environ | ({"PYTHONPATH": paths} if self._root else {}))

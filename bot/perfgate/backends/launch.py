@@ -16,8 +16,7 @@ class Launch:
 
     `other` is the other side, where this process will be asked for its code to compare with that.
     A process that `profiles` may give up speed for truer times of its steps. One that runs
-    `for_both` sides notes the files that it opens. `same_engine` says that it is compared only
-    with a side whose engine is equal, if with any.
+    `for_both` sides notes the files that it opens.
     """
 
     subject: Subject
@@ -28,7 +27,6 @@ class Launch:
     other: Subject | None = None
     profiles: bool = False
     for_both: bool = False
-    same_engine: bool = False
 
     @property
     def limit_s(self) -> float:

@@ -198,9 +198,6 @@ class Crew:
     def _start(self, subject: Subject) -> Backend:
         others = (each for each in self._subjects.values() if each.role is not subject.role)
         other = None if subject.role in self.first_loads else next(others, None)
-        engines = (
-            {side.engine_digest for side in self._recorder.cases} if self.seat.overlaps else ()
-        )
         launch = Launch(
             subject,
             self.workspace,
@@ -208,7 +205,6 @@ class Crew:
             company=self.seat.company,
             other=other,
             for_both=self.for_both,
-            same_engine=len(engines) == 1,
         )
         backend = self._backends[subject.role] = start_backend(launch)
         return backend
