@@ -615,6 +615,13 @@ def four_bit_weights(b):
 
 
 @case("bf16", "fp16")
+def four_bit_weights_of_a_gated_layer(b):
+    x = b.relu(b.linear(b.x(3, 8), 320))
+    gate = b.relu(b.matmul(x, blocked(b, 24, 320, 64, UINT4, None)))
+    return b.mul(b.matmul(x, blocked(b, 24, 320, 64, UINT4, 8)), gate)
+
+
+@case("bf16", "fp16")
 def four_bit_weights_by_many_rows(b):
     deep = b.matmul(b.x(20, 1824), blocked(b, 8, 1824, 32, UINT4, None))
     tall = b.matmul(b.x(70, 128), blocked(b, 72, 128, 64, UINT4, 8))

@@ -44,6 +44,12 @@ inline unsigned multiply_add_pairs(bfloat, unsigned x, unsigned y, unsigned z) {
   return x;
 }
 
+// (word & Mask) | Bits. The compiler makes two instructions of that.
+template <unsigned Mask, unsigned Bits> unsigned keep_and_set(unsigned word) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(word) : "n"(Mask), "n"(Bits));
+  return word;
+}
+
 // Two floats, rounded to integers and held to a byte's range, below the low half of `rest`.
 #define PACK_BYTES(T, NAME) \
   inline unsigned pack_bytes(T, float low, float high, unsigned rest) { \
@@ -243,6 +249,8 @@ template <int Count> void claim_registers() { asm volatile("setmaxnreg.inc.sync.
 // wgmma: sums[64 x N] += a[64 x 32 bytes] * b[N x 32 bytes]', over a warpgroup and in the background.
 // The kernel defines WGMMA, the instruction with its operands, and WGMMA_SUMS.
 #define MULTIPLY_TILES(sums, a, b, keep) asm volatile(WGMMA : WGMMA_SUMS(sums) : "l"(a), "l"(b), "r"(keep))
+// The second of two products in a row.
+#define MULTIPLY_NEXT_TILES(sums, a, b, keep) asm volatile(NEXT_WGMMA : NEXT_WGMMA_SUMS(sums) : "l"(a), "l"(b), "r"(keep))
 // Attention's two. For its values, a is in registers as mma.sync takes it, and b lies as [16 x N].
 #define MULTIPLY_SCORES(sums, a, b, keep) asm volatile(WGMMA_SCORES : SCORES(sums) : "r"(keep), "l"(a), "l"(b))
 #define MULTIPLY_VALUES(sums, a, b, keep) \

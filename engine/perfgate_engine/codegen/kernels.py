@@ -13,6 +13,7 @@ from perfgate_engine.codegen.gemm import has_short_offsets
 from perfgate_engine.codegen.lines import line_kernels
 from perfgate_engine.codegen.nibbles import nibble_kernel, nibble_tiles
 from perfgate_engine.codegen.packed import packed_kernel, packed_tiles
+from perfgate_engine.codegen.pair import pair_kernel, pair_tiles
 from perfgate_engine.codegen.parts import parts_kernel
 from perfgate_engine.codegen.product import product_kernel, product_tiles
 from perfgate_engine.codegen.recurrent import recurrent_kernel, recurrent_teams
@@ -27,6 +28,7 @@ from perfgate_engine.ops.recurrent import Recurrence
 from perfgate_engine.ops.window import Conv
 from perfgate_engine.options import Options, Tuning
 from perfgate_engine.plan.anchors import streams_weights
+from perfgate_engine.plan.pairs import is_pair
 from perfgate_engine.plan.placement import AlongLines, Detection, Product
 from perfgate_engine.plan.siblings import streamed_weights
 from perfgate_engine.plan.steps import Step
@@ -45,6 +47,9 @@ def kernel_choices(step: Step, options: Options, hardware: Hardware = H100) -> C
     if step.parts:
         approximate = all(may_approximate(part, options) for part in step.parts)
         return {"a range of blocks for each part": partial(parts_kernel, step, approximate)}
+    if is_pair(step):
+        tiles = pair_tiles(step, hardware)
+        return {str(t): partial(pair_kernel, step, t, hardware, approximate) for t in tiles}
     if step.chain and anchor and isinstance(anchor.op, Conv):
         held = chain_tiles(step, hardware, exhaustive)
         return {str(tile): partial(chain_kernel, step, tile, approximate) for tile in held}

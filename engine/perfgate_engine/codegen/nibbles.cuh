@@ -57,7 +57,7 @@ inline void produce(Shared& shared, const TensorMap& x_map, const TensorMap& w_m
       Vector<float, 2> grid[Groups * Runs];
       LANES(Groups * Runs) {
         const int at = lane * 64 + thread, depth = minimum((first_step + step) * StepDepth + at % Runs * RunDepth, Depth - 1);
-        grid[lane] = grid_at(minimum(first_column + at / Runs, Columns - 1), depth / BlockDepth, ARGUMENTS);
+        grid[lane] = grid_at(0, minimum(first_column + at / Runs, Columns - 1), depth / BlockDepth, ARGUMENTS);
       }
       wait_for_room(step);
       LANES(Groups * Runs) {

@@ -3,11 +3,12 @@
 import math
 from dataclasses import dataclass
 
-from perfgate_engine.codegen.packed import grid_function, reads_packed, weight_parts
+from perfgate_engine.codegen.packed import grid_function, reads_packed
 from perfgate_engine.codegen.result import result_functions
 from perfgate_engine.codegen.source import Kernel, TensorMap, specialised
-from perfgate_engine.codegen.warpgroup import PTX_TYPES, SWIZZLE_PERIOD, cluster_attribute
-from perfgate_engine.ir.types import BFLOAT16, UINT4, DType
+from perfgate_engine.codegen.warpgroup import SWIZZLE_PERIOD, cluster_attribute, instruction
+from perfgate_engine.ir.types import BFLOAT16, UINT4
+from perfgate_engine.plan.anchors import weight_parts
 from perfgate_engine.plan.steps import Step
 from perfgate_engine.plan.views import VECTOR_HALVES
 from perfgate_engine.targets import Hardware
@@ -47,7 +48,7 @@ def nibble_tiles(step: Step, hardware: Hardware, exhaustive: bool) -> list[Nibbl
     """Tiles worth timing, the likeliest first. None where the kernel cannot or should not run."""
     assert step.anchor
     rows, columns = step.anchor.shape
-    fits = weight_parts(step)[0].dtype == UINT4 and columns % VECTOR_HALVES == 0
+    fits = weight_parts(step.anchors[0])[0].dtype == UINT4 and columns % VECTOR_HALVES == 0
     if not (hardware.has_warpgroups and fits and rows >= MIN_ROWS and reads_packed(step)):
         return []
 
@@ -65,7 +66,7 @@ def nibble_tiles(step: Step, hardware: Hardware, exhaustive: bool) -> list[Nibbl
 
 
 def nibble_kernel(step: Step, tile: NibbleTile, hardware: Hardware, approximate: bool) -> Kernel:
-    x, values = step.inputs[0], weight_parts(step)[0]
+    x, values = step.inputs[0], weight_parts(step.anchors[0])[0]
     (rows, depth), (columns, _, block) = x.shape, values.shape
     step_depth, tile_columns = tile.depth, 64 * tile.groups
     run = step_depth if block == depth else math.gcd(block, step_depth)
@@ -94,8 +95,10 @@ def nibble_kernel(step: Step, tile: NibbleTile, hardware: Hardware, approximate:
     }
     generated = result_functions(step, VECTOR_HALVES), grid_function(step)
     weights = list(step.views).index(values)
+    macros = instruction(x.dtype, x.dtype, tile.rows, in_registers=True)
+    macros["CLUSTER"] = cluster_attribute(tile.splits)
     return Kernel(
-        specialised("nibbles", {"X": x.dtype}, numbers, _macros(x.dtype, tile), *generated),
+        specialised("nibbles", {"X": x.dtype}, numbers, macros, *generated),
         blocks=_blocks(step, tile),
         threads=128 * (tile.groups + 1),
         shared_bytes=shared_bytes,
@@ -114,18 +117,3 @@ def _blocks(step: Step, tile: NibbleTile) -> int:
     assert step.anchor
     rows, columns = step.anchor.shape
     return -(-rows // tile.rows) * -(-columns // (64 * tile.groups)) * tile.splits
-
-
-def _macros(dtype: DType, tile: NibbleTile) -> dict[str, str]:
-    count = tile.rows // 2
-    name = f"m64n{tile.rows}k16.f32.{PTX_TYPES[dtype]}.{PTX_TYPES[dtype]}"
-    sums, words = (
-        ", ".join(f"%{n}" for n in each) for each in (range(count), range(count, count + 4))
-    )
-    operands = f"{{{sums}}}, {{{words}}}, %{count + 4}, keep, 1, 1, 0"
-    keep = f".reg .pred keep; setp.ne.b32 keep, %{count + 5}, 0;"
-    return {
-        "CLUSTER": cluster_attribute(tile.splits),
-        "WGMMA": f'"{{ {keep} wgmma.mma_async.sync.aligned.{name} {operands}; }}"',
-        "WGMMA_SUMS(s)": ", ".join(f'"+f"(s[{number}])' for number in range(count)),
-    }

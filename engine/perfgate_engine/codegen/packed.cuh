@@ -5,8 +5,10 @@
 // Its warps share the depth in chunks, and each has a ring of its own. The weights are the tensor
 // cores' left operand, because that one has 16 lines and the other 8. They are multiplied as whole
 // numbers, which 16-bit floats hold exactly, and scales are applied to the sums.
+// Of several products by the same rows, a block does the same columns of each.
 
 constexpr int Threads = 32 * Warps, TileColumns = 16 * ColumnBlocks, TileRows = 8 * RowBlocks;
+constexpr int Lines = Matrices * TileColumns, LineBlocks = Lines / 16;
 constexpr int RowTiles = (Rows + TileRows - 1) / TileRows;
 constexpr int ColumnBytes = Depth / 8 * Bits, Chunks = (ColumnBytes + 127) / 128;
 constexpr int Steps = (Chunks + Warps - 1) / Warps;
@@ -16,8 +18,8 @@ constexpr int Outputs = (TileRows * TileColumns + Threads - 1) / Threads;
 
 struct Stage {
   // Lines are one vector longer than their contents, to spread them over the banks.
-  unsigned char lines[TileColumns][128 + 16];
-  Vector<float, 2> grid[Runs][TileColumns];
+  unsigned char lines[Lines][128 + 16];
+  Vector<float, 2> grid[Runs][Lines];
 };
 
 // A float whose last mantissa bit counts 1, twice in a word.
@@ -27,7 +29,11 @@ constexpr float Counter = IsBfloat ? 128 : 1024;
 // Of a word's numbers less the zero point, a pair: i and i + 4 of eight, or 2i and 2i + 1 of four.
 inline unsigned pair_of(unsigned word, int i, float zero) {
   const unsigned offsets = pack(X{}, -Counter - zero, -Counter - zero);
-  if constexpr (Bits == 4) return add_pairs(X{}, (word >> 4 * i & 0x000f000f) | Counters, offsets);
+  // A half has room for a byte's upper number where it lies, and then counts it 16 times.
+  if (Bits == 4 && !IsBfloat && i % 2)
+    return multiply_add_pairs(X{}, keep_and_set<0x00f000f0, Counters>(word >> 4 * (i - 1)), pack(X{}, 1.f / 16, 1.f / 16),
+                              pack(X{}, -Counter / 16 - zero, -Counter / 16 - zero));
+  if constexpr (Bits == 4) return add_pairs(X{}, keep_and_set<0x000f000f, Counters>(word >> 4 * i), offsets);
   else if constexpr (IsBfloat) {
     const auto number = [&](unsigned char byte) { return is_fp8<W> ? widen(fp8{byte}) : dequantise(byte, 1.f, (char)0); };
     return pack(X{}, number(word >> 16 * i) - zero, number(word >> (16 * i + 8)) - zero);
@@ -55,18 +61,20 @@ extern "C" __global__ void __launch_bounds__(Threads) kernel(PARAMETERS) {
 
   const auto fetch_weights = [&](int step) {
     const int byte = (step * Warps + warp) * 128 + thread % 8 * 16;
-    UNROLL for (int line = thread / 8; line < TileColumns; line += 4) {
-      const bool valid = byte < ColumnBytes && first_column + line < Columns;
-      copy_async(&stages[step % Stages].lines[line][thread % 8 * 16],
-                 (const char*)WEIGHTS + (valid ? (first_column + line) * ColumnBytes + byte : 0), valid);
+    UNROLL for (int first = 0; first < Lines; first += 4) {
+      const int column = first_column + first % TileColumns + thread / 8;
+      const bool valid = byte < ColumnBytes && column < Columns;
+      copy_async(&stages[step % Stages].lines[first + thread / 8][thread % 8 * 16],
+                 (const char*)MATRIX(first / TileColumns) + (valid ? column * ColumnBytes + byte : 0), valid);
     }
   };
   const auto fetch_grid = [&](int step) {
     UNROLL for (int start = 0; start < TileColumns * Runs; start += 32) {
       const int line = minimum((start + thread) / Runs, TileColumns - 1), run = (start + thread) % Runs;
       const int depth = minimum(((step * Warps + warp) * Runs + run) * RunUnits * 32, Depth - 1);
-      const Vector<float, 2> grid = grid_at(minimum(first_column + line, Columns - 1), depth / BlockDepth, ARGUMENTS);
-      if (start + thread < TileColumns * Runs) stages[step % Stages].grid[run][line] = grid;
+      Vector<float, 2> grid[Matrices];
+      LANES(Matrices) grid[lane] = grid_at(lane, minimum(first_column + line, Columns - 1), depth / BlockDepth, ARGUMENTS);
+      LANES(Matrices) if (start + thread < TileColumns * Runs) stages[step % Stages].grid[run][lane * TileColumns + line] = grid[lane];
     }
   };
   UNROLL for (int step = 0; step < Stages; step++) {
@@ -89,7 +97,7 @@ extern "C" __global__ void __launch_bounds__(Threads) kernel(PARAMETERS) {
     fetch(by_element[i], first_row + line, first_column + at, ARGUMENTS);
   });
 
-  float sums[ColumnBlocks][RowBlocks][4] = {};
+  float sums[LineBlocks][RowBlocks][4] = {};
   for (int step = 0; step < Steps && step * Warps + warp < Chunks; step++) {
     unsigned x[RowBlocks][Units][4];
     UNROLL for (int m = 0; m < RowBlocks; m++)
@@ -100,7 +108,7 @@ extern "C" __global__ void __launch_bounds__(Threads) kernel(PARAMETERS) {
     wait_for_copies<Stages - 1>();
     __syncwarp();
     const Stage& stage = stages[step % Stages];
-    UNROLL for (int n = 0; n < ColumnBlocks; n++) {
+    UNROLL for (int n = 0; n < LineBlocks; n++) {
       // A word of every vector of the thread's two lines.
       unsigned words[4][4];
       LANES(4) load_matrices(words[lane], &stage.lines[n * 16 + thread % 16][lane * 32 + thread / 16 * 16]);
@@ -130,16 +138,16 @@ extern "C" __global__ void __launch_bounds__(Threads) kernel(PARAMETERS) {
   wait_for_copies<0>();
   __syncwarp();
   const auto part = [](int warp, int line, int at) -> float& {
-    return ((float*)((Stage*)shared_memory() + warp * Stages))[line * (TileColumns + 1) + at];
+    return ((float*)((Stage*)shared_memory() + warp * Stages))[line * (Lines + 1) + at];
   };
-  static_assert(TileRows * (TileColumns + 1) * sizeof(float) <= sizeof(Stage));
-  UNROLL for (int n = 0; n < ColumnBlocks; n++)
+  static_assert(TileRows * (Lines + 1) * sizeof(float) <= sizeof(Stage));
+  UNROLL for (int n = 0; n < LineBlocks; n++)
     UNROLL for (int m = 0; m < RowBlocks; m++)
       LANES(4) part(warp, m * 8 + thread % 4 * 2 + lane % 2, n * 16 + lane / 2 * 8 + thread / 4) = sums[n][m][lane];
   __syncthreads();
   each_output([&](int i, int line, int at) {
-    float total[1] = {};
-    LANES(Warps) total[0] += part(lane, line, at);
-    finish(total, by_column[i], by_element[i], first_row + line, first_column + at, ARGUMENTS);
+    float totals[Matrices] = {};
+    UNROLL for (int matrix = 0; matrix < Matrices; matrix++) LANES(Warps) totals[matrix] += part(lane, line, matrix * TileColumns + at);
+    finish(totals, by_column[i], by_element[i], first_row + line, first_column + at, ARGUMENTS);
   });
 }

@@ -7,11 +7,11 @@ from perfgate_engine.codegen.emitter import Emitter
 from perfgate_engine.codegen.gemm import has_short_offsets
 from perfgate_engine.codegen.result import result_functions
 from perfgate_engine.codegen.source import Kernel, specialised
-from perfgate_engine.ir.graph import Node
+from perfgate_engine.codegen.streaming import matrix_macro
 from perfgate_engine.ir.index import ZERO, variable
 from perfgate_engine.ir.types import BFLOAT16, HALVES, bits
 from perfgate_engine.ops.movement import broadcast_source
-from perfgate_engine.plan.anchors import BLOCK_UNIT
+from perfgate_engine.plan.anchors import BLOCK_UNIT, weight_parts
 from perfgate_engine.plan.steps import Step
 from perfgate_engine.plan.views import VECTOR_BYTES, VECTOR_HALVES
 
@@ -20,6 +20,8 @@ LINE_BYTES = 144
 SHARED_BYTES = 96 << 10
 """Leaves room on a processor for the next kernel's early start."""
 MAX_STAGES = 4
+MAX_BLOCKS = 32
+"""Of 16 columns, that the warps of a block hold at once."""
 MAX_ROWS = 512
 """Beyond this, expanding the weights for a library's product is quicker."""
 
@@ -41,7 +43,7 @@ class PackedTile:
 def packed_tiles(step: Step) -> list[PackedTile]:
     """Tiles worth timing, the likeliest first. None where the kernel cannot or should not run."""
     assert step.anchor
-    (rows, depth), values = step.anchor.inputs[0].shape, weight_parts(step)[0]
+    (rows, depth), values = step.anchor.inputs[0].shape, weight_parts(step.anchors[0])[0]
     if rows > MAX_ROWS or not reads_packed(step):
         return []
     chunks = -(-depth * bits(values.dtype) // CHUNK_BITS)
@@ -51,21 +53,27 @@ def packed_tiles(step: Step) -> list[PackedTile]:
     tiles = (
         PackedTile(min(-(-rows // 8), 4), blocks, min(warps, chunks)) for blocks, warps in shapes
     )
-    return list(dict.fromkeys(tiles))
+    return [
+        t
+        for t in dict.fromkeys(tiles)
+        if len(step.anchors) * t.column_blocks * t.warps <= MAX_BLOCKS
+    ]
 
 
 def packed_kernel(step: Step, tile: PackedTile, approximate: bool) -> Kernel:
-    x, values = step.inputs[0], weight_parts(step)[0]
+    x, values = step.inputs[0], weight_parts(step.anchors[0])[0]
     (rows, depth), (columns, _, block) = x.shape, values.shape
     chunk = CHUNK_BITS // bits(values.dtype)
     run = chunk if block == depth else math.gcd(block, chunk)
-    stage_bytes = 16 * tile.column_blocks * (LINE_BYTES + 8 * chunk // run)
+    matrices = len(step.anchors)
+    stage_bytes = 16 * matrices * tile.column_blocks * (LINE_BYTES + 8 * chunk // run)
     steps = -(-depth // (chunk * tile.warps))
     stages = min(steps, MAX_STAGES, max(SHARED_BYTES // (stage_bytes * tile.warps), 1))
     numbers = {
         "Rows": rows,
         "Columns": columns,
         "Depth": depth,
+        "Matrices": matrices,
         "XStride": x.strides[0],
         "Bits": bits(values.dtype),
         "BlockDepth": block,
@@ -76,11 +84,11 @@ def packed_kernel(step: Step, tile: PackedTile, approximate: bool) -> Kernel:
         "Warps": tile.warps,
         "Stages": stages,
     }
-    pointer = next(name for name, node in step.body.inputs.items() if node is values)
+    macros = matrix_macro(step, [weight_parts(product)[0] for product in step.anchors])
     generated = result_functions(step, lanes=1), grid_function(step)
     types = {"X": x.dtype, "W": values.dtype}
     return Kernel(
-        specialised("packed", types, numbers, {"WEIGHTS": pointer}, *generated),
+        specialised("packed", types, numbers, macros, *generated),
         blocks=-(-rows // (8 * tile.row_blocks)) * -(-columns // (16 * tile.column_blocks)),
         threads=32 * tile.warps,
         shared_bytes=tile.warps * stages * stage_bytes,
@@ -90,7 +98,7 @@ def packed_kernel(step: Step, tile: PackedTile, approximate: bool) -> Kernel:
 
 def reads_packed(step: Step) -> bool:
     """Whether both operands lie as the kernels for packed weights take them."""
-    x, values = step.inputs[0], step.views[weight_parts(step)[0]]
+    x, values = step.inputs[0], step.views[weight_parts(step.anchors[0])[0]]
     in_vectors = (
         x.strides[1] == 1 and x.strides[0] % VECTOR_HALVES == 0 and x.alignment == VECTOR_BYTES
     )
@@ -98,15 +106,13 @@ def reads_packed(step: Step) -> bool:
     return x.dtype in HALVES and in_vectors and is_short and values.is_packed((0, 1, 2))
 
 
-def weight_parts(step: Step) -> tuple[Node, ...]:
-    """The weights' values, scale and zero point."""
-    assert step.anchor
-    return step.anchor.inputs[1].inputs[0].inputs[0].inputs
-
-
 def grid_function(step: Step) -> str:
-    code, (values, *grid) = Emitter(step, lanes=1), weight_parts(step)
-    position = variable("column", values.shape[0]), variable("block", values.shape[1]), ZERO
-    scale, zero = (code.value(part, broadcast_source(position, part.shape)) for part in grid)
-    code.line(f"return {{(float){scale}, (float){zero}}};")
-    return code.function("inline Vector<float, 2> grid_at(int column, int block, PARAMETERS)")
+    code, (columns, blocks, _) = Emitter(step, lanes=1), weight_parts(step.anchors[0])[0].shape
+    position = variable("column", columns), variable("block", blocks), ZERO
+    for number in range(len(step.anchors)):
+        with code.block(f"if (matrix == {number})" if number + 1 < len(step.anchors) else ""):
+            _, *grid = weight_parts(step.anchors[number])
+            scale, zero = (code.value(x, broadcast_source(position, x.shape)) for x in grid)
+            code.line(f"return {{(float){scale}, (float){zero}}};")
+    place = "int matrix, int column, int block"
+    return code.function(f"inline Vector<float, 2> grid_at({place}, PARAMETERS)")

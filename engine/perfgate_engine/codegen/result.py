@@ -23,10 +23,11 @@ from perfgate_engine.plan.views import VECTOR_HALVES
 WORD_BYTES = 4
 
 
-def result_functions(step: Step, lanes: int) -> str:
+def result_functions(step: Step, lanes: int, prefix: str = "") -> str:
     """With the macros PARAMETERS and ARGUMENTS, for the step's inputs and its outputs.
 
     Where the step has several products, `sums` holds those of one after those of the other.
+    `prefix` goes before `Lanes` and the structs' names, for a kernel that has two regions.
     """
     anchor, code = step.anchor, _FetchingEmitter(step, lanes)
     assert anchor
@@ -41,14 +42,14 @@ def result_functions(step: Step, lanes: int) -> str:
         code.store(name, code.value(root, position), position)
 
     sums = f"const {computed_type(anchor.dtype)} (&sums)[{lanes * len(step.anchors)}]"
-    fetched = "const ByColumn& by_column, const ByElement& by_element"
+    fetched = f"const {prefix}ByColumn& by_column, const {prefix}ByElement& by_element"
     names = [*step.body.inputs, *step.body.outputs, *["alarm"] * step.reads_indices]
     lines = [
         f"#define PARAMETERS {code.parameters}",
         f"#define ARGUMENTS {', '.join(names)}",
-        f"constexpr int Lanes = {lanes};",
-        *code.by_column.definition("ByColumn", "int vector"),
-        *code.by_element.definition("ByElement", "int row, int vector"),
+        f"constexpr int {prefix}Lanes = {lanes};",
+        *code.by_column.definition(f"{prefix}ByColumn", "int vector"),
+        *code.by_element.definition(f"{prefix}ByElement", "int row, int vector"),
         code.function(f"inline void finish({sums}, {fetched}, int row, int vector, PARAMETERS)"),
     ]
     return "\n".join(lines)

@@ -1,8 +1,11 @@
 """Specialise the kernel that multiplies a few rows by 16-bit weights."""
 
+from collections.abc import Sequence
+
 from perfgate_engine.codegen.operand import held_bytes, whole_operand_functions
 from perfgate_engine.codegen.result import result_functions
 from perfgate_engine.codegen.source import Kernel, specialised
+from perfgate_engine.ir.graph import Node
 from perfgate_engine.plan.steps import Step
 from perfgate_engine.plan.views import VECTOR_HALVES
 from perfgate_engine.targets import Hardware
@@ -45,10 +48,8 @@ def streaming_kernel(step: Step, hardware: Hardware, approximate: bool) -> Kerne
         "Chunk": chunk,
         "Stages": stages,
     }
-    names = {node: name for name, node in step.body.inputs.items()}
-    *others, last = (names[product.inputs[1]] for product in step.anchors)
-    choice = "".join(f"(n) == {number} ? {name} : " for number, name in enumerate(others))
-    macros = {"MATRIX(n)": f"({choice}{last})", "IN_BULK": str(int(hardware.has_warpgroups))}
+    macros = matrix_macro(step, [product.inputs[1] for product in step.anchors])
+    macros["IN_BULK"] = str(int(hardware.has_warpgroups))
     generated = result_functions(step, lanes=1), whole_operand_functions(step, THREADS)
     return Kernel(
         specialised("streaming", {"X": step.views[weights].dtype}, numbers, macros, *generated),
@@ -57,6 +58,14 @@ def streaming_kernel(step: Step, hardware: Hardware, approximate: bool) -> Kerne
         shared_bytes=stages * stage_bytes + other_bytes,
         approximate=approximate,
     )
+
+
+def matrix_macro(step: Step, weights: Sequence[Node]) -> dict[str, str]:
+    """`MATRIX(n)` points to one of these inputs."""
+    names = {node: name for name, node in step.body.inputs.items()}
+    *others, last = map(names.__getitem__, weights)
+    choice = "".join(f"(n) == {number} ? {name} : " for number, name in enumerate(others))
+    return {"MATRIX(n)": f"({choice}{last})"}
 
 
 def _blocks(columns: int, widest: int, hardware: Hardware) -> int:

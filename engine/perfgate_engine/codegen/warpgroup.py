@@ -6,7 +6,7 @@ from itertools import product
 
 from perfgate_engine.codegen.gemm import Gemm, Geometry, gemm_of, region_functions
 from perfgate_engine.codegen.source import Im2col, Kernel, TensorMap, specialised
-from perfgate_engine.ir.types import BFLOAT16, FLOAT8, FLOAT16, INT8, INT32, UINT8
+from perfgate_engine.ir.types import BFLOAT16, FLOAT8, FLOAT16, INT8, UINT8, DType, is_float
 from perfgate_engine.plan.anchors import streams_weights
 from perfgate_engine.plan.steps import Step
 from perfgate_engine.plan.views import VECTOR_BYTES
@@ -171,7 +171,7 @@ def warpgroup_kernel(
         "IsMatrix": _is_matrix(geometry),
         "ConstantWeights": gemm.has_constant_weights,
     }
-    macros = _instruction(gemm, tile.columns)
+    macros = instruction(gemm.x.dtype, gemm.w.dtype, tile.columns)
     macros["CLUSTER"] = cluster_attribute(tile.splits)
     return Kernel(
         specialised("warpgroup", gemm.types, numbers, macros, *region_functions(step, lanes)),
@@ -182,7 +182,7 @@ def warpgroup_kernel(
         approximate=approximate,
         maps=(
             _x_map(gemm, geometry, (staging.line_bytes, staging.x_lines), tile.cells),
-            _w_map(gemm, geometry, (staging.line_bytes, tile.columns), lanes),
+            weights_map(gemm.numbers[1], gemm, (staging.line_bytes, tile.columns), lanes),
         ),
     )
 
@@ -239,10 +239,13 @@ def _with_joined_cells(g: Geometry) -> Geometry:
     return replace(g, Channels=g.Channels * g.WindowWidth, WindowWidth=1)
 
 
-def _lanes(step: Step, geometry: Geometry, tile: WarpgroupTile) -> int:
+def result_lanes(step: Step, columns: int) -> int:
     """A whole vector of the result, if four such runs divide the columns."""
-    whole = max(VECTOR_BYTES // step.output.dtype.itemsize, 2)
-    return math.gcd(whole, geometry.Columns // 4, tile.columns // 4)
+    return math.gcd(max(VECTOR_BYTES // step.output.dtype.itemsize, 2), columns // 4)
+
+
+def _lanes(step: Step, geometry: Geometry, tile: WarpgroupTile) -> int:
+    return result_lanes(step, math.gcd(geometry.Columns, tile.columns))
 
 
 def _line_bytes(pixel_bytes: int) -> int:
@@ -320,30 +323,35 @@ def _x_map(gemm: Gemm, g: Geometry, box: tuple[int, int], cells: int) -> TensorM
     )
 
 
-def _w_map(gemm: Gemm, g: Geometry, box: tuple[int, int], lanes: int) -> TensorMap:
+def weights_map(number: int, gemm: Gemm, box: tuple[int, int], lanes: int) -> TensorMap:
     """Line 8 * pair + 2 * thread + i of a run holds its column lanes * thread + 2 * pair + i."""
-    itemsize = gemm.w.dtype.itemsize
+    g, itemsize = gemm.geometry, gemm.w.dtype.itemsize
     line, run, within = g.WStride * itemsize, 4 * lanes, (2, 4, lanes // 2)
     return TensorMap(
-        gemm.numbers[1],
+        number,
         (g.depth * itemsize, *within, g.Columns // run),
         (line, lanes * line, 2 * line, run * line),
         (box[0], *within, box[1] // run),
     )
 
 
-def _instruction(gemm: Gemm, columns: int) -> dict[str, str]:
-    count, itemsize = columns // 2, gemm.x.dtype.itemsize
-    sums, constraint = ("s32", "+r") if gemm.sums == INT32 else ("f32", "+f")
-    name = (
-        f"m64n{columns}k{32 // itemsize}.{sums}.{PTX_TYPES[gemm.x.dtype]}.{PTX_TYPES[gemm.w.dtype]}"
-    )
-    # Floats take a sign for each operand, and those of 16 bits whether it is transposed.
-    options = ", 1, 1" * (gemm.sums != INT32) + ", 0, 0" * (itemsize == 2)
-    registers = ", ".join(f"%{number}" for number in range(count))
-    operands = f"{{{registers}}}, %{count}, %{count + 1}, keep{options}"
-    keep = f".reg .pred keep; setp.ne.b32 keep, %{count + 2}, 0;"
+def instruction(x: DType, w: DType, columns: int, in_registers: bool = False) -> dict[str, str]:
+    """The macros for one wgmma. Its left operand lies in shared memory, or `in_registers`."""
+    count, is_whole = columns // 2, not is_float(x)
+    sums, constraint = ("s32", "+r") if is_whole else ("f32", "+f")
+    name = f"m64n{columns}k{32 // x.itemsize}.{sums}.{PTX_TYPES[x]}.{PTX_TYPES[w]}"
+    # Floats take a sign for each operand, and 16 bits in shared memory whether they are transposed.
+    options = ", 1, 1" * (not is_whole) + ", 0" * (2 - in_registers) * (x.itemsize == 2)
+    left, right = f"%{count}", count + 1
+    if in_registers:
+        left, right = _registers(range(count, count + 4)), count + 4
+    operands = f"{_registers(range(count))}, {left}, %{right}, keep{options}"
+    keep = f".reg .pred keep; setp.ne.b32 keep, %{right + 1}, 0;"
     return {
         "WGMMA": f'"{{ {keep} wgmma.mma_async.sync.aligned.{name} {operands}; }}"',
         "WGMMA_SUMS(s)": ", ".join(f'"{constraint}"(s[{number}])' for number in range(count)),
     }
+
+
+def _registers(numbers: range) -> str:
+    return f"{{{', '.join(f'%{number}' for number in numbers)}}}"

@@ -12,13 +12,13 @@ from collections.abc import Hashable, Sequence
 from itertools import pairwise
 
 from perfgate_engine.ir.graph import Graph, Node, origins_of
-from perfgate_engine.ir.types import packed_bytes
+from perfgate_engine.ir.types import FLOAT16, packed_bytes
 from perfgate_engine.ops.linalg import MatMul
 from perfgate_engine.ops.movement import Reshape, with_extent
 from perfgate_engine.ops.pointwise import Elementwise
 from perfgate_engine.ops.quantise import Quantise
 from perfgate_engine.passes.rewrite import Rewriter, rewrite
-from perfgate_engine.plan.anchors import packed_weights
+from perfgate_engine.plan.anchors import has_few_rows, packed_weights
 from perfgate_engine.plan.library import library_calls
 from perfgate_engine.plan.placement import is_narrow_product
 from perfgate_engine.plan.views import VECTOR_BYTES, VECTOR_HALVES
@@ -57,7 +57,9 @@ def _can_merge(node: Node) -> bool:
     weights = _weights(node)[0]
     # Readers slow down on a slice that does not start on a whole vector.
     unit = VECTOR_BYTES if is_narrow_product(node) else VECTOR_HALVES
-    small = packed_bytes(weights.size, weights.dtype) < MAX_WEIGHT_BYTES
+    # Those of few rows can share a kernel with the work between them, as they do in 16 bits.
+    counted_as = FLOAT16 if packed_weights(node) and has_few_rows(node) else weights.dtype
+    small = packed_bytes(weights.size, counted_as) < MAX_WEIGHT_BYTES
     return weights.value is not None and node.shape[1] % unit == 0 and small
 
 

@@ -130,3 +130,8 @@ def packed_weights(product: Node) -> Node | None:
     whole_zero = zero.scalar == 0 if values.dtype == FLOAT8 else zero.dtype in (UINT4, UINT8)
     by_block = blocks.shape[2] % BLOCK_UNIT == 0 and scale.shape[2] == zero.shape[2] == 1
     return blocks if by_block and whole_zero and values.dtype != INT8 else None
+
+
+def weight_parts(product: Node) -> tuple[Node, ...]:
+    """The values, scale and zero point of a product by packed weights."""
+    return product.inputs[1].inputs[0].inputs[0].inputs

@@ -22,9 +22,11 @@ MAX_CHANNELS = 192
 """Of the convolution's input. A warp holds 32 of its filters in registers."""
 MAX_SPAN = 7
 
+MayHide = Callable[[View, View], bool]
+"""Whether the first place can go, if the second is made from it."""
 
-def chain_steps(steps: Sequence[Step], may_hide: Callable[[View, View], bool]) -> list[Step]:
-    """`may_hide` says whether the first place can go, if the second is made from it."""
+
+def chain_steps(steps: Sequence[Step], may_hide: MayHide) -> list[Step]:
     chained: list[Step] = []
     for step in steps:
         conv = chained[-1] if chained and _is_pointwise_conv(chained[-1]) else None
@@ -66,9 +68,8 @@ def _is_pointwise_conv(step: Step) -> bool:
     conv = step.anchor
     if not conv or not isinstance(conv.op, Conv) or step.chain or step.on_host:
         return False
-    window, (x, weights) = conv.op.window, conv.inputs
-    is_plain = window.size == window.strides == (1, 1) and not window.is_padded
-    if not is_plain or conv.op.groups > 1 or x.is_computed or weights.is_computed:
+    x, weights = conv.inputs
+    if not conv.op.is_matrix_product or conv.rank != 4 or x.is_computed or weights.is_computed:
         return False
     views = step.views[x], step.views[weights], step.output
     return (

@@ -8,7 +8,6 @@ from perfgate_engine.ir.types import BOOL, FLOAT32, HALVES, Array, DType, withou
 from perfgate_engine.ops.control import Branch, Outcome
 from perfgate_engine.ops.movement import Concat, Pad, Reindex
 from perfgate_engine.ops.pointwise import Elementwise
-from perfgate_engine.ops.window import Unfold
 from perfgate_engine.options import Options, Precision
 from perfgate_engine.plan.blocks import Block
 from perfgate_engine.plan.chains import chain_steps
@@ -24,6 +23,7 @@ from perfgate_engine.plan.layout import (
 )
 from perfgate_engine.plan.loops import carry_over, copy_step
 from perfgate_engine.plan.memory import Lifetime, plan_arena
+from perfgate_engine.plan.pairs import pair_steps
 from perfgate_engine.plan.placement import has_device_code, is_narrow_product
 from perfgate_engine.plan.siblings import join_siblings
 from perfgate_engine.plan.steps import Plan, Step, region_step
@@ -117,7 +117,8 @@ class _Lowering:
     def _finish(self, block: Block | None = None, inside: Iterable[Step] = ()) -> list[Step]:
         """All steps so far, and then those of a block."""
         if self.has_kernels:
-            self.steps = chain_steps(join_steps(join_siblings(self.steps)), self._may_hide)
+            chained = chain_steps(join_steps(join_siblings(self.steps)), self._may_hide)
+            self.steps = pair_steps(chained, self._may_hide)
         self.finished += self.steps
         self.finished += (replace(step, within=(block, *step.within)) for step in inside if block)
         self.steps = []
@@ -162,11 +163,11 @@ class _Lowering:
     def places(self) -> accounts.Places:
         return [*self.views.items(), *((key[0], view) for key, view in self.variants.items())]
 
-    def _may_hide(self, image: View, result: View) -> bool:
-        """Whether only one reduction over windows reads the image, and no survey needs it."""
-        held, shown = (next(x for x in self.views if self.views[x] == y) for y in (image, result))
+    def _may_hide(self, place: View, result: View) -> bool:
+        """Whether only one node computes with what lies there, and no survey needs it."""
+        held, shown = (next(x for x in self.views if self.views[x] == y) for y in (place, result))
         reader = self.graph.only_reader(held)
-        while reader and isinstance(reader.op, Pad | Unfold):
+        while reader and isinstance(reader.op, Pad | Reindex):
             reader = self.graph.only_reader(reader)
         return reader is not None and self.widths.may_hide([held], shown)
 

@@ -13,7 +13,7 @@ from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.types import HALVES
 from perfgate_engine.ops.movement import Reshape
 from perfgate_engine.ops.pointwise import Elementwise
-from perfgate_engine.plan.anchors import has_few_rows
+from perfgate_engine.plan.anchors import has_few_rows, weight_parts
 from perfgate_engine.plan.join import MAX_DISTANCE, one_step
 from perfgate_engine.plan.split import operand_piece
 from perfgate_engine.plan.steps import Step
@@ -54,11 +54,21 @@ def streamed_weights(step: Step) -> View | None:
 def _family(step: Step) -> Hashable | None:
     """Equal for products whose left operands are equal, and whose weights lie alike."""
     step = step.chain[0] if step.chain else step
-    if not step.anchor or not (weights := streamed_weights(step)):
+    if not step.anchor or not (weights := streamed_weights(step) or _packed_values(step)):
         return None
+    assert step.operand_dtype is not None
     x = step.anchor.inputs[0]
-    operand = operand_piece(step, x, new_view(weights.dtype, x.shape)).step
+    operand = operand_piece(step, x, new_view(step.operand_dtype, x.shape)).step
     return operand.problem, operand.inputs, weights.layout
+
+
+def _packed_values(step: Step) -> View | None:
+    """Of a product of few rows in 16 bits."""
+    assert step.anchor
+    is_packed = has_few_rows(step.anchor) and step.anchor.inputs[1].is_computed
+    if not is_packed or step.operand_dtype not in HALVES:
+        return None
+    return step.views[weight_parts(step.anchor)[0]]
 
 
 def _with_sibling(first: Step, second: Step) -> Step | None:

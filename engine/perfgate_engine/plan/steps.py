@@ -93,7 +93,7 @@ class Step:
 
     @cached_property
     def anchors(self) -> list[Node]:
-        """Its nodes that need a kernel of their own kind. Only sibling products come in numbers."""
+        """Its nodes that need a kernel of their own kind. Only products come in numbers."""
         return [x for x in self.body.nodes if x.is_computed and not is_fusible(x)]
 
     @property
@@ -167,14 +167,18 @@ class Step:
         work = [node for node in self.body.nodes if node.is_computed]
         if not self.anchor or not isinstance(self.anchor.op, Product):
             return f"{', '.join(dict.fromkeys(map(_name, work))) or 'copy'} -> {result}"
-        weights = self.anchor.inputs[1]
-        held = next(self.views[x].dtype for x in upstream([weights]) if x in self.views)
-        narrow = held.name if held.itemsize == 1 else ""
-        count = f"{len(self.anchors)} x " if len(self.anchors) > 1 else ""
-        named = f"{self.kind} by {count}{narrow}[{_times(weights.shape)}]"
-        names = dict.fromkeys(self.anchors, named)
+        weights = {x: self._describe_weights(x.inputs[1]) for x in self.anchors}
+        counts = Counter(weights.values())
+        names = {
+            x: f"{self.kind} by {f'{counts[text]} x ' * (counts[text] > 1)}{text}"
+            for x, text in weights.items()
+        }
         parts = (names.get(x) or _name(x) for x in work if not isinstance(x.op, Reindex))
         return f"{', '.join(dict.fromkeys(parts))} -> {result}"
+
+    def _describe_weights(self, weights: Node) -> str:
+        held = next(self.views[x].dtype for x in upstream([weights]) if x in self.views)
+        return f"{held.name if held.itemsize == 1 else ''}[{_times(weights.shape)}]"
 
 
 def region_step(

@@ -195,8 +195,8 @@ def _assert_close(actual, expected, source, step):
         np.testing.assert_array_equal(actual.view(np.uint8), expected.view(np.uint8), source)
         return
     # A computed operand is rounded on its way to the tensor cores, which NumPy leaves out.
-    is_normed = step.kind == "matmul" and step.anchor.inputs[0].is_computed
-    rounded = step.operand_dtype if is_normed else actual.dtype
+    is_computed = step.kind == "matmul" and step.anchors[-1].inputs[0].is_computed
+    rounded = step.operand_dtype if is_computed else actual.dtype
     limit = {"float16": 2e-3, "bfloat16": 2e-2}.get(rounded.name, 2e-3 if step.tf32 else 2e-5)
     with np.errstate(invalid="ignore"):
         actual, expected = actual.astype(np.float64), expected.astype(np.float64)

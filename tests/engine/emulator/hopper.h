@@ -128,6 +128,7 @@ void multiply_tiles(void* sums, uint64_t a, uint64_t b, bool keep) {
     auto& own = products[threadIdx.x]; \
     own.queue[own.pending++] = {multiply_tiles<X, W, Sum, sizeof sums / 4, Widen>, sums, a, b, (bool)(keep), own.group}; \
   }
+#define MULTIPLY_NEXT_TILES MULTIPLY_TILES
 #define MULTIPLY_SCORES(sums, a, b, keep) { typedef T X; typedef T W; typedef float Sum; MULTIPLY_TILES(sums, a, b, keep) }
 
 // `a` names the thread's registers, which lie at the same place in each thread's stack.

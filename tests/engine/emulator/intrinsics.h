@@ -259,4 +259,6 @@ void multiply_add(T, int (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned 
   __syncwarp();
 }
 
+template <unsigned Mask, unsigned Bits> unsigned keep_and_set(unsigned word) { return word & Mask | Bits; }
+
 #include "hopper.h"

@@ -78,6 +78,16 @@ def test_products_of_the_same_rows_share_a_step():
     assert len(step.anchors) == len(step.chain) == 2
 
 
+@pytest.mark.parametrize(("rows", "expected"), [(8, [2]), (9, [1, 0])])
+def test_so_do_large_ones_by_packed_weights_which_more_rows_would_merge(rows, expected):
+    def build(b):
+        x = b.x(rows, 2048)
+        gate, up = (b.matmul(x, blocked(b, 2560, 2048, 128, UINT4, 8)) for _ in range(2))
+        return b.mul(b.map(pw.SIGMOID, gate), up)
+
+    assert [len(step.anchors) for step in steps_of(build)] == expected
+
+
 def test_not_if_their_shapes_differ_or_one_reads_other_elements_of_the_other():
     def first_column(b, gate):
         return b.slice(gate, 1, 0, 1)
