@@ -198,7 +198,8 @@ def group_query_attention(
         edge = [0, 0, 0, k.shape[2] - attention_bias.shape[3]]
         scores = b.add(scores, b.pad(attention_bias, [0] * 4, edge))
     allowed = within_reach(b, scores, firsts, local_window_size - 1, 0)
-    if new == total:
+    # `total` is the longest row's length, so a single row has no padding, and needs no mask.
+    if is_padded := new == total and q.shape[0] > 1:
         allowed.append(before_length(b, scores, lengths))
     scores = b.add(scores, as_bias(b, all_of(b, allowed), scores))
     if head_sink or smooth_softmax > 0:
@@ -207,7 +208,7 @@ def group_query_attention(
         weights = b.slice(b.softmax(with_sink, -1), 3, 0, -1)
     else:
         weights = b.softmax(scores, -1)
-    if new == total and local_window_size > 0:
+    if is_padded and local_window_size > 0:
         # A window that holds only padding gives zeros.
         weights = b.where(b.map(pw.IS_NAN, weights), 0, weights)
     return [join_heads(b, weigh(b, weights, v)), k, v]
