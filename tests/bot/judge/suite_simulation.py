@@ -18,7 +18,7 @@ from perfgate.records import Observation, Pair, SpeedStatus
 from tests.bot.judge.simulation import BURSTS, THRESHOLD, recorded
 
 SUITE_THRESHOLD = 0.01
-RECORDINGS = ("gpu", "gpu-busy", "cpu", "cpu-busy")
+RECORDINGS = ("gpu", "gpu-quiet", "gpu-busy", "cpu", "cpu-busy")
 # On a GPU, two processes may serve this many pairs, while those are within half the threshold.
 KEPT_FOR = 3
 # So long that a burst is always one run.

@@ -31,10 +31,10 @@ def test_at_most_two_of_2000_clean_pull_requests_are_red(recording, shape):
 @pytest.mark.integration
 @pytest.mark.parametrize("recording", RECORDINGS)
 def test_a_drop_of_one_and_a_half_percent_in_all_of_20_cases_is_red(recording):
-    """Only `gpu` is of a machine that nothing else was using."""
+    """Only `gpu` and `gpu-quiet` are of machines that nothing else was using."""
     outcomes = simulate(recording, -0.015, 1000, cases=20)
 
-    assert suites_red(outcomes) >= (990 if recording == "gpu" else 800)
+    assert suites_red(outcomes) >= (990 if recording in ("gpu", "gpu-quiet") else 800)
 
 
 def made_up(rng, *, models, per_model=1, own=0.0, of_model=0.0, of_round=0.0, luck=0.0):
