@@ -35,6 +35,12 @@ def test_waiting_for_a_core_does_not_count(crowded_core):
     assert 0.09 < own_clock_s() - own < (time.perf_counter() - wall) / 2
 
 
+def test_it_never_goes_back(crowded_core):
+    readings = [own_clock_s() for _ in range(5000)]
+
+    assert readings == sorted(readings)
+
+
 def test_sleeping_counts():
     started = own_clock_s()
     time.sleep(0.1)

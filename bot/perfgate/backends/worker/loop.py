@@ -79,7 +79,8 @@ class Session:
         self.start_device()
         started, busy = own_clock_s() - self._host.paused_s, time.thread_time()
         self._instance = self._runtime.load(feeds)
-        own_s = own_clock_s() - self._host.paused_s - started
+        # A wait for a core during a pause is taken off twice.
+        own_s = max(own_clock_s() - self._host.paused_s - started, 0.0)
         idle_s = max(own_s - (time.thread_time() - busy), 0.0)
         self._caller = Caller(partial(self._runtime.call, self._instance), feeds)
         load_s, self._planning_s = own_s + self._planning_s, 0.0

@@ -29,8 +29,15 @@ def status_bytes(pids: Iterable[int], key: str) -> int | None:
 
 def own_clock_s() -> float:
     """A clock that stands still while this thread waits for a core that others are using."""
-    queued_ns = _read(_PROC / "thread-self/schedstat").split()[1:2]
-    return time.perf_counter() - sum(map(int, queued_ns)) / 1e9
+    while True:
+        queued_s, now_s = _queued_s(), time.perf_counter()
+        # A wait between the two readings would put the clock ahead, and later turn it back.
+        if _queued_s() == queued_s:
+            return now_s - queued_s
+
+
+def _queued_s() -> float:
+    return sum(map(int, _read(_PROC / "thread-self/schedstat").split()[1:2])) / 1e9
 
 
 def mapped_code(pids: Iterable[int]) -> set[str]:
