@@ -16,6 +16,7 @@ class Reason(StrEnum):
     ROUNDED = "it is rounded to whole numbers"
     COMPARED = "it is compared"
     EXPONENT = "it becomes an exponent, as attention's scores and bias do"
+    MASKED = "16 bits would lose the scores of a query whose keys are all masked"
     CANCELLED = "it is large, and something as large may be taken from it"
     FACTOR = "it is one of many factors, whose errors add up"
     SCATTERED = "a scatter would round it after each of its terms"

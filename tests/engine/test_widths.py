@@ -67,6 +67,17 @@ def test_a_dry_run_says_what_the_graph_keeps_wide(name, reason):
     assert reasons(pe.dry_run(built(CASES[name])[0], "cuda", "fp16"))[reason]
 
 
+def test_a_float16_model_with_few_rows_runs_at_the_default_precision():
+    model, feeds = built(
+        lambda m: m.MatMul(
+            m.Relu(m.x(1, 64, dtype=np.float16)), m.fixed(m.normal(64, 64), np.float16)
+        )
+    )
+    options = options_for("cuda", "fp32")
+    plan = Specialiser(load_model(model), options).first(feeds).plan
+    assert_agrees(emulate(plan, feeds, options), reference(model, feeds))
+
+
 def test_only_the_data_shows_an_overflow_and_the_layers_after_it_stay_narrow():
     model, feeds = built(
         lambda m: m.dense(m.LayerNormalization(CASES["large_inputs"](m), np.ones(16)), 16, 4)

@@ -27,6 +27,8 @@ from perfgate_engine.passes.rewrite import Rewriter
 from perfgate_engine.plan.layout import FEW_ROWS
 from perfgate_engine.plan.placement import is_narrow_product
 from perfgate_engine.plan.views import VECTOR_HALVES
+from perfgate_engine.plan.widths.needs import OFFSET_LIMIT
+from perfgate_engine.plan.widths.ranges import held
 
 HEAD_WIDTHS = range(8, 257)
 """Short enough for a warp to hold in registers."""
@@ -182,8 +184,18 @@ def _selected(
 
 
 def _total(b: Rewriter, biases: tuple[Node, ...]) -> Node:
-    is_mixed = len({bias.dtype for bias in biases}) > 1
-    return reduce(b.add, (b.cast(bias, FLOAT32) if is_mixed else bias for bias in biases))
+    is_wide = len({bias.dtype for bias in biases}) > 1 or _hide_a_row(biases)
+    return reduce(b.add, (b.cast(bias, FLOAT32) if is_wide else bias for bias in biases))
+
+
+def _hide_a_row(biases: tuple[Node, ...]) -> bool:
+    """Whether constants, which are folded in their own type, add up to a row of fills alone."""
+    known = [held(bias) for bias in biases if bias.value is not None]
+    if len(known) < 2:
+        return False
+    with np.errstate(all="ignore"):
+        best = np.atleast_1d(reduce(np.add, known)).max(-1)
+    return bool((np.isfinite(best) & (best < -OFFSET_LIMIT)).any())
 
 
 def _is_transparent(node: Node) -> bool:

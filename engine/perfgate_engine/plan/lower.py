@@ -92,7 +92,7 @@ class _Lowering:
         # A library would hold these in memory too, though a kernel of ours does not.
         results = self.fusion.results.values()
         unstored = {x for result in results for x in (*result[0].inputs, *result) if x.is_computed}
-        return found | {x for x in unstored - self.stored if self.widths.storage(x) != x.dtype}
+        return found | {x for x in unstored - self.stored if self.widths.narrows(x)}
 
     def _lower(self, outputs: dict[Node, View]) -> list[Step]:
         graph = self.graph

@@ -34,7 +34,7 @@ def narrowed_buffers(
     for places, widths in graphs:
         # A kernel may round values that it never stores. Its result must show what they do, even
         # if it is float32 for being an output.
-        shown = [(x, y) for x, y in places if y in from_halves and widths.storage(x) != x.dtype]
+        shown = [(x, y) for x, y in places if y in from_halves and widths.narrows(x)]
         for node, view in (*narrowed_places(places, steps), *shown):
             dtype = view.dtype if view.dtype in HALVES else widths.narrow
             needs[view.buffer, dtype] |= widths.needs[node]

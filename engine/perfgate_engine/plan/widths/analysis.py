@@ -4,6 +4,7 @@ A wide value costs only its traffic, so any doubt keeps it wide. A wide product 
 cores, so it takes a certain cause; `survey.py` lets the data settle the rest.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -24,6 +25,7 @@ from perfgate_engine.ops.window import Unfold
 from perfgate_engine.options import Options
 from perfgate_engine.plan.placement import is_fusible, is_narrow_product
 from perfgate_engine.plan.widths.grids import grid_values
+from perfgate_engine.plan.widths.masks import masked_scores
 from perfgate_engine.plan.widths.needs import (
     OFFSET_LIMIT,
     SMALLEST_NORMAL,
@@ -50,7 +52,12 @@ class Widths:
     needs: dict[Node, Need]
 
     def storage(self, node: Node) -> DType:
-        return self.narrow if node.dtype == FLOAT32 and node not in self.wide else node.dtype
+        if node not in self.wide:
+            return self.narrow if node.dtype == FLOAT32 else node.dtype
+        return FLOAT32 if self.wide[node] is Reason.MASKED else node.dtype
+
+    def narrows(self, node: Node) -> bool:
+        return node.dtype == FLOAT32 and self.storage(node) != FLOAT32
 
     def operand(self, call: Node, number: int) -> DType:
         """The type in which a call that is not fused reads this operand."""
@@ -85,10 +92,11 @@ class Widths:
 
 def choose_widths(graph: Graph, options: Options, is_body: bool = False) -> Widths:
     narrow = options.precision.storage
+    masked = dict.fromkeys(masked_scores(graph), Reason.MASKED)
     if narrow == FLOAT32:
-        return Widths(narrow, {}, {})
+        return Widths(narrow, masked, defaultdict(Need))
     analysis = _Analysis(graph, options, is_body)
-    return Widths(narrow, analysis.wide, analysis.needs)
+    return Widths(narrow, analysis.wide | masked, analysis.needs)
 
 
 class _Analysis:
