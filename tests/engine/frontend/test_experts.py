@@ -94,6 +94,19 @@ def test_quantised_experts(target, rows, bits, block):
         check(target, "QMoE", *operands, **settings, **CLAMPED, **MICROSOFT)
 
 
+def test_a_flag_that_is_neither_0_nor_1_is_refused():
+    (random,) = draws(1)
+    operands = (
+        *tokens(random, (1,)),
+        weights(random, INNER, WIDTH),
+        None,
+        weights(random, WIDTH, INNER),
+    )
+    model, _ = one_node("MoE", *operands, normalize_routing_weights=2, **MICROSOFT)
+    with pytest.raises(pe.UnsupportedError, match="normalize_routing_weights=2"):
+        pe.dry_run(model, "cpu")
+
+
 def test_one_row_costs_only_its_experts():
     def plan(rows):
         (random,) = draws(1)

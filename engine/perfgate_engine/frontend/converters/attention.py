@@ -37,6 +37,7 @@ def raw_scores(b: Context, q: Node, k: Node, scale: float | None) -> Node:
 
 
 def capped(b: Context, scores: Node, softcap: float) -> Node:
+    require("a negative softcap", softcap < 0, False)
     return b.scale(b.map(pw.TANH, b.scale(scores, 1 / softcap)), softcap) if softcap else scores
 
 
@@ -70,6 +71,11 @@ def all_of(b: Context, conditions: list[Node]) -> Node:
     return reduce(partial(b.map, pw.AND), conditions)
 
 
+def check_pair(what: str, first: Node | None, second: Node | None) -> None:
+    if bool(first) != bool(second):
+        raise ValueError(f"{what} must be given together")
+
+
 @converts("Attention", since=23)
 def attention(
     b: Context,
@@ -92,6 +98,9 @@ def attention(
     softmax_precision: int = 0,
 ) -> list[Node]:
     require("qk_matmul_output_mode", qk_matmul_output_mode, 0, 1, 2, 3)
+    require("is_causal", is_causal, 0, 1)
+    require("a scale that is not positive", scale is not None and scale <= 0, False)
+    check_pair("past keys and values", past_key, past_value)
     is_flat = q.rank == 3
     if is_flat:
         q, k, v = map(partial(split_heads, b), (q, k, v), (q_num_heads, kv_num_heads, kv_num_heads))

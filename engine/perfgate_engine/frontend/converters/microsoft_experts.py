@@ -52,7 +52,8 @@ def mixture(
         return Layer(lambda select, inputs: select(b.reshape(w, (w.shape[0], -1, inputs))), bias)
 
     layers = [layer(w, bias) if w else None for w, bias in [(w1, bias1), (w2, bias2), (w3, bias3)]]
-    return _mix(b, x, logits, bool(normalize_routing_weights), *layers, **settings)
+    normalises = require("normalize_routing_weights", normalize_routing_weights, 0, 1) == 1
+    return _mix(b, x, logits, normalises, *layers, **settings)
 
 
 @converts("QMoE", domain=MICROSOFT)
