@@ -15,9 +15,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import onnxruntime
-from filelock import FileLock
 
 import perfgate_engine
+from benchmarks.card import Card
 from benchmarks.models import ROOT, cases_of, prepare, session
 from benchmarks.ort_peers import OrtPeers
 from benchmarks.rates_report import AUTOTUNED, COMPILED, EAGER, ENGINE, meets_targets, table
@@ -27,7 +27,6 @@ from perfgate.zoo.recipes import torch_module
 
 TRANSFORMERS = {"bert-base": "bert", "vit-base": "vit", "distilgpt2": "gpt2"}
 """What ONNX Runtime's offline optimiser calls them."""
-LOCK_POLL_S = 0.005
 
 
 def measure(case_id: str, results: Path, autotunes: bool, ceilings: MutableSequence[float]) -> None:
@@ -41,7 +40,7 @@ def measure(case_id: str, results: Path, autotunes: bool, ceilings: MutableSeque
     from benchmarks import peers
 
     torch.set_num_threads(2)
-    card = FileLock(results / "card.lock", thread_local=False, poll_interval=LOCK_POLL_S)
+    card = Card(results)
     (case,) = cases_of("bench", [case_id])
     assert isinstance(case.entry.source, RecipeSource)
     path, feeds = prepare(case)
@@ -51,17 +50,19 @@ def measure(case_id: str, results: Path, autotunes: bool, ceilings: MutableSeque
 
     network, inputs = peers.on_gpu(module, feeds, case.precision)
     peers.give_way(card)
-    with card:  # cuDNN times its algorithms in this first run, and torch keeps the choices.
-        network(*inputs)
+    peers.load_libraries()
+    card.take()
+    network(*inputs)  # cuDNN times its algorithms in this first run, and torch keeps the choices.
+    card.give_back()
     function = peers.compiled(network, lambda: None)
     function(*inputs)
 
     def load() -> perfgate_engine.Instance:
-        program = perfgate_engine.compile(path, "cuda", case.precision, before_timing=card.acquire)
+        program = perfgate_engine.compile(path, "cuda", case.precision, before_timing=card.take)
         return program.load(feeds)
 
     instance = timer.submit(load).result()
-    card.acquire()
+    card.take()
     contenders = {ENGINE: Contender.of(instance), COMPILED: peers.captured(function, inputs)}
     contenders[EAGER] = peers.captured(*peers.on_gpu(module, feeds, case.precision))
     providers, left_out = timer.submit(ort_peers.start).result()
@@ -84,7 +85,7 @@ def measure(case_id: str, results: Path, autotunes: bool, ceilings: MutableSeque
     def time_all() -> None:
         ms = race(contenders)
         error = {name: x.error(reference) for name, x in contenders.items()}
-        card.release(force=True)
+        card.give_back()
         result = json.dumps(record | {"ms": ms, "error": error}, indent=1)
         (results / f"{case_id}.json").write_text(result)
         print(f"{case_id} is timed with {', '.join(contenders)}", file=sys.stderr, flush=True)
@@ -93,7 +94,7 @@ def measure(case_id: str, results: Path, autotunes: bool, ceilings: MutableSeque
     if autotunes:
         tuned = peers.autotuned(network)
         tuned(*inputs)
-        card.acquire()
+        card.take()
         contenders[AUTOTUNED] = peers.captured(tuned, inputs)
         timer.submit(time_all).result()
     os._exit(0)  # torch takes seconds to shut down.

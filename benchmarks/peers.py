@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-from filelock import FileLock
 from torch._inductor.compile_fx import compile_fx
 from torch._inductor.runtime.benchmarking import benchmarker
 
+from benchmarks.card import Card
 from benchmarks.timing import Contender, race
 from perfgate_engine.ir.types import Array
 
@@ -29,6 +29,12 @@ def on_gpu(module: Any, feeds: Mapping[str, Array], precision: str) -> tuple[Any
     return copy.deepcopy(module).to("cuda", dtype, memory_format=layout), inputs
 
 
+def load_libraries() -> None:
+    """cuDNN and cuBLAS load at their first call, which should not hold up a turn on the card."""
+    x = torch.ones(8, 8, 8, 8, device="cuda", dtype=torch.float16)
+    torch.nn.functional.conv2d(x @ x, x)
+
+
 def compiled(module: Any, before_first_run: Callable[[], None]) -> Any:
     """torch.compile with freezing. The hook runs between compiling and a first run's tuning."""
     torch._inductor.config.freezing = True
@@ -47,7 +53,7 @@ def autotuned(module: Any) -> Any:
     return torch.compile(module, mode="max-autotune-no-cudagraphs", fullgraph=True, dynamic=False)
 
 
-def give_way(card: FileLock) -> None:
+def give_way(card: Card) -> None:
     """From now on, torch.compile times no kernel while another process holds `card`.
 
     It keeps the least of many timings, so several processes may tune side by side.
@@ -55,8 +61,7 @@ def give_way(card: FileLock) -> None:
     time_kernel = benchmarker.benchmark_gpu
 
     def time_when_free(*arguments: Any, **options: Any) -> Any:
-        card.acquire()
-        card.release()
+        card.wait_until_free()
         return time_kernel(*arguments, **options)
 
     benchmarker.benchmark_gpu = time_when_free

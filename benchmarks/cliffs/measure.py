@@ -7,7 +7,7 @@ import torch
 
 import perfgate_engine
 from benchmarks import peers
-from benchmarks.cliffs.card import Card
+from benchmarks.card import Card
 from benchmarks.cliffs.cases import Exported
 from benchmarks.cliffs.catalog import CASES
 from benchmarks.cliffs.files import Feeds, Files
@@ -54,13 +54,15 @@ def measure(files: Files, with_peer: bool, tuning: str) -> None:
         ms = race({"engine": engine, name: peer}, ROUNDS)
         timed = Peer(name, ms[name], peer.error(reference))
         replace(result, ms=ms["engine"], peer=timed).save(files.result)
-    os._exit(0)  # The next case waits for the card, and torch takes seconds to shut down.
+    card.give_back()
+    os._exit(0)  # torch takes seconds to shut down.
 
 
 def peer_of(name: str, case: Exported, feeds: Feeds, card: Card) -> tuple[str, Contender]:
     """torch.compile under a CUDA graph, or eager under one where that fails. Takes the card."""
     module, _ = case.build()
     network, inputs = peers.on_gpu(module, feeds, PRECISION)
+    peers.load_libraries()
     # Some models install hooks in their first run, which torch.compile cannot trace.
     for _ in range(2):
         try:

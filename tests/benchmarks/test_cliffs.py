@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 from functools import partial
 
-from benchmarks.cliffs import card
+from benchmarks import card
 from benchmarks.cliffs.files import Files
 from benchmarks.cliffs.report import losses, meets_targets, tables
 from benchmarks.cliffs.results import Peer, Result, StepResult
