@@ -4,17 +4,16 @@ The value between them is often a network's largest. One kernel can hand it on t
 memory, at the price of computing the edges of its tiles twice. Tuning decides whether that pays.
 """
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from perfgate_engine.ir.graph import Graph, Node
+from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.types import HALVES, Shape
 from perfgate_engine.ops.movement import Pad, Reshape
 from perfgate_engine.ops.pointwise import Elementwise
 from perfgate_engine.ops.reduce import Reduce
 from perfgate_engine.ops.window import Conv, Unfold, Window
 from perfgate_engine.plan.fusion import Rows
-from perfgate_engine.plan.join import one_step, rows_of
+from perfgate_engine.plan.join import MayHide, one_step, rows_of, storing_only
 from perfgate_engine.plan.steps import Step
 from perfgate_engine.plan.views import VECTOR_HALVES, View, channels_last
 
@@ -22,19 +21,13 @@ MAX_CHANNELS = 192
 """Of the convolution's input. A warp holds 32 of its filters in registers."""
 MAX_SPAN = 7
 
-MayHide = Callable[[View, View], bool]
-"""Whether the first place can go, if the second is made from it."""
 
-
-def chain_steps(steps: Sequence[Step], may_hide: MayHide) -> list[Step]:
-    chained: list[Step] = []
-    for step in steps:
-        conv = chained[-1] if chained and _is_pointwise_conv(chained[-1]) else None
-        if conv and window_over(step, conv.output) and may_hide(conv.output, step.output):
-            chained[-1] = _chained(conv, step)
-        else:
-            chained.append(step)
-    return chained
+def as_chain(conv: Step, windows: Step, may_hide: MayHide) -> Step | None:
+    fits = _is_pointwise_conv(conv) and window_over(windows, conv.output)
+    if not (fits and may_hide(conv.output, windows.output)):
+        return None
+    between = {x: conv.root for x, view in windows.views.items() if view == conv.output}
+    return storing_only(windows, replace(one_step(conv, windows, between), chain=(conv, windows)))
 
 
 def window_over(step: Step, image: View) -> Window | None:
@@ -78,11 +71,3 @@ def _is_pointwise_conv(step: Step) -> bool:
         and step.output.buffer.size == step.root.size
         and x.shape[1] <= MAX_CHANNELS
     )
-
-
-def _chained(conv: Step, windows: Step) -> Step:
-    between = {x: conv.root for x, view in windows.views.items() if view == conv.output}
-    both = one_step(conv, windows, between)
-    *_, root = both.body.outputs.values()
-    body = Graph(both.body.inputs, {"y": root})
-    return replace(both, body=body, outputs=windows.outputs, chain=(conv, windows))

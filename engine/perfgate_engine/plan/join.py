@@ -9,7 +9,7 @@ It then has that input in registers.
 Small pointwise steps that do not depend on each other share a launch, each on blocks of its own.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from perfgate_engine.ir.graph import Graph, Input, Node
@@ -18,7 +18,7 @@ from perfgate_engine.ops.pointwise import Elementwise
 from perfgate_engine.ops.reduce import Reduction
 from perfgate_engine.plan.fusion import MAX_DEPTH, Rows
 from perfgate_engine.plan.steps import Step
-from perfgate_engine.plan.views import Buffer
+from perfgate_engine.plan.views import Buffer, View
 
 MAX_OUTPUTS = 6
 MAX_DISTANCE = 8
@@ -31,6 +31,25 @@ SMALL_SIZE = 1 << 14
 MAX_PARTS = 8
 MAX_PART_SIZE = 1 << 20
 """A larger step takes longer than its launch, and gains more from being tuned by itself."""
+
+MayHide = Callable[[View, View], bool]
+"""Whether the first place can go, if the second is made from it."""
+
+
+def join_neighbours(steps: Sequence[Step], join: Callable[[Step, Step], Step | None]) -> list[Step]:
+    joined: list[Step] = []
+    for step in steps:
+        if joined and (both := join(joined[-1], step)):
+            joined[-1] = both
+        else:
+            joined.append(step)
+    return joined
+
+
+def storing_only(last: Step, both: Step) -> Step:
+    """Two joined steps, without the store of the value between them."""
+    *_, root = both.body.outputs.values()
+    return replace(both, body=Graph(both.body.inputs, {"y": root}), outputs=last.outputs)
 
 
 def join_steps(steps: Sequence[Step]) -> list[Step]:

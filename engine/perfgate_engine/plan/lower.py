@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from perfgate_engine.ir.graph import Control, Graph, Node, upstream
 from perfgate_engine.ir.types import BOOL, FLOAT32, HALVES, Array, DType, without_repeats
@@ -10,10 +11,10 @@ from perfgate_engine.ops.movement import Concat, Pad, Reindex
 from perfgate_engine.ops.pointwise import Elementwise
 from perfgate_engine.options import Options, Precision
 from perfgate_engine.plan.blocks import Block
-from perfgate_engine.plan.chains import chain_steps
+from perfgate_engine.plan.chains import as_chain
 from perfgate_engine.plan.fusion import fuse
 from perfgate_engine.plan.homes import choose_homes, input_homes, sections
-from perfgate_engine.plan.join import join_steps
+from perfgate_engine.plan.join import join_neighbours, join_steps
 from perfgate_engine.plan.layout import (
     choose_orders,
     operand_order,
@@ -23,7 +24,7 @@ from perfgate_engine.plan.layout import (
 )
 from perfgate_engine.plan.loops import carry_over, copy_step
 from perfgate_engine.plan.memory import Lifetime, plan_arena
-from perfgate_engine.plan.pairs import pair_steps
+from perfgate_engine.plan.pairs import as_pair
 from perfgate_engine.plan.placement import has_device_code, is_narrow_product
 from perfgate_engine.plan.siblings import join_siblings
 from perfgate_engine.plan.steps import Plan, Step, region_step
@@ -117,8 +118,9 @@ class _Lowering:
     def _finish(self, block: Block | None = None, inside: Iterable[Step] = ()) -> list[Step]:
         """All steps so far, and then those of a block."""
         if self.has_kernels:
-            chained = chain_steps(join_steps(join_siblings(self.steps)), self._may_hide)
-            self.steps = pair_steps(chained, self._may_hide)
+            self.steps = join_steps(join_siblings(self.steps))
+            for join in (as_chain, as_pair):
+                self.steps = join_neighbours(self.steps, partial(join, may_hide=self._may_hide))
         self.finished += self.steps
         self.finished += (replace(step, within=(block, *step.within)) for step in inside if block)
         self.steps = []

@@ -7,16 +7,14 @@ Each is a matrix product or a 1 x 1 convolution, so a row of y needs only the sa
 decides whether the one kernel pays.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-from perfgate_engine.ir.graph import Graph, Node
+from perfgate_engine.ir.graph import Node
 from perfgate_engine.ir.types import HALVES
 from perfgate_engine.ops.linalg import MatMul
 from perfgate_engine.ops.movement import Reshape
 from perfgate_engine.ops.window import Conv
-from perfgate_engine.plan.chains import MayHide
-from perfgate_engine.plan.join import one_step
+from perfgate_engine.plan.join import MayHide, one_step, storing_only
 from perfgate_engine.plan.placement import channel_axis
 from perfgate_engine.plan.steps import Step
 
@@ -30,14 +28,15 @@ CHUNK = 64
 """The columns of the value between that are made at a time."""
 
 
-def pair_steps(steps: Sequence[Step], may_hide: MayHide) -> list[Step]:
-    paired: list[Step] = []
-    for step in steps:
-        if paired and _go_together(paired[-1], step):
-            paired[-1] = _paired(paired[-1], step, may_hide)
-        else:
-            paired.append(step)
-    return paired
+def as_pair(first: Step, second: Step, may_hide: MayHide) -> Step | None:
+    if not _go_together(first, second):
+        return None
+    assert second.anchor
+    operand, between = second.anchor.inputs[0], first.output
+    made = Node(Reshape(operand.shape), (first.root,), operand.type)
+    both = replace(one_step(first, second, {operand: made}), chain=(first, second))
+    is_stored = between.buffer.size > first.root.size or not may_hide(between, second.output)
+    return both if is_stored else storing_only(second, both)
 
 
 def is_pair(step: Step) -> bool:
@@ -84,14 +83,3 @@ def _widths(product: Node) -> tuple[int, int]:
     """Of its left operand and of its result."""
     axis = channel_axis(product)
     return product.inputs[0].shape[axis], product.shape[axis]
-
-
-def _paired(first: Step, second: Step, may_hide: MayHide) -> Step:
-    assert second.anchor
-    operand, between = second.anchor.inputs[0], first.output
-    made = Node(Reshape(operand.shape), (first.root,), operand.type)
-    both = replace(one_step(first, second, {operand: made}), chain=(first, second))
-    if between.buffer.size > first.root.size or not may_hide(between, second.output):
-        return both
-    *_, root = both.body.outputs.values()
-    return replace(both, body=Graph(both.body.inputs, {"y": root}), outputs=second.outputs)
