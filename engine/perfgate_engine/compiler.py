@@ -114,7 +114,7 @@ def check_device(target: Target) -> None:
     """Raise DeviceError unless a kernel runs on the target."""
     if target is Target.CUDA:
         with _needs_cuda_extra():
-            from perfgate_engine.cuda.executable import check_gpu
+            from perfgate_engine.cuda.machine import check_gpu
         check_gpu()
 
 

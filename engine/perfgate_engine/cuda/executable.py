@@ -9,19 +9,16 @@ from functools import partial
 
 import numpy as np
 
-from perfgate_engine.codegen.nvrtc import nvrtc_version
-from perfgate_engine.codegen.services import BLOCKS, narrow_kernel, spread_kernel
+from perfgate_engine.codegen.services import BLOCKS, spread_kernel
 from perfgate_engine.cpu.step import run_step
 from perfgate_engine.cuda.bench import GpuBench, Workspace
 from perfgate_engine.cuda.buffers import Buffers
 from perfgate_engine.cuda.conditionals import BranchingRecording
-from perfgate_engine.cuda.cublas import cublas_version
-from perfgate_engine.cuda.cudnn import cudnn_handle, cudnn_version
 from perfgate_engine.cuda.device import Memory, Work, exclusive, open_device
 from perfgate_engine.cuda.families import families_of, in_turn
+from perfgate_engine.cuda.machine import describe_machine
 from perfgate_engine.cuda.modules import ALARM_BYTES, open_modules
-from perfgate_engine.errors import DeviceError
-from perfgate_engine.ir.types import FLOAT16, FLOAT32, Array
+from perfgate_engine.ir.types import Array
 from perfgate_engine.options import Options
 from perfgate_engine.plan.blocks import Course
 from perfgate_engine.plan.steps import Narrowed, Plan, Step
@@ -42,7 +39,7 @@ class CudaExecutable:
         self, plan: Plan, options: Options, feeds: Mapping[str, Array], weights: SharedWeights
     ) -> None:
         self._plan, self._device = plan, open_device()
-        modules, tuner = open_modules(options.cache_dir), Tuner(options, _machine())
+        modules, tuner = open_modules(options.cache_dir), Tuner(options, describe_machine())
         calls: dict[str, Call] = {}
         problems, families = _candidates(plan, options, calls)
         self._sources = [family.code for each in families.values() for family in each]
@@ -229,7 +226,7 @@ class CudaExecutable:
 @exclusive
 def prepare_kernels(plan: Plan, options: Options, threads: int) -> int:
     """See `Program.prepare`."""
-    tuner, (problems, families) = Tuner(options, _machine()), _candidates(plan, options, {})
+    tuner, (problems, families) = Tuner(options, describe_machine()), _candidates(plan, options, {})
     untuned = [each for each, step in problems.items() if tuner.must_search(step, families[each])]
     if threads:
         with open_modules(options.cache_dir).compiling(threads):
@@ -248,36 +245,6 @@ def _candidates(
     for problem, step in problems.items():
         families[problem] += [in_turn(step, families, calls)] if step.chain else []
     return problems, families
-
-
-@exclusive
-def check_gpu() -> None:
-    """Raise DeviceError unless the libraries load, and a kernel compiles and computes."""
-    device, numbers = open_device(), np.arange(4, dtype=FLOAT32)
-    result = np.zeros(numbers.size, FLOAT16)
-    try:
-        _machine()
-        cudnn_handle()
-        memory = Memory(numbers.nbytes + result.nbytes)
-        device.upload(memory.address, numbers)
-        narrowed = memory.address + numbers.nbytes
-        narrow = open_modules(None).load(narrow_kernel(FLOAT32, FLOAT16))
-        narrow([memory.address, narrowed, numbers.size, 1, 0])
-        device.download(narrowed, result)
-        if (result != numbers).any():
-            raise RuntimeError("a test kernel gave a wrong result")
-    except (RuntimeError, MemoryError) as error:
-        cause = str(error).strip().splitlines()[0]
-        raise DeviceError(
-            f"the {device.name} does not work ({cause}): check `nvidia-smi` and reinstall "
-            "perfgate's `cuda` extra, or use the cpu target"
-        ) from error
-
-
-def _machine() -> str:
-    device = open_device()
-    versions = (device.driver_version, nvrtc_version(), cublas_version(), cudnn_version())
-    return " ".join(map(str, (device.name, *versions)))
 
 
 def _run_on_host(step: Step, buffers: Buffers) -> None:
