@@ -41,7 +41,7 @@ def measure(name: str, rounds: int, layers: int | None = None) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         write_llama(size, path := Path(folder, "model.onnx"), length=1, past=row.past)
         weight_bytes = sum(file.stat().st_size for file in Path(folder).iterdir())
-        reference = session(path, ALL_CORES).run(None, feeds)
+        reference = session(path, ALL_CORES, optimises=False).run(None, feeds)
         instance = perfgate_engine.compile(path, "cuda", "fp16").load(feeds)
     step = Contender.of(instance)
     ms = race({"step": step, "copy": _copy()}, rounds)

@@ -31,7 +31,12 @@ def prepare(case: Case) -> tuple[Path, dict[str, Array]]:
     return path, make_inputs(case, path, ROOT, 0)
 
 
-def session(model: Path | bytes, threads: int) -> onnxruntime.InferenceSession:
+def session(
+    model: Path | bytes, threads: int, *, optimises: bool = True
+) -> onnxruntime.InferenceSession:
+    """Optimising a model in 16 bits keeps a float32 copy of all its weights."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    if not optimises:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
