@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from perfgate.judge import wants_another_observation, wants_another_pair
+from perfgate.judge.speed import is_identical
 from perfgate.measure.accuracy.exam import Exam
 from perfgate.measure.accuracy.examiner import Examiner
 from perfgate.measure.bursts import WATCH, Span
@@ -39,6 +40,10 @@ class Approach(ABC):
         """Whether sides that run the same code may stop after one pair."""
         return False
 
+    def times_same_code(self, case: CaseRun, instances: int) -> bool:
+        """Whether so many instances stand for two sides of one code, and so need few bursts."""
+        return instances > 1 and is_identical(case)
+
     def weighs_costs(self) -> bool:
         """Whether the sides' compile time, memory and p99 latency are compared too."""
         return False
@@ -73,6 +78,16 @@ class HeadAlone(Approach):
 
     def next_sides(self, case: CaseRun) -> list[Role]:
         return [Role.HEAD] if case.head and wants_another_observation(case.head) else []
+
+
+class HeadForBoth(Approach):
+    """One short observation of head, which stands for a base that looks alike too."""
+
+    def next_sides(self, case: CaseRun) -> list[Role]:
+        return [Role.HEAD] if case.head and not case.head.observations else []
+
+    def times_same_code(self, case: CaseRun, instances: int) -> bool:
+        return True
 
 
 def in_pairs(case: CaseRun, total_cases: int) -> list[Role]:

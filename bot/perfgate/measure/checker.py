@@ -47,13 +47,35 @@ class Checker:
 
     def check_first(self) -> Mapping[Role, Arrays]:
         """Run each side once, and give its outputs. The instances stay, for the first pair."""
-        crew, recorder, exam = self._crew, self._recorder, self._exam
+        outputs, codes = self._run_once(set(Role), stress=True)
+        self.identity = identify(codes, self._crew.workspace.target)
+        if self._approach.trusts_fingerprints() and not self._reads_changes:
+            self._recorder.fingerprinted(self.identity.fingerprints)
+        if (exam := self._exam) and Role.HEAD in self._crew.subjects:
+            self._examine(exam, partial(exam.first_run, outputs))
+        elif self._ends_outputs(outputs):
+            self._recorder.lacks_outputs()
+        return outputs
+
+    def check_head_for_both(self) -> None:
+        """Run head once, and take its code for the base's until `vouch_for_base` decides."""
+        outputs, codes = self._run_once({Role.HEAD}, stress=False)
+        if Role.HEAD in codes:
+            codes[Role.BASE] = self._crew.subjects[Role.BASE], codes[Role.HEAD][1]
+        self.identity = identify(codes, self._crew.workspace.target)
+        if (exam := self._exam) and Role.HEAD in self._crew.subjects:
+            self._examine(exam, partial(exam.first_run, outputs, spares_base=True))
+
+    def _run_once(
+        self, roles: set[Role], *, stress: bool
+    ) -> tuple[dict[Role, Arrays], dict[Role, tuple[Subject, Code]]]:
+        """The outputs and the code of those that work. `stress` is as for the exam's references."""
+        crew, exam = self._crew, self._exam
         outputs: dict[Role, Arrays] = {}
         codes: dict[Role, tuple[Subject, Code]] = {}
 
         def pending() -> list[Subject]:
-            done = {*outputs, *([Role.BASE] if crew.for_both else [])}
-            left = (each for each in crew.subjects.values() if each.role not in done)
+            left = (each for each in crew.subjects.values() if each.role in roles - set(outputs))
             return list(filter(self._runs_untimed, left))
 
         def run_each() -> None:
@@ -68,22 +90,11 @@ class Checker:
             if exam and crew.seat.overlaps:
                 # Kernels get the cores first, since the card waits for those.
                 crew.survive(lambda: crew.start(pending() if crew.together else []))
-                ahead = partial(exam.compute_references, stress=not crew.for_both)
-                references.enter_context(meanwhile(ahead))
+                references.enter_context(meanwhile(partial(exam.compute_references, stress=stress)))
             crew.survive(run_each)
             crew.seat.step_off()
         working = {role: own for role, own in outputs.items() if role in crew.subjects}
-        sides = {role: codes[role] for role in working}
-        if crew.for_both and working:
-            sides[Role.BASE] = crew.subjects[Role.BASE], codes[Role.HEAD][1]
-        self.identity = identify(sides, crew.workspace.target)
-        if self._approach.trusts_fingerprints() and not (crew.for_both or self._reads_changes):
-            recorder.fingerprinted(self.identity.fingerprints)
-        if exam and Role.HEAD in crew.subjects:
-            self._examine(exam, partial(exam.first_run, working, spares_base=crew.for_both))
-        elif self._ends_outputs(outputs):
-            recorder.lacks_outputs()
-        return working
+        return working, {role: codes[role] for role in working}
 
     def check_timed(self, backends: Sequence[Backend]) -> None:
         """Check what was just timed: the last run, and an instance on new inputs and in a call.

@@ -44,7 +44,7 @@ class Crew:
 
     While `together`, the sides are in memory at the same time. `first_loads` has what each side's
     first instance showed. `host_bytes` is roughly what the workers need of the host's memory.
-    While it runs head `for_both`, no base is started unless its outputs are asked for.
+    `for_both` is passed on to each `Launch`.
     """
 
     def __init__(

@@ -111,22 +111,12 @@ class Schedule:
     def _check(self, account: _Account) -> None:
         trial = account.trial
         if trial.checker.head_may_run_for_both():
-            self._run_head_for_both(account)
+            with trial.head_for_both():
+                self._use_loaded_instances(account)
         if not trial.record.ran_head_for_both:
             trial.checker.check_first()
             self._use_loaded_instances(account)
         trial.checker.check_further()
-
-    def _run_head_for_both(self, account: _Account) -> None:
-        """What it finds stays in the record, also where the case then starts anew with its base."""
-        trial = account.trial
-        trial.crew.for_both = True
-        trial.checker.check_first()
-        self._use_loaded_instances(account)
-        trial.crew.survive(trial.checker.vouch_for_base)
-        trial.crew.for_both = False
-        if not trial.record.ran_head_for_both:
-            trial.crew.dismiss()
 
     def _soak(self, trials: Sequence[Trial]) -> None:
         for done, trial in enumerate(trials):

@@ -8,7 +8,7 @@ from perfgate.backends.protocol import Backend, Resident
 from perfgate.judge import latency_ms
 from perfgate.judge.budgets import needs_usages, wants_usage_for_budget
 from perfgate.judge.costs import wants_another_usage, wants_sample
-from perfgate.judge.speed import bursts_to_meet_stalls, is_identical, wants_watch
+from perfgate.judge.speed import bursts_to_meet_stalls, wants_watch
 from perfgate.measure.approach import Approach
 from perfgate.measure.bursts import MAX_TIMING_S, PATIENCE_S, shortest_s, take_turns
 from perfgate.measure.checker import Checker
@@ -74,9 +74,6 @@ class Timer:
 
     def _roles(self) -> list[Role]:
         recorder, subjects = self._recorder, self._crew.subjects
-        if self._crew.for_both:
-            is_due = Role.HEAD in subjects and not recorder.side(Role.HEAD).observations
-            return [Role.HEAD] if is_due else []
         if Role.HEAD in subjects:
             return self._approach.next_sides(recorder.record)
         # Only a timed call can tell whether the base's command shares head's failure.
@@ -119,7 +116,7 @@ class Timer:
             head_last,
             threshold=self._recorder.rules.threshold,
             limit_s=limit_s,
-            identical=self._crew.for_both or (len(loaded) > 1 and is_identical(record)),
+            identical=self._approach.times_same_code(record, len(loaded)),
             least_bursts=bursts_to_meet_stalls(record),
             watch=self._approach.watch().within(timeout_s / 8) if wants_watch(record) else None,
             patience_s=min(PATIENCE_S, timeout_s / 4),
@@ -138,9 +135,8 @@ class Timer:
         roles = {role for role, each in self._crew.subjects.items() if each.backend.stays_loaded}
         if not (self._approach.weighs_costs() and Role.HEAD in roles):
             return False
-        is_spared = self._crew.for_both or record.ran_head_for_both
-        is_compared = Role.BASE in roles and not is_spared and wants_another_usage(record)
-        return is_compared or wants_usage_for_budget(record)
+        has_base = Role.BASE in roles and not record.ran_head_for_both
+        return (has_base and wants_another_usage(record)) or wants_usage_for_budget(record)
 
     def _weigh_again(self) -> None:
         for backends in self._crew.turns(list(self._crew.subjects.values())):

@@ -1,10 +1,11 @@
 """One case while it is measured: its record, its backends, and what checks and times them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from perfgate.measure.accuracy.exam import Exam
 from perfgate.measure.accuracy.examiner import Examiner
-from perfgate.measure.approach import Approach
+from perfgate.measure.approach import Approach, HeadForBoth
 from perfgate.measure.checker import Checker
 from perfgate.measure.crew import Crew
 from perfgate.measure.recorder import Recorder
@@ -49,6 +50,22 @@ class Trial:
     @property
     def record(self) -> CaseRun:
         return self.recorder.record
+
+    @contextmanager
+    def head_for_both(self) -> Iterator[None]:
+        """Check head in place of both sides. Within the block, `timer` times it for both.
+
+        What it finds stays in the record, also where the case then starts anew with its base.
+        """
+        crew, checker, usual = self.crew, self.checker, self.timer
+        crew.for_both = True
+        self.timer = Timer(crew, self.recorder, HeadForBoth(), checker, self.soaker)
+        checker.check_head_for_both()
+        yield
+        crew.survive(checker.vouch_for_base)
+        crew.for_both, self.timer = False, usual
+        if not self.record.ran_head_for_both:
+            crew.dismiss()
 
 
 def _set_exam(
