@@ -35,10 +35,10 @@ class Timeable(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Span:
-    """How long an instance runs: until it has both least amounts, or either of the most."""
+    """How long an instance runs: until it has either of the most, or both least amounts if set."""
 
-    least_runs: int
-    least_s: float
+    least_runs: int = 0
+    least_s: float = math.inf
     most_runs: int
     most_s: float
 

@@ -120,7 +120,7 @@ class Schedule:
 
     def _soak(self, trials: Sequence[Trial]) -> None:
         for done, trial in enumerate(trials):
-            left_s = (len(trials) - done) * trial.soaker.length.seconds
+            left_s = (len(trials) - done) * trial.soaker.length.most_s
             stage = Stage(Activity.SOAKING, trial.record.id)
             self._progress.advance(stage, done / len(trials), left_s)
             while trial.soaker.wants_more():

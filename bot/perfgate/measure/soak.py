@@ -14,7 +14,7 @@ from perfgate.judge.soaks import wants_another_soak, wants_base_soaked
 from perfgate.judge.speed import is_identical
 from perfgate.judge.stalls import time_ratio
 from perfgate.measure.approach import Approach
-from perfgate.measure.bursts import MIN_BURSTS, runs_in_burst, take_turns
+from perfgate.measure.bursts import MIN_BURSTS, Span, runs_in_burst, take_turns
 from perfgate.measure.checker import Checker
 from perfgate.measure.crew import Crew
 from perfgate.measure.recorder import Recorder
@@ -30,25 +30,9 @@ _STRETCHES = 5
 _LOOKS_SLOWER = 1.1
 _LOOKS_LEAKED_BYTES = 1 << 20
 
-
-@dataclass(frozen=True)
-class _Length:
-    """A soak ends when it has either."""
-
-    seconds: float
-    calls: float
-
-    @property
-    def most_in_burst(self) -> int:
-        return math.ceil(self.calls / _BURSTS)
-
-    def is_over(self, calls: int, seconds: float) -> bool:
-        return calls >= self.calls or seconds >= self.seconds
-
-
-_IN_A_CHECK = _Length(seconds=10, calls=2500)
+_IN_A_CHECK = Span(most_runs=2500, most_s=10)
 # As long as a sweep's: a cache or a heap of garbage fills up meanwhile, and a leak does not.
-_WHILE_MEMORY_GROWS = _Length(seconds=20, calls=10_000)
+_WHILE_MEMORY_GROWS = Span(most_runs=10_000, most_s=20)
 
 
 @dataclass(frozen=True)
@@ -76,11 +60,11 @@ class Soaker:
         self._is_suspect = self._has_begun = self._has_grown = False
 
     @property
-    def length(self) -> _Length:
+    def length(self) -> Span:
         if self._is_suspect:
             return _WHILE_MEMORY_GROWS if self._has_grown else _IN_A_CHECK
         seconds = self._approach.soak_s()
-        return _Length(seconds, _CALLS_PER_SECOND * seconds)
+        return Span(most_runs=math.ceil(_CALLS_PER_SECOND * seconds), most_s=seconds)
 
     def suspect(self) -> None:
         self._is_suspect = self._approach.weighs_costs()
@@ -114,7 +98,7 @@ class Soaker:
             subject = subjects.get(Role.HEAD)
         elif self._is_suspect and wants_base_soaked(record, self._has_gone_wrong()):
             subject = subjects.get(Role.BASE)
-        return subject if self.length.seconds and subject and subject.backend.stays_loaded else None
+        return subject if self.length.most_s and subject and subject.backend.stays_loaded else None
 
     def _has_gone_wrong(self) -> bool:
         has_failed = Role.HEAD not in self._crew.subjects
@@ -144,29 +128,33 @@ class Soaker:
         latencies: list[float] = []
         held: list[float] = []
         self._checker.vary_calls(worker)
-        last_ms, most = worker.calls(1, watched=True), self.length.most_in_burst
-        while len(held) < MIN_BURSTS or not self._is_over(calls, spent_s, held):
+        last_ms, most = worker.calls(1, watched=True), self._most_in_burst()
+        while len(held) < MIN_BURSTS or not self.length.is_over(calls, spent_s):
             count = min(runs_in_burst(last_ms), most)
             worker.restart_timeout()
             latencies.append(last_ms := worker.calls(count, watched=True))
             held.append(worker.held_bytes())
             calls, spent_s = calls + count, spent_s + count * last_ms / 1e3
+            if len(held) >= MIN_BURSTS and self.length.is_over(calls, spent_s):
+                # Once one soak has gone on for its memory, all are as long, so that they compare.
+                self._has_grown |= _looks_leaky(held)
         return calls, latencies, held
 
-    def _is_over(self, calls: int, seconds: float, held: list[float]) -> bool:
-        """Once one soak has gone on for its memory, all are as long, so that they compare."""
-        if self.length.is_over(calls, seconds):
-            warm = held[len(held) // _STRETCHES :]
-            self._has_grown |= max(warm) - min(warm) > _LOOKS_LEAKED_BYTES
-        return self.length.is_over(calls, seconds)
+    def _most_in_burst(self) -> int:
+        return math.ceil(self.length.most_runs / _BURSTS)
 
     def _beside_a_fresh_one(self, aged: Resident) -> list[Observation]:
         """Turns with a new process cancel whatever has slowed the machine meanwhile."""
         with loading(aged.subject, self._crew.workspace) as fresh:
             self._checker.vary_calls(fresh)
-            both = [_Calls(worker, self.length.most_in_burst) for worker in (fresh, aged)]
-            patience_s = self.length.seconds
+            both = [_Calls(worker, self._most_in_burst()) for worker in (fresh, aged)]
+            patience_s = self.length.most_s
             return take_turns(both, threshold=_LOOKS_SLOWER - 1, limit_s=0, patience_s=patience_s)
+
+
+def _looks_leaky(held: list[float]) -> bool:
+    warm = held[len(held) // _STRETCHES :]
+    return max(warm) - min(warm) > _LOOKS_LEAKED_BYTES
 
 
 def _stretches(values: list[float]) -> list[list[float]]:
