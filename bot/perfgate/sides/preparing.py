@@ -20,7 +20,7 @@ from perfgate.system.threads import Once
 from perfgate.system.workspace import Workspace
 from perfgate.zoo import Case, CommandSource, FileSource, UrlSource, fetch_model, model_digest
 from perfgate.zoo.datasets import Dataset
-from perfgate.zoo.fetching import check_output_names, moving_address, open_dataset
+from perfgate.zoo.fetching import check_output_names, is_built, moving_address, open_dataset
 from perfgate.zoo.inputs import InputMaker
 from perfgate.zoo.model_file import read_model
 from perfgate.zoo.sources import CommandDataset, RecipeSource
@@ -40,14 +40,9 @@ class Preparer:
 
     def verify_cached(self, side: Side, case: Case) -> None:
         """Hash a recipe's model ahead, in any thread. One that is not built is left to `obtain`."""
-
-        def stop(line: str) -> None:
-            raise LookupError(line)
-
         if isinstance(case.entry.source, RecipeSource):
-            with suppress(LookupError, PerfgateError):
-                checkout = side.checkout.find_above("bot/perfgate")
-                fetch_model(case.entry, side.checkout.folder, checkout=checkout, on_progress=stop)
+            with suppress(PerfgateError):
+                is_built(case.entry.source, side.checkout.find_above("bot/perfgate"))
 
     def obtain(self, side: Side, case: Case) -> bool:
         """Build and download ahead, in the main thread, where a signal can stop that.

@@ -13,7 +13,7 @@ from perfgate.zoo.building import build_recipe, find_recipe
 from perfgate.zoo.checksums import check_sha256
 from perfgate.zoo.datasets import Dataset
 from perfgate.zoo.download import download_url, public_url, served_version, token_variable
-from perfgate.zoo.model_cache import cached_model
+from perfgate.zoo.model_cache import cached_model, is_cached
 from perfgate.zoo.model_file import check_model_file, read_model, refuse_lfs_pointer
 from perfgate.zoo.schema import Entry
 from perfgate.zoo.sources import (
@@ -65,6 +65,12 @@ def fetch_model(
         for file in converted.files if converted else [path]:
             check_model_file(file)
     return path
+
+
+def is_built(source: RecipeSource, checkout: Path | None = None) -> bool:
+    """Whether `fetch_model` would find the recipe's model in the cache. It raises as that does."""
+    recipe = find_recipe(source.name, checkout)
+    return is_cached(recipe.name, recipe.key)
 
 
 def open_dataset(

@@ -3,7 +3,8 @@
 import json
 import re
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,18 +24,28 @@ def cached_model(
 
     `write` may put external data beside the path. `label` only helps people who look at the cache.
     """
-    digest = digest_values(*key)[:16]
-    filename = _plain(filename)
+    with _locked_entry(label, key) as folder:
+        if not _is_intact(folder):
+            _fill(folder, _plain(filename), write)
+    return folder / _plain(filename)
+
+
+def is_cached(label: str, key: Sequence[str]) -> bool:
+    """Whether a model is stored under `key`, and its files still have their checksums."""
+    with _locked_entry(label, key) as folder:
+        return _is_intact(folder)
+
+
+@contextmanager
+def _locked_entry(label: str, key: Sequence[str]) -> Iterator[Path]:
     try:
-        folder = cache_dir("models") / f"{_plain(label)}-{digest}"
+        folder = cache_dir("models") / f"{_plain(label)}-{digest_values(*key)[:16]}"
         # The kernel frees the lock of a killed process, so there is no need for a timeout.
         with FileLock(f"{folder}.lock"):
-            if not _is_intact(folder):
-                _fill(folder, filename, write)
+            yield folder
     except OSError as error:
         fix = "free some space, or point XDG_CACHE_HOME at a folder that can be written"
         raise RunError(f"cannot store {label} in the model cache: {error}; {fix}") from error
-    return folder / filename
 
 
 def _plain(name: str) -> str:

@@ -8,8 +8,9 @@ import pytest
 from filelock import FileLock
 
 from perfgate.errors import RunError, UsageError
-from perfgate.zoo import fetch_model
+from perfgate.zoo import RecipeSource, fetch_model
 from perfgate.zoo.building import find_recipe
+from perfgate.zoo.fetching import is_built
 from tests.bot.zoo.samples import case_of
 
 RECIPE = """
@@ -51,6 +52,16 @@ def test_a_model_is_built_again_only_when_code_that_it_reaches_changes(build, re
     assert progress == ["building recipe:my-net"]
     (recipes / "part.py").write_text("TEXT = 'second'")
     assert (build().read_text(), first.read_text()) == ("second", "first")
+
+
+def test_a_lookup_finds_only_an_intact_model_and_builds_none(build, tmp_path, model_cache):
+    source = RecipeSource("my-net")
+    assert not is_built(source, tmp_path)
+    assert not [path for path in model_cache.iterdir() if path.is_dir()]
+    model = build()
+    assert is_built(source, tmp_path)
+    model.write_text("damaged")
+    assert not is_built(source, tmp_path)
 
 
 def test_the_key_holds_the_versions_of_the_libraries_that_a_recipe_imports():
