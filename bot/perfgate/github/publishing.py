@@ -141,6 +141,6 @@ def _record(
         if any(run.head.dirty for run in runs):
             log.warning("a run had uncommitted changes, so it is not recorded")
         with open_store(location, checkout.zoos[0].parent, checkout.environ) as store:
-            pins = store.record(judge_runs(runs), acceptances)
+            pins = store.record(judge_runs(runs, acceptances=acceptances), acceptances)
         pinned = sum(len(pin.run.cases) for pin in pins)
         log.info("the store is up to date; baselines set: %d", pinned)

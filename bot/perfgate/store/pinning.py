@@ -70,7 +70,8 @@ def pins_of(report: Report, runs: Sequence[Run], acceptances: Sequence[Acceptanc
 
 def _is_own(overall: Overall, acceptances: Sequence[Acceptance]) -> bool:
     """Whether the suite's drop was accepted as such, and is not just that of accepted rows."""
-    return overall.status is SpeedStatus.SLOWER and is_overall_covered(overall, acceptances)
+    has_dropped = overall.status is SpeedStatus.SLOWER and (overall.rest or 0) < -overall.threshold
+    return has_dropped and is_overall_covered(overall, acceptances)
 
 
 def _tells_of_head(case: CaseRun) -> bool:

@@ -17,7 +17,7 @@ from tests.bot.github.actions import (
     workflow_run,
 )
 from tests.bot.github.fake_github import Fault
-from tests.bot.runs import BASE, HEAD, case, observed, run, side
+from tests.bot.runs import BASE, HEAD, case, observed, run, side, suite
 
 STORE = ["--store", "store"]
 MERGED = "e" * 40
@@ -116,6 +116,31 @@ def test_a_merge_moves_the_baselines_of_the_accepted_cases_alone(github, actions
     (pin,) = store.pins()
     assert [each.model for each in pin.run.cases] == ["accepted"]
     assert github.gate(MERGED) == "success"
+
+
+@pytest.mark.parametrize(
+    ("rest", "recovered", "moved"), [(0, 0, 3), (-0.013, 1, 3), (-0.02, 0, 9), (-0.02, 3, 9)]
+)
+def test_a_merge_moves_all_baselines_only_for_a_drop_beside_the_accepted_rows(
+    github, actions, store, rest, recovered, moved
+):
+    """At the merge, the accepted rows that have `recovered` are just within their threshold."""
+
+    def cases(within):
+        rows = (case(f"slow{n}", -0.029 if n < within else -0.05) for n in range(3))
+        return *rows, *suite(rest)
+
+    github.permissions["ada"] = "admin"
+    actions.publish(workflow_run(), run(*cases(0)))
+    actions.run(issue_comment(f"/perfgate accept {HEAD[:7]} needed"))
+    github.pulls[NUMBER] |= {"state": "closed", "merge_commit_sha": MERGED}
+    github.comparisons[f"{BASE}...{MERGED}"] = {"commits": [{"sha": MERGED}]}
+
+    merge = run(*cases(recovered), head=Revision(commit=MERGED))
+    actions.publish(push(MERGED), merge, options=STORE)
+
+    (pin,) = store.pins()
+    assert (len(pin.run.cases), github.gate(MERGED)) == (moved, "success")
 
 
 def test_the_run_is_recorded_even_if_github_is_down(github, actions, store):

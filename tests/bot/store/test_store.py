@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from perfgate.errors import UsageError
-from perfgate.judge import judge_runs
+from perfgate.judge import accept, judge_runs
 from perfgate.judge.lineage import Lineage
 from perfgate.records import Failure, Library, Revision, RunKind, RunState, Shard
 from perfgate.store import last_sweep, open_store, pinned_cases, recent_cases
@@ -13,6 +13,7 @@ from perfgate.store.baselines import environment_changes
 from tests.bot.runs import (
     HEAD,
     MACHINE,
+    NOON,
     RULES,
     acceptance_of,
     case,
@@ -119,6 +120,20 @@ def test_a_merged_acceptance_of_the_suite_moves_all_its_cases(store, merged, ms)
     merge = run(*suite(merged), head=MERGE, minutes=1)
     store.record(judge_runs([merge]), [acceptance_of(*suite(-0.02))])
     assert list(pinned(store).values()) == pytest.approx([ms] * 6, abs=1e-3)
+
+
+@pytest.mark.parametrize("zoos", [1, 2])
+@pytest.mark.parametrize(("rest", "ms"), [(-0.007, 1), (-0.02, 1.02)])
+def test_a_suite_that_is_slower_only_through_a_row_keeps_its_other_pins(store, zoos, rest, ms):
+    cases = case("slow", -0.2), *suite(rest)
+    store.record(refresh({each.model: [1] * 5 for each in cases}))
+    beside = [run(*(case(f"other{n}") for n in range(40)), zoo="b.yaml", head=MERGE)][: zoos - 1]
+    shown = judge_runs([run(*cases, head=MERGE, minutes=1), *beside])
+    acceptance = accept(shown, pull_request=7, commit=HEAD, author="ada", reason="exact", at=NOON)
+    store.record(shown, [acceptance])
+    assert shown.overall.status == "slower"
+    expected = {"slow": 1.25} | {f"m{number}": ms for number in range(6)}
+    assert pinned(store) == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_pin_outside_the_ancestry_is_not_found(store):
