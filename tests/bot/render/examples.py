@@ -1,4 +1,4 @@
-"""The reports behind the golden files."""
+"""The reports behind the golden files, and the real ones in reports/examples."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -12,9 +12,11 @@ from perfgate.records import (
     Failure,
     HostStep,
     Plan,
+    Report,
     RunKind,
     RunState,
     StoredLatency,
+    from_json,
 )
 from perfgate.render import render_markdown, render_summary
 from tests.bot.runs import (
@@ -31,6 +33,7 @@ from tests.bot.runs import (
 )
 
 GOLDEN = Path(__file__).parents[2] / "golden" / "reports"
+REAL = sorted((Path(__file__).parents[3] / "reports" / "examples").iterdir())
 PINNED = StoredLatency(commit="01d0" * 10, measured_at=NOON - timedelta(days=40), latency_ms=1.0)
 AFFINITY_LOG = "".join(
     f"\x1b[1;31m12:00:00.{index:03} [E:onnxruntime] pthread_setaffinity_np failed for thread "
@@ -106,9 +109,15 @@ def sweep():
     return judge_runs([run(*cases, kind=RunKind.SWEEP, base=None)])
 
 
+def stored_in(folder):
+    return from_json(Report, (folder / "report.json").read_bytes(), folder.name)
+
+
 EXAMPLES = (clean, red, unchecked, runners, accepted, screened, sweep)
 
 if __name__ == "__main__":
     for make in EXAMPLES:
         (GOLDEN / f"{make.__name__}.md").write_text(render_markdown(make()), encoding="utf-8")
     (GOLDEN / "red.txt").write_text(render_summary(red()) + "\n", encoding="utf-8")
+    for folder in REAL:
+        (folder / "report.md").write_text(render_markdown(stored_in(folder)), encoding="utf-8")

@@ -1,6 +1,7 @@
 """report.md: golden files, and what GitHub's parser makes of it.
 
-After an intended change, rewrite the golden files with `python -m tests.bot.render.examples`.
+After an intended change, rewrite the golden files and reports/examples with
+`python -m tests.bot.render.examples`.
 """
 
 import re
@@ -73,6 +74,12 @@ def everywhere(name):
 def test_reports_match_their_golden_files(make):
     golden = examples.GOLDEN / f"{make.__name__}.md"
     assert render_markdown(make()) == golden.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("folder", examples.REAL, ids=lambda folder: folder.name)
+def test_each_real_example_is_what_its_stored_report_renders_as(folder):
+    shown = (folder / "report.md").read_text(encoding="utf-8")
+    assert render_markdown(examples.stored_in(folder)) == shown
 
 
 def test_the_summary_matches_its_golden_file():
