@@ -6,9 +6,10 @@ import numpy as np
 
 from perfgate_engine.compiler import Executable, load_plan
 from perfgate_engine.fingerprint import fingerprint_of
+from perfgate_engine.finite import not_finite
 from perfgate_engine.frontend.feeds import Feeds, Outputs, check_feeds
 from perfgate_engine.frontend.host import read_outputs
-from perfgate_engine.ir.types import Array, is_float
+from perfgate_engine.ir.types import Array
 from perfgate_engine.specialise import PlannedStage, Route, Specialiser, blaming_feeds, summarise
 from perfgate_engine.summary import Fingerprint, PlanSummary, StepTime
 
@@ -66,11 +67,11 @@ class Instance:
             self.launch()
         outputs = self._read()
         if any(planned.plan.narrowed for planned in self._route):
-            not_finite = _not_finite(outputs)
-            if not_finite - self._not_finite:
+            found = not_finite(outputs)
+            if found - self._not_finite:
                 outputs = self._run_in_doubt()
-                not_finite = _not_finite(outputs)
-            self._not_finite = not_finite
+                found = not_finite(outputs)
+            self._not_finite = found
         return outputs
 
     def profile(self) -> tuple[StepTime, ...]:
@@ -165,12 +166,3 @@ class Instance:
         kept = {*self._route, *self._specialiser.remembered()}
         for planned in [planned for planned in self._executables if planned not in kept]:
             self._executables.pop(planned).close()
-
-
-def _not_finite(outputs: Outputs) -> set[str]:
-    return {
-        name
-        for name, value in outputs.items()
-        for x in ([value] if isinstance(value, np.ndarray) else value or [])
-        if is_float(x.dtype) and not np.isfinite(x).all()
-    }
