@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from perfgate_engine.ir.evaluate import evaluate
-from perfgate_engine.ir.types import FLOAT32, Array
+from perfgate_engine.ir.graph import Node
+from perfgate_engine.ir.types import FLOAT32, Array, compute_dtype
 from perfgate_engine.ops.linalg import MatMul
 from perfgate_engine.ops.window import Conv
 from perfgate_engine.plan.steps import Step
@@ -20,10 +21,16 @@ def run_step(step: Step, inputs: Sequence[Array], outputs: Sequence[Array]) -> N
     if step.tf32 and anchor and isinstance(anchor.op, Conv | MatMul):
         operands = (name for name, x in body.inputs.items() if x in anchor.inputs)
         feeds |= {name: _round_to_tf32(feeds[name]) for name in operands}
-    results = evaluate(body, feeds).values()
+    fits = len(outputs) == 1 and _can_hold(outputs[0], step.root)
+    results = evaluate(body, feeds, places={step.root: outputs[0]} if fits else {}).values()
     with np.errstate(all="ignore"):
         for output, result in zip(outputs, results, strict=True):
-            np.copyto(output, result, "unsafe")
+            if result is not output:
+                np.copyto(output, result, "unsafe")
+
+
+def _can_hold(array: Array, node: Node) -> bool:
+    return array.shape == node.shape and array.dtype == compute_dtype(node.dtype)
 
 
 def as_array(view: View, elements: Array) -> Array:

@@ -2,43 +2,65 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from perfgate_engine.ir.graph import Control, Graph, Node
-from perfgate_engine.ir.types import Array, compute_dtype, widen
+from perfgate_engine.ir.types import Array, DType, compute_dtype, widen
+
+
+class _Turn(NamedTuple):
+    node: Node
+    dtype: DType
+    spare: Node | None
+    """An input whose place may take the result."""
+    last_read: list[Node]
+
+
+_TURNS: WeakKeyDictionary[Graph, list[_Turn]] = WeakKeyDictionary()
+"""The cpu target evaluates a step's graph in every run."""
 
 
 def evaluate(
-    graph: Graph, feeds: Mapping[str, Array], look: Callable[[Node, Array], None] | None = None
+    graph: Graph,
+    feeds: Mapping[str, Array],
+    look: Callable[[Node, Array], None] | None = None,
+    places: Mapping[Node, Array] = {},
 ) -> dict[str, Array]:
     """The outputs in their compute types, which may share memory with the feeds.
 
-    `look` is shown each node's value, in bodies too.
+    `look` is shown each node's value, in bodies too. A node may make its value in its array among
+    `places`, which has its shape and compute type.
     """
     values = {node: widen(feeds[name]) for name, node in graph.inputs.items()}
-    unread = dict(graph.uses)
     with np.errstate(all="ignore"):
-        for node in graph.nodes:
+        for node, dtype, spare, last_read in _turns(graph):
             if node not in values:
                 inputs = [values[source] for source in node.inputs]
+                place = places.get(node, values[spare] if spare else None)
                 if isinstance(node.op, Control):
                     results = node.op.run(partial(evaluate, look=look), *inputs)
                     values[node] = np.fromiter(results, object)
-                elif spare := next((x for x in node.inputs if _is_spare(graph, x, node)), None):
-                    result = node.op.evaluate_over(values[spare], *inputs)
-                    values[node] = np.asarray(result, compute_dtype(node.dtype))
+                elif place is not None:
+                    values[node] = np.asarray(node.op.evaluate_over(place, *inputs), dtype)
                 else:
-                    values[node] = node.evaluate(*inputs)
+                    values[node] = np.asarray(node.op.evaluate(*inputs), dtype)
             if look:
                 look(node, values[node])
-            for source in node.inputs:
-                unread[source] -= 1
-                if not unread[source]:
-                    del values[source]
+            for source in last_read:
+                del values[source]
     return {name: values[node] for name, node in graph.outputs.items()}
 
 
-def _is_spare(graph: Graph, source: Node, reader: Node) -> bool:
-    """Whether the reader may put its result where this input is."""
-    return source.op.allocates and source.type == reader.type and graph.uses[source] == 1
+def _turns(graph: Graph) -> list[_Turn]:
+    if graph not in _TURNS:
+        _TURNS[graph] = [_turn(graph, node) for node in graph.nodes]
+    return _TURNS[graph]
+
+
+def _turn(graph: Graph, node: Node) -> _Turn:
+    last_read = [x for x in dict.fromkeys(node.inputs) if graph.readers[x][-1] is node]
+    spares = (x for x in last_read if x.op.allocates and x.type == node.type and graph.uses[x] == 1)
+    return _Turn(node, compute_dtype(node.dtype), next(spares, None), last_read)

@@ -36,7 +36,7 @@ class Op(ABC):
         return False
 
     def evaluate_over(self, spare: Array, *inputs: Array) -> Array:
-        """Like `evaluate`, but free to overwrite `spare`, an input that has the result's type."""
+        """Like `evaluate`, but free to overwrite `spare`, be it an input, of the result's type."""
         return self.evaluate(*inputs)
 
 

@@ -37,11 +37,12 @@ class Pointwise(Elementwise):
         return isinstance(self.numpy, np.ufunc)
 
     def evaluate_over(self, spare: Array, *inputs: Array) -> Array:
-        if self is MAX and inputs[1].size == 1 and spare is inputs[0] and spare.dtype.kind == "f":
+        if self is MAX and inputs[1].size == 1 and spare.dtype.kind == "f":
             # NumPy's loop for this is twice as fast as that of `maximum` with a scalar.
-            return np.clip(spare, inputs[1].item(), np.inf, out=spare)
-        in_place = self.allocates and len(inputs) == 2
-        return self.numpy(*inputs, out=spare) if in_place else self.evaluate(*inputs)
+            return inputs[0].clip(inputs[1].item(), np.inf, out=spare)
+        if not self.allocates:
+            return self.evaluate(*inputs)
+        return np.asarray(self.numpy(*inputs, out=spare, casting="unsafe"))
 
     def __repr__(self) -> str:
         return self.name
@@ -80,7 +81,11 @@ def _erf(x: Array) -> Any:
 
 
 def _gelu(x: Array) -> Any:
-    return 0.5 * x * (1 + _erf(x * 0.5**0.5))
+    y = _erf(x * 0.5**0.5)
+    y += 1
+    y *= 0.5
+    y *= x
+    return y
 
 
 def _gelu_tanh(x: Array) -> Any:

@@ -46,8 +46,8 @@ CHANGES = [
         ENCODER,
         replace(
             f"{SOURCE}/ops/pointwise.py",
-            "0.5 * x * (1 + _erf(x * 0.5**0.5))",
-            "x * (0.5 + 0.5 * _erf(x * 0.5**0.5))",
+            "    y += 1\n    y *= 0.5\n",
+            "    y *= 0.5\n    y += 0.5\n",
         ),
     ),
     harmless(
