@@ -106,13 +106,14 @@ FAULTS = {
         operators=("AveragePool",),
     ),
     "residual-dropped": Planted(
-        # A sum that overwrites one of two whole tensors leaves the other out.
+        # A sum that may overwrite one of two whole tensors leaves the other out.
         edit=Edit(
-            "ops/pointwise.py",
-            "        if self is MAX and inputs[1].size == 1",
-            "        if self is ADD and inputs[0].shape == inputs[1].shape != spare.shape[:2]:\n"
-            "            return spare\n"
-            "        if self is MAX and inputs[1].size == 1",
+            "ir/evaluate.py",
+            "                if isinstance(node.op, Control):",
+            "                is_sum = spare and str(node.op) == 'add'\n"
+            "                if is_sum and inputs[0].shape == inputs[1].shape != node.shape[:2]:\n"
+            "                    values[node] = values[spare]\n"
+            "                elif isinstance(node.op, Control):",
         ),
         cpu=_model("resnet50-opset9"),
         operators=("Sum",),
