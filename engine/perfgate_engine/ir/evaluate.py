@@ -8,12 +8,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from perfgate_engine.ir.graph import Control, Graph, Node
-from perfgate_engine.ir.types import Array, DType, compute_dtype, widen
+from perfgate_engine.ir.types import Array, widen
 
 
 class _Turn(NamedTuple):
     node: Node
-    dtype: DType
     spare: Node | None
     """An input whose place may take the result."""
     last_read: list[Node]
@@ -36,7 +35,7 @@ def evaluate(
     """
     values = {node: widen(feeds[name]) for name, node in graph.inputs.items()}
     with np.errstate(all="ignore"):
-        for node, dtype, spare, last_read in _turns(graph):
+        for node, spare, last_read in _turns(graph):
             if node not in values:
                 inputs = [values[source] for source in node.inputs]
                 place = places.get(node, values[spare] if spare else None)
@@ -44,9 +43,9 @@ def evaluate(
                     results = node.op.run(partial(evaluate, look=look), *inputs)
                     values[node] = np.fromiter(results, object)
                 elif place is not None:
-                    values[node] = np.asarray(node.op.evaluate_over(place, *inputs), dtype)
+                    values[node] = np.asarray(node.op.evaluate_over(place, *inputs), place.dtype)
                 else:
-                    values[node] = np.asarray(node.op.evaluate(*inputs), dtype)
+                    values[node] = node.evaluate(*inputs)
             if look:
                 look(node, values[node])
             for source in last_read:
@@ -63,4 +62,4 @@ def _turns(graph: Graph) -> list[_Turn]:
 def _turn(graph: Graph, node: Node) -> _Turn:
     last_read = [x for x in dict.fromkeys(node.inputs) if graph.readers[x][-1] is node]
     spares = (x for x in last_read if x.op.allocates and x.type == node.type and graph.uses[x] == 1)
-    return _Turn(node, compute_dtype(node.dtype), next(spares, None), last_read)
+    return _Turn(node, next(spares, None), last_read)
