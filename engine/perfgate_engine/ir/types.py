@@ -29,6 +29,9 @@ HALVES = (FLOAT16, BFLOAT16)
 BYTES = (INT8, UINT8, FLOAT8)
 """The 8-bit types that tensor cores multiply."""
 
+LOWEST = float(np.finfo(FLOAT32).min)
+"""The lowest finite float32, which masks fill scores with."""
+
 
 @dataclass(frozen=True, slots=True)
 class TensorType:

@@ -16,7 +16,7 @@ import numpy as np
 
 from perfgate_engine.ir.evaluate import evaluate
 from perfgate_engine.ir.graph import Graph, Node
-from perfgate_engine.ir.types import FLOAT32, INT32, INT64, Array, without_repeats
+from perfgate_engine.ir.types import FLOAT32, INT32, INT64, LOWEST, Array, without_repeats
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.linalg import SPAN_BITS, Attention, Band
 from perfgate_engine.passes.compact_mask import MAX_MASK_STEPS
@@ -29,8 +29,6 @@ MIN_SPANNED_KEYS = 256
 
 MAX_EXAMINED = 1 << 26
 """A larger mask would take too much of the host's memory, and is treated as data."""
-
-LOWEST = float(np.finfo(FLOAT32).min)
 
 
 def bound_mask(graph: Graph, finds_spans: bool) -> Graph:

@@ -17,7 +17,7 @@ from functools import reduce
 import numpy as np
 
 from perfgate_engine.ir.graph import Node
-from perfgate_engine.ir.types import FLOAT32, Shape
+from perfgate_engine.ir.types import FLOAT32, LOWEST, Shape
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.linalg import Attention, MatMul
 from perfgate_engine.ops.movement import Reindex, Reshape
@@ -177,7 +177,7 @@ def _selected(
         return None
     known = condition.value
     if is_mild and (known is None or not (known == is_kept).any(-1).all()):
-        fill = b.constant(np.finfo(FLOAT32).min, FLOAT32)
+        fill = b.constant(LOWEST, FLOAT32)
     kept = b.cast(_total(b, scores.biases), fill.dtype) if scores.biases else 0
     bias = b.where(condition, *((kept, fill) if is_kept else (fill, kept)))
     return replace(scores, biases=(bias,), is_closed=is_mild)

@@ -71,9 +71,9 @@ def all_of(b: Context, conditions: list[Node]) -> Node:
     return reduce(partial(b.map, pw.AND), conditions)
 
 
-def check_pair(what: str, first: Node | None, second: Node | None) -> None:
-    if bool(first) != bool(second):
-        raise ValueError(f"{what} must be given together")
+def check_past_pair(keys: Node | None, values: Node | None) -> None:
+    if bool(keys) != bool(values):
+        raise ValueError("past keys and values must be given together")
 
 
 @converts("Attention", since=23)
@@ -100,7 +100,7 @@ def attention(
     require("qk_matmul_output_mode", qk_matmul_output_mode, 0, 1, 2, 3)
     require("is_causal", is_causal, 0, 1)
     require("a scale that is not positive", scale is not None and scale <= 0, False)
-    check_pair("past keys and values", past_key, past_value)
+    check_past_pair(past_key, past_value)
     is_flat = q.rank == 3
     if is_flat:
         q, k, v = map(partial(split_heads, b), (q, k, v), (q_num_heads, kv_num_heads, kv_num_heads))

@@ -13,7 +13,7 @@ from perfgate_engine.frontend.converters.attention import (
     as_bias,
     before_length,
     capped,
-    check_pair,
+    check_past_pair,
     join_heads,
     raw_scores,
     rotate,
@@ -23,16 +23,13 @@ from perfgate_engine.frontend.converters.attention import (
 )
 from perfgate_engine.frontend.registry import MICROSOFT, converts, refuse_attributes, require
 from perfgate_engine.ir.graph import Node
-from perfgate_engine.ir.types import FLOAT32, INT64
+from perfgate_engine.ir.types import FLOAT32, INT64, LOWEST
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.indexing import Append, is_worth_appending
 from perfgate_engine.ops.movement import GatherElements
 
 MASK_FILTER_VALUE = -10000.0
 """The operators' default for what a masked score is lowered by."""
-
-LOWEST = float(np.finfo(FLOAT32).min)
-"""What ONNX Runtime lowers the score of a later key by, in place of that."""
 
 
 @converts("MultiHeadAttention", domain=MICROSOFT)
@@ -67,7 +64,7 @@ def multi_head_attention(
 
 
 def _check_past(b: Context, keys: Node | None, values: Node | None) -> None:
-    check_pair("past keys and values", keys, values)
+    check_past_pair(keys, values)
     # ONNX Runtime then ignores the past on a CPU, against the operators' texts.
     require("a past without the present outputs", bool(keys) and b.output_count < 3, False)
 
@@ -96,7 +93,7 @@ def _attend(
         scores = b.add(scores, b.cast(bias, scores.dtype))
     masks = [as_bias(b, _allowed(b, mask, scores), scores, fill)] if mask else []
     if is_causal and (bias or (mask and fill <= LOWEST)):
-        # A query's own keys may lie as low as the later ones, and then it attends to both.
+        # ONNX Runtime lowers later keys by LOWEST. Where a query's own lie as low, it sees both.
         later = b.cast(b.constant(LOWEST, FLOAT32), scores.dtype)
         masks = [b.where(_earlier(b, scores, past), masks[0] if masks else 0, later)]
     elif is_causal:
