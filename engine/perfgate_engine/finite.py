@@ -17,7 +17,7 @@ def not_finite(outputs: Outputs) -> set[str]:
 
 
 def _is_finite(x: Array) -> bool:
-    """NumPy tests 16-bit floats one by one, and finds the largest integer 30 times as fast.
+    """NumPy tests 16-bit floats one by one, and finds the largest integer 20 times as fast.
 
     As signed integers, positive infinities and NaNs are the largest. As unsigned, the negative are.
     """
