@@ -1,5 +1,6 @@
 """A plan's buffers in device memory."""
 
+from functools import cache
 from itertools import accumulate
 
 import numpy as np
@@ -18,6 +19,15 @@ STAGED_ELEMENTS = 1 << 22
 """Weights are narrowed in pieces, so that loading needs little more memory than running."""
 
 
+class _Lines:
+    """How a view that is packed, or a section of a packed one, is copied to or from the host."""
+
+    def __init__(self, view: View) -> None:
+        lines, self.order = view.as_lines(), view.order
+        self.shape, self.pitch = lines.shape, lines.strides[0] * view.dtype.itemsize
+        self.on_host = View(view.buffer, view.shape, packed_strides(view.shape, self.order))
+
+
 class Buffers:
     """One allocation for the arena with room to shift it, inputs and outputs; one for weights."""
 
@@ -31,6 +41,8 @@ class Buffers:
                 self._offsets[buffer], end = end, end + aligned(buffer.nbytes)
         self._memory = Memory(end)
         self._weights = weights.load(plan.buffers, lambda new: self._upload(new, modules))
+        # Working them out takes as long as a small copy.
+        self._lines = cache(_Lines)
 
     def shift_arena(self, shift: int) -> None:
         """Move it, between runs, to `shift` bytes from the start. Its addresses change."""
@@ -40,16 +52,15 @@ class Buffers:
         return self.start(view.buffer) + view.offset * view.dtype.itemsize
 
     def write(self, view: View, array: Array) -> None:
-        """All views that the host writes or reads are packed, or sections of packed ones."""
-        lines, elements = view.as_lines(), np.asarray(array, view.dtype).transpose(view.order)
-        self._device.upload(self.address(view), elements.reshape(lines.shape), _pitch(lines))
+        lines = self._lines(view)
+        elements = np.asarray(array, view.dtype).transpose(lines.order).reshape(lines.shape)
+        self._device.upload(self.address(view), elements, lines.pitch)
 
     def read(self, view: View) -> Array:
-        lines = view.as_lines()
+        lines = self._lines(view)
         elements = np.empty(lines.shape, view.dtype)
-        self._device.download(self.address(view), elements, _pitch(lines))
-        strides = packed_strides(view.shape, view.order)
-        return as_array(View(view.buffer, view.shape, strides), elements)
+        self._device.download(self.address(view), elements, lines.pitch)
+        return as_array(lines.on_host, elements)
 
     def read_any(self, view: View) -> Array:
         """Whatever its strides, at the price of copying its whole buffer."""
@@ -94,7 +105,3 @@ class Buffers:
             self._device.upload(staging.address, piece)
             to = start + first * buffer.dtype.itemsize
             narrow([staging.address, to, piece.size, width, len(lines)])
-
-
-def _pitch(lines: View) -> int:
-    return lines.strides[0] * lines.dtype.itemsize
