@@ -1,7 +1,9 @@
 """PyTorch as the engine's peer on a GPU, and the card's own ceilings."""
 
 import copy
+import os
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,6 +15,10 @@ from benchmarks.timing import Contender, race
 from perfgate_engine.ir.types import Array
 
 DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
+
+# Inductor's workers compile with torch's ptxas, whose version is part of Triton's cache key. With
+# Triton's own, this process would compile each of max-autotune's candidates again, one by one.
+os.environ.setdefault("TRITON_PTXAS_PATH", str(Path(torch.__file__).parent / "bin/ptxas"))
 
 
 def on_gpu(module: Any, feeds: Mapping[str, Array], precision: str) -> tuple[Any, list[Any]]:
