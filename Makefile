@@ -4,6 +4,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 IN_PARALLEL := --numprocesses auto --maxprocesses 8 --dist worksteal --quiet
+# The libraries make calls that fail as they probe the card.
+SANITIZE := compute-sanitizer --error-exitcode 1 --report-api-errors no --target-processes all
 
 # Without cached bytecode, every worker process compiles perfgate's source again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -11,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # The cuda extra is installed where an NVIDIA GPU answers.
 CUDA := $(shell nvidia-smi --list-gpus >/dev/null 2>&1 && echo .venv/has-cuda)
 
-.PHONY: run test test-gpu test-hub test-integration fuzz lint
+.PHONY: run test test-gpu test-gpu-sanitized test-hub test-integration fuzz lint
 
 run: .venv/has-core $(CUDA)
 	$(BIN)/perfgate check --suite quick --budget 100
@@ -21,6 +23,12 @@ test: .venv/has-dev $(CUDA)
 
 test-gpu: .venv/has-dev .venv/has-cuda
 	$(BIN)/pytest $(IN_PARALLEL) -m gpu
+
+# racecheck itself segfaults on one of the loops in test_control.py, which memcheck passes.
+test-gpu-sanitized: .venv/has-dev .venv/has-cuda
+	$(SANITIZE) --tool memcheck $(BIN)/pytest $(IN_PARALLEL) -m 'gpu and sanitized'
+	$(SANITIZE) --tool racecheck $(BIN)/pytest $(IN_PARALLEL) -m 'gpu and sanitized' \
+		--ignore tests/engine/frontend/test_control.py
 
 test-hub: .venv/has-dev
 	$(BIN)/pytest --quiet -m hub

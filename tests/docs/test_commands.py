@@ -21,8 +21,6 @@ NOT_RUN = {
     "make test": "runs this test",
     ".venv/bin/python -m tests.compatibility.surface": "would rewrite what a test compares with",
 }
-# The shell's own words, and a program that only wraps the command after its options.
-SCAFFOLDING = re.compile(r"for \w+ in .*; do$|done$|compute-sanitizer(?: --\S+ \S+)* ")
 
 
 def to_run(page):
@@ -30,7 +28,7 @@ def to_run(page):
 
 
 def needs_a_gpu(line):
-    return SCAFFOLDING.match(line) or re.search(r"-m gpu\b|^make test-gpu", line)
+    return re.search(r"-m gpu\b|^make test-gpu", line)
 
 
 def set_the_stage(project):
@@ -81,9 +79,8 @@ def test_a_test_follows_each_guide(page):
 @pytest.mark.parametrize("page", PAGES)
 def test_commands_that_are_not_run_name_real_options(page):
     excused = [line for line in read(page).commands if line not in to_run(page)]
-    commands = filter(None, (SCAFFOLDING.sub("", line) for line in excused))
     mentions = filter(usage.is_command, read(page).spans)
-    found = {each: usage.mistakes(each) for each in (*commands, *mentions)}
+    found = {each: usage.mistakes(each) for each in (*excused, *mentions)}
     assert {command: mistakes for command, mistakes in found.items() if mistakes} == {}
 
 

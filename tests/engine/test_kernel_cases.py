@@ -78,10 +78,10 @@ def test_nvrtc_compiles_the_kernels(build, precision):
 
 
 @pytest.mark.gpu
+@pytest.mark.sanitized
 @every_case
 @pytest.mark.parametrize("tuning", [Tuning.QUICK, Tuning.EXHAUSTIVE])
 def test_every_candidate_kernel_on_the_gpu(build, precision, tuning):
-    """No library runs here, so this is the test to run under compute-sanitizer."""
     from perfgate_engine.cuda.device import open_device
 
     few = replace(open_device().hardware, processors=2)

@@ -148,6 +148,7 @@ def test_every_candidate_kernel_under_emulation(name):
 
 
 @pytest.mark.gpu
+@pytest.mark.sanitized
 @pytest.mark.parametrize("name", CASES | SLOW_CASES)
 def test_every_candidate_kernel_of_quick_tuning_on_the_gpu(name):
     check((CASES | SLOW_CASES)[name], build=build_for_gpu)

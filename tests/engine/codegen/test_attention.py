@@ -186,6 +186,7 @@ def test_the_likeliest_kernel_fits_and_compiles_for_a_small_ampere(build):
 
 
 @pytest.mark.gpu
+@pytest.mark.sanitized
 @cases(CASES)
 @pytest.mark.parametrize(
     ("precision", "tuning"), [("bf16", Tuning.QUICK), ("fp16", Tuning.EXHAUSTIVE)]
@@ -210,6 +211,7 @@ def of_any_geometry(seed):
 
 
 @pytest.mark.gpu
+@pytest.mark.sanitized
 @pytest.mark.parametrize("seed", range(30))
 def test_any_geometry_on_the_gpu(seed):
     from perfgate_engine.cuda.device import open_device

@@ -18,7 +18,7 @@ on_both = pytest.mark.parametrize(
     "builder",
     [
         pytest.param(build_for_host, marks=pytest.mark.integration),
-        pytest.param(build_for_gpu, marks=pytest.mark.gpu),
+        pytest.param(build_for_gpu, marks=[pytest.mark.gpu, pytest.mark.sanitized]),
     ],
 )
 

@@ -101,6 +101,7 @@ def test_every_likely_team_under_emulation(name):
 
 
 @pytest.mark.gpu
+@pytest.mark.sanitized
 @pytest.mark.parametrize("tuning", [Tuning.QUICK, Tuning.EXHAUSTIVE])
 @pytest.mark.parametrize("processors", [4, 100])
 @pytest.mark.parametrize("name", ON_A_GPU)
@@ -144,6 +145,7 @@ def test_the_cells_between_products_under_emulation(name):
 
 
 @pytest.mark.gpu
+@pytest.mark.sanitized
 @pytest.mark.parametrize("name", LAYERS)
 def test_the_cells_between_products_on_the_gpu(name):
     check_cells(name, build_for_gpu)

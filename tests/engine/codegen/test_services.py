@@ -64,6 +64,7 @@ def test_in_a_comparison_equal_infinities_agree_and_so_do_two_nans(last, distanc
         *(pytest.param(build_for_gpu, dtype, marks=pytest.mark.gpu) for dtype in TYPES),
     ],
 )
+@pytest.mark.sanitized
 def test_a_spread_sums_the_finite_elements_and_counts_the_others(build, dtype):
     finite = np.random.default_rng(0).normal(size=BLOCKS * THREADS + 5).astype(dtype)
     x = np.insert(finite, [0, 777, len(finite)], [np.inf, np.nan, -np.inf])

@@ -13,7 +13,7 @@ from tests.engine.frontend.harness import (
     reference,
 )
 
-pytestmark = on_each_target
+pytestmark = [on_each_target, pytest.mark.sanitized]
 X = normal(*draws(1), 3, 4)
 
 

@@ -16,6 +16,7 @@ from tests.engine.frontend.harness import (
     reference,
 )
 
+pytestmark = pytest.mark.sanitized
 X = normal(*draws(1), 6, 4)
 SOME = [[0, 1, 1, 0, 1, 0], [1, 1, 1, 1, 1, 1], [0, 0, 0, 0, 0, 1]]
 NONE = [0, 0, 0, 0, 0, 0]

@@ -19,6 +19,7 @@ def plan_for(model, feeds, precision="fp32"):
 @pytest.mark.parametrize(
     "build", [build_for_host, pytest.param(build_for_gpu, marks=pytest.mark.gpu)]
 )
+@pytest.mark.sanitized
 def test_the_kernels_of_a_loop_and_its_branch(build):
     model, feeds = parse(UNTIL_LARGE), {"x": X * 9}
     outputs = emulate(plan_for(model, feeds), feeds, choose=lambda found: found[:1], build=build)
