@@ -47,6 +47,7 @@ def on_warpgroups(kernels):
     return [kernel for kernel in kernels if kernel.maps]
 
 
+@pytest.mark.integration
 @narrowest
 def test_every_candidate_kernel_under_emulation(build, precision):
     """Of those on warpgroups, which are slow to emulate, only the likeliest."""

@@ -135,6 +135,7 @@ def test_every_other_case_is_refused_as_unsupported(on_cpu):
     assert {case.name: error for error in errors for case in on_cpu[error]} == {}
 
 
+@pytest.mark.integration
 def test_nine_in_ten_passing_cases_need_no_host_step_on_a_gpu(on_cpu):
     def host_steps(case):
         return pe.dry_run(case.model, "cuda", feeds=feeds_of(case)).host_steps

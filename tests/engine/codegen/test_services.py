@@ -47,6 +47,7 @@ def test_a_piece_of_weights_is_rounded_and_transposed_into_its_columns(dtype):
     assert np.array_equal(turned[:, :300], piece.T.astype(dtype)) and not turned[:, 300:].any()
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(("last", "distance"), [(4, 1), (7, 10), (np.nan, np.nan)])
 def test_in_a_comparison_equal_infinities_agree_and_so_do_two_nans(last, distance):
     x, reference = np.float16([np.inf, np.nan, 2, last]), np.float16([np.inf, np.nan, 3, 4])
@@ -60,7 +61,7 @@ def test_in_a_comparison_equal_infinities_agree_and_so_do_two_nans(last, distanc
 @pytest.mark.parametrize(
     ("build", "dtype"),
     [
-        (build_for_host, FLOAT16),
+        pytest.param(build_for_host, FLOAT16, marks=pytest.mark.integration),
         *(pytest.param(build_for_gpu, dtype, marks=pytest.mark.gpu) for dtype in TYPES),
     ],
 )
