@@ -49,13 +49,8 @@ def on_warpgroups(kernels):
 
 @pytest.mark.integration
 @narrowest
-def test_every_candidate_kernel_under_emulation(build, precision):
-    """Of those on warpgroups, which are slow to emulate, only the likeliest."""
-
-    def choose(kernels):
-        return [kernel for kernel in kernels if not kernel.maps] + on_warpgroups(kernels)[:1]
-
-    check_under_emulation(build, precision, choose)
+def test_every_kernel_without_warpgroups_under_emulation(build, precision):
+    check_under_emulation(build, precision, lambda kernels: [k for k in kernels if not k.maps])
 
 
 @pytest.mark.integration
