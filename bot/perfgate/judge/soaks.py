@@ -8,8 +8,10 @@ from perfgate.records import CaseRun, Cost, CostChange, CostStatus, Rules, Soak
 
 # Growth must show in this many processes in a row. One without it settles the case.
 _TO_GATE = 3
-# An allocator may take a few more pages long after it has warmed up.
 _LEAST_LEAK_BYTES = 1 << 20
+# An allocator may take a few more pages long after it has warmed up. The least steady leak adds
+# more than this in each stretch.
+_STRAY_BYTES = _LEAST_LEAK_BYTES // 4
 _OVER_THE_BASES = 2
 
 
@@ -54,6 +56,15 @@ def wants_base_soaked(case: CaseRun, head_went_wrong: bool) -> bool:
     return bool(case.base and not case.base.soaks and is_due)
 
 
+def keeps_rising(held_bytes: Sequence[int]) -> bool:
+    """The first stretch is for warming up, and a single step up after it is no trend."""
+    return sum(is_rise(earlier, later) for earlier, later in pairwise(held_bytes[1:])) > 1
+
+
+def is_rise(earlier_bytes: int, later_bytes: int) -> bool:
+    return later_bytes - earlier_bytes > _STRAY_BYTES
+
+
 def _spans(soaks: Sequence[Soak]) -> dict[Cost, list[tuple[float, float]]]:
     """Each soak's early and late value."""
     return {
@@ -74,7 +85,5 @@ def _judge(
 
 
 def _memory(soak: Soak) -> tuple[float, float]:
-    """The first stretch is for warming up, and a single step up after it is no trend."""
-    held = soak.held_bytes[1:]
-    rises = sum(later > earlier for earlier, later in pairwise(held))
-    return (held[0], held[-1]) if rises > 1 else (0, 0)
+    held = soak.held_bytes
+    return (held[1], held[-1]) if keeps_rising(held) else (0, 0)

@@ -10,7 +10,7 @@ from statistics import median
 from perfgate.backends.protocol import Resident
 from perfgate.backends.start import loading
 from perfgate.judge import latency_ms
-from perfgate.judge.soaks import wants_another_soak, wants_base_soaked
+from perfgate.judge.soaks import is_rise, keeps_rising, wants_another_soak, wants_base_soaked
 from perfgate.judge.speed import is_identical
 from perfgate.judge.stalls import time_ratio
 from perfgate.measure.approach import Approach
@@ -57,14 +57,17 @@ class Soaker:
     ) -> None:
         self._crew, self._recorder = crew, recorder
         self._approach, self._checker = approach, checker
-        self._is_suspect = self._has_begun = self._has_grown = False
+        self._is_suspect = self._has_begun = self._has_grown = self._has_doubt = False
 
     @property
     def length(self) -> Span:
+        """Once one soak has gone on for its memory, all are as long, so that they compare."""
         if self._is_suspect:
-            return _WHILE_MEMORY_GROWS if self._has_grown else _IN_A_CHECK
-        seconds = self._approach.soak_s()
-        return Span(most_runs=math.ceil(_CALLS_PER_SECOND * seconds), most_s=seconds)
+            span = _WHILE_MEMORY_GROWS if self._has_grown else _IN_A_CHECK
+        else:
+            seconds = self._approach.soak_s()
+            span = Span(most_runs=math.ceil(_CALLS_PER_SECOND * seconds), most_s=seconds)
+        return span.times(2) if self._has_doubt else span
 
     def suspect(self) -> None:
         self._is_suspect = self._approach.weighs_costs()
@@ -117,9 +120,7 @@ class Soaker:
                 fresh, aged = self._beside_a_fresh_one(worker)
                 fresh_ms = latency_ms([fresh])
                 aged_ms = fresh_ms * time_ratio(aged.latencies_ms, fresh.latencies_ms)
-        # The least of a stretch leaves out garbage that was still to be collected.
-        least = tuple(int(min(stretch)) for stretch in _stretches(held))
-        soak = Soak(calls=calls, held_bytes=least, fresh_ms=fresh_ms, aged_ms=aged_ms)
+        soak = Soak(calls=calls, held_bytes=_least(held), fresh_ms=fresh_ms, aged_ms=aged_ms)
         self._recorder.add_soak(subject.role, soak)
 
     def _age(self, worker: Resident) -> tuple[int, list[float], list[float]]:
@@ -136,8 +137,9 @@ class Soaker:
             held.append(worker.held_bytes())
             calls, spent_s = calls + count, spent_s + count * last_ms / 1e3
             if len(held) >= MIN_BURSTS and self.length.is_over(calls, spent_s):
-                # Once one soak has gone on for its memory, all are as long, so that they compare.
                 self._has_grown |= _looks_leaky(held)
+                if self._has_grown and self.length.is_over(calls, spent_s):
+                    self._has_doubt |= _ends_against_its_trend(held)
         return calls, latencies, held
 
     def _most_in_burst(self) -> int:
@@ -155,6 +157,17 @@ class Soaker:
 def _looks_leaky(held: list[float]) -> bool:
     warm = held[len(held) // _STRETCHES :]
     return max(warm) - min(warm) > _LOOKS_LEAKED_BYTES
+
+
+def _ends_against_its_trend(held: list[float]) -> bool:
+    """A cache may have filled or a leak paused, or growth may have begun late. More calls tell."""
+    last = _least(_stretches(held)[-1])
+    return keeps_rising(_least(held)) != is_rise(min(last), last[-1])
+
+
+def _least(held: list[float]) -> tuple[int, ...]:
+    """The least of each stretch leaves out garbage that was still to be collected."""
+    return tuple(int(min(stretch)) for stretch in _stretches(held) if stretch)
 
 
 def _stretches(values: list[float]) -> list[list[float]]:

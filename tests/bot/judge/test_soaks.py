@@ -1,6 +1,7 @@
 """What a soak must show before a sweep fails."""
 
 from dataclasses import replace
+from itertools import accumulate
 
 import pytest
 
@@ -55,6 +56,40 @@ def test_growth_fails_once_three_processes_have_shown_it(growing, cost):
 def test_what_is_no_trend_or_does_not_repeat_is_settled(soaks):
     assert judge_soaks(soaked(*soaks), RULES) == ()
     assert not wants_another_soak(soaked(*soaks))
+
+
+def rising(rises_kib):
+    """Three soaks whose last three parts each hold so much more than the one before."""
+    held_mib = accumulate((kib / 1024 for kib in rises_kib), initial=100)
+    return soaked(*[soak((90, *held_mib))] * 3)
+
+
+@pytest.mark.parametrize(
+    "rises_kib",
+    [(8104, 4, 0), (8104, 0, 4), (8104, 132, 16), (12, 65536, 8), (4, 0, 65536)],
+    ids=str,
+)
+def test_stray_pages_do_not_make_one_step_a_trend(rises_kib):
+    assert judge_soaks(rising(rises_kib), RULES) == ()
+
+
+LEAKS = {
+    "just past the limit": (344, 344, 344),
+    "that starts late": (0, 400, 800),
+    "behind a cache": (24000, 400, 400),
+    "that slows and goes on": (1850, 1420, 1200),
+    "in a card's pages, with a pause last": (2060, 2048, 0),
+    "in a card's pages, with a pause between": (2060, 0, 2048),
+    "in an arena that doubles": (16384, 32768, 0),
+}
+
+
+@pytest.mark.parametrize("leak", LEAKS)
+def test_two_real_rises_are_a_leak(leak):
+    (change,) = judge_soaks(rising(LEAKS[leak]), RULES)
+
+    assert (change.cost, change.status) == ("soak_memory", "exceeded")
+    assert change.head - change.base == 1024 * sum(LEAKS[leak])
 
 
 def test_the_zoo_can_allow_growth():
