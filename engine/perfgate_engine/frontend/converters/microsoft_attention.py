@@ -211,14 +211,23 @@ def group_query_attention(
     *,
     num_heads: int,
     kv_num_heads: int,
+    causal: int = 1,
     do_rotary: int = 0,
+    k_quant_type: str = "NONE",
     local_window_size: int = -1,
+    qk_norm_epsilon: float = 1e-6,  # For two inputs that are refused.
     qk_output: int = 0,
     rotary_interleaved: int = 0,
     scale: float | None = None,
+    sliding_window_cache: int = 0,
     smooth_softmax: int = 0,
     softcap: float = 0.0,
+    v_quant_type: str = "NONE",
 ) -> list[Node]:
+    require("causal", causal, 1)
+    require("k_quant_type", k_quant_type, "NONE")
+    require("v_quant_type", v_quant_type, "NONE")
+    require("sliding_window_cache", sliding_window_cache, 0)
     if not (last_positions and total_length):
         raise ValueError("its sequence lengths are missing")
     require("an empty local window", local_window_size == 0, False)

@@ -41,8 +41,10 @@ def matmul_n_bits(
     block_size: int,
     accuracy_level: int = 0,
     bits: int = 4,
+    weight_prepacked: int = 0,
 ) -> Node:
     require("bits", bits, 2, 4, 8)
+    require("weight_prepacked", weight_prepacked, 0)
     if group_indices:
         raise UnsupportedError("the input g_idx is not supported")
     blocks = -(-K // block_size)
