@@ -11,6 +11,7 @@ from perfgate_engine.frontend.feeds import Feeds, Outputs, check_feeds
 from perfgate_engine.frontend.host import read_outputs
 from perfgate_engine.ir.types import Array
 from perfgate_engine.plan.widths.survey import looks_wrong
+from perfgate_engine.rounding import is_too_far_off
 from perfgate_engine.specialise import PlannedStage, Route, Specialiser, blaming_feeds, summarise
 from perfgate_engine.summary import Fingerprint, PlanSummary, StepTime
 
@@ -160,14 +161,21 @@ class Instance:
                 self._executables[planned] = load_plan(
                     planned.plan, planned.options, feeds, weights
                 )
-            if not planned.plan.narrowed or (is_loaded and not self._doubts):
+            if not planned.narrows or (is_loaded and not self._doubts):
                 return planned
-            executable = self._executables[planned]
-            spoilt = _spoilt_results(executable) if self._doubts else {}
-            is_suspect = bool(spoilt) or looks_wrong(executable.survey())
-        if is_suspect and (wider := self._specialiser.widened(planned, feeds, spoilt)):
-            return self._write(wider, arrays)
-        return planned
+            wider = self._wider(planned, feeds)
+        return self._write(wider, arrays) if wider else planned
+
+    def _wider(self, planned: PlannedStage, feeds: dict[str, Array]) -> PlannedStage | None:
+        """A known cause comes first, since it widens less and is quicker to find."""
+        executable, specialiser = self._executables[planned], self._specialiser
+        spoilt = _spoilt_results(executable) if self._doubts else {}
+        is_suspect = bool(spoilt) or looks_wrong(executable.survey())
+        if is_suspect and (wider := specialiser.widened(planned, feeds, spoilt)):
+            return wider
+        if is_too_far_off(executable, planned.plan, planned.stage.graph, planned.options, feeds):
+            return specialiser.mended(planned, feeds)
+        return None
 
     def _keep_route(self) -> None:
         """Make this the newest route, and free the stages of those that have been forgotten."""

@@ -30,4 +30,5 @@ class Reason(StrEnum):
     QUIET = "it leads to a norm that scales up a row too small for fp16 on the loaded inputs"
     CANCELS = "it leads to a difference that cancels most of its terms on the loaded inputs"
     UNDEFINED = "its rounding may lead to an infinity or a NaN on the loaded inputs"
+    MAGNIFIED = "its rounding leaves an output too far from float32's on the loaded inputs"
     COARSE = "16 bits are too coarse for its use on the loaded inputs"

@@ -12,10 +12,12 @@ from perfgate_engine.frontend.model import Model, Operation
 from perfgate_engine.frontend.stages import Arrivals, Remainder, Stage, next_stage, whole
 from perfgate_engine.garbage import collection_paused
 from perfgate_engine.ir.evaluate import evaluate
-from perfgate_engine.ir.types import Array, TensorType
+from perfgate_engine.ir.types import HALVES, Array, TensorType
 from perfgate_engine.options import Options
 from perfgate_engine.plan.steps import Plan
 from perfgate_engine.plan.weights import SharedWeights
+from perfgate_engine.reasons import Reason
+from perfgate_engine.rounding import magnified_nodes
 from perfgate_engine.summary import PlanSummary, StepSummary, WideValues
 
 MAX_ROUTES = 8
@@ -28,6 +30,11 @@ class PlannedStage:
     stage: Stage
     plan: Plan
     options: Options
+
+    @property
+    def narrows(self) -> bool:
+        """Whether it may hold float32 values in 16 bits, be they only constants."""
+        return self.options.precision.storage in HALVES
 
     @property
     def host_steps(self) -> list[StepSummary]:
@@ -92,11 +99,13 @@ class Specialiser:
         """
         with blaming_feeds():
             found = unfit_nodes(planned.stage.graph, planned.options, feeds, results)
-        if not found:
-            return None
-        self.options = replace(self.options, found_wide={**found, **self.options.found_wide})
-        self._routes = tuple(route for route in self._routes if planned not in route)
-        return self._plan(planned.start, planned.stage)
+        return self._keeping_wide(planned, found)
+
+    def mended(self, planned: PlannedStage, feeds: Mapping[str, Array]) -> PlannedStage | None:
+        """The stage planned anew, if an output is too far from float32's for whatever cause."""
+        with blaming_feeds():
+            found = magnified_nodes(planned.stage.graph, planned.options, feeds)
+        return self._keeping_wide(planned, found)
 
     def rehearse(self, feeds: Mapping[str, Array], examines: bool = False) -> Route:
         """The route for these feeds. All stages but the last are evaluated, without a device.
@@ -105,9 +114,10 @@ class Specialiser:
         """
 
         def settled(planned: PlannedStage) -> PlannedStage:
-            if not (examines and planned.plan.narrowed):
+            if not (examines and planned.narrows):
                 return planned
-            wider = self.widened(planned, planned.stage.feeds(arrays))
+            given = planned.stage.feeds(arrays)
+            wider = self.widened(planned, given) or self.mended(planned, given)
             return settled(wider) if wider else planned
 
         arrays = dict(feeds)
@@ -126,6 +136,15 @@ class Specialiser:
 
     def remembered(self) -> list[PlannedStage]:
         return [planned for route in self._routes for planned in route]
+
+    def _keeping_wide(
+        self, planned: PlannedStage, found: Mapping[str, Reason]
+    ) -> PlannedStage | None:
+        if not found:
+            return None
+        self.options = replace(self.options, found_wide={**found, **self.options.found_wide})
+        self._routes = tuple(route for route in self._routes if planned not in route)
+        return self._plan(planned.start, planned.stage)
 
     def _find(
         self,

@@ -22,6 +22,11 @@ def spread_kernel(dtype: DType) -> Kernel:
     return _service("spread", dtype)
 
 
+def jitter_kernel(dtype: DType) -> Kernel:
+    """(x), of a 16-bit type."""
+    return _service("jitter", dtype)
+
+
 def condition_kernel() -> Kernel:
     """(a conditional node's handle, flag, the value for which its body runs), and no count."""
     return Kernel(template("condition"), 1, 1)

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from perfgate_engine.codegen.services import spread_kernel
+from perfgate_engine.codegen.services import jitter_kernel, spread_kernel
 from perfgate_engine.cpu.step import run_step
 from perfgate_engine.cuda.bench import GpuBench, Workspace
 from perfgate_engine.cuda.buffers import Buffers
@@ -205,6 +205,15 @@ class CudaExecutable:
             quiet += [has_quiet_row(narrowed, self._buffers.read_any) for narrowed in due]
         found = zip(measured, spreads.take(), quiet, strict=True)
         return [(x, replace(spread, has_quiet_row=is_quiet)) for x, spread, is_quiet in found]
+
+    @exclusive
+    def jitter(self) -> None:
+        run = self._trace()
+        for number, due in zip(run, self._plan.looks(run), strict=True):
+            self._works[number]()
+            for buffer in (x.buffer for x in due if x.buffer.dtype in HALVES):
+                kernel = self._modules.load(jitter_kernel(buffer.dtype))
+                kernel([self._buffers.start(buffer), buffer.size])
 
     @exclusive
     def profile(self) -> tuple[StepTime, ...]:

@@ -9,6 +9,7 @@ from perfgate_engine.codegen.services import (
     BLOCKS,
     THREADS,
     compare_kernel,
+    jitter_kernel,
     narrow_kernel,
     spread_kernel,
 )
@@ -27,7 +28,8 @@ each_type = pytest.mark.parametrize("dtype", TYPES, ids=str)
 
 @each_type
 def test_nvrtc_compiles_them(dtype):
-    for kernel in spread_kernel(dtype), compare_kernel(dtype), narrow_kernel(FLOAT32, dtype):
+    kernels = spread_kernel(dtype), compare_kernel(dtype), narrow_kernel(FLOAT32, dtype)
+    for kernel in *kernels, *[jitter_kernel(dtype)] * (dtype != FLOAT32):
         assert compile_source(kernel.source(), 80).startswith(b"\x7fELF")
 
 
@@ -76,6 +78,26 @@ def test_a_spread_sums_the_finite_elements_and_counts_the_others(build, dtype):
     wide = finite.astype(FLOAT64)
     assert sums[:, 0].max() == np.abs(wide).max()
     assert sums[:, 1:].sum(0) == pytest.approx([wide.sum(), wide @ wide, 3])
+
+
+@pytest.mark.parametrize("dtype", [FLOAT16, BFLOAT16], ids=str)
+@pytest.mark.parametrize(
+    "build",
+    [
+        pytest.param(build_for_host, marks=pytest.mark.integration),
+        pytest.param(build_for_gpu, marks=pytest.mark.gpu),
+    ],
+)
+@pytest.mark.sanitized
+def test_a_jitter_flips_half_of_the_last_bits_but_none_of_zeros_and_infinities(build, dtype):
+    x = np.resize([1, 0, -2.5, np.inf, -0.0, np.nan], (BLOCKS * THREADS // 5, 6)).astype(dtype)
+    before = x.view(np.uint16).copy()
+
+    call(jitter_kernel(dtype), [x], [x.size], build)
+
+    flips = x.view(np.uint16) ^ before
+    assert flips.max() == 1
+    assert flips.mean(0) == pytest.approx([0.5, 0, 0.5, 0, 0, 0], rel=0.05)
 
 
 @pytest.mark.gpu

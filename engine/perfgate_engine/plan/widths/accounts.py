@@ -4,15 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from perfgate_engine.ir.graph import Graph, Input, Node, upstream
+from perfgate_engine.ir.graph import Graph, Input, Node, origins_of, upstream
 from perfgate_engine.ir.types import FLOAT16, FLOAT32, HALVES, DType
 from perfgate_engine.ops.control import Outcome
+from perfgate_engine.ops.linalg import MatMul
+from perfgate_engine.ops.window import Conv
 from perfgate_engine.plan.steps import Narrowed, Step
 from perfgate_engine.plan.views import Buffer, View
 from perfgate_engine.plan.widths.analysis import Widths
 from perfgate_engine.plan.widths.magnifiers import hides_a_difference, is_difference
 from perfgate_engine.plan.widths.needs import Need, Product
 from perfgate_engine.plan.widths.quiet import Norms, RowPeaks
+from perfgate_engine.plan.widths.ranges import Movement
 from perfgate_engine.reasons import Reason
 from perfgate_engine.summary import WideValues
 
@@ -126,9 +129,14 @@ def kept_wide(graph: Graph, places: Places, widths: Widths) -> tuple[WideValues,
     given = {view.buffer for node, view in places if node in fixed}
     held = {node for node, view in places if view.dtype == FLOAT32 and view.buffer not in given}
     names: defaultdict[Reason, dict[str, None]] = defaultdict(dict)
+    # A pad before a product, or work that was moved into its kernel, bears its name too.
+    products = (x for x in graph.nodes if isinstance(x.op, Conv | MatMul))
+    narrow = set(origins_of(filter(widths.narrows, products)))
     for node in graph.nodes:
+        own = [name for name in node.origins if name not in narrow]
+        own = own if own or isinstance(node.op, Movement) else [*node.origins]
         constants = [source for source in node.inputs if source.value is not None]
         for value in (node, *constants):
             if value in widths.wide and (value in held or isinstance(value.op, Product)):
-                names[widths.wide[value]].update(dict.fromkeys(node.origins))
+                names[widths.wide[value]].update(dict.fromkeys(own))
     return tuple(WideValues(str(reason), tuple(nodes)) for reason, nodes in names.items() if nodes)
