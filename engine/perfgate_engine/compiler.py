@@ -48,9 +48,6 @@ class Executable(Protocol):
     def survey(self) -> list[tuple[Narrowed, Spread]]:
         """Run the plan, and measure each narrowed buffer that it writes."""
 
-    def jitter(self) -> None:
-        """Run the plan, with half of what it stores in 16 bits changed in the last bit."""
-
     def profile(self) -> tuple[StepTime, ...]:
         """Run the plan and time each step."""
 

@@ -7,6 +7,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -38,19 +39,27 @@ _Choice = ArgReduce | Places | Quantise | Suppress | TopIndices
 """A rounding may change what these choose, and all that follows then differs by right."""
 
 
+@runtime_checkable
+class _Jitters(Protocol):
+    """An executable that is so much quicker than the host that an estimate pays."""
+
+    def jitter(self) -> None:
+        """Run the plan, with half of what it stores in 16 bits moved to a neighbouring number."""
+
+
 def is_too_far_off(
     executable: Executable, plan: Plan, graph: Graph, options: Options, feeds: Arrays
 ) -> bool:
     """Whether an output of the run that has just ended is over the limit.
 
-    The host computes a large model only if the outputs move when its 16-bit values are jittered.
+    The host computes a GPU's large model only if a jitter moves its outputs by as much.
     """
     limit, names = LIMITS[options.precision], _steady_outputs(graph)
     if not names:
         return False
     try:
         results = _outputs(executable)
-        if not _is_small(plan):
+        if isinstance(executable, _Jitters) and not _is_small(plan):
             executable.jitter()
             if _error(_outputs(executable), results, names) <= limit:
                 return False

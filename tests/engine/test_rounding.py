@@ -8,11 +8,12 @@ import pytest
 
 import perfgate_engine as pe
 from perfgate.judge.rules import L2_LIMITS
-from perfgate_engine import rounding
+from perfgate_engine import compiler, rounding
 from perfgate_engine.reasons import Reason
 from perfgate_engine.specialise import Specialiser
 from tests.engine.frontend.harness import on_each_target, reference
 from tests.engine.hard_in_16_bits import LOWEST, built, unit_rows
+from tests.engine.jitter import JitteringExecutable
 from tests.engine.test_widths import halves, reasons
 
 SOBEL = np.outer([1, 2, 1], [1, 0, -1])[None, None]
@@ -113,8 +114,9 @@ MAGNIFYING = [
 
 @pytest.fixture
 def large(monkeypatch):
-    """No model counts as small."""
+    """No model counts as small, and the CPU estimates as a GPU does."""
     monkeypatch.setattr(rounding, "SMALL_BYTES", -1)
+    monkeypatch.setattr(compiler, "CpuExecutable", JitteringExecutable)
 
 
 def assert_is_mended(build, target, precision):

@@ -23,7 +23,7 @@ def spread_kernel(dtype: DType) -> Kernel:
 
 
 def jitter_kernel(dtype: DType) -> Kernel:
-    """(x), of a 16-bit type."""
+    """(x, count, seed), of a 16-bit type."""
     return _service("jitter", dtype)
 
 

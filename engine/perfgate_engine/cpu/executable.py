@@ -61,14 +61,12 @@ class CpuExecutable:
         return {name: array.copy() for name, array in self._inputs.items()}
 
     def survey(self) -> list[tuple[Narrowed, Spread]]:
-        return [(each, self._spread(each)) for each in self._run_with_stops()]
-
-    def jitter(self) -> None:
-        random = np.random.default_rng(0)
-        for narrowed in self._run_with_stops():
-            if (x := self._elements[narrowed.buffer]).dtype in HALVES:
-                flips = random.integers(0, 2, x.size, bool) & np.isfinite(x) & (x != 0)
-                x.view(np.uint16)[:] ^= flips
+        run = self._plan.course.trace(lambda number: run_step(*self._calls[number]), self._flag)
+        found = []
+        for number, due in zip(run, self._plan.looks(run), strict=True):
+            run_step(*self._calls[number])
+            found += [(each, self._spread(each)) for each in due]
+        return found
 
     def profile(self) -> tuple[StepTime, ...]:
         seconds = np.zeros((PROFILE_RUNS, len(self._calls)))
@@ -90,13 +88,6 @@ class CpuExecutable:
     def close(self) -> None:
         self._inputs, self._outputs, self._calls, self._elements = {}, {}, [], {}
         self._weights = {}
-
-    def _run_with_stops(self) -> Iterator[Narrowed]:
-        """Yields each narrowed buffer when it is complete."""
-        run = self._plan.course.trace(lambda number: run_step(*self._calls[number]), self._flag)
-        for number, due in zip(run, self._plan.looks(run), strict=True):
-            run_step(*self._calls[number])
-            yield from due
 
     def _spread(self, narrowed: Narrowed) -> Spread:
         elements = self._elements[narrowed.buffer]

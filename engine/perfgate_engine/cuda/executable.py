@@ -213,7 +213,7 @@ class CudaExecutable:
             self._works[number]()
             for buffer in (x.buffer for x in due if x.buffer.dtype in HALVES):
                 kernel = self._modules.load(jitter_kernel(buffer.dtype))
-                kernel([self._buffers.start(buffer), buffer.size])
+                kernel([self._buffers.start(buffer), buffer.size, number])
 
     @exclusive
     def profile(self) -> tuple[StepTime, ...]:

@@ -21,6 +21,7 @@ from perfgate_engine.specialise import Specialiser
 from tests.engine.emulator import build_for_gpu, build_for_host
 from tests.engine.graphs import options_for
 from tests.engine.hard_in_16_bits import Model
+from tests.engine.jitter import jitter
 
 TYPES = (FLOAT32, FLOAT16, BFLOAT16)
 each_type = pytest.mark.parametrize("dtype", TYPES, ids=str)
@@ -89,15 +90,18 @@ def test_a_spread_sums_the_finite_elements_and_counts_the_others(build, dtype):
     ],
 )
 @pytest.mark.sanitized
-def test_a_jitter_flips_half_of_the_last_bits_but_none_of_zeros_and_infinities(build, dtype):
-    x = np.resize([1, 0, -2.5, np.inf, -0.0, np.nan], (BLOCKS * THREADS // 5, 6)).astype(dtype)
-    before = x.view(np.uint16).copy()
+def test_a_jitter_moves_half_of_a_channel_one_way_but_no_zeros_or_infinities(build, dtype):
+    x = np.resize([1, -2.5, 0.3, 7, 0, np.inf, -0.0, np.nan], (BLOCKS * THREADS // 30, 32))
+    x = x.astype(dtype)
+    before, wanted = x.view(np.uint16).astype(int), x.copy()
 
-    call(jitter_kernel(dtype), [x], [x.size], build)
+    call(jitter_kernel(dtype), [x], [x.size, 5], build)
 
-    flips = x.view(np.uint16) ^ before
-    assert flips.max() == 1
-    assert flips.mean(0) == pytest.approx([0.5, 0, 0.5, 0, 0, 0], rel=0.05)
+    shifts = (x.view(np.uint16) - before).mean(0).reshape(4, 8)
+    assert abs(shifts[:, :4]) == pytest.approx(0.5, rel=0.1) and not shifts[:, 4:].any()
+    assert abs(shifts[:, :4].mean()) < 0.25
+    jitter(wanted.reshape(-1), 5)
+    assert wanted.tobytes() == x.tobytes()
 
 
 @pytest.mark.gpu
