@@ -30,6 +30,12 @@ LIMITS = {Precision.FP16: 2e-2, Precision.BF16: 6e-2}
 """Of an output's relative L2 error. Ordinary networks stay under a third and two thirds of them."""
 HEADROOM = 2
 """An output that was over its limit ends this far under it, since other inputs will differ."""
+LEAST_GAIN = 4
+"""Nothing is widened for an output unless float32 is this much nearer to it."""
+
+# Masks are at least this large, and this many times larger than what they leave.
+SMALLEST_MASK = 9e3
+MASK_GAP = 8
 
 # The host takes about a tenth of a second for a model of this size.
 SMALL_FLOPS = 1e9
@@ -61,13 +67,15 @@ def is_too_far_off(
         results = _outputs(executable)
         if isinstance(executable, _Jitters) and not _is_small(plan):
             executable.jitter()
-            if _error(_outputs(executable), results, names) <= limit:
+            # Zeros do not move, and may be all that an underflow has left.
+            has_vanished = any(results[x].size and not results[x].any() for x in names)
+            if _error(_outputs(executable), results, names) <= limit and not has_vanished:
                 return False
     except IndexError:
         # A run reports it, if it is the inputs' fault and not the jitter's.
         executable.write(feeds)
         return False
-    return _error(results, evaluate(graph, feeds), names) > limit
+    return _error(results, _in_float32(graph, names, feeds), names) > limit
 
 
 def magnified_nodes(graph: Graph, options: Options, feeds: Arrays) -> dict[str, Reason]:
@@ -94,11 +102,25 @@ def magnified_nodes(graph: Graph, options: Options, feeds: Arrays) -> dict[str, 
     if not steady:
         return {}
     results, wanted = run(()), run(before(steady))
-    wrong = [name for name in steady if _error(results, wanted, [name]) > limit]
+    errors = {name: _error(results, wanted, [name]) for name in steady}
+    if not (wrong := [name for name in steady if errors[name] > limit]):
+        return {}
+    # An output that should be zero is as much noise in float32.
+    again = _in_float32(graph, wrong, {name: _nudged(x) for name, x in feeds.items()})
+    wrong = [name for name in wrong if errors[name] > LEAST_GAIN * _error(again, wanted, [name])]
     names = before(wrong)
     end = bisect_left(range(len(names)), True, key=lambda n: mends(names[:n]))
     start = bisect_left(range(end), True, key=lambda n: not mends(names[n + 1 : end]))
     return dict.fromkeys(names[start:end], Reason.MAGNIFIED)
+
+
+def _in_float32(graph: Graph, names: Iterable[str], feeds: Arrays) -> Arrays:
+    return evaluate(Graph(graph.inputs, {name: graph.outputs[name] for name in names}), feeds)
+
+
+def _nudged(x: Array) -> Array:
+    """Other inputs by the last bit, which float32 rounds in other ways. Whole numbers stay."""
+    return np.where(x == np.round(x), x, np.nextafter(x, np.inf)) if x.dtype == FLOAT32 else x
 
 
 def _steady_outputs(graph: Graph) -> list[str]:
@@ -123,6 +145,8 @@ def _with_bodies(nodes: Iterable[Node]) -> Iterator[Node]:
 
 
 def _is_small(plan: Plan) -> bool:
+    if any(block.repeats for step in plan.steps for block in step.within):
+        return False
     steps = plan.summary.steps
     nbytes = plan.summary.weight_bytes + sum(step.bytes_moved for step in steps)
     return sum(step.flops for step in steps) <= SMALL_FLOPS and nbytes <= SMALL_BYTES
@@ -138,9 +162,17 @@ def _error(results: Arrays, wanted: Arrays, names: Iterable[str]) -> float:
 
 
 def _distance(result: Array, wanted: Array) -> float:
-    """In relative L2, over the elements that should be finite."""
-    counts = np.isfinite(wanted)
-    result, wanted = (result, wanted) if counts.all() else (result[counts], wanted[counts])
+    """Over the elements that should be finite, and over those that a mask leaves."""
+    sizes = np.abs(wanted)
+    if sizes.max(initial=0) < SMALLEST_MASK:
+        return _relative_l2(result, wanted)
+    finite, unmasked = np.isfinite(sizes), sizes < SMALLEST_MASK
+    gap = sizes[finite & ~unmasked].min(initial=np.inf) / MASK_GAP
+    parts = [finite, unmasked] if sizes[unmasked].max(initial=0) < gap else [finite]
+    return max(_relative_l2(result[part], wanted[part]) for part in parts)
+
+
+def _relative_l2(result: Array, wanted: Array) -> float:
     with np.errstate(all="ignore"):
         apart, size = _norm(result - wanted), _norm(wanted)
     return 0 if apart == 0 else apart / size if size and math.isfinite(apart) else math.inf

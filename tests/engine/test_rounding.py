@@ -179,6 +179,52 @@ def test_the_nodes_that_a_dry_run_names_spare_the_search(build):
         assert pe.compile(model, "cpu", "fp16", fp32_nodes=names).run(feeds)
 
 
+@pytest.mark.parametrize("mask", [-np.inf, LOWEST, -1e9, 1e4])
+def test_a_mask_hides_no_error_in_what_it_leaves(mask):
+    diagonal = np.eye(64, dtype=bool)
+    model, feeds = built(lambda m: m.Where(m.fixed(diagonal, bool), mask, distances_as_a_sum(m)))
+    (y,), (wanted,) = (
+        pe.compile(model, "cpu", "fp16").run(feeds).values(),
+        reference(model, feeds).values(),
+    )
+    np.testing.assert_allclose(y[~diagonal], wanted[~diagonal], atol=0.01)
+
+
+@on_each_target
+def test_an_output_that_has_underflowed_to_zero_is_computed_on_the_host(large, target):
+    def chance_of_a_rare_class(m):
+        p = m.Softmax(m.Add(m.dense(m.x(16, 32), 32, 4), [0, 0, 0, -24]))
+        p = m.MatMul(p, np.eye(4))
+        return m.Gather(p, m.fixed(3, np.int64), axis=1)
+
+    assert_is_mended(chance_of_a_rare_class, target, "fp16")
+
+
+def test_an_output_that_is_noise_in_float32_too_widens_nothing():
+    def mean_of_a_norm(m):
+        x = m.LayerNormalization(m.dense(m.Relu(m.dense(m.x(16, 64), 64, 64)), 64, 64), np.ones(64))
+        return m.ReduceMean(x, m.fixed([1], np.int64))
+
+    model, feeds = built(mean_of_a_norm)
+    assert Reason.MAGNIFIED not in reasons(pe.compile(model, "cpu", "fp16").load(feeds).plan)
+
+
+def test_a_loop_is_no_small_model_however_small_its_body(monkeypatch):
+    monkeypatch.setattr(compiler, "CpuExecutable", JitteringExecutable)
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["" : 21]>
+        passes (int64 n, float[8, 8] x, float[8, 8] w) => (float[8, 8] y) {
+            y = Loop(n, , x) <body = pass (int64 i, bool go, float[8, 8] a) => (on, c) {
+                on = Identity(go)
+                b = MatMul(a, w)
+                c = Sigmoid(b)
+            }>
+        }""")
+    x, w = np.random.default_rng(0).standard_normal((2, 8, 8), np.float32)
+    with mock.patch.object(rounding, "evaluate", side_effect=AssertionError):
+        assert pe.compile(model, "cpu", "fp16").run({"n": np.array(1000), "x": x, "w": w / 4})
+
+
 @pytest.mark.parametrize(
     "choice",
     [

@@ -56,6 +56,7 @@ def test_so_do_their_plans_for_cuda(precision):
         (planned,) = Specialiser(load_model(model), options).rehearse(feeds, examines=True)
         outputs = emulate(planned.plan, feeds, options, choose=lambda kernels: [])
         assert_agrees(outputs, reference(model, feeds), precision)
+        assert Reason.MAGNIFIED not in planned.options.found_wide.values(), "its cause is known"
 
 
 @pytest.mark.parametrize("name", ["added_mask_of_-3e+38", "fed_mask_of_-3e+38"])
