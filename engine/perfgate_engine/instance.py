@@ -11,8 +11,15 @@ from perfgate_engine.frontend.feeds import Feeds, Outputs, check_feeds
 from perfgate_engine.frontend.host import read_outputs
 from perfgate_engine.ir.types import Array
 from perfgate_engine.plan.widths.survey import looks_wrong
-from perfgate_engine.rounding import is_too_far_off
-from perfgate_engine.specialise import PlannedStage, Route, Specialiser, blaming_feeds, summarise
+from perfgate_engine.rounding.check import is_too_far_off
+from perfgate_engine.specialise import (
+    PlannedStage,
+    Route,
+    Specialiser,
+    blaming_feeds,
+    sample_of,
+    summarise,
+)
 from perfgate_engine.summary import Fingerprint, PlanSummary, StepTime
 
 
@@ -40,7 +47,7 @@ class Instance:
     def write(self, feeds: Feeds) -> None:
         """Replace the inputs. New shapes are compiled for."""
         arrays = check_feeds(self._specialiser.model, feeds)
-        first = self._write(self._specialiser.first(arrays, self._executables), arrays)
+        (first,) = self._write(self._specialiser.first(arrays, self._executables), arrays)
         # Later stages and outputs may read these after the caller has reused its arrays.
         self._feeds = {
             name: x.copy() for name, x in arrays.items() if name in first.stage.handed_on
@@ -122,10 +129,9 @@ class Instance:
     def _run_in_doubt(self) -> Outputs:
         """Run again, and widen what these inputs spoil and the loaded ones did not."""
         first = self._route[0]
-        unread = {name: np.zeros(x.shape, x.dtype) for name, x in first.stage.graph.inputs.items()}
         self._doubts = True
         try:
-            self._route = (self._write(first, unread | self._inputs()),)
+            self._route = self._write(first, self._given(first))
             with blaming_feeds():
                 self._run_stages()
         finally:
@@ -134,7 +140,7 @@ class Instance:
 
     def _run_stages(self) -> list[float]:
         """Returns how long the device waited for the host after each stage but the last."""
-        arrays, route, pauses_ms = dict(self._feeds), [self._route[0]], []
+        arrays, route, pauses_ms = dict(self._feeds), self._route[:1], []
         executable = self._executables[route[0]]
         executable.launch()
         while not route[-1].stage.is_last:
@@ -142,17 +148,21 @@ class Instance:
             start = time.perf_counter()
             arrays.update(executable.read())
             following = self._specialiser.after(route[-1], arrays, self._executables)
-            route.append(self._write(following, arrays))
+            route = self._write(following, arrays, route)
             executable = self._executables[route[-1]]
             pauses_ms.append((time.perf_counter() - start) * 1e3)
             executable.launch()
-        self._arrays, self._route = arrays, tuple(route)
+        self._arrays, self._route = arrays, route
         self._keep_route()
         return pauses_ms
 
-    def _write(self, planned: PlannedStage, arrays: dict[str, Array]) -> PlannedStage:
-        """Give a stage its inputs. Returns it, or the wider plan of it that they call for."""
+    def _write(self, planned: PlannedStage, arrays: dict[str, Array], earlier: Route = ()) -> Route:
+        """Give a stage its inputs. Returns the route up to it, or to a wider plan of it.
+
+        Where earlier stages must be wider too, the route starts again with the first.
+        """
         feeds, is_loaded = planned.stage.feeds(arrays), planned in self._executables
+        route = (*earlier, planned)
         with blaming_feeds():
             if is_loaded:
                 self._executables[planned].write(feeds)
@@ -162,20 +172,26 @@ class Instance:
                     planned.plan, planned.options, feeds, weights
                 )
             if not planned.narrows or (is_loaded and not self._doubts):
-                return planned
-            wider = self._wider(planned, feeds)
-        return self._write(wider, arrays) if wider else planned
+                return route
+            executable = self._executables[planned]
+            spoilt = _spoilt_results(executable) if self._doubts else {}
+            is_suspect = bool(spoilt) or looks_wrong(executable.survey())
+        # A known cause comes first, since it widens less and is quicker to find.
+        if is_suspect and (wider := self._specialiser.widened(planned, feeds, spoilt)):
+            return self._write(wider, arrays, earlier)
+        given = [*map(self._given, earlier), feeds]
+        sample, plans = sample_of(route, given), [each.plan for each in route]
+        with blaming_feeds():
+            is_off = is_too_far_off(sample, plans, executable, planned.options.precision)
+        if is_off and (mended := self._specialiser.mended(route, sample)):
+            return self._write(mended[0], given[0])
+        return route
 
-    def _wider(self, planned: PlannedStage, feeds: dict[str, Array]) -> PlannedStage | None:
-        """A known cause comes first, since it widens less and is quicker to find."""
-        executable, specialiser = self._executables[planned], self._specialiser
-        spoilt = _spoilt_results(executable) if self._doubts else {}
-        is_suspect = bool(spoilt) or looks_wrong(executable.survey())
-        if is_suspect and (wider := specialiser.widened(planned, feeds, spoilt)):
-            return wider
-        if is_too_far_off(executable, planned.plan, planned.stage.graph, planned.options, feeds):
-            return specialiser.mended(planned, feeds)
-        return None
+    def _given(self, planned: PlannedStage) -> dict[str, Array]:
+        """A loaded stage's inputs, with zeros for those that it does not read."""
+        types = planned.stage.graph.inputs.items()
+        unread = {name: np.zeros(x.shape, x.dtype) for name, x in types}
+        return unread | self._executables[planned].inputs()
 
     def _keep_route(self) -> None:
         """Make this the newest route, and free the stages of those that have been forgotten."""

@@ -17,7 +17,8 @@ from perfgate_engine.options import Options
 from perfgate_engine.plan.steps import Plan
 from perfgate_engine.plan.weights import SharedWeights
 from perfgate_engine.reasons import Reason
-from perfgate_engine.rounding import magnified_nodes
+from perfgate_engine.rounding.check import magnified_nodes
+from perfgate_engine.rounding.sample import Sample
 from perfgate_engine.summary import PlanSummary, StepSummary, WideValues
 
 MAX_ROUTES = 8
@@ -99,13 +100,16 @@ class Specialiser:
         """
         with blaming_feeds():
             found = unfit_nodes(planned.stage.graph, planned.options, feeds, results)
-        return self._keeping_wide(planned, found)
+        return self._keeping_wide((planned,), found)[0] if found else None
 
-    def mended(self, planned: PlannedStage, feeds: Mapping[str, Array]) -> PlannedStage | None:
-        """The stage planned anew, if an output is too far from float32's for whatever cause."""
+    def mended(self, route: Route, sample: Sample) -> Route | None:
+        """The stages planned anew, if an output of the last is too far off for whatever cause."""
         with blaming_feeds():
-            found = magnified_nodes(planned.stage.graph, planned.options, feeds)
-        return self._keeping_wide(planned, found)
+            found = magnified_nodes(sample, route[-1].options)
+        if not found:
+            return None
+        self.remember(wider := self._keeping_wide(route, found))
+        return wider
 
     def rehearse(self, feeds: Mapping[str, Array], examines: bool = False) -> Route:
         """The route for these feeds. All stages but the last are evaluated, without a device.
@@ -116,19 +120,23 @@ class Specialiser:
         def settled(planned: PlannedStage) -> PlannedStage:
             if not (examines and planned.narrows):
                 return planned
-            given = planned.stage.feeds(arrays)
-            wider = self.widened(planned, given) or self.mended(planned, given)
+            wider = self.widened(planned, planned.stage.feeds(arrays))
             return settled(wider) if wider else planned
 
-        arrays = dict(feeds)
-        route = [settled(self.first(feeds))]
-        while not (stage := route[-1].stage).is_last:
+        arrays, given = dict(feeds), []
+        route: Route = (settled(self.first(feeds)),)
+        while True:
+            stage = route[-1].stage
+            given.append(stage.feeds(arrays))
+            if examines and route[-1].narrows and self.mended(route, sample_of(route, given)):
+                return self.rehearse(feeds, examines)
+            if stage.is_last:
+                return route
             with blaming_feeds():
-                results = evaluate(stage.graph, stage.feeds(arrays))
+                results = evaluate(stage.graph, given[-1])
             for name, node in stage.graph.outputs.items():
                 arrays[name] = results[name].astype(node.dtype, copy=False)
-            route.append(settled(self.after(route[-1], arrays)))
-        return tuple(route)
+            route += (settled(self.after(route[-1], arrays)),)
 
     def remember(self, route: Route) -> None:
         others = (other for other in self._routes if other != route)
@@ -137,14 +145,10 @@ class Specialiser:
     def remembered(self) -> list[PlannedStage]:
         return [planned for route in self._routes for planned in route]
 
-    def _keeping_wide(
-        self, planned: PlannedStage, found: Mapping[str, Reason]
-    ) -> PlannedStage | None:
-        if not found:
-            return None
+    def _keeping_wide(self, stages: Route, found: Mapping[str, Reason]) -> Route:
         self.options = replace(self.options, found_wide={**found, **self.options.found_wide})
-        self._routes = tuple(route for route in self._routes if planned not in route)
-        return self._plan(planned.start, planned.stage)
+        self._routes = tuple(route for route in self._routes if {*route}.isdisjoint(stages))
+        return tuple(self._plan(planned.start, planned.stage) for planned in stages)
 
     def _find(
         self,
@@ -168,6 +172,10 @@ class Specialiser:
     def _plan(self, start: Remainder, stage: Stage) -> PlannedStage:
         options = self.options
         return PlannedStage(start, stage, plan_graph(stage.graph, options), options)
+
+
+def sample_of(route: Route, feeds: Sequence[Mapping[str, Array]]) -> Sample:
+    return Sample([planned.stage.graph for planned in route], feeds)
 
 
 @collection_paused()

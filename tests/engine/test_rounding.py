@@ -8,8 +8,9 @@ import pytest
 
 import perfgate_engine as pe
 from perfgate.judge.rules import L2_LIMITS
-from perfgate_engine import compiler, rounding
+from perfgate_engine import compiler
 from perfgate_engine.reasons import Reason
+from perfgate_engine.rounding import check, sample
 from perfgate_engine.specialise import Specialiser
 from tests.engine.frontend.harness import on_each_target, reference
 from tests.engine.hard_in_16_bits import LOWEST, built, unit_rows
@@ -73,6 +74,12 @@ def edges_after_a_blur(m):
     return m.Conv(m.Conv(heights(m), np.outer([1, 2, 1], [1, 2, 1])[None, None] / 16), SOBEL)
 
 
+def edges_after_a_host_step(m):
+    pooled = m.AveragePool(heights(m), kernel_shape=[2, 2], strides=[2, 2])
+    rows = m.Unique(m.fed([3, 1, 2, 3, 0, 7], np.int64))
+    return m.Conv(m.Gather(pooled, rows, axis=2), SOBEL)
+
+
 def bias_that_a_norm_takes_from_each_channel(m):
     y = m.Conv(m.x(1, 8, 16, 16, scale=0.001), m.normal(16, 8, 3, 3) / 8, m.normal(16))
     return m.InstanceNormalization(y, np.ones(16), np.zeros(16))
@@ -106,6 +113,7 @@ MAGNIFYING = [
     distances_in_a_branch,
     edges_after_a_pool,
     edges_after_a_blur,
+    edges_after_a_host_step,
     bias_that_a_norm_takes_from_each_channel,
     doubt_of_a_confident_class,
     cosine_distances_between_embeddings,
@@ -115,7 +123,7 @@ MAGNIFYING = [
 @pytest.fixture
 def large(monkeypatch):
     """No model counts as small, and the CPU estimates as a GPU does."""
-    monkeypatch.setattr(rounding, "SMALL_BYTES", -1)
+    monkeypatch.setattr(check, "SMALL_BYTES", -1)
     monkeypatch.setattr(compiler, "CpuExecutable", JitteringExecutable)
 
 
@@ -127,7 +135,7 @@ def assert_is_mended(build, target, precision):
 
 
 def test_the_limits_are_the_gates():
-    assert all(limit == L2_LIMITS[str(x)] for x, limit in rounding.LIMITS.items())
+    assert all(limit == L2_LIMITS[str(x)] for x, limit in check.LIMITS.items())
 
 
 @on_each_target
@@ -153,7 +161,7 @@ def test_the_host_does_not_compute_a_large_model_that_a_jitter_leaves_alone(
         scores = m.Add(m.dense(m.Relu(m.dense(m.x(64, 64), 64, 64)), 64, 64), np.tri(64).T * LOWEST)
         return m.dense(m.Softmax(scores), 64, 8)
 
-    with mock.patch.object(rounding, "evaluate", side_effect=AssertionError):
+    with mock.patch.object(sample, "evaluate", side_effect=AssertionError):
         assert_is_mended(masked_layers, target, precision)
 
 
@@ -221,7 +229,7 @@ def test_a_loop_is_no_small_model_however_small_its_body(monkeypatch):
             }>
         }""")
     x, w = np.random.default_rng(0).standard_normal((2, 8, 8), np.float32)
-    with mock.patch.object(rounding, "evaluate", side_effect=AssertionError):
+    with mock.patch.object(sample, "evaluate", side_effect=AssertionError):
         assert pe.compile(model, "cpu", "fp16").run({"n": np.array(1000), "x": x, "w": w / 4})
 
 
@@ -235,7 +243,7 @@ def test_a_loop_is_no_small_model_however_small_its_body(monkeypatch):
 )
 def test_what_follows_a_choice_or_a_random_number_is_not_judged(choice):
     model, feeds = built(lambda m: choice(m, m.dense(m.x(64, 64), 64, 64)))
-    with mock.patch.dict(rounding.LIMITS, dict.fromkeys(rounding.LIMITS, 0)):
+    with mock.patch.dict(check.LIMITS, dict.fromkeys(check.LIMITS, 0)):
         assert Reason.MAGNIFIED not in reasons(pe.compile(model, "cpu", "fp16").load(feeds).plan)
 
 
@@ -262,3 +270,14 @@ def test_a_dry_run_names_no_product_that_runs_in_16_bits():
     model, _ = built(log_mel_by_convolutions)
     wide = reasons(pe.dry_run(model, "cuda", "fp16"))[Reason.NEAR_ZERO]
     assert {name.rstrip("0123456789") for name in wide} == {"Mul", "Add", "MatMul"}
+
+
+@on_each_target
+def test_stages_that_were_widened_together_serve_later_calls(target):
+    model, feeds = built(edges_after_a_host_step)
+    instance = pe.compile(model, target, "bf16", tuning="off").load(feeds)
+    assert len(instance.profile()) == len(instance.plan.steps)
+    for rows in [3, 1, 2, 3, 0, 7], [5, 5, 5, 6, 7, 8], [0, 1, 2, 3, 4, 5]:
+        instance.write(feeds := {"x0": feeds["x0"][..., ::-1], "x1": np.int64(rows)})
+        (y,), (wanted,) = instance.outputs().values(), reference(model, feeds).values()
+        np.testing.assert_allclose(y, wanted, atol=0.01)

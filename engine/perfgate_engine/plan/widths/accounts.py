@@ -124,7 +124,10 @@ def _normed(graph: Graph, places: Places) -> Iterator[tuple[View, RowPeaks]]:
 
 
 def kept_wide(graph: Graph, places: Places, widths: Widths) -> tuple[WideValues, ...]:
-    """By reason. Inputs and outputs are left out, unless a product computes them in float32."""
+    """By reason. Inputs and outputs are left out, unless a product computes them in float32.
+
+    What a search has found is all there, so that `fp32_nodes` can take its place.
+    """
     fixed = {*graph.inputs.values(), *graph.outputs.values()}
     given = {view.buffer for node, view in places if node in fixed}
     held = {node for node, view in places if view.dtype == FLOAT32 and view.buffer not in given}
@@ -137,6 +140,8 @@ def kept_wide(graph: Graph, places: Places, widths: Widths) -> tuple[WideValues,
         own = own if own or isinstance(node.op, Movement) else [*node.origins]
         constants = [source for source in node.inputs if source.value is not None]
         for value in (node, *constants):
-            if value in widths.wide and (value in held or isinstance(value.op, Product)):
-                names[widths.wide[value]].update(dict.fromkeys(own))
+            reason = widths.wide.get(value)
+            is_shown = value in held or isinstance(value.op, Product) or reason is Reason.MAGNIFIED
+            if reason and is_shown:
+                names[reason].update(dict.fromkeys(own))
     return tuple(WideValues(str(reason), tuple(nodes)) for reason, nodes in names.items() if nodes)
