@@ -24,7 +24,7 @@ test: .venv/has-dev $(CUDA)
 test-gpu: .venv/has-dev .venv/has-cuda
 	$(BIN)/pytest $(IN_PARALLEL) -m gpu
 
-# racecheck itself segfaults on one of the loops in test_control.py, which memcheck passes.
+# Four tests of loops in test_control.py segfault under racecheck. memcheck passes them.
 test-gpu-sanitized: .venv/has-dev .venv/has-cuda
 	$(SANITIZE) --tool memcheck $(BIN)/pytest $(IN_PARALLEL) -m 'gpu and sanitized'
 	$(SANITIZE) --tool racecheck $(BIN)/pytest $(IN_PARALLEL) -m 'gpu and sanitized' \
