@@ -1,5 +1,5 @@
 // Moves half of the 16-bit numbers to a neighbour. Zeros and what is not finite stay.
-// A channel's all move the same way, as rounded weights move them, and no pool evens that out.
+// Those of one channel move the same way, as with rounded weights, so no pool evens it out.
 constexpr unsigned Channels = 32;
 
 inline bool coin(unsigned n) {

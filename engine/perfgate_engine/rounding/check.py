@@ -90,7 +90,7 @@ def _jittered(sample: Sample, last: _Jitters, narrow: DType) -> Arrays:
     (graph, feeds), random = sample.stages[-1], np.random.default_rng(0)
     eps = float(ml_dtypes.finfo(narrow).eps)
     moved = {
-        name: (feeds[name] * random.uniform(1 - eps, 1 + eps, x.shape)).astype(FLOAT32)
+        name: np.asarray(feeds[name] * random.uniform(1 - eps, 1 + eps, x.shape), FLOAT32)
         for name, x in graph.inputs.items()
         if x in sample.handed_on
     }
