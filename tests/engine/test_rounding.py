@@ -50,8 +50,8 @@ def squares(m, points):
     return m.ReduceSum(m.Mul(points, points), m.fixed([1], np.int64))
 
 
-def distances_as_a_sum(m):
-    points = m.x(64, 3, offset=20)
+def distances_as_a_sum(m, points=None):
+    points = points or m.x(64, 3, offset=20)
     products, sizes = m.MatMul(points, m.Transpose(points)), squares(m, points)
     return m.Add(m.Add(m.Mul(products, -2), sizes), m.Transpose(sizes))
 
@@ -98,12 +98,7 @@ def cosine_distances_between_embeddings(m):
 
 def distances_in_a_branch(m):
     points = m.x(64, 3, offset=20)
-
-    def distances():
-        products, sizes = m.MatMul(points, m.Transpose(points)), squares(m, points)
-        return m.Add(m.Add(m.Mul(products, -2), sizes), m.Transpose(sizes))
-
-    return m.either(points, distances, lambda: m.dense(points, 3, 64))
+    return m.either(points, lambda: distances_as_a_sum(m, points), lambda: m.dense(points, 3, 64))
 
 
 MAGNIFYING = [
