@@ -595,6 +595,19 @@ def fp8_products(b):
     return [b.quantised(y, 2.0**-n, 0, FLOAT8) for n, y in enumerate(heads)]
 
 
+@case("fp32", "bf16", "fp16")
+def weights_that_a_batch_shares(b):
+    x = b.quantised(b.given(tied(3, 40, 16)), 0.5, 3, UINT8)
+    table = b.w(48, 32)
+    return [
+        b.relu(b.matmul(b.w(24, 32, scale=0.2), b.x(3, 32, 16))),
+        b.matmul(b.x(2, 3, 5, 16), b.w(1, 1, 16, 8)),
+        b.matmul(b.x(2, 3, 5, 16), b.w(1, 3, 16, 8)),
+        b.matmul(b.narrow_w(24, 40, grid=(24, 1)), x),
+        b.matmul(b.apply(Gather(0), table, b.x(20, dtype=INT64)), b.swap_last_axes(table)),
+    ]
+
+
 def blocked(b, columns, depth, block, dtype, zero):
     weights = b.narrow_w(
         columns, depth // block, block, dtype=dtype, grid=(columns, depth // block, 1), zero=zero

@@ -89,6 +89,11 @@ def without_repeats(array: Array) -> Array:
     return np.asarray(array[tuple(slice(None if stride else 1) for stride in array.strides)])
 
 
+def distinct_matrices(array: Array) -> Array:
+    """Like `without_repeats`, but the last two axes stay whole."""
+    return array[tuple(slice(None if stride else 1) for stride in array.strides[:-2])]
+
+
 def narrow(array: Array, dtype: DType) -> Array:
     """Round floats to `dtype`. Finite values saturate, as the fill of a mask must."""
     limit = float(ml_dtypes.finfo(dtype).max)

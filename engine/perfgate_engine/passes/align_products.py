@@ -12,7 +12,9 @@ products are left alone, unless they are of 8 bits, which have no other kernels.
 from dataclasses import replace
 
 from perfgate_engine.ir.graph import Node
+from perfgate_engine.ir.types import distinct_matrices
 from perfgate_engine.ops.linalg import Attention, MatMul
+from perfgate_engine.ops.movement import Slice
 from perfgate_engine.ops.window import Conv
 from perfgate_engine.passes.rewrite import Rewriter
 from perfgate_engine.plan.placement import is_narrow_product
@@ -33,7 +35,7 @@ def align_products(b: Rewriter, node: Node) -> Node | None:
         large = w.value is not None and node.size * x.shape[-1] >= MIN_MULTIPLY_ADDS
         if is_narrow_product(node) or large:
             unit = VECTOR_BYTES if is_narrow_product(node) else VECTOR_HALVES
-            x, w = _pad(b, x, -1, unit), _pad(b, _pad(b, w, -2, unit), -1, VECTOR_HALVES)
+            x, w = _pad_matrices(b, x, 1, unit), _pad_matrices(b, w, unit, VECTOR_HALVES)
             return b.slice(b.apply(node.op, x, w), -1, 0, node.shape[-1])
     return None
 
@@ -48,6 +50,14 @@ def _align_conv(b: Rewriter, node: Node, conv: Conv) -> Node:
         unit = VECTOR_BYTES if is_narrow_product(node) else unit
         x, w = _pad(b, x, 1, unit), _pad(b, _pad(b, w, 1, unit), 0, VECTOR_HALVES)
     return b.slice(b.apply(conv, x, w), 1, 0, node.shape[1])
+
+
+def _pad_matrices(b: Rewriter, x: Node, row_unit: int, column_unit: int) -> Node:
+    """Weights that the whole batch shares are padded once."""
+    held = x.shape if x.value is None else distinct_matrices(x.value).shape
+    once = b.apply(Slice(tuple(map(range, held))), x)
+    padded = _pad(b, _pad(b, once, -2, row_unit), -1, column_unit)
+    return b.broadcast(padded, x.shape[:-2] + padded.shape[-2:])
 
 
 def _pad(b: Rewriter, x: Node, axis: int, unit: int) -> Node:

@@ -110,7 +110,7 @@ def _moved_grid(b: Rewriter, move: Node, part: Node) -> Node | None:
     if isinstance(op, Slice):
         kept = (each if axis in varying else range(1) for axis, each in enumerate(op.ranges))
         return b.apply(Slice(tuple(kept)), part)
-    if isinstance(op, Pad):
+    if isinstance(op, Pad | Broadcast):
         return part if all(move.shape[axis] == x.shape[axis] for axis in varying) else None
     if not isinstance(op, Reshape):
         return None

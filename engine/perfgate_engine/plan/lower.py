@@ -1,12 +1,21 @@
 """Turn a graph into steps."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 from perfgate_engine.ir.graph import Control, Graph, Node, upstream
-from perfgate_engine.ir.types import BOOL, FLOAT32, HALVES, Array, DType, without_repeats
+from perfgate_engine.ir.types import (
+    BOOL,
+    FLOAT32,
+    HALVES,
+    Array,
+    DType,
+    distinct_matrices,
+    without_repeats,
+)
 from perfgate_engine.ops.control import Branch, Outcome
+from perfgate_engine.ops.linalg import MatMul
 from perfgate_engine.ops.movement import Concat, Pad, Reindex
 from perfgate_engine.ops.pointwise import Elementwise
 from perfgate_engine.options import Options, Precision
@@ -64,6 +73,7 @@ class _Lowering:
         self.widths = widths.through_regions(self.regions, options)
         self.views: dict[Node, View] = {}
         self.variants: dict[tuple[Node, DType, Order], View] = {}
+        self.constants: dict[Hashable, Buffer] = {}
         self.steps: list[Step] = []
         """Since the last branch or loop. No step moves past one."""
         self.finished: list[Step] = []
@@ -264,8 +274,15 @@ class _Lowering:
         has_type = view and (view.dtype == dtype or rounds_as_it_reads(node, number, view))
         if view and has_type and takes(node, number, view):
             return view
-        order = order_for_tensor_cores if self.has_kernels and dtype in HALVES else operand_order
-        return self._variant(source, dtype, order(node, number), node.origins)
+        on_tensor_cores = self.has_kernels and dtype in HALVES
+        order = (order_for_tensor_cores if on_tensor_cores else operand_order)(node, number)
+        if isinstance(node.op, MatMul) and source.value is not None:
+            # Weights that the whole batch shares are stored once.
+            once = constant_view(distinct_matrices(source.value), dtype, order)
+            view = replace(self._shared(once), shape=source.shape)
+            if once.buffer.size < source.size and takes(node, number, view):
+                return view
+        return self._variant(source, dtype, order, node.origins)
 
     def _variant(
         self, node: Node, dtype: DType, order: Order, origins: tuple[str, ...] = ()
@@ -274,11 +291,18 @@ class _Lowering:
         key = (node, dtype, order)
         if key not in self.variants:
             if node.value is not None:
-                self.variants[key] = constant_view(node.value, dtype, order)
+                self.variants[key] = self._shared(constant_view(node.value, dtype, order))
             else:
                 self.variants[key] = new_view(dtype, node.shape, order)
                 self._copy(node, self.variants[key], origins)
         return self.variants[key]
+
+    def _shared(self, constant: View) -> View:
+        """One buffer for the same memory in the same order, as with a table and its transpose."""
+        contents = constant.buffer.contents
+        assert contents is not None
+        key = contents.ctypes.data, contents.shape, contents.strides, contents.dtype, constant.dtype
+        return replace(constant, buffer=self.constants.setdefault(key, constant.buffer))
 
 
 def _constant(node: Node) -> View:

@@ -6,7 +6,8 @@ from onnx import numpy_helper
 
 import perfgate_engine as pe
 from perfgate_engine.frontend.load import load_model
-from perfgate_engine.ir.types import FLOAT32
+from perfgate_engine.ir.types import FLOAT8, FLOAT32, INT64
+from perfgate_engine.ops.movement import Gather
 from perfgate_engine.plan.views import Buffer
 from perfgate_engine.plan.weights import SharedWeights
 from perfgate_engine.specialise import Specialiser
@@ -18,7 +19,7 @@ from tests.engine.frontend.harness import (
     parse,
     reference,
 )
-from tests.engine.graphs import options_for
+from tests.engine.graphs import assert_agrees, options_for, plan_of
 
 WIDTH = 2048
 
@@ -72,6 +73,63 @@ def test_folded_and_merged_weights_and_those_in_bodies_are_shared_by_plans_for_c
     assert new_bytes(1, 3) == 0
     # What is new is a list of row numbers for the larger capacity.
     assert new_bytes(4, 3) + new_bytes(4, 30) <= 32 * 4
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize("depth", [256, 250])
+@pytest.mark.parametrize(
+    "product",
+    [
+        lambda b, x, depth: b.matmul(b.w(256, depth), x),
+        lambda b, x, depth: b.matmul(b.swap_last_axes(x), b.w(1, depth, 250)),
+        lambda b, x, depth: b.matmul(b.narrow_w(256, depth), b.quantised(x, 0.1)),
+        lambda b, x, depth: b.matmul(b.narrow_w(256, depth, grid=(256, 1)), b.quantised(x, 0.1, 3)),
+        lambda b, x, depth: b.matmul(
+            b.narrow_w(256, depth, dtype=FLOAT8), b.quantised(x, 0.1, 0, FLOAT8)
+        ),
+    ],
+)
+def test_weights_do_not_grow_with_the_batch(product, depth, precision):
+    def weight_bytes(batch):
+        plan = plan_of(lambda b: product(b, b.x(batch, depth, 512), depth), "cuda", precision)
+        return plan.summary.weight_bytes
+
+    # A zero point of the inputs leaves an int32 to take from each row.
+    assert weight_bytes(16) - weight_bytes(1) <= 15 * 256 * 4
+
+
+@pytest.mark.parametrize("narrow", [False, True])
+def test_a_table_is_stored_once_for_its_lookup_and_the_product_that_is_tied_to_it(narrow):
+    def build(b):
+        table = b.narrow_w(512, 64) if narrow else b.w(512, 64)
+        x = b.apply(Gather(0), table, b.x(32, dtype=INT64))
+        return b.matmul(b.quantised(x, 0.1) if narrow else x, b.swap_last_axes(table))
+
+    assert plan_of(build, "cuda", "fp16").summary.weight_bytes == 512 * 64 * (1 if narrow else 2)
+
+
+@on_each_target
+@pytest.mark.parametrize("bits", [2, 4, 8])
+def test_layers_that_share_packed_weights_store_them_once(target, bits):
+    def model_of(layers):
+        settings = f"<K = 64, N = 64, bits = {bits}, block_size = 32>"
+        nodes = [
+            f"x{n + 1} = com.microsoft.MatMulNBits {settings} (x{n}, w, scales, zeros)"
+            for n in range(layers)
+        ]
+        model = parse(f"g (float[3, 64] x0) => (x{layers}) {{ {' '.join(nodes)} }}")
+        model.graph.initializer.extend(numpy_helper.from_array(x, n) for n, x in weights.items())
+        return model
+
+    (random,) = draws(1)
+    weights = {
+        "w": random.integers(0, 256, (64, 2, 4 * bits), np.uint8),
+        "scales": normal(random, 64 * 2) / 2 ** (bits + 2),
+        "zeros": random.integers(0, 256, 64 * -(-bits // 4), np.uint8),
+    }
+    one, three, feeds = model_of(1), model_of(3), {"x0": normal(random, 3, 64)}
+    assert len({pe.dry_run(model, "cuda", "fp16").weight_bytes for model in (one, three)}) == 1
+    assert_agrees(pe.compile(three, target, "fp16").run(feeds), reference(three, feeds), "fp16")
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """Weights of a few bits, with a scale for each block."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from perfgate_engine.builder import axis_of
@@ -9,8 +11,8 @@ from perfgate_engine.frontend.converters.products import matmul
 from perfgate_engine.frontend.converters.quantisation import dequantise
 from perfgate_engine.frontend.registry import MICROSOFT, converts, require
 from perfgate_engine.frontend.tensors import is_coded
-from perfgate_engine.ir.graph import Node
-from perfgate_engine.ir.types import FLOAT32, INT32, UINT4, UINT8
+from perfgate_engine.ir.graph import Node, Op
+from perfgate_engine.ir.types import FLOAT32, INT32, UINT4, UINT8, Array, TensorType
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.quantise import Dequantise
 
@@ -139,9 +141,22 @@ def _numbers(b: Context, packed: Node, bits: int) -> Node:
     """The numbers in the last axis' bytes, lowest bits first. Those of a constant stay narrow."""
     if bits == 8:
         return packed
-    shifts, mask, shape = range(0, 8, bits), 2**bits - 1, (*packed.shape[:-1], -1)
     if packed.value is not None:
-        numbers = np.stack([packed.value >> shift & mask for shift in shifts], -1)
-        return b.constant(numbers.reshape(shape).view(UINT4))
-    shifted = b.map(pw.SHIFT_RIGHT, b.unsqueeze(packed, -1), b.constant(shifts, UINT8))
-    return b.reshape(b.map(pw.AND, shifted, mask), shape)
+        return b.apply(_Nibbles(bits), packed)
+    shifted = b.map(pw.SHIFT_RIGHT, b.unsqueeze(packed, -1), b.constant(range(0, 8, bits), UINT8))
+    return b.reshape(b.map(pw.AND, shifted, 2**bits - 1), (*packed.shape[:-1], -1))
+
+
+@dataclass(frozen=True)
+class _Nibbles(Op):
+    """A constant's numbers. The builder folds it once for all the products that share them."""
+
+    bits: int
+
+    def infer(self, *inputs: TensorType) -> TensorType:
+        *lines, length = inputs[0].shape
+        return TensorType(UINT4, (*lines, length * 8 // self.bits))
+
+    def evaluate(self, *inputs: Array) -> Array:
+        numbers = [inputs[0] >> shift & 2**self.bits - 1 for shift in range(0, 8, self.bits)]
+        return np.stack(numbers, -1).reshape(*inputs[0].shape[:-1], -1).view(UINT4)
