@@ -37,7 +37,7 @@ class Executable(Protocol):
         """Wait for the runs that were started."""
 
     def read(self) -> dict[str, Array]:
-        """Copies of the last run's outputs. Raises IndexError, if `launch` has not."""
+        """Wait for the last run, and copy its outputs. Raises IndexError, if `launch` has not."""
 
     def known_finite(self) -> set[str]:
         """Outputs of the last run in which the device finds no infinity or NaN. It may skip any."""

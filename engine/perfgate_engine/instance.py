@@ -204,6 +204,5 @@ class Instance:
 def _spoilt_results(executable: Executable) -> dict[str, Array]:
     """Run it. Returns the outputs that hold an infinity or a NaN."""
     executable.launch()
-    executable.synchronize()
     results = executable.read()
     return {name: results[name] for name, _ in flaws_of(results)}

@@ -47,7 +47,7 @@ def is_too_far_off(
     if not names:
         return False
     try:
-        results = _outputs(last)
+        results = last.read()
         if isinstance(last, _Jitters) and not all(map(_is_small, plans)):
             moved = error_of(_jittered(sample, last, precision.storage), results, names)
             # Zeros do not move, and may be all that an underflow has left.
@@ -95,9 +95,10 @@ def _jittered(sample: Sample, last: _Jitters, narrow: DType) -> Arrays:
         if x in sample.handed_on
     }
     try:
-        last.write({**feeds, **moved})
+        if moved:
+            last.write({**feeds, **moved})
         last.jitter()
-        return _outputs(last)
+        return last.read()
     finally:
         last.write(feeds)
 
@@ -113,8 +114,3 @@ def _is_small(plan: Plan) -> bool:
     steps = plan.summary.steps
     nbytes = plan.summary.weight_bytes + sum(step.bytes_moved for step in steps)
     return sum(step.flops for step in steps) <= SMALL_FLOPS and nbytes <= SMALL_BYTES
-
-
-def _outputs(executable: Executable) -> Arrays:
-    executable.synchronize()
-    return executable.read()
