@@ -31,8 +31,9 @@ _INSIDE = "\x1f"
 
 @dataclass
 class Leftovers:
-    """The operations that could not be converted yet."""
+    """The operations that could not be converted yet, and those that were."""
 
+    converted: list[Operation] = field(default_factory=list)
     for_host: list[Operation] = field(default_factory=list)
     undecided: list[Operation] = field(default_factory=list)
     """Those that need to see the value of an input first."""
@@ -56,6 +57,7 @@ def convert_all(b: Context, operations: Sequence[Operation], values: dict[str, V
                     stack.extend(reversed(_inline(operation, result, values)))
                 else:
                     values.update(_name_results(operation, result))
+                    left.converted.append(operation)
         except NeedsHost:
             left.for_host.append(operation)
         except NotKnownYet:

@@ -4,14 +4,14 @@ A stage takes in all that can be converted from what is known when it starts. Wh
 is converted once that stage and its host steps have run, when more shapes and values are known.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from perfgate_engine.frontend.assumptions import Assumptions
 from perfgate_engine.frontend.context import NOTHING, Context, NodeList, Value, nodes_of
 from perfgate_engine.frontend.feeds import item_name
-from perfgate_engine.frontend.importer import convert_all
+from perfgate_engine.frontend.importer import Leftovers, convert_all
 from perfgate_engine.frontend.model import Model, Operation
 from perfgate_engine.frontend.sizes import high, low
 from perfgate_engine.frontend.tensors import is_coded
@@ -24,6 +24,9 @@ Arrivals = Mapping[str, TensorType | tuple[TensorType, ...] | None]
 
 # Names the data and the counts of a tensor. No exporter puts it in a name.
 _PART = "\x1e"
+
+_MOVES = {"Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"}
+"""What exporters put between `DequantizeLinear` and a product."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,8 +88,14 @@ def next_stage(
             values[name] = NodeList(tuple(items))
     left = convert_all(b, remainder.operations, values)
 
-    reads = (name for operation in left.for_host + left.waiting for name in operation.reads)
-    needed = {name: values[name] for name in (*model.body.outputs, *reads) if name in values}
+    for_host = [*model.body.outputs, *(name for each in left.for_host for name in each.reads)]
+    waiting = [*_dequantising(left, for_host), *left.waiting]
+    if {*waiting} == {*remainder.operations}:
+        # What is undecided may need to see the real numbers.
+        waiting = left.waiting
+    again = {name for operation in waiting for name in operation.outputs}
+    reads = (name for operation in waiting for name in operation.reads if name not in again)
+    needed = {name: values[name] for name in (*for_host, *reads) if name in values}
     outputs: dict[Node, str] = {}
 
     def hand_over(name: str, node: Node) -> Node:
@@ -115,8 +124,20 @@ def next_stage(
         b.assumptions,
         tuple(left.for_host),
         tuple(left.undecided),
-        Remainder(tuple(left.waiting), kept),
+        Remainder(tuple(waiting), kept),
     )
+
+
+def _dequantising(left: Leftovers, for_host: Container[str]) -> list[Operation]:
+    """Those that the next stage converts again, so that its products find their operands narrow."""
+    made_by: dict[str, list[Operation]] = {}
+    for operation in left.converted:
+        if operation.operator == "DequantizeLinear":
+            made_by[operation.outputs[0]] = [operation]
+        elif operation.operator in _MOVES and operation.inputs[0] in made_by:
+            made_by[operation.outputs[0]] = [*made_by[operation.inputs[0]], operation]
+    reads = (name for operation in left.waiting for name in operation.reads if name not in for_host)
+    return [*dict.fromkeys(operation for name in reads for operation in made_by.get(name, ()))]
 
 
 def _arrive(b: Context, name: str, type: TensorType) -> Node:

@@ -7,6 +7,7 @@ Its nodes are then cut out into a graph of their own.
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from perfgate_engine.builder import holds_quantised_weights
 from perfgate_engine.frontend.context import Context, NotKnownYet, Tensor, Value, nodes_of
 from perfgate_engine.frontend.forms import Form, alike, taken_apart
 from perfgate_engine.frontend.sizes import SHAPE_ARITHMETIC_SIZE, is_small_and_whole
@@ -102,8 +103,16 @@ def _trivial(values: Sequence[Node], given: Container[Node]) -> dict[Node, bool]
 
 
 def made_before(outer: Iterable[Value]) -> set[Node]:
-    """The nodes that a body which reads these values need not compute."""
-    return set(upstream(node for value in outer for node in nodes_of(value)))
+    """The nodes that a body which reads these values need not compute.
+
+    It dequantises its own weights, so that its products find them narrow.
+    """
+    nodes = upstream(node for value in outer for node in nodes_of(value))
+    weights: set[Node] = set()
+    for node in nodes:
+        is_moved = isinstance(node.op, Reindex | Cast) and node.inputs[0] in weights
+        weights.update([node] * (is_moved or holds_quantised_weights(node)))
+    return {*nodes} - weights
 
 
 def cut_out(
