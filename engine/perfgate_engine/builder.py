@@ -10,7 +10,16 @@ from perfgate_engine.ir.graph import Constant, Control, Input, Node, Op, origins
 from perfgate_engine.ir.types import Array, DType, Shape, TensorType, widen, without_repeats
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.linalg import MatMul
-from perfgate_engine.ops.movement import Broadcast, Concat, Pad, Reindex, Reshape, Slice, Transpose
+from perfgate_engine.ops.movement import (
+    Broadcast,
+    Concat,
+    Gather,
+    Pad,
+    Reindex,
+    Reshape,
+    Slice,
+    Transpose,
+)
 from perfgate_engine.ops.quantise import Dequantise, Quantise
 from perfgate_engine.ops.reduce import Reduce
 from perfgate_engine.ops.window import Unfold, Window
@@ -90,11 +99,7 @@ class Builder:
         counts = inflates and nbytes > SMALL_FOLD_BYTES
         if counts and nbytes > self._room_to_fold:
             return None
-        if not isinstance(node.op, Reindex | Concat):
-            known = [widen(value) for value in known]
-        with np.errstate(all="ignore"):
-            result = np.asarray(node.op.evaluate(*known)).astype(node.dtype, copy=False)
-        folded = self.constant(result)
+        folded = self.constant(evaluated(node, known))
         if counts:
             self._room_to_fold -= nbytes
             self._inflated.add(folded)
@@ -215,6 +220,19 @@ class Builder:
             product = self.apply(MatMul(), rows, b)
             return self.reshape(product, (*batch, a.shape[-2], b.shape[-1]))
         return self.apply(MatMul(), *(self.broadcast(x, batch + x.shape[-2:]) for x in (a, b)))
+
+
+def evaluated(node: Node, inputs: Sequence[Array]) -> Array:
+    """What repeats, as a constant that is expanded to the batch does, is worked out only once."""
+    if isinstance(node.op, pw.Elementwise):
+        inputs = [*map(without_repeats, inputs)]
+    elif isinstance(node.op, Gather):
+        inputs = inputs[0], without_repeats(inputs[1])
+    if not isinstance(node.op, Reindex | Concat):
+        inputs = [*map(widen, inputs)]
+    with np.errstate(all="ignore"):
+        result = np.asarray(node.op.evaluate(*inputs)).astype(node.dtype, copy=False)
+    return result if result.shape == node.shape else np.broadcast_to(result, node.shape)
 
 
 def holds_quantised_weights(node: Node) -> bool:

@@ -11,9 +11,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from perfgate_engine.builder import holds_quantised_weights
+from perfgate_engine.builder import evaluated, holds_quantised_weights
 from perfgate_engine.ir.graph import Graph, Node
-from perfgate_engine.ir.types import INT8, UINT8, widen
+from perfgate_engine.ir.types import INT8, UINT8
 from perfgate_engine.ops import pointwise as pw
 from perfgate_engine.ops.linalg import MatMul
 from perfgate_engine.ops.movement import Gather, Reshape, Slice, Transpose
@@ -76,7 +76,6 @@ def expand_other_weights(graph: Graph, keeps_packed: Callable[[Node], bool]) -> 
     def expand(b: Rewriter, node: Node) -> Node | None:
         if not holds_quantised_weights(node) or stays(b.original):
             return None
-        real = node.op.evaluate(*(widen(np.asarray(part.value)) for part in node.inputs))
-        return b.constant(real.astype(node.dtype, copy=False))
+        return b.constant(evaluated(node, [np.asarray(part.value) for part in node.inputs]))
 
     return rewrite(graph, expand)

@@ -6,8 +6,9 @@ from onnx import numpy_helper
 
 import perfgate_engine as pe
 from perfgate_engine.frontend.load import load_model
-from perfgate_engine.ir.types import FLOAT8, FLOAT32, INT64
+from perfgate_engine.ir.types import FLOAT8, FLOAT32, INT8, INT64
 from perfgate_engine.ops.movement import Gather
+from perfgate_engine.ops.quantise import Dequantise
 from perfgate_engine.plan.views import Buffer
 from perfgate_engine.plan.weights import SharedWeights
 from perfgate_engine.specialise import Specialiser
@@ -19,7 +20,7 @@ from tests.engine.frontend.harness import (
     parse,
     reference,
 )
-from tests.engine.graphs import assert_agrees, options_for, plan_of
+from tests.engine.graphs import assert_agrees, assert_runs, options_for, plan_of
 
 WIDTH = 2048
 
@@ -96,6 +97,19 @@ def test_weights_do_not_grow_with_the_batch(product, depth, precision):
 
     # A zero point of the inputs leaves an int32 to take from each row.
     assert weight_bytes(16) - weight_bytes(1) <= 15 * 256 * 4
+
+
+@pytest.mark.parametrize("narrow", [False, True])
+def test_a_lookup_by_constants_that_are_expanded_to_the_batch_is_stored_once(narrow):
+    def build(b):
+        table = b.constant(b.rng.integers(-99, 99, (4, 32)), INT8 if narrow else FLOAT32)
+        rows = b.apply(Gather(0), table, b.broadcast(b.constant([0, 3, 1, 1]), (16, 4)))
+        grid = b.constant(0.5, FLOAT32), b.constant(0, INT8)
+        rows = b.on_grid(Dequantise(FLOAT32), rows, *grid) if narrow else rows
+        return b.add(b.x(16, 4, 32), b.mul(rows, 3))
+
+    assert plan_of(build).summary.weight_bytes == 4 * 32 * 4
+    assert_runs(build, options_for("cpu"))
 
 
 @pytest.mark.parametrize("narrow", [False, True])
