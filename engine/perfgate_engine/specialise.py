@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Reversible, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from perfgate_engine.compiler import plan_graph, unfit_nodes
 from perfgate_engine.errors import ModelError
@@ -12,6 +13,7 @@ from perfgate_engine.frontend.model import Model, Operation
 from perfgate_engine.frontend.stages import Arrivals, Remainder, Stage, next_stage, whole
 from perfgate_engine.garbage import collection_paused
 from perfgate_engine.ir.evaluate import evaluate
+from perfgate_engine.ir.graph import origins_of
 from perfgate_engine.ir.types import HALVES, Array, TensorType
 from perfgate_engine.options import Options
 from perfgate_engine.plan.steps import Plan
@@ -36,6 +38,17 @@ class PlannedStage:
     def narrows(self) -> bool:
         """Whether it may hold float32 values in 16 bits, be they only constants."""
         return self.options.precision.storage in HALVES
+
+    def lags(self, options: Options) -> bool:
+        """Whether a node of it has been found to need float32 since it was planned."""
+        if options is self.options:
+            return False
+        found = options.found_wide.keys() - self.options.found_wide.keys()
+        return not self._origins.isdisjoint(found)
+
+    @cached_property
+    def _origins(self) -> frozenset[str]:
+        return frozenset(origins_of(x for each in self.stage.graph.with_bodies for x in each.nodes))
 
     @property
     def host_steps(self) -> list[StepSummary]:
@@ -157,9 +170,9 @@ class Specialiser:
         arrays: Mapping[str, Array],
         loaded: Reversible[PlannedStage],
     ) -> PlannedStage:
-        # Newest first, since a widened plan replaces an older one.
         known = dict.fromkeys([*reversed(self.remembered()), *reversed(loaded)])
-        if fitting := [x for x in known if x.start is start and x.stage.fits(arrivals, arrays)]:
+        current = (x for x in known if x.start is start and not x.lags(self.options))
+        if fitting := [x for x in current if x.stage.fits(arrivals, arrays)]:
             return min(fitting, key=lambda planned: planned.stage.assumptions.room)
         return self._compile(start, arrivals, arrays.__getitem__)
 

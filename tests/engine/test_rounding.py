@@ -276,3 +276,42 @@ def test_stages_that_were_widened_together_serve_later_calls(target):
         instance.write(feeds := {"x0": feeds["x0"][..., ::-1], "x1": np.int64(rows)})
         (y,), (wanted,) = instance.outputs().values(), reference(model, feeds).values()
         np.testing.assert_allclose(y, wanted, atol=0.01)
+
+
+@on_each_target
+@halves
+@pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.parametrize(
+    "decide",
+    [
+        lambda m, edges: m.Greater(edges, 0),
+        lambda m, edges: m.Greater(m.Add(edges, -1), 0),
+        lambda m, edges: m.Cast(m.Greater(edges, 0), to=onnx.TensorProto.UINT8),
+    ],
+)
+def test_a_mask_is_held_to_float32_too(request, target, precision, is_large, decide):
+    if is_large:
+        request.getfixturevalue("large")
+    model, feeds = built(lambda m: decide(m, edges_after_a_pool(m)))
+    (y,) = pe.compile(model, target, precision, tuning="off").run(feeds).values()
+    (wanted,) = reference(model, feeds).values()
+    assert np.count_nonzero(y != wanted) <= 1 < np.count_nonzero(wanted)
+
+
+@halves
+def test_a_mask_that_ordinary_rounding_changes_here_and_there_widens_nothing(precision):
+    model, feeds = built(lambda m: m.Greater(m.dense(m.x(1024, 64), 64, 64), 0))
+    instance = pe.compile(model, "cpu", precision).load(feeds)
+    (y,), (wanted,) = instance.outputs().values(), reference(model, feeds).values()
+    assert (y != wanted).any()
+    assert Reason.MAGNIFIED not in reasons(instance.plan)
+
+
+@on_each_target
+def test_a_cause_that_one_shape_shows_is_mended_in_those_that_ran_before(target):
+    model, feeds = built(edges_after_a_pool)
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch"
+    program, x = pe.compile(model, target, "fp16", tuning="off"), feeds["x0"]
+    for feeds in ({"x0": batch} for batch in (x * 0, np.concatenate([x, x]), x)):
+        (y,), (wanted,) = program.run(feeds).values(), reference(model, feeds).values()
+        np.testing.assert_allclose(y, wanted, atol=0.01)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from perfgate_engine.ir.types import FLOAT64, Array, widen
+from perfgate_engine.ir.types import BOOL, FLOAT64, Array, is_float, widen
 
 Arrays = Mapping[str, Array]
 
@@ -15,12 +15,17 @@ MASK_GAP = 8
 
 
 def error_of(results: Arrays, wanted: Arrays, names: Iterable[str]) -> float:
-    """The largest relative L2 error."""
+    """The largest relative L2 error. Of booleans, those that differ over the rarer kind's count."""
     return max(_distance(widen(results[name]), widen(wanted[name])) for name in names)
 
 
 def _distance(result: Array, wanted: Array) -> float:
     """Over the elements that should be finite, and over those that a mask leaves."""
+    if wanted.dtype == BOOL:
+        trues, wrong = int(np.count_nonzero(wanted)), int(np.count_nonzero(result != wanted))
+        return wrong / max(min(trues, wanted.size - trues), 1)
+    if not is_float(wanted.dtype):
+        return _relative_l2(result.astype(FLOAT64), wanted.astype(FLOAT64))
     sizes = np.abs(wanted)
     if sizes.max(initial=0) < SMALLEST_MASK:
         return _relative_l2(result, wanted)

@@ -70,7 +70,7 @@ class Sample:
 
 
 def _steady_outputs(graph: Graph) -> list[str]:
-    """The float outputs that follow from no random number, and from no choice among floats."""
+    """The outputs that follow from floats, but from no random number and no choice among floats."""
     inexact: set[Node] = set()
     unsteady: set[Node] = set()
     for node in graph.nodes:
@@ -80,7 +80,8 @@ def _steady_outputs(graph: Graph) -> list[str]:
         kinds = _Choice | Random if node in inexact else Random
         if any(isinstance(x.op, kinds) for x in work) or unsteady & {*node.inputs}:
             unsteady.add(node)
-    return [name for name, x in graph.outputs.items() if is_float(x.dtype) and x not in unsteady]
+    judged = (name for name, x in graph.outputs.items() if is_float(x.dtype) or x in inexact)
+    return [name for name in judged if graph.outputs[name] not in unsteady]
 
 
 def _with_bodies(nodes: Iterable[Node]) -> Iterator[Node]:
