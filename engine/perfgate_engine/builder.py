@@ -225,7 +225,8 @@ class Builder:
 def evaluated(node: Node, inputs: Sequence[Array]) -> Array:
     """What repeats, as a constant that is expanded to the batch does, is worked out only once."""
     if isinstance(node.op, pw.Elementwise):
-        inputs = [*map(without_repeats, inputs)]
+        held = np.broadcast_shapes(*(without_repeats(x).shape for x in inputs))
+        inputs = [np.asarray(x[tuple(map(slice, held))]) for x in inputs]
     elif isinstance(node.op, Gather):
         inputs = inputs[0], without_repeats(inputs[1])
     if not isinstance(node.op, Reindex | Concat):

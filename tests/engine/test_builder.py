@@ -4,6 +4,7 @@ import pytest
 from perfgate_engine.builder import FOLD_LIMIT_BYTES
 from perfgate_engine.ir.graph import Graph
 from perfgate_engine.ir.types import BFLOAT16, FLOAT16, FLOAT32, narrow
+from perfgate_engine.ops.quantise import Dequantise
 from tests.engine.graphs import Sketch
 
 
@@ -69,3 +70,11 @@ def test_narrowing_keeps_finite_values_finite(dtype):
     narrowed = narrow(values, dtype).astype(FLOAT32)
     assert -np.inf < narrowed[0] < -6e4
     np.testing.assert_array_equal(narrowed[1:], values[1:])
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_repeated_constant_folds_with_a_grid_that_varies_along_its_repeats(axis):
+    b, scales = Sketch(), np.expand_dims(np.float32([1, 2, 4]), 1 - axis)
+    grid = b.constant(scales), b.constant(np.int8(1))
+    real = b.on_grid(Dequantise(FLOAT32), b.full((3, 3), 5, np.dtype(np.int8)), *grid)
+    np.testing.assert_array_equal(real.value, np.full((3, 3), 4) * scales)

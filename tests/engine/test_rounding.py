@@ -299,8 +299,14 @@ def test_a_mask_is_held_to_float32_too(request, target, precision, is_large, dec
 
 
 @halves
-def test_a_mask_that_ordinary_rounding_changes_here_and_there_widens_nothing(precision):
-    model, feeds = built(lambda m: m.Greater(m.dense(m.x(1024, 64), 64, 64), 0))
+@pytest.mark.parametrize("rows", [1024, 4])
+def test_a_mask_that_ordinary_rounding_changes_here_and_there_widens_nothing(precision, rows):
+    def with_a_score_on_the_threshold(m):
+        x, w = m.normal(rows, 8), m.normal(8, 4)
+        x[0], w[:, 0] = [1.0001, -1, *[0] * 6], 1
+        return m.Greater(m.MatMul(m.fed(x), w), 0)
+
+    model, feeds = built(with_a_score_on_the_threshold)
     instance = pe.compile(model, "cpu", precision).load(feeds)
     (y,), (wanted,) = instance.outputs().values(), reference(model, feeds).values()
     assert (y != wanted).any()

@@ -62,9 +62,9 @@ def read_outputs(
     for name in names:
         contents = _contents(last.remainder.values[name], arrays)
         if isinstance(contents, list):
-            contents = [np.array(item) for item in contents]
+            contents = [np.array(item, order="C") for item in contents]
         elif contents is not None and fresh.pop(name, None) is None:
-            contents = np.array(contents)
+            contents = np.array(contents, order="C")
         outputs[name] = contents
     return outputs
 

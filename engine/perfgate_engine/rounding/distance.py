@@ -13,6 +13,9 @@ Arrays = Mapping[str, Array]
 SMALLEST_MASK = 9e3
 MASK_GAP = 8
 
+FEWEST_BOOLEANS = 100
+"""Any rounding flips one or two that lie on their threshold, which must not count as many."""
+
 
 def error_of(results: Arrays, wanted: Arrays, names: Iterable[str]) -> float:
     """The largest relative L2 error. Of booleans, those that differ over the rarer kind's count."""
@@ -23,7 +26,7 @@ def _distance(result: Array, wanted: Array) -> float:
     """Over the elements that should be finite, and over those that a mask leaves."""
     if wanted.dtype == BOOL:
         trues, wrong = int(np.count_nonzero(wanted)), int(np.count_nonzero(result != wanted))
-        return wrong / max(min(trues, wanted.size - trues), 1)
+        return wrong / max(min(trues, wanted.size - trues), FEWEST_BOOLEANS)
     if not is_float(wanted.dtype):
         return _relative_l2(result.astype(FLOAT64), wanted.astype(FLOAT64))
     sizes = np.abs(wanted)
