@@ -7,21 +7,16 @@ from itertools import accumulate
 import numpy as np
 
 from perfgate_engine.codegen.services import BLOCKS, compare_kernel
-from perfgate_engine.cuda.device import Memory, Work, open_device
+from perfgate_engine.cuda.device import Memory, open_device
 from perfgate_engine.cuda.modules import Modules
 from perfgate_engine.plan.memory import ALIGNMENT_BYTES, aligned
 from perfgate_engine.plan.steps import Step
 from perfgate_engine.plan.views import View
 from perfgate_engine.tuning.candidates import Call
+from perfgate_engine.tuning.timing import Work, replayed_ms
 
 POISON = 0xFF
 """As a float of any width, a NaN: an element that a candidate leaves out cannot pass."""
-
-LAUNCHES = 6
-"""In one CUDA graph, so that the cost of launching from the host does not decide."""
-TRIES = 3
-LONG_MS = 1.0
-"""One launch of this length is timed well enough, and some fallback plans take far longer."""
 
 
 class Workspace:
@@ -76,12 +71,7 @@ class GpuBench:
         return math.sqrt(distance / size) if size else float(distance)
 
     def time_ms(self, call: Call) -> float:
-        work = self._bound(call, self._result)
-        once = self._device.record([work]) if call.is_many_launches else work
-        if (once_ms := self._device.time_ms(once)) > LONG_MS:
-            return once_ms
-        recording = self._device.record([work] * LAUNCHES)
-        return min(self._device.time_ms(recording) for _ in range(TRIES)) / LAUNCHES
+        return replayed_ms(self._device, self._bound(call, self._result))
 
     def recover(self) -> None:
         self._device.synchronize()

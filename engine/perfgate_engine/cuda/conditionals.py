@@ -8,10 +8,11 @@ from typing import Any
 from cuda.bindings import driver
 
 from perfgate_engine.codegen.services import condition_kernel
-from perfgate_engine.cuda.device import Work, checked, open_device
+from perfgate_engine.cuda.device import checked, open_device
 from perfgate_engine.cuda.modules import Modules
 from perfgate_engine.plan.blocks import Course
 from perfgate_engine.plan.views import View
+from perfgate_engine.tuning.timing import Work
 
 _KINDS = driver.CUgraphConditionalNodeType
 

@@ -76,6 +76,7 @@ class Plans:
             raise (Barred if "Deselecting" in str(error) else RuntimeError)(str(error)) from error
 
         def launch(addresses: Sequence[int], workspace: int) -> None:
+            """The frontend 1.28 goes through all plans in Python here, so only time a replay."""
             bound = {x: at for x, at in zip(tensors, addresses, strict=True) if x is not None}
             try:
                 graph.execute_plan_at_index(bound, workspace, number, handle=cudnn_handle())

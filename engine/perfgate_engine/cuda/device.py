@@ -13,15 +13,13 @@ from cupy.cuda import runtime
 from perfgate_engine.errors import DeviceError
 from perfgate_engine.ir.types import Array
 from perfgate_engine.targets import Hardware
+from perfgate_engine.tuning.timing import Work
 
 MIN_ARCHITECTURE = 80
 """Ampere: generated kernels use bfloat16 conversions and asynchronous copies."""
 
 OUT_OF_MEMORY = 2
 """cudaErrorMemoryAllocation"""
-
-Work = Callable[[], None]
-"""Puts something on the stream."""
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

@@ -15,7 +15,7 @@ from perfgate_engine.cpu.step import run_step
 from perfgate_engine.cuda.bench import GpuBench, Workspace
 from perfgate_engine.cuda.buffers import Buffers
 from perfgate_engine.cuda.conditionals import BranchingRecording
-from perfgate_engine.cuda.device import Memory, Work, exclusive, open_device
+from perfgate_engine.cuda.device import Memory, exclusive, open_device
 from perfgate_engine.cuda.families import families_of, in_turn
 from perfgate_engine.cuda.machine import describe_machine
 from perfgate_engine.cuda.modules import ALARM_BYTES, open_modules
@@ -30,6 +30,7 @@ from perfgate_engine.plan.widths.survey import Spread, has_quiet_row
 from perfgate_engine.summary import StepTime
 from perfgate_engine.tuning.arena import fastest_shift, shifts_to_try
 from perfgate_engine.tuning.candidates import Call, Family
+from perfgate_engine.tuning.timing import Work
 from perfgate_engine.tuning.tuner import Tuner
 
 PROFILE_RUNS = 21

@@ -41,7 +41,7 @@ def stepwise_families(step: Step, options: Options) -> list[Family]:
                     product.launch(matrices, workspace + cells.workspace_bytes)
                 update([x, *others, workspace, turn])
 
-        return Call(launch, cells.workspace_bytes + product.workspace_bytes, is_many_launches=True)
+        return Call(launch, cells.workspace_bytes + product.workspace_bytes)
 
     def prepare(count: int) -> None:
         modules.prepare(cells.kernel)

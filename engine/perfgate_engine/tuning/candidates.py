@@ -15,8 +15,6 @@ class Call:
     """What the library says that it is."""
     name: str = ""
     """Its family and variant."""
-    is_many_launches: bool = False
-    """Whether the host takes longer to queue it than the device to run it."""
 
 
 class Barred(Exception):
