@@ -4,13 +4,16 @@ import argparse
 import sys
 import tempfile
 from fnmatch import fnmatchcase
+from importlib import import_module
 from pathlib import Path
 
 from benchmarks import compile_time, decode_rates, detection_rates, narrow_rates
 from benchmarks.timing import ROUNDS
 
-ATTENTION, GRU, BENCH, COMPILE = "attention", "gru", "bench", "compile"
-ROWS = (*narrow_rates.ROWS, *decode_rates.ROWS, ATTENTION, GRU, detection_rates.ROW, BENCH, COMPILE)
+BENCH, COMPILE = "bench", "compile"
+KERNELS = {"products": "product_rates", "attention": "attention_rates", "gru": "recurrent_rates"}
+"""Their modules import torch, which would cost each of the other rows' processes seconds."""
+ROWS = (*narrow_rates.ROWS, *KERNELS, *decode_rates.ROWS, detection_rates.ROW, BENCH, COMPILE)
 QUICK_ROUNDS = 5
 
 
@@ -32,24 +35,17 @@ def main() -> int:
             parser.error(f"no row matches {glob!r}; the rows are {', '.join(ROWS)}")
     rows = [row for row in ROWS if any(fnmatchcase(row, glob) for glob in arguments.rows)]
 
-    met = []
+    met, rounds = [], QUICK_ROUNDS if arguments.quick else ROUNDS
     if narrow := [row for row in rows if row in narrow_rates.ROWS]:
-        met.append(narrow_rates.measure(narrow, QUICK_ROUNDS if arguments.quick else ROUNDS))
-    if ATTENTION in rows:
-        from benchmarks import attention_rates
-
-        met.append(attention_rates.report(QUICK_ROUNDS if arguments.quick else ROUNDS))
+        met.append(narrow_rates.measure(narrow, rounds))
+    for row in filter(KERNELS.__contains__, rows):
+        met.append(import_module(f"benchmarks.{KERNELS[row]}").report(rounds))
     for row in filter(decode_rates.ROWS.__contains__, rows):
-        rounds = QUICK_ROUNDS if arguments.quick else ROUNDS
         met.append(decode_rates.measure(row, rounds, arguments.layers))
-    if GRU in rows:
-        from benchmarks import recurrent_rates
-
-        met.append(recurrent_rates.report(QUICK_ROUNDS if arguments.quick else ROUNDS))
     if detection_rates.ROW in rows:
-        met.append(detection_rates.measure(QUICK_ROUNDS if arguments.quick else ROUNDS))
+        met.append(detection_rates.measure(rounds))
     if BENCH in rows:
-        # Its peers import torch, which would cost each of the other rows' processes seconds.
+        # Its peers import torch too.
         from benchmarks import gpu_rates
 
         with tempfile.TemporaryDirectory() as results:
