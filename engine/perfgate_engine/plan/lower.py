@@ -276,11 +276,11 @@ class _Lowering:
             return view
         on_tensor_cores = self.has_kernels and dtype in HALVES
         order = (order_for_tensor_cores if on_tensor_cores else operand_order)(node, number)
-        if isinstance(node.op, MatMul) and source.value is not None:
-            # Weights that the whole batch shares are stored once.
-            once = constant_view(distinct_matrices(source.value), dtype, order)
-            view = replace(self._shared(once), shape=source.shape)
-            if once.buffer.size < source.size and takes(node, number, view):
+        weights = source.value if isinstance(node.op, MatMul) else None
+        # Weights that the whole batch shares are stored once.
+        if weights is not None and (once := distinct_matrices(weights)).size < source.size:
+            view = replace(self._shared(constant_view(once, dtype, order)), shape=source.shape)
+            if takes(node, number, view):
                 return view
         return self._variant(source, dtype, order, node.origins)
 
