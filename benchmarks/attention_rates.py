@@ -10,13 +10,10 @@ from torch.nn.functional import scaled_dot_product_attention
 
 import perfgate_engine
 from benchmarks.peers import captured
-from benchmarks.timing import Contender, meets, race
+from benchmarks.timing import LAYERS, Contender, meets, race
 from perfgate.judge.rules import L2_LIMITS
 from perfgate.zoo import Precision
 from perfgate_engine.ir.types import Array
-
-LAYERS = 4
-"""Each has operands of its own, so that one launch of a graph and the L2 cache count for less."""
 
 
 @dataclass(frozen=True)

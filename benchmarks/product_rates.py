@@ -13,14 +13,12 @@ from triton.runtime.errors import OutOfResources
 
 import perfgate_engine
 from benchmarks.peers import captured
-from benchmarks.timing import Contender, meets, race
+from benchmarks.timing import LAYERS, Contender, meets, race
 from benchmarks.triton_products import TILES, Tile, linear
 from perfgate.judge.rules import L2_LIMITS
 from perfgate.zoo import Precision
 from perfgate_engine.ir.types import Array
 
-LAYERS = 4
-"""Each has operands of its own, so that one launch of a graph and the L2 cache count for less."""
 LEAST_OVER_TRITON = 0.95
 STEP = 1 / 32
 """Of the grid of 8-bit inputs and results."""

@@ -13,6 +13,9 @@ from perfgate_engine.ir.types import Array
 
 ROUNDS = 15
 BURST_SECONDS = 0.03
+LAYERS = 4
+"""Of a kernel that is timed alone. Each has operands of its own, so that one launch of a graph and
+the L2 cache count for less."""
 
 
 @dataclass(frozen=True)
